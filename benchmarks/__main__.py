@@ -1,0 +1,14 @@
+"""Run the named benchmarks, or all of them, and print a Markdown table for each."""
+
+import importlib
+import pkgutil
+import sys
+
+import benchmarks
+
+for name in sys.argv[1:] or [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]:
+    module = None if name == "__main__" else importlib.import_module(f"benchmarks.{name}")
+    if hasattr(module, "run"):
+        print(f"\n## {name}\n\n| Work | updater | Peer | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+        for row in module.run():
+            print(row, flush=True)

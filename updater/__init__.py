@@ -1,0 +1,1 @@
+"""A Bayesian posterior for every key of a live event stream."""

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: families, priors and the statistics built on them."""
