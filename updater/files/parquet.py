@@ -1,0 +1,91 @@
+"""Parquet, through DuckDB."""
+
+import glob
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import duckdb
+import numpy as np
+from duckdb.sqltypes import DuckDBPyType
+
+from updater.files.columns import Chunk, Column, FieldPath, factorize
+from updater.files.source import Source
+from updater.files.table import Table
+
+CHUNK_ROWS = 500_000
+_FILE = "read_parquet($file, hive_partitioning = false)"
+
+
+class Parquet(Table):
+    place = "row"
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._file = {"file": glob.escape(str(source.path.resolve()))}  # DuckDB takes a path as a pattern
+        with self._connect() as database:
+            described = database.execute(f"FROM {_FILE} LIMIT 0", self._file).description
+            self._rows: int = database.execute(f"SELECT count(*) FROM {_FILE}", self._file).fetchall()[0][0]
+        leaves = [leaf for name, kind, *_ in described for leaf in _leaves((name,), kind)]
+        self.names = [".".join(path) for path, _ in leaves]
+        self._selections = [_selection(path, kind) for path, kind in leaves]
+
+    def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
+        return {path for path in paths if self.position(path) is not None}
+
+    def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
+        selections = {path: self._selections[at] for path in paths if (at := self.position(path)) is not None}
+        with self._connect() as database:
+            for start in range(0, self._rows, CHUNK_ROWS):
+                end = min(start + CHUNK_ROWS, self._rows)
+                rows = f"FROM {_FILE} LIMIT {end - start} OFFSET {start}"
+                columns = {path: self._column(database, rows, *each) for path, each in selections.items()}
+                yield Chunk(columns, np.arange(start, end) + 1, [], end / self._rows)
+
+    def _column(self, database: duckdb.DuckDBPyConnection, rows: str, cell: str, is_text: bool) -> Column:
+        database.execute(f"CREATE OR REPLACE TABLE part AS SELECT {cell} AS cell {rows}", self._file)
+        if is_text:  # as an enum, so that only distinct cells become Python objects
+            database.execute("CREATE OR REPLACE TYPE cells AS ENUM (SELECT DISTINCT cell FROM part WHERE cell NOTNULL)")
+        cells = database.execute(f"SELECT {'enum_code(cell::cells)' if is_text else 'cell'} AS cell FROM part")
+        array = cells.fetchnumpy()["cell"]
+        known = np.ma.filled(array, 0)
+        wide = known.astype(f"{known.dtype.kind}8" if known.dtype.kind in "uf" else "i8")
+        codes, distinct = factorize(wide.view(np.int64))
+        values = distinct.view(wide.dtype).astype(known.dtype).tolist()
+        if is_text:
+            texts = database.execute("SELECT enum_range(NULL::cells)").fetchall()[0][0] or [None]
+            values = [texts[code] for code in values]
+        if not np.ma.is_masked(array):
+            return Column(codes, values)
+        codes[np.ma.getmaskarray(array)] = len(values)
+        return Column(codes, [*values, None]).take(np.arange(len(codes)))
+
+    @contextmanager
+    def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False, "temp_directory": ""}
+        try:
+            with duckdb.connect(config={**settings}) as database:  # type: ignore[dict-item]
+                database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+                yield database
+        except duckdb.Error as error:
+            raise self.source.error(f"cannot be read as Parquet ({str(error).splitlines()[0]})") from None
+
+
+def _leaves(path: FieldPath, kind: DuckDBPyType) -> Iterator[tuple[FieldPath, str]]:
+    if kind.id != "struct":
+        yield path, kind.id
+        return
+    for name, child in kind.children:
+        assert isinstance(child, DuckDBPyType)
+        yield from _leaves((*path, name), child)
+
+
+def _selection(path: FieldPath, kind: str) -> tuple[str, bool]:
+    """The SQL for a column, and whether it gives text. Dates become ISO 8601."""
+    cell = ".".join('"' + name.replace('"', '""') + '"' for name in path)
+    if kind == "float":  # by way of text, or 0.1 would become 0.10000000149
+        return f"{cell}::VARCHAR::DOUBLE", False
+    if kind == "decimal":
+        return f"{cell}::DOUBLE", False
+    if kind in ("boolean", "double") or kind.removeprefix("u") in ("tinyint", "smallint", "integer", "bigint"):
+        return cell, False
+    return f"{cell}::VARCHAR", True

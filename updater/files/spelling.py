@@ -1,0 +1,150 @@
+"""Turns a column's cells into numbers or times, and never guesses.
+
+Some cells read differently by convention: 1,234 and 03/01/2026. At the first cell that depends on a convention
+the whole column is searched for cells that fit only one (12,5 or 31/01/2026). If there are none, or some of
+each kind, reading stops with the option that settles it. A cell that cannot be read stays text.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from updater.files import dates, numbers
+from updater.files.columns import Chunk, Column, FieldPath
+from updater.files.table import Table
+
+_GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.Z+-]+")
+# As Unix seconds these all fall in 1970, so a column that stays within one of them means something else.
+_LOOKALIKES = [
+    (1500, 2100, "a year", 'set time_format = "%Y"'),
+    (30_000, 60_000, "a spreadsheet's date", "add --dates spreadsheet"),
+    (19000101, 21001231, "a date", 'set time_format = "%Y%m%d"'),
+]
+
+
+class Spelling(ABC):
+    option: str
+    conventions: tuple[str, str]
+
+    def __init__(self, table: Table, path: FieldPath) -> None:
+        self.table = table
+        self.path = path
+        self.options = table.source.options
+
+    @abstractmethod
+    def read(self, chunk: Chunk) -> Column: ...
+
+    @abstractmethod
+    def _read_with(self, convention: str, cell: str) -> object | None: ...
+
+    def _read(self, cell: str, given: str | None) -> object:
+        readings = {self._read_with(convention, cell) for convention in ([given] if given else self.conventions)}
+        reading = readings.pop() if len(readings) == 1 else self._read_with(self._convention, cell)
+        return cell if reading is None else reading
+
+    def _fits(self, cell: str) -> list[str]:
+        """The conventions that can read the cell; none if the choice makes no difference."""
+        readings = {convention: self._read_with(convention, cell) for convention in self.conventions}
+        fits = [convention for convention, reading in readings.items() if reading is not None]
+        return fits if len(set(readings.values())) > 1 else []
+
+    @cached_property
+    def _convention(self) -> str:
+        examples: dict[str, tuple[int, str]] = {}  # the first line and cell that fits only this convention, or "both"
+        for chunk in self.table.chunks([self.path]):
+            column = chunk.columns[self.path]
+            fits = [self._fits(cell) if isinstance(cell, str) else [] for cell in column.values]
+            kinds = np.array([fit[0] if len(fit) == 1 else "both" if fit else "" for fit in fits], str)
+            for kind in set(kinds.tolist()) - {"", *examples}:
+                row = np.argmax((kinds == kind)[column.codes])
+                examples[kind] = int(chunk.lines[row]), column.values[column.codes[row]]
+        shown = [convention for convention in self.conventions if convention in examples]
+        if len(shown) == 1:
+            return shown[0]
+        if shown:
+            (other_line, other), (line, cell) = sorted(examples[convention] for convention in shown)
+            problem = f"is written another way than {other!r} on {self.table.place} {other_line}"
+        else:
+            line, cell = examples["both"]
+            problem = "could be " + " or ".join(self._show(self._read_with(each, cell)) for each in self.conventions)
+        choices = " or ".join(f"{self.option} {convention}" for convention in self.conventions)
+        raise self.table.source.error(f"{cell!r} in {'.'.join(self.path)!r} {problem}; add {choices}", line)
+
+    @staticmethod
+    def _show(reading: object) -> str:
+        return str(reading).removesuffix("T00:00:00").removesuffix(".0")
+
+
+class Numbers(Spelling):
+    """Numbers, and yes/no values as booleans."""
+
+    option = "--decimal"
+    conventions = ("point", "comma")
+
+    def read(self, chunk: Chunk) -> Column:
+        return chunk.columns[self.path].map(self._number)
+
+    def _number(self, cell: object) -> object:
+        if not isinstance(cell, str):
+            return cell
+        plain = numbers.read_plain(cell)
+        if isinstance(plain, str) or (isinstance(plain, float) and "." in cell and self._doubts_point(cell)):
+            return self._read(cell, self.options.decimal)
+        return plain
+
+    def _doubts_point(self, cell: str) -> bool:
+        if self.options.decimal:
+            return self.options.decimal == "comma"
+        return self.table.may_group_by_points and bool(_GROUPED_BY_POINT.fullmatch(cell))
+
+    def _read_with(self, convention: str, cell: str) -> float | None:
+        return numbers.read_with(convention, cell)
+
+    def _fits(self, cell: str) -> list[str]:
+        fits = super()._fits(cell)
+        # Such a cell may already have been read with a decimal point, so it counts as a sign of one.
+        return ["point"] if len(fits) == 2 and "." in cell and not self._doubts_point(cell) else fits
+
+
+class Times(Spelling):
+    """Times where no `time_format` is set: as Unix seconds, or as ISO 8601 text."""
+
+    option = "--dates"
+    conventions = ("day-first", "month-first")
+    _checked = False
+
+    def read(self, chunk: Chunk) -> Column:
+        column = chunk.columns[self.path].map(self._time)
+        if not self._checked and not self.options.dates:
+            self._refuse_lookalikes(chunk, column)
+        self._checked = True
+        return column
+
+    def _time(self, cell: object) -> object:
+        if isinstance(cell, str):
+            if _ISO.fullmatch(cell):
+                return cell
+            given = self.options.dates if self.options.dates in self.conventions else None
+            plain = numbers.read_plain(cell)
+            if self.options.dates == "spreadsheet" and isinstance(plain, str):
+                plain = numbers.read_with("comma", cell) or plain
+            cell = self._read(cell, given) if isinstance(plain, str) else plain
+        if self.options.dates == "spreadsheet" and isinstance(cell, float | int):
+            return dates.from_spreadsheet(cell) or str(cell)
+        return cell
+
+    def _read_with(self, convention: str, cell: str) -> str | None:
+        return dates.read_with(convention, cell)
+
+    def _refuse_lookalikes(self, chunk: Chunk, column: Column) -> None:
+        numeric = [type(value) in (float, int) for value in column.values]
+        seconds = [value for value, is_number in zip(column.values, numeric, strict=True) if is_number]
+        for low, high, meaning, fix in _LOOKALIKES:
+            if seconds and all(low <= value <= high for value in seconds):
+                row = np.argmax(np.array(numeric)[column.codes])
+                problem = f"{self._show(column.values[column.codes[row]])} in {'.'.join(self.path)!r} looks like"
+                advice = f"{fix}, or add --dates unix if it is Unix seconds"
+                raise self.table.source.error(f"{problem} {meaning}; {advice}", int(chunk.lines[row]))
