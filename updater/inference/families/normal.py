@@ -1,0 +1,80 @@
+import numpy as np
+
+from updater.inference.arrays import Array, Floats, Ints
+from updater.inference.families.base import Events, Family, Statistics
+from updater.inference.laws import NormalGamma, StudentT
+from updater.inference.numerics import floats
+
+
+class Normal(Family):
+    """Measurements with unknown mean and variance. Summaries are of the mean.
+
+    Sums of squares would cancel for values near 10^9, so rows hold the mean and the squares about it, and are merged
+    rather than added. `residue` is what rounding took from the mean; without it, late events would stop moving it.
+    """
+
+    name = "normal"
+    statistics = ("count", "mean", "residue", "squares")
+    law = NormalGamma
+
+    def features(self, events: Events) -> tuple[float, Array, float, float]:
+        return 1.0, events["value"], 0.0, 0.0
+
+    def update(self, prior: NormalGamma, stats: Statistics) -> NormalGamma:
+        count, mean, residue, squares = stats.T
+        strength = prior.strength + count
+        pull, gap = _share(count, strength), mean - prior.mean + residue
+        centre = np.where(pull > 0.5, mean - _share(prior.strength, strength) * gap, prior.mean + pull * gap)
+        rate = prior.rate + (squares + prior.strength * pull * gap * gap) / 2
+        return NormalGamma(centre, strength, prior.shape + count / 2, rate)
+
+    def named_priors(self) -> dict[str, NormalGamma]:
+        return {"jeffreys": NormalGamma(0, 0, -0.5, 0)}  # flat in the mean and in log sd, which gives the t interval
+
+    def fold(self, events: Events, group: Ints, groups: int, weight: Floats | None = None) -> Statistics:
+        rows = np.stack(np.broadcast_arrays(*map(floats, self.features(events)))).T
+        return self.pool(rows if weight is None else self.scale(rows, weight), group, groups)
+
+    def pool(self, stats: Statistics, group: Ints, groups: int) -> Statistics:
+        count, mean, residue, squares = stats.T
+        total = np.bincount(group, count, groups)
+        share = _share(count, total[group])
+        rough = np.bincount(group, share * mean, groups)
+        gap = mean - rough[group] + residue
+        correction = np.bincount(group, share * gap, groups)
+        spread = np.bincount(group, squares + count * (gap - correction[group]) ** 2, groups)
+        centre = rough + correction
+        # Equal values must leave no spread at all, or rounding would pass for a tiny variance.
+        spread = np.where(spread > total * (1e-20 * centre) ** 2, spread, 0)
+        return floats(np.stack([total, centre, rough - centre + correction, spread], axis=1))
+
+    def merge(self, a: Statistics, b: Statistics) -> Statistics:
+        return self.pool(np.concatenate([a, b]), np.tile(np.arange(len(a)), 2), len(a))
+
+    def scale(self, stats: Statistics, factor: Floats | float) -> Statistics:
+        scaled = stats.copy()
+        scaled[:, ::3] *= floats(factor)[..., None]
+        return scaled
+
+    def counts(self, stats: Statistics) -> tuple[Floats, Floats]:
+        return stats[:, 0], stats[:, 0] * stats[:, 1]
+
+    def mle(self, stats: Statistics) -> Floats:
+        return np.where(stats[:, 0] > 0, stats[:, 1], np.nan)
+
+    def worth(self, prior: NormalGamma) -> str:
+        sd = np.sqrt(prior.rate / prior.shape)
+        return f"{prior.strength:.6g} values for the mean, and {2 * prior.shape:.6g} for an sd of {sd:.6g}"
+
+    def outcome_mean(self, point: Floats, n: float) -> Floats:
+        return n * point[..., 0]
+
+    def outcome_cdf(self, total: Floats, point: Floats, n: float) -> Floats:
+        return StudentT(np.inf, n * point[..., 0], np.sqrt(n / point[..., 1])).cdf(total)
+
+    def predictive(self, law: NormalGamma, n: float) -> StudentT:
+        return StudentT(2 * law.shape, n * law.mean, np.sqrt(law.rate / law.shape * n * (1 + n / law.strength)))
+
+
+def _share(part: Array, whole: Array) -> Floats:
+    return floats(part / np.where(whole > 0, whole, 1))

@@ -1,0 +1,94 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from updater.inference import quantiles, specs
+from updater.inference.arrays import Floats
+from updater.inference.laws.base import TabledLaw, with_ends
+from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
+from updater.inference.scales import LANDMARKS, Scale
+
+
+@dataclass
+class Beta(TabledLaw):
+    """The law of a chance.
+
+    >>> Beta(101, 901).quantiles((0.05, 0.95)).round(8).tolist()
+    [0.08562718, 0.11687576]
+    """
+
+    alpha: Any
+    beta: Any
+
+    support = (0.0, 1.0)
+    forms = (("mean", "strength"),)
+
+    @classmethod
+    def flat(cls, categories: int) -> Self:
+        return cls(1, 1)
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
+        first, second = (specs.positive(spec[key], key) for key in specs.choose_form(spec, *cls.keys()))
+        if "alpha" in spec:
+            return cls(first, second)
+        if first >= 1:
+            raise specs.PriorError(f"mean must be between 0 and 1, not {spec['mean']!r}")
+        return cls(first * second, (1 - first) * second)
+
+    @quietly
+    def log_kernel(self, x: Floats) -> Floats:
+        return times_log(self.alpha - 1, np.log(x)) + times_log(self.beta - 1, np.log1p(-x))
+
+    def log_normaliser(self) -> Floats:
+        from scipy.special import betaln
+
+        return floats(betaln(self.alpha, self.beta))
+
+    @quietly
+    def log_density(self, x: Floats) -> Floats:
+        strength, rest = self.alpha + self.beta, 1 - x
+        peak = stirling(strength) - stirling(self.alpha) - stirling(self.beta)
+        fall = deviance(self.alpha, strength * x) + deviance(self.beta, strength * rest)
+        return np.where((x < 0) | (x > 1), -np.inf, with_ends(self, x, peak - fall - np.log(x * rest)))
+
+    def centre(self) -> Floats:
+        return self.mean().clip(*Scale(*self.support).inside)
+
+    def mean(self) -> Floats:
+        return floats(self.alpha / (self.alpha + self.beta))
+
+    def sd(self) -> Floats:
+        strength = self.alpha + self.beta
+        return floats(np.sqrt(self.alpha / strength * (self.beta / strength)) / np.sqrt(strength + 1))
+
+    @quietly
+    def mode(self) -> Floats:
+        rise, fall = self.alpha - 1, self.beta - 1
+        at_end = np.select([(rise < 0) & (fall < 0), rise < 0], [np.nan, 0.0], 1.0)
+        return np.where((rise < 0) | (fall < 0), at_end, rise / (rise + fall))
+
+    def cdf(self, x: Floats) -> Floats:
+        from scipy.special import betainc
+
+        return floats(betainc(self.alpha, self.beta, np.clip(x, 0, 1)))
+
+    def sf(self, x: Floats) -> Floats:
+        from scipy.special import betaincc
+
+        return floats(betaincc(self.alpha, self.beta, np.clip(x, 0, 1)))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return rng.beta(self.alpha, self.beta, count)
+
+    def landmarks(self) -> Floats:
+        spread = np.sqrt(1 / self.alpha + 1 / self.beta)
+        return Scale(*self.support).from_line(np.log(self.alpha / self.beta)[..., None] + spread[..., None] * LANDMARKS)
+
+    def _tabled(self, probabilities: tuple[float, ...]) -> Floats:
+        return quantiles.beta_quantiles(self.alpha, self.beta, probabilities)
+
+    def _solved(self, p: Floats) -> Floats:
+        return quantiles.solved_beta_quantile(self.alpha, self.beta, p)

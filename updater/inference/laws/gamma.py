@@ -1,0 +1,103 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from updater.inference import quantiles, specs
+from updater.inference.arrays import Floats
+from updater.inference.laws.base import TabledLaw, with_ends
+from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
+from updater.inference.scales import LANDMARKS
+
+LARGE_SHAPE = 1e5  # from here SciPy's series for the far lower tail stops before it has converged
+
+
+@dataclass
+class Gamma(TabledLaw):
+    """The law of a rate.
+
+    >>> round(float(Gamma(6, 7).sf(1.0)), 10)
+    0.3007082762
+    """
+
+    shape: Any
+    rate: Any
+
+    support = (0.0, np.inf)
+    forms = (("mean", "strength"),)
+
+    @classmethod
+    def flat(cls, categories: int) -> Self:
+        return cls(1, 0)
+
+    @classmethod
+    def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
+        first, rate = (specs.positive(spec[key], key) for key in specs.choose_form(spec, *cls.keys()))
+        return cls(first if "shape" in spec else specs.positive(first * rate, "mean × strength"), rate)
+
+    @quietly
+    def log_kernel(self, x: Floats) -> Floats:
+        return floats(times_log(self.shape - 1, np.log(x)) - self.rate * x)
+
+    def log_normaliser(self) -> Floats:
+        from scipy.special import gammaln
+
+        return floats(gammaln(self.shape) - self.shape * np.log(self.rate))
+
+    @quietly
+    def log_density(self, x: Floats) -> Floats:
+        inside = -deviance(self.shape, self.rate * x) - stirling(self.shape) - np.log(x)
+        return np.where((x < 0) | (x == np.inf), -np.inf, with_ends(self, x, inside))
+
+    def centre(self) -> Floats:
+        return self.mean()
+
+    @quietly
+    def mean(self) -> Floats:
+        return np.where(self.proper, self.shape / self.rate, np.nan)
+
+    @quietly
+    def sd(self) -> Floats:
+        return np.where(self.proper, np.sqrt(self.shape) / self.rate, np.nan)
+
+    @quietly
+    def mode(self) -> Floats:
+        return np.where(self.proper, np.maximum(self.shape - 1, 0) / self.rate, np.nan)
+
+    @quietly
+    def cdf(self, x: Floats) -> Floats:
+        from scipy.special import gammainc
+
+        return self._tail(x, gammainc, 1)
+
+    @quietly
+    def sf(self, x: Floats) -> Floats:
+        from scipy.special import gammaincc
+
+        return self._tail(x, gammaincc, -1)
+
+    def _tail(self, x: Floats, library: Any, side: int) -> Floats:
+        from scipy.special import ndtr
+
+        shape, scaled = self.shape, self.rate * np.maximum(x, 0)
+        tail = library(shape, scaled)
+        is_far_below = (shape > LARGE_SHAPE) & (scaled < shape - 4 * np.sqrt(shape))
+        if is_far_below.any():  # Temme's uniform expansion, to its first correction
+            fall = deviance(shape, scaled)
+            z = -np.sqrt(2 * fall)
+            correction = np.exp(-fall) / np.sqrt(2 * np.pi) * (1 / z - np.sqrt(shape) / (scaled - shape))
+            tail = np.where(is_far_below, ndtr(side * z) + side * correction, tail)
+        return np.where(self.proper, tail, np.nan)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return floats(rng.standard_gamma(self.shape, count) / self.rate)
+
+    def landmarks(self) -> Floats:
+        return floats(self.mean()[..., None] * np.exp(LANDMARKS / np.sqrt(self.shape)[..., None]))
+
+    def _tabled(self, probabilities: tuple[float, ...]) -> Floats:
+        return floats(quantiles.gamma_quantiles(self.shape, probabilities) / self.rate)
+
+    def _solved(self, p: Floats) -> Floats:
+        return floats(quantiles.solved_gamma_quantile(self.shape, p) / self.rate)

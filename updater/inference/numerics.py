@@ -1,0 +1,69 @@
+"""Small numerical tools that stay accurate where the textbook formula cancels."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from updater.inference.arrays import Floats
+
+# A decorator. Inside it, infinities and NaNs are expected values: they mark figures that do not exist.
+quietly = np.errstate(all="ignore")
+
+
+def floats(values: Any) -> Floats:
+    return np.asarray(values, dtype=np.float64)
+
+
+def finite(values: Any) -> Floats:
+    """The values, with NaN in place of infinities."""
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+@quietly
+def ratio(top: Any, bottom: Any) -> Floats:
+    """top / bottom, or NaN where that is not a number."""
+    return finite(np.divide(top, bottom))
+
+
+def blocks(count: int, size: int) -> Iterator[slice]:
+    """Slices that cover `count` rows; one empty slice if there are none, so that results keep their shape."""
+    size = max(size, 1)
+    return (slice(start, start + size) for start in range(0, max(count, 1), size))
+
+
+def times_log(factor: Floats, log: Floats) -> Floats:
+    """factor · log, where 0 · log 0 is 0."""
+    return np.where(factor == 0, 0.0, factor * log)
+
+
+def log_sum(logs: Floats, axis: int = 0) -> Floats:
+    top = logs.max(axis=axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    return floats(np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis))
+
+
+def normalised(logs: Floats) -> Floats:
+    """Weights that sum to 1 along the first axis, from their logs; NaN where all of them are zero."""
+    weights = np.exp(logs - logs.max(axis=0))
+    return floats(weights / weights.sum(axis=0))
+
+
+def stirling(a: Floats) -> Floats:
+    """log Γ(a) − a·log a + a: what is left of log Γ once the terms that cancel in a density are taken out."""
+    from scipy.special import gammaln
+
+    a = floats(a)
+    square = 1 / (a * a)
+    series = (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680))) / a
+    rest = floats(0.5 * np.log(2 * np.pi / a) + series)
+    is_small = a < 25
+    small = a[is_small]
+    rest[is_small] = gammaln(small) - small * np.log(small) + small
+    return rest
+
+
+def deviance(seen: Floats, expected: Floats) -> Floats:
+    """seen·log(seen / expected) + expected − seen, accurate when both are huge and nearly equal."""
+    share = expected / seen
+    return floats(seen * (share - 1 - np.log(share)))

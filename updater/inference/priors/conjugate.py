@@ -1,0 +1,93 @@
+"""A conjugate prior, whose posterior is a law of the same kind."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from updater.inference.arrays import Floats
+from updater.inference.families import Family, Statistics
+from updater.inference.laws import Law, ScalarLaw
+from updater.inference.numerics import floats
+from updater.inference.priors.base import Belief, Prior
+
+
+def log_evidence(family: Family, prior: Law, stats: Statistics) -> Floats:
+    """The ratio of the posterior's normaliser to the prior's, in logs.
+
+    Normalisers are huge and cancel. Bayes' theorem gives the same ratio at any one point as likelihood times prior
+    over posterior, and densities near their peak can be had to full accuracy.
+    """
+    posterior = family.update(prior, stats)
+    point = posterior.centre()
+    logs = family.likelihood(stats).log_kernel(point) + (prior.log_density(point) - posterior.log_density(point))
+    return np.where(prior.proper, logs, np.nan)
+
+
+class Conjugate(Prior):
+    is_conjugate = True
+
+    def __init__(self, family: Family, law: Law) -> None:
+        super().__init__(family)
+        self.law = law
+
+    def update(self, stats: Statistics) -> Belief:
+        return OneLaw(self, stats, self.family.update(self.law, stats))
+
+    def describe(self) -> list[str]:
+        if not self.law.proper:
+            return [f"{self.law}, which is improper: there are no estimates until there is data"]
+        worth = self.family.worth(self.law)
+        return [f"{self.law}, worth {worth}" if worth else str(self.law)]
+
+
+class OneLaw(Belief):
+    def __init__(self, prior: Conjugate, stats: Statistics, law: Law) -> None:
+        self.prior, self.stats, self.law = prior, stats, law
+        self.support = law.support
+
+    @cached_property
+    def marginal(self) -> ScalarLaw:
+        return self.law.marginal()
+
+    def mean(self) -> Floats:
+        return self.marginal.mean()
+
+    def sd(self) -> Floats:
+        return self.marginal.sd()
+
+    def mode(self) -> Floats:
+        return self.law.mode()
+
+    def log_evidence(self) -> Floats:
+        return log_evidence(self.prior.family, self.prior.law, self.stats)
+
+    def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
+        return self.marginal.quantiles(probabilities)
+
+    def quantile(self, p: Floats) -> Floats:
+        return self.marginal.quantile(p)
+
+    def cdf(self, x: Floats) -> Floats:
+        return self.marginal.cdf(x)
+
+    def sf(self, x: Floats) -> Floats:
+        return self.marginal.sf(x)
+
+    def log_density(self, x: Floats) -> Floats:
+        return np.where(self.law.proper, self.marginal.log_density(x), np.nan)
+
+    def as_priors(self) -> list[dict[str, Any] | None]:
+        return [spec if proper else None for spec, proper in zip(self.law.to_specs(), self.law.proper, strict=True)]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return self.law.take(0).draw(count, rng)
+
+    def log_chances(self, family: Family, stats: Statistics) -> Floats:
+        return floats(log_evidence(family, self.law, stats))
+
+    def share(self, category: int) -> Belief:
+        return OneLaw(self.prior, self.stats, self.marginal.take((..., category)))
+
+    def components(self) -> tuple[Floats, Law]:
+        return np.ones((1, len(self.stats))), self.law.take(None)

@@ -1,0 +1,139 @@
+"""Quantiles of beta and gamma laws, in about the time of a few logarithms.
+
+SciPy's inverse is slow, and wrong for many laws with a parameter of exactly 1000, so it is never used. Instead:
+
+- With s = sqrt(1/α + 1/β) and r = α/(α + β), the logit of a beta quantile is log(α/β) + s·w(s, r), and w is smooth
+  all the way to infinite α and β. A gamma law is the edge r = 0.
+- For each probability, w is solved once at Chebyshev nodes. Any number of laws then cost one small matrix product.
+- Shapes too small for the table, and probabilities so extreme that its series has not converged, are solved singly.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
+
+from updater.inference.arrays import Floats, Ints
+from updater.inference.numerics import blocks, deviance, floats, stirling
+
+WIDEST = 2.0  # the largest s in a table: Jeffreys' prior with no data
+TERMS_S, TERMS_R = 28, 20
+TABLE_ERROR = 1e-7
+# Products of one fixed, small shape round alike whatever else is in the call, and BLAS keeps them on one thread.
+LANES = 128
+BLOCK = 16 * LANES
+
+Miss = Callable[[Floats, Ints], tuple[Floats, Floats]]
+
+
+def solve(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Floats) -> Floats:
+    """Roots of rising functions by Newton's method, bisecting whenever a step would leave the bracket or dawdle.
+
+    `miss(x, rows)` gives the value and slope of those rows' functions. A root is taken once a step is within its
+    `tolerance`; the error left is then about the square of that step.
+    """
+    roots = start.copy()
+    rows = np.flatnonzero(low < high)
+    x, low, high = start[rows], low[rows], high[rows]
+    last = np.full(len(rows), np.inf)
+    for _ in range(200):
+        if not len(rows):
+            break
+        value, slope = miss(x, rows)
+        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
+        step = np.where(value == 0, 0.0, value / slope)
+        trusted = (x - step >= low) & (x - step <= high) & (np.abs(step) <= 0.7 * last) & np.isfinite(slope)
+        moved = np.where(trusted, x - step, np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2).clip(low, high))
+        last = np.where(trusted, np.abs(step), np.inf)
+        roots[rows] = moved
+        going = (last > tolerance[rows]) & (moved != x)
+        rows, x, low, high, last = rows[going], moved[going], low[going], high[going], last[going]
+    return roots
+
+
+def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
+    """The logit of each quantile, from the distribution function."""
+    from scipy.special import betainc, betaincc, betaln, ndtri
+
+    is_upper = p > 0.5  # mirrored, so that the tail being matched is always the small one
+    alpha, beta = np.where(is_upper, beta, alpha), np.where(is_upper, alpha, beta)
+    p = np.minimum(p, 1 - p)
+    strength = alpha + beta
+    peak = stirling(strength) - stirling(alpha) - stirling(beta)
+
+    def miss(t: Floats, rows: Ints) -> tuple[Floats, Floats]:
+        a, b, n = alpha[rows], beta[rows], strength[rows]
+        x, rest = 1 / (1 + np.exp(-t)), 1 / (1 + np.exp(t))
+        below = betainc(a, b, x)
+        near_one = rest < 1e-3
+        below[near_one] = betaincc(b[near_one], a[near_one], rest[near_one])
+        density = np.exp(peak[rows] - deviance(a, n * x) - deviance(b, n * rest))
+        return np.log(below / p[rows]), density / below
+
+    spread = np.sqrt(1 / alpha + 1 / beta)
+    edge = np.full(len(p), 700.0)
+    # The first term of the tail's series is nearly exact for tiny shapes, where the normal guess is poor.
+    tiny = (np.log(p * alpha) + betaln(alpha, beta)) / alpha
+    start = np.where(alpha < 1, tiny, np.log(alpha / beta) + spread * ndtri(p)).clip(-edge, edge)
+    logit = solve(miss, start, -edge, edge, 1e-6 * np.minimum(spread, 1))
+    logit = np.where(np.abs(logit) > 699.9, np.sign(logit) * np.inf, logit)
+    return np.where(is_upper, -logit, logit)
+
+
+@lru_cache(maxsize=64)
+def _table(p: float) -> Floats | None:
+    """The Chebyshev coefficients of w, or None if they do not die away."""
+    nodes_s, nodes_r = chebpts1(TERMS_S), chebpts1(TERMS_R)
+    s, r = (grid.ravel() for grid in np.meshgrid(WIDEST * (nodes_s + 1) / 2, (nodes_r + 1) / 2))
+    alpha, beta = 1 / (s * s * (1 - r)), 1 / (s * s * r)
+    w = (_solved_logit(alpha, beta, np.full(len(s), p)) - np.log(alpha / beta)) / s
+    by_r = np.linalg.solve(chebvander(nodes_r, TERMS_R - 1), w.reshape(TERMS_R, TERMS_S))
+    table = floats(np.linalg.solve(chebvander(nodes_s, TERMS_S - 1), by_r.T).T)
+    return table if np.abs(table[-1]).max() + np.abs(table[:, -1]).max() < TABLE_ERROR else None
+
+
+def _chebyshev(x: Floats, terms: int) -> Floats:
+    """Each polynomial at each x, as (groups, terms, LANES)."""
+    values = np.zeros((terms, -(-len(x) // LANES) * LANES))
+    values[0], values[1, : len(x)] = 1, x
+    twice = 2 * values[1]
+    for term in range(2, terms):
+        np.multiply(twice, values[term - 1], out=values[term])
+        values[term] -= values[term - 2]
+    return values.reshape(terms, -1, LANES).swapaxes(0, 1)
+
+
+def logit_shifts(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) -> Floats:
+    """For each probability and law, the quantile's logit less log(α/β); NaN where the tables do not reach."""
+    tables = [_table(p) if 0 < p < 1 else None for p in probabilities]
+    shifts = np.full((len(tables), len(alpha)), np.nan)
+    for rows in blocks(len(alpha), BLOCK):
+        inverse = 1 / beta[rows]
+        square = 1 / alpha[rows] + inverse
+        s = np.where(square <= WIDEST**2, np.sqrt(square), np.nan)
+        by_s, by_r = _chebyshev(s * (2 / WIDEST) - 1, TERMS_S), _chebyshev(2 * inverse / square - 1, TERMS_R)
+        for shift, table in zip(shifts, tables, strict=True):
+            if table is not None:
+                shift[rows] = s * np.einsum("gtl,gtl->gl", table @ by_s, by_r).ravel()[: len(s)]
+    return shifts
+
+
+def beta_quantiles(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) -> Floats:
+    odds = alpha / beta * np.exp(logit_shifts(alpha, beta, probabilities))
+    return np.where(odds < 1, odds / (1 + odds), 1 - 1 / (1 + odds))
+
+
+def solved_beta_quantile(alpha: Floats, beta: Floats, p: Floats) -> Floats:
+    logit = _solved_logit(alpha, beta, p)
+    gap = 1 / (1 + np.exp(np.abs(logit)))
+    return np.where(logit < 0, gap, 1 - gap)
+
+
+def gamma_quantiles(shape: Floats, probabilities: tuple[float, ...]) -> Floats:
+    return floats(shape * np.exp(logit_shifts(shape, np.full(len(shape), np.inf), probabilities)))
+
+
+def solved_gamma_quantile(shape: Floats, p: Floats) -> Floats:
+    beta = 1e18 * np.maximum(shape, 1)  # large enough that the beta law is a gamma law to the last digit
+    return floats(beta * np.exp(_solved_logit(shape, beta, p)))

@@ -1,0 +1,63 @@
+"""Reading the tables that describe priors, with a plain cause for each mistake."""
+
+import difflib
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
+
+# Wide enough for any posterior that can be exported, narrow enough that sums of parameters stay finite.
+LARGEST_PARAMETER = 1e250
+
+
+class PriorError(ValueError):
+    """A prior that makes no sense. The message gives the cause."""
+
+
+def suggestion(word: str, known: Collection[str]) -> str:
+    nearest = difflib.get_close_matches(word, known, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"expected one of {', '.join(known)}"
+
+
+def check_known(spec: Mapping[str, Any], known: Collection[str]) -> None:
+    for key in spec:
+        if key not in known:
+            raise PriorError(f"unknown key {key!r}; {suggestion(key, known)}")
+
+
+def choose_form(spec: Mapping[str, Any], *forms: tuple[str, ...]) -> tuple[str, ...]:
+    """The one of `forms` that has exactly the keys of `spec`."""
+    check_known(spec, dict.fromkeys(key for form in forms for key in form))
+    for form in forms:
+        if set(form) == set(spec):
+            return form
+    choices = " or ".join(f"{{ {', '.join(form)} }}" for form in forms)
+    raise PriorError(f"give {choices}, not {{ {', '.join(spec)} }}")
+
+
+def number(value: object, what: str, low: float = -math.inf, high: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise PriorError(f"{what} must be a number, not {value!r}")
+    if not abs(value) <= LARGEST_PARAMETER:
+        raise PriorError(f"{what} must be finite and at most {LARGEST_PARAMETER:g} in size, not {value!r}")
+    if value < 0 == low:
+        raise PriorError(f"{what} must not be negative, but is {value!r}")
+    if not low <= value <= high:
+        raise PriorError(f"{what} is {value!r}, outside the range {low:g} to {high:g}")
+    return float(value)
+
+
+def positive(value: object, what: str) -> float:
+    amount = number(value, what)
+    if amount <= 0:
+        raise PriorError(f"{what} must be positive, not {value!r}")
+    if amount < 1 / LARGEST_PARAMETER:
+        raise PriorError(f"{what} must be at least {1 / LARGEST_PARAMETER:g}, not {value!r}")
+    return amount
+
+
+def items(value: object, what: str, length: int | None = None) -> list[Any]:
+    if not isinstance(value, list | tuple) or not value:
+        raise PriorError(f"{what} must be a list that is not empty, not {value!r}")
+    if length is not None and len(value) != length:
+        raise PriorError(f"{what} has the wrong length: {len(value)} values where {length} are needed")
+    return list(value)
