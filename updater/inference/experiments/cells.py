@@ -101,6 +101,6 @@ def merged(cells: Floats, joins: Flags) -> Floats:
     return after
 
 
-def without_corrections(cells: Floats) -> None:
+def drop_corrections(cells: Floats) -> None:
     """For when another arm becomes the control. Takes cells shaped (arms, columns, periods)."""
     cells[:, PAIR_CORRECTIONS] = cells[:, CLUMP_CORRECTIONS] = 0

@@ -64,7 +64,9 @@ def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> F
     step = np.exp2(np.floor(np.log2(scale) + WIDEST_STEP))
     centre = np.rint(centre / step)
     lowest, highest = np.floor(lowest / step) - centre, np.ceil(highest / step) - centre
-    first, last = LADDER.searchsorted((np.fmin.reduce(lowest, None, initial=-1), np.fmax.reduce(highest, None, initial=1)))
+    first, last = LADDER.searchsorted(
+        (np.fmin.reduce(lowest, None, initial=-1), np.fmax.reduce(highest, None, initial=1))
+    )
     return (centre + np.minimum(np.maximum(LADDER[max(first - 1, 0) : last + 1], lowest), highest)) * step
 
 

@@ -55,7 +55,7 @@ class Evidence:
         self.log_e = _log_mixture(self.score**2 / (self._variance + TINY), self.information)
 
     @quietly
-    def side(self, ratio: float, log_threshold: Floats) -> Floats:
+    def side(self, ratio: float, log_threshold: float) -> Floats:
         """1 where the true ratio is surely above this one, -1 where it is surely below, and otherwise 0."""
         score = self._variant - ratio * self._control
         rows = np.arange(len(score))
@@ -64,11 +64,11 @@ class Evidence:
         return np.where(sure, np.sign(score), 0)
 
     @quietly
-    def safe_lifts(self, log_threshold: Floats) -> Floats:
+    def safe_lifts(self, log_threshold: float) -> Floats:
         """The ends of the lifts that the evidence does not rule out, shaped (pairs, 2). The upper may be infinite."""
         known = self.information > 1e-9
         rows, upper = np.nonzero(np.array([known & (self._variant > 0), known & (self._control > 0)]).T)
-        critical = _critical_square(self.information[rows], log_threshold[rows])
+        critical = _critical_square(self.information[rows], log_threshold)
         control, variant, sign = self._control[rows], self._variant[rows], 2.0 * upper - 1
         near, far = np.where(upper, control, variant), np.where(upper, variant, control)
 
@@ -88,11 +88,17 @@ class Evidence:
         lifts[rows, upper] = np.expm1(ends)
         return self._agree_on_zero(lifts, self.log_e >= log_threshold)
 
-    def growth_needed(self, log_threshold: Floats) -> Floats:
+    @quietly
+    def present_lift(self) -> Floats:
+        """The lift at which U is zero."""
+        lift: Floats = self._variant / self._control - 1
+        return lift
+
+    def growth_needed(self, log_threshold: float) -> Floats:
         """How many times the present data must be added for the present lift to be decisive; infinite if too many."""
         times = 1 + GROWTHS
         square = (self.score**2 / (self._variance + TINY))[:, None] * times
-        enough = _log_mixture(square, self.information[:, None] * times) >= log_threshold[:, None]
+        enough = _log_mixture(square, self.information[:, None] * times) >= log_threshold
         return np.where(enough.any(axis=1), GROWTHS[enough.argmax(axis=1)], np.inf)
 
     def _variance_per_ratio(self, rows: Ints, ratio: Floats) -> Floats:
@@ -131,7 +137,7 @@ def _log_mixture(square: Floats, information: Floats) -> Floats:
     return _log_mean_exp(slope * square + intercept)
 
 
-def _critical_square(information: Floats, log_threshold: Floats) -> Floats:
+def _critical_square(information: Floats, log_threshold: float) -> Floats:
     """The U^2 / V at which log E reaches the threshold. log E is convex and nearly straight, so Newton is quick."""
     slope, intercept = _mixture_lines(information)
     intercept -= log_threshold + np.log(len(EFFECTS))

@@ -40,5 +40,7 @@ def solve(move: Callable[[Ints, Floats], Floats], start: Floats, tolerance: Floa
         going = np.abs(x - last_x) > tolerance
         if not going.all():
             rows = rows[going]
-            x, last_x, last_step, low, high, tolerance = np.array([x, last_x, last_step, low, high, tolerance])[:, going]
+            x, last_x, last_step, low, high, tolerance = np.array([x, last_x, last_step, low, high, tolerance])[
+                :, going
+            ]
     return roots

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import gammaln
 
 from updater.inference.arrays import Floats
 
@@ -17,7 +16,7 @@ def split_log_e(counts: Floats, shares: Floats) -> Floats:
     >>> split_log_e(np.array([[51_000.0, 49_000.0]]), np.array([[0.5, 0.5]])).round(5)
     array([16.37503])
     """
-    arms = _log_rising_excess(CONCENTRATIONS * shares, counts).sum(axis=2)
+    arms = _log_rising_excess(CONCENTRATIONS * np.where(counts > 0, shares, 1), counts).sum(axis=2)
     whole = _log_rising_excess(CONCENTRATIONS[..., 0], counts.sum(axis=1))
     log_e: Floats = np.logaddexp.reduce(arms - whole, axis=0) - math.log(len(CONCENTRATIONS))
     return log_e
@@ -25,5 +24,7 @@ def split_log_e(counts: Floats, shares: Floats) -> Floats:
 
 def _log_rising_excess(start: Floats, steps: Floats) -> Floats:
     """log of start (start + 1) ... (start + steps - 1) / start^steps."""
+    from scipy.special import gammaln
+
     excess: Floats = gammaln(start + steps) - gammaln(start) - steps * np.log(start)
     return excess

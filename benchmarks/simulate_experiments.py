@@ -1,0 +1,259 @@
+"""How often experiments name a false winner, and how soon a true one: `python -m benchmarks.simulate_experiments`.
+
+Every run is one value of `each` in a real Engine, which looks at all of them after every step of a simulated clock.
+Give a word to run only the settings whose names hold it.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from updater import Engine
+from updater.inference.experiments.comparison import Comparison
+from updater.inference.families import make_family
+from updater.inference.priors import parse_prior
+
+START = 1_800_000_000.0
+ARMS = np.array(list("ABCDE"))
+ANY = 'split = "any"'
+
+
+class World:
+    """An engine, its clock, and the totals that have been sent to each arm of each run."""
+
+    def __init__(self, setting: "Setting", runs: int, looks: int, seed: int) -> None:
+        self.runs, self.looks, self.look, self.now = runs, looks, 0, START
+        self.rng = np.random.default_rng(seed)
+        self.totals = np.zeros((runs, setting.arms, 2))
+        self.run, self.arm = np.arange(runs).repeat(setting.arms), np.tile(ARMS[: setting.arms], runs)
+        self.waiting: dict[int, list[np.ndarray]] = {}  # users who will convert, by the look at which they do
+        self.users = 0
+        config = f"""
+            [streams.s]
+            labels = ["run", "arm"]
+            {setting.stream}
+            [experiments.e]
+            stream = "s"
+            each = ["run"]
+            arm = "arm"
+            control = "A"
+            goal = "higher"
+            {setting.experiment}
+        """
+        self.engine = Engine.from_toml(config, lambda: self.now)
+
+    @property
+    def progress(self) -> float:
+        return self.look / self.looks
+
+    @property
+    def cycle(self) -> float:
+        """A factor that swings by 30% and back every 24 looks."""
+        return 1 + 0.3 * np.sin(2 * np.pi * self.look / 24)
+
+    def thompson(self) -> np.ndarray:
+        """The `weight` of each arm, without the cost of whole results."""
+        posterior = parse_prior(make_family("bernoulli"), None).posterior(self.totals.reshape(-1, 2))
+        return Comparison(posterior, self.totals.shape[1]).standing(higher_is_better=True).weight
+
+    def trials(self, visitors, shares, rates) -> None:
+        trials = self.rng.multinomial(visitors, shares, self.runs)
+        successes = self.rng.binomial(trials, rates)
+        self.totals += np.stack([successes, trials], axis=2)
+        sent = trials.ravel() > 0
+        columns = {"trials": trials.ravel()[sent], "run": self.run[sent], "arm": self.arm[sent]}
+        self.engine.observe_many("s", successes.ravel()[sent], **columns)
+
+    def counts(self, records: int, exposures, rate: float, variance: float, timed: bool = False) -> None:
+        """Negative binomial counts, whose variance is so many times their mean."""
+        exposure = np.tile(exposures, self.runs * records)
+        mean = exposure * rate
+        counts = (
+            self.rng.negative_binomial(mean / (variance - 1), 1 / variance) if variance > 1 else self.rng.poisson(mean)
+        )
+        columns = {"run": np.tile(self.run, records), "arm": np.tile(self.arm, records)}
+        self.engine.observe_many("s", counts, **columns, **({} if timed else {"exposure": exposure}))
+
+    def visitors(self, count: int, variant_share, rate: float) -> None:
+        """New users, a third of whom are logged twice. Conversions bear no labels, come about 40 looks later, and a
+        third of those are repeated too."""
+        user = self.users + np.arange(self.runs * count)
+        self.users += len(user)
+        run = np.arange(self.runs).repeat(count)
+        arm = (self.rng.random(len(user)) < np.broadcast_to(variant_share, self.runs)[run]).astype(int)
+        logged = np.concatenate([np.arange(len(user)), np.flatnonzero(self.rng.random(len(user)) < 1 / 3)])
+        self.engine.observe_many(
+            "s", np.zeros(len(logged), bool), user=user[logged], run=run[logged], arm=ARMS[arm[logged]]
+        )
+        np.add.at(self.totals, (run, arm, 1), 1)
+        buyers = np.stack([user, run, arm])[:, self.rng.random(len(user)) < rate]
+        due = self.look + self.rng.geometric(1 / 40, buyers.shape[1]) - 1
+        for look in np.unique(due).tolist():
+            self.waiting.setdefault(look, []).append(buyers[:, due == look])
+        if self.look in self.waiting:
+            user, run, arm = np.hstack(self.waiting.pop(self.look))
+            np.add.at(self.totals, (run, arm, 0), 1)
+            user = np.concatenate([user, user[::3]])
+            self.engine.observe_many("s", np.ones(len(user), bool), user=user)
+
+    def excluded(self, lift: float) -> np.ndarray:
+        """The runs whose `safe_lift` now leaves out this lift, without the cost of whole results."""
+        contest = self.engine.node.state.monitors["experiment", "e"].look(np.arange(self.runs)).contest
+        return contest.evidence.side(1 + lift, contest.log_threshold) != 0
+
+
+@dataclass
+class Setting:
+    name: str
+    step: Callable[[World], None]
+    experiment: str = ""
+    stream: str = 'family = "bernoulli"'
+    arms: int = 2
+    lift: float = 0.0
+    most_trials: float | None = None  # the mean trials an arm to decide must not pass this
+    every_s: float = 3600
+    runs: int = 1000
+    looks: int = 1000
+
+
+@dataclass
+class Outcome:
+    wrong: float  # the share of runs with a false winner, or in which the true lift ever left `safe_lift`
+    invalid: float
+    trials: list[float] = field(default_factory=list)  # an arm, at each verdict
+
+
+def split(*percents: float) -> str:
+    return "split = { " + ", ".join(f"{arm} = {share}" for arm, share in zip(ARMS, percents, strict=False)) + " }"
+
+
+def steady(name: str, visitors: int, rate: float, small: int = 50, lift: float = 0, **more) -> Setting:
+    def step(world: World) -> None:
+        world.trials(visitors, [1 - small / 100, small / 100], [rate, rate * (1 + lift)])
+
+    return Setting(name, step, split(100 - small, small), lift=lift, **more)
+
+
+def clumped(name: str, records: int, mean: float, variance: float, small: int = 50, cycle: bool = False) -> Setting:
+    def step(world: World) -> None:
+        world.counts(records, [(100 - small) / small, 1.0], mean * (world.cycle if cycle else 1), variance)
+
+    return Setting(name, step, stream='family = "poisson"', looks=300)
+
+
+def ramp(world: World) -> None:
+    share, rate = (0.1, 0.1) if world.progress < 0.5 else (0.5, 0.11)
+    world.trials(2000, [1 - share, share], rate)
+
+
+def sparse(lift: float) -> Callable[[World], None]:
+    return lambda world: world.trials(world.rng.poisson(5, world.runs), [0.5, 0.5], [0.3, 0.3 * (1 + lift)])
+
+
+def drifting(world: World) -> float:
+    return 0.1 + 0.05 * world.progress
+
+
+USERS = 'family = "bernoulli"\nunit = "user"'
+SETTINGS = [
+    *(steady(f"A/A at {rate:.1%}", 2000, rate) for rate in (0.02, 0.1, 0.5, 0.999)),
+    *(
+        steady(f"A/A at {rate:.1%}, split {100 - small}/{small}", 4000, rate, small)
+        for small, rate in [(5, 0.001), (5, 0.99), (1, 0.02), (1, 0.999)]
+    ),
+    Setting("A/A, ramp from 10% to 50% as the base goes from 10% to 11%", ramp, ANY),
+    steady("10% base, +5% lift", 800, 0.1, lift=0.05, most_trials=73_000 * 1.1),
+    steady("2% base, +5% lift", 4000, 0.02, lift=0.05, most_trials=400_000 * 1.1),
+    steady("99% base, −2% lift, split 95/5", 100, 0.99, 5, lift=-0.02, most_trials=3900 * 1.1),
+    Setting("A/A, four variants", lambda world: world.trials(5000, [0.2] * 5, 0.1), arms=5, looks=500),
+    Setting(
+        "A/A, Thompson weights twice a period, base from 10% to 15%",
+        lambda world: world.trials(5000, world.thompson(), drifting(world)),
+        ANY,
+        every_s=30,
+    ),
+    Setting("A/A, five users an hour", sparse(0)),
+    Setting("30% base, +30% lift, five users an hour", sparse(0.3), lift=0.3),
+    steady("30% base, +30% lift, 100 users an hour", 100, 0.3, lift=0.3, looks=100),
+    Setting(
+        "A/A, five users an hour, Thompson weights, daily cycle",
+        lambda world: world.trials(world.rng.poisson(5, world.runs), world.thompson(), 0.3 * world.cycle),
+        ANY,
+        runs=500,
+    ),
+    Setting(
+        "A/A, repeated and late-converting users, ramp",
+        lambda world: world.visitors(25, 0.1 if world.progress < 0.5 else 0.5, 0.3),
+        ANY,
+        USERS,
+        runs=500,
+        looks=300,
+    ),
+    Setting(
+        "A/A, repeated and late-converting users, Thompson weights",
+        lambda world: world.visitors(25, world.thompson()[:, 1], 0.3),
+        ANY,
+        USERS,
+        runs=500,
+        looks=300,
+    ),
+    *(clumped(f"A/A counts, variance {times}×, many small records", 10, 0.5, times) for times in (2, 5, 10)),
+    *(clumped(f"A/A counts, variance {times}×, one large record a period", 1, 500, times) for times in (2, 5, 10)),
+    clumped("A/A counts, variance 1,000×, one record a period, daily cycle", 1, 500, 1000, cycle=True),
+    clumped("A/A counts, variance 1,000×, one record a period, split 95/5", 1, 10, 1000, 5),
+    Setting(
+        "A/A counts with `per`, variance 10×, split 90/10, daily cycle",
+        lambda world: world.counts(1, [9.0, 1.0], 20 * world.cycle, 10, timed=True),
+        split(90, 10),
+        'family = "poisson"\nper = "1h"',
+        looks=300,
+    ),
+]
+
+
+def simulate(setting: Setting, runs: int | None = None, looks: int | None = None, seed: int = 1) -> Outcome:
+    world = World(setting, runs or setting.runs, looks or setting.looks, seed)
+    missed = np.zeros(world.runs, bool)
+    if setting.lift:  # so that every run has its arms, and a row, before the first look
+        world.engine.observe_many("s", np.zeros(len(world.run), int), trials=0, run=world.run, arm=world.arm)
+    for world.look in range(world.looks):
+        setting.step(world)
+        world.engine.flush()
+        if setting.lift:
+            missed |= world.excluded(setting.lift)
+        world.now += setting.every_s
+    results = world.engine.experiment("e")
+    assert len(results) == world.runs and all(result["arms"] for result in results)
+    verdicts = [result["decided"] for result in results if result["decided"]]
+    invalid = np.mean([result["verdict"] == "invalid" for result in results])
+    if not setting.lift:
+        return Outcome(len(verdicts) / world.runs, invalid)
+    ends = [result["decided"] or result for result in results]
+    return Outcome(missed.mean(), invalid, [np.mean([arm["n"] for arm in end["arms"].values()]) for end in ends])
+
+
+def main(word: str = "") -> int:
+    print(
+        "| Setting | Runs × looks | False winner, or true lift ever outside `safe_lift` | Mean trials an arm to decide |"
+    )
+    print("|---|---|---|---|")
+    failures, started = 0, time.process_time()
+    for seed, setting in enumerate(SETTINGS):
+        if word in setting.name:
+            outcome = simulate(setting, seed=seed)
+            mean = np.mean(outcome.trials or [0])
+            trials = f"{float(f'{mean:.3g}'):,.0f}" if outcome.trials else ""
+            print(
+                f"| {setting.name} | {setting.runs:,} × {setting.looks:,} | {outcome.wrong:.1%} | {trials} |",
+                flush=True,
+            )
+            failures += outcome.wrong > 0.05 or outcome.invalid > 0.01 or mean > (setting.most_trials or np.inf)
+    print(f"\n{failures} settings failed; {time.process_time() - started:.0f} s of CPU")
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:2]))

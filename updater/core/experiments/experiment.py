@@ -1,0 +1,244 @@
+"""An experiment as a monitor of its stream.
+
+- A review looks only at the tests that changed, and figures are worked out only when they are read.
+- A verdict, once reached, is kept. None is reached while the split check fails.
+- Producers that flush each arm at a different moment trip that check briefly, so a test turns `invalid` only when one
+  arm has been short for five minutes. It is valid again as soon as the check passes.
+- A test whose figures fail says so in its result, and holds up no other.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from updater.config import ExperimentConfig
+from updater.core import codec
+from updater.core.experiments import sentences
+from updater.core.experiments.look import Look
+from updater.core.experiments.report import Report, Result, bare_result
+from updater.core.experiments.roster import Roster, shares_of
+from updater.core.experiments.tally import Tally
+from updater.core.jobs import Job, slices
+from updater.core.keys import KeyList
+from updater.core.monitor import Monitor
+from updater.core.records import Decision, Rows, StreamDelta, TableSpec
+from updater.core.stream import Stream
+from updater.inference.arrays import Flags, Ints
+from updater.inference.experiments import cells
+
+T = TypeVar("T")
+LOG = logging.getLogger(__name__)
+SHORT_FOR_S = 300
+# Arms handled between two yields.
+LOOKED_AT, REPORTED, REPORTED_SLOWLY, COPIED = 512, 96, 8, 2048
+
+
+class Experiment(Monitor[ExperimentConfig]):
+    kind = "experiment"
+    identity = ("stream", "arm", "each", "where", "start", "category")
+
+    def __init__(self, config: ExperimentConfig, stream: Stream) -> None:
+        super().__init__(config, stream)
+        columns = cells.BOUNDED_COLUMNS if stream.family.bounded else cells.COUNT_COLUMNS
+        self._roster = Roster(config, stream.family.width, columns)
+        self._tests, self._arms = self._roster.tests, self._roster.arms
+        self._tally = Tally(self._roster, stream)
+        self._decided: dict[tuple[str, ...], bytes] = {}  # by labels; encoded, so that no reader can alter it
+        self._results: dict[int, bytes] = {}  # by row, for as long as `reported` is set
+        self._layout = 0  # rises when rows change their meaning
+
+    def tables(self) -> dict[str, TableSpec]:
+        return {"periods": TableSpec(self.config.period_s, start=self.config.start, moments=self._tally.has_moments)}
+
+    def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
+        self._touch(self._tally.add(delta, tables["periods"]))
+        if delta.crossed is not None:
+            self._touch(self._tally.add_crossed(delta, delta.crossed))
+
+    def forget(self, keys: KeyList) -> None:
+        """Totals are never forgotten in part. With `each`, a test goes when the last of its keys has."""
+        if not self.config.each:
+            return
+        stream, picks = self.stream, (self.stream.config.labels, self.config.each, self.config.where)
+        kept = np.ones(len(self._tests) + 1, bool)
+        kept[self._tests.find(keys.project(*picks)[1])] = False
+        kept[self._tests.find(stream.table.keys().take(np.flatnonzero(stream.table["alive"])).project(*picks)[1])] = (
+            True
+        )
+        if not kept[:-1].all():
+            for labels in self._roster.labels(np.flatnonzero(~kept[:-1])):
+                self._decided.pop(labels, None)
+            self._roster.keep(kept[:-1], kept[self._arms["test"]])
+            self._roster.overfull = False
+            self._relaid()
+
+    def review(self, now: float) -> Job[list[Decision]]:
+        return self._review(now, SHORT_FOR_S)
+
+    def conclude(self, now: float) -> Job[list[Decision]]:
+        """No more data is coming, so a split that is wrong now will stay so."""
+        return self._review(now, 0)
+
+    def decide(self, decision: Decision) -> None:
+        labels, decided = tuple(decision.data["labels"]), decision.data["decided"]
+        tests = self._tests.find(KeyList.of([[label] for label in labels]))
+        if tests[0] >= 0:
+            if decided:
+                self._decided.setdefault(labels, codec.encode(decided))
+                self._tests["decided"][tests] = True
+            self._tests["invalid"][tests] = decision.data["invalid"]
+            self._tests["reported"][tests], self._tests["untold"][tests] = False, True
+
+    def results(self, now: float) -> Job[list[Result]]:
+        results = yield from self._read(lambda: np.arange(len(self._tests)), now)
+        results.sort(key=lambda result: list(result["labels"].values()))
+        if self._roster.overfull:
+            results.append(bare_result(self.config.name, {}, None, invalid=True) | {"reason": sentences.TOO_MANY_TESTS})
+        return results
+
+    def news(self, now: float) -> Job[list[Result]]:
+        def untold() -> Ints:
+            tests = np.flatnonzero(self._tests["untold"])
+            self._tests["untold"][tests] = False
+            return tests
+
+        return self._read(untold, now)
+
+    def is_empty(self) -> bool:
+        return not self._arms["seen"].any()
+
+    def redeclare(self, config: ExperimentConfig, moved: Ints | None) -> None:
+        old, self.config = self.config, config
+        if moved is not None:
+            self._arms["stats"] = self.stream.widened(self._arms["stats"], moved)
+        if (shares_of(old), old.split == "any") != (shares_of(config), config.split == "any"):
+            self._arms["counted"][:] = self._arms["short"][:] = 0
+        if old.control != config.control:
+            cells.drop_corrections(self._arms["cells"])
+        if (old.control, old.goal) != (config.control, config.goal):  # the verdicts answered another question
+            self._decided.clear()
+            self._tests["decided"][:] = False
+        self._roster.redeclare(config)
+        self._relaid()
+        self._touch(np.arange(len(self._tests)))
+
+    def save(self) -> dict[str, Any]:
+        return {"roster": self._roster.save(), "decided": list(self._decided.items())}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._roster.restore(saved["roster"])
+        self._decided = {tuple(labels): bytes(decided) for labels, decided in saved["decided"]}
+        self._arms["short"][:] = False  # time while nobody could send is no sign of a fault
+        self._relaid()
+        self._touch(np.arange(len(self._tests)))
+
+    def look(self, tests: Ints) -> Look:
+        return Look(self._roster, self._tally.periods, tests, self._tally.checks_split)
+
+    def _touch(self, tests: Ints) -> None:
+        self._tests["unreviewed"][tests] = self._tests["untold"][tests] = True
+        self._tests["reported"][tests] = False
+
+    def _relaid(self) -> None:
+        self._layout += 1
+        self._results.clear()
+        self._tests["reported"][:] = False
+
+    def _review(self, now: float, patience_s: float) -> Job[list[Decision]]:
+        def changed(tests: Ints) -> Iterator[int]:
+            look = self.look(tests)
+            news = look.decisive | (self._invalid(look, now, patience_s) != self._tests["invalid"][tests])
+            self._tests["unreviewed"][tests] = news  # so that a decision which fails to be stored is made again
+            return iter(tests[news].tolist())
+
+        def decisions(tests: Ints) -> Iterator[Decision]:
+            look = self.look(tests)
+            report, invalid = Report(self._roster, self._tally, look, now), self._invalid(look, now, patience_s)
+            for row, labels in enumerate(self._roster.labels(tests)):
+                new = report.decision(row) if look.decisive[row] else None
+                if new or invalid[row] != self._tests["invalid"][tests[row]]:
+                    data = {"labels": list(labels), "decided": new, "invalid": bool(invalid[row])}
+                    notice = report.result(row, new or self._kept(labels), bool(invalid[row])) | {"time": now}
+                    yield Decision(time=now, kind=self.kind, name=self.config.name, data=data, notice=notice)
+
+        def fail(tests: Ints, error: Exception) -> None:
+            self._tests["unreviewed"][tests] = self._tests["watched"][tests] = False  # until it has more data
+            LOG.error("experiment %s could not review %s: %r", self.config.name, self._roster.labels(tests)[0], error)
+
+        due = np.flatnonzero(self._tests["unreviewed"] | self._tests["watched"])
+        due = due[np.argsort(self._tests["decided"][due], kind="stable")]  # a batch of decided ones needs no evidence
+        found = yield from self._in_batches(due, LOOKED_AT, changed, fail)
+        made = yield from self._in_batches(np.array(found or [], np.intp), self._reported_at_once(), decisions, fail)
+        return made or []
+
+    def _invalid(self, look: Look, now: float, patience_s: float) -> Flags:
+        """Which tests should be invalid. Also notes since when each arm has been short."""
+        self._tests["watched"][look.tests] = mismatch = look.split.mismatch
+        short = mismatch[:, None] & (look.split.seen < look.split.intended)
+        since = np.where(self._arms["short"][look.seats], self._arms["short_since"][look.seats], now)
+        self._arms["short"][look.seats], self._arms["short_since"][look.seats] = short, since
+        overdue = (short & (now - since >= patience_s)).any(axis=1)
+        invalid: Flags = look.overfull | overdue | (mismatch & self._tests["invalid"][look.tests])
+        self._tests["watched"][look.tests[invalid]] = False
+        return invalid
+
+    def _read(self, pick: Callable[[], Ints], now: float) -> Job[list[Result]]:
+        def report(tests: Ints) -> Iterator[int]:
+            figures = Report(self._roster, self._tally, self.look(tests), now)
+            for row, (test, labels) in enumerate(zip(tests.tolist(), self._roster.labels(tests), strict=True)):
+                self._results[test] = codec.encode(
+                    figures.result(row, self._kept(labels), self._tests["invalid"][test])
+                )
+            self._tests["reported"][tests] = not self.stream.config.per  # exposure grows with time alone
+            return iter(())
+
+        def fail(tests: Ints, error: Exception) -> None:
+            (labels,), (test,) = self._roster.labels(tests), tests.tolist()
+            named = dict(zip(self.config.each, labels, strict=True))
+            result = bare_result(self.config.name, named, self._kept(labels), self._tests["invalid"][test])
+            self._results[test] = codec.encode(result | {"reason": sentences.failure(error)})
+            self._tests["reported"][test] = True
+
+        while True:
+            tests = pick()
+            stale = tests[~self._tests["reported"][tests]]
+            if (yield from self._in_batches(stale, self._reported_at_once(), report, fail)) is not None:
+                break
+            self._tests["untold"][:] = True
+        encoded, results = [self._results[test] for test in tests.tolist()], []
+        for part in slices(len(encoded), COPIED):
+            results += map(codec.decode, encoded[part])
+            yield
+        return results
+
+    def _in_batches(
+        self,
+        tests: Ints,
+        arms_at_once: int,
+        work: Callable[[Ints], Iterator[T]],
+        fail: Callable[[Ints, Exception], None],
+    ) -> Job[list[T] | None]:
+        """All that `work` gives, or None if rows changed their meaning meanwhile. A batch that fails is halved."""
+        layout, waiting, found = self._layout, list(self._roster.batches(tests, arms_at_once)), []
+        while waiting:
+            batch, *others = self._roster.batches(waiting.pop(), arms_at_once)  # arms may have been added since
+            waiting += others
+            try:
+                found += list(work(batch))
+            except Exception as error:
+                if len(batch) > 1:
+                    waiting += np.array_split(batch, 2)
+                else:
+                    fail(batch, error)
+            yield
+            if layout != self._layout:
+                return None
+        return found
+
+    def _reported_at_once(self) -> int:
+        return REPORTED if self.stream.prior.is_conjugate else REPORTED_SLOWLY
+
+    def _kept(self, labels: tuple[str, ...]) -> dict[str, Any] | None:
+        return codec.decode(self._decided[labels]) if labels in self._decided else None

@@ -1,0 +1,82 @@
+"""One look at some tests with the same number of arms: what the evidence and the split check say now.
+
+A look is cheap, since it is taken after every change. Posterior figures play no part in it.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from updater.core.experiments.periods import Periods
+from updater.core.experiments.roster import Roster
+from updater.inference.arrays import Flags, Floats, Ints
+from updater.inference.experiments.cells import is_bounded, pairs_of, pooled
+from updater.inference.experiments.clumping import clumping_of
+from updater.inference.experiments.evidence import Evidence
+from updater.inference.experiments.split import LOG_MISMATCH, split_log_e
+
+STRAY_SHARE = 1e-3  # of the traffic, tolerated in an arm that `split` does not name
+
+
+class Split:
+    """Counts and shares are (tests, arms). `log_e` is NaN where nothing is checked."""
+
+    def __init__(self, roster: Roster, seats: Ints, checked: bool) -> None:
+        self.counts: Floats = roster.arms["counted"][seats]
+        self.seen = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-300)
+        if isinstance(roster.config.split, dict):
+            written = roster.arms["share"][seats]
+            weights = np.where(written > 0, written, np.minimum(self.seen, STRAY_SHARE))
+        else:
+            weights = roster.arms["seen"][seats]
+        self.intended: Floats = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+        self.log_e = split_log_e(self.counts, self.intended) if checked else np.full(len(seats), np.nan)
+        self.mismatch: Flags = self.log_e >= LOG_MISMATCH
+
+
+class Contest:
+    """Each variant against its control. Figures are (tests, variants)."""
+
+    def __init__(self, roster: Roster, periods: Periods, tests: Ints, seats: Ints) -> None:
+        config, shape = roster.config, (len(tests), seats.shape[1] - 1)
+        earliest, latest = roster.arms["earliest"][seats], roster.arms["latest"][seats]
+        self.overlap: Flags = (earliest[:, 1:] <= latest[:, :1]) & (earliest[:, :1] <= latest[:, 1:])
+        cells = periods.cells(tests)
+        cells = pooled(cells, periods.sparse_joins(cells))
+        cells[:, 1:][~self.overlap] = 0  # pooling must not bring together arms that never met
+        pairs = pairs_of(cells)
+        clumping = None if is_bounded(cells) else clumping_of(cells, pairs)
+        self.too_few_records = np.zeros(shape, bool) if clumping is None else np.isnan(clumping).reshape(shape)
+        self.evidence = evidence = Evidence(pairs, clumping)
+        self.log_threshold = math.log(shape[1] / config.alpha)
+        self.leaning: Floats = (np.sign(evidence.score) * (1 if config.goal == "higher" else -1)).reshape(shape)
+        self.status = self.leaning * (evidence.log_e >= self.log_threshold).reshape(shape)  # 1 better, -1 worse
+        self.within_margin = np.zeros(shape, bool)
+        if config.margin:
+            low, high = (evidence.side(1 + end, self.log_threshold) for end in (-config.margin, config.margin))
+            self.within_margin = ((low > 0) & (high < 0)).reshape(shape)
+        self.variant_wins: Flags = (self.status > 0).any(axis=1)
+        self.control_wins: Flags = (self.status < 0).all(axis=1)
+        self.equivalent: Flags = (self.within_margin | (self.status < 0)).all(axis=1) & self.within_margin.any(axis=1)
+
+
+class Look:
+    def __init__(self, roster: Roster, periods: Periods, tests: Ints, checks_split: bool) -> None:
+        self._roster, self._periods = roster, periods
+        self.tests, self.seats = tests, roster.seats(tests)
+        self.split = Split(roster, self.seats, checks_split)
+        self.overfull: Flags = roster.tests["overfull"][tests]
+
+    @cached_property
+    def contest(self) -> Contest | None:
+        has_rivals = self._roster.config.control is not None and self.seats.shape[1] > 1
+        return Contest(self._roster, self._periods, self.tests, self.seats) if has_rivals else None
+
+    @cached_property
+    def decisive(self) -> Flags:
+        """Which tests have reached a verdict that they do not have yet."""
+        is_open: Flags = ~(self._roster.tests["decided"][self.tests] | self.split.mismatch | self.overfull)
+        if not is_open.any() or not (contest := self.contest):
+            return np.zeros_like(is_open)
+        return is_open & (contest.variant_wins | contest.control_wins | contest.equivalent)

@@ -1,0 +1,178 @@
+"""One plain sentence for every state of a test."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from updater import limits
+from updater.config import ExperimentConfig
+
+LEAST_INFORMATION = 2.5  # about five events expected in each of two equal arms
+TOO_MANY_TESTS = (
+    f"The experiment is at its limit of {limits.EXPERIMENT_ARMS:,} arms, so further values of `each` are left out; "
+    "narrow it with `where`, or give the stream an `expire`."
+)
+
+
+@dataclass
+class Rival:
+    """A variant, as against the control."""
+
+    name: str
+    figures: dict[str, Any]
+    overlaps: bool
+    too_few_records: bool
+    within_margin: bool
+    is_ahead: bool
+    information: float
+    present_lift: float
+    growth_needed: float
+
+
+@dataclass
+class Facts:
+    config: ExperimentConfig
+    result: dict[str, Any]
+    unit: str
+    seen: set[str]
+    shares: list[tuple[str, float, float]]  # each arm's name, its share of the traffic, and that intended
+    overfull: bool
+    rivals: list[Rival]
+
+
+def reason(facts: Facts) -> str:
+    verdict = facts.result["verdict"]
+    if facts.overfull:
+        said = (
+            f"Arms were left out, past the limit of {limits.ARMS} in a test and {limits.EXPERIMENT_ARMS:,} in all; "
+            "pick some with `where`, and reset the experiment"
+        )
+    elif verdict == "invalid":
+        said = f"The traffic is not split as intended, so the result cannot be trusted: {_shares(facts)}"
+    else:
+        said = _collecting(facts) if verdict == "collecting" else _kept(facts)
+    if crossed := facts.result.get("users_in_two_arms"):
+        said += (
+            f"; {crossed:,} {'user was' if crossed == 1 else 'users were'} seen in two arms and counted in the first"
+        )
+    return said + "."
+
+
+def failure(error: Exception) -> str:
+    return f"The figures could not be worked out ({type(error).__name__}: {error})."
+
+
+def _kept(facts: Facts) -> str:
+    control, winner, rivals = facts.config.control, facts.result["winner"], facts.rivals
+    worse = [rival.figures["status"] == "worse" for rival in rivals]
+    if winner is None:
+        close = [rival for rival in rivals if rival.within_margin]
+        if not close or not all(rival.within_margin or lost for rival, lost in zip(rivals, worse, strict=True)):
+            return f"The arms were found equivalent, but the evidence no longer backs that: {_lifts(rivals)}"
+        return f"No variant beats {control} by as much as {_percent(facts.config.margin or 0)}: {_lifts(close)}"
+    if winner == control:
+        backed, beaten = all(worse), rivals[0].name if len(rivals) == 1 else "every variant"
+    else:
+        rivals = [rival for rival in rivals if rival.name == winner]
+        backed, beaten = rivals[0].figures["status"] == "better", str(control)
+    if not backed:
+        return f"{winner} was declared the winner, but the evidence no longer backs that: {_lifts(rivals)}"
+    return f"{winner} beats {beaten}: {_lifts(rivals)}"
+
+
+def _collecting(facts: Facts) -> str:
+    control = facts.config.control
+    if not facts.seen:
+        return "There is too little data: no events yet"
+    if control is None:
+        return "No `control` is set, so the figures describe the arms and there will be no verdict"
+    if control not in facts.seen:
+        return f"There is no control yet: {control} has had no events, only {_listed(sorted(facts.seen))}"
+    met = [rival for rival in facts.rivals if rival.name in facts.seen]
+    if met and not any(rival.overlaps for rival in met):
+        return (
+            f"{control} and {_listed([rival.name for rival in met])} never overlap in time, so they cannot be compared"
+        )
+    if facts.result["split"]["mismatch"]:
+        return f"The verdict waits, since the split looks wrong: {_shares(facts)}"
+    if not met:
+        return f"There is too little data: only the control, {control}, has had events"
+    return _progress(facts)
+
+
+def _progress(facts: Facts) -> str:
+    """Of the variant that the verdict waits for: the most promising, or the last that may yet not be worse."""
+    control, waiting = facts.config.control, [rival for rival in facts.rivals if rival.figures["status"] != "worse"]
+    measured = [rival for rival in waiting if rival.information >= LEAST_INFORMATION]
+    if not waiting or any(rival.figures["status"] == "better" for rival in waiting):
+        return "The evidence has just become decisive, and the verdict is about to be recorded"
+    if not measured:
+        rival = waiting[0]
+        if rival.name in facts.seen and not rival.overlaps:
+            return f"{control} and {rival.name} never overlap in time, so they cannot be compared"
+        if rival.name in facts.seen and rival.too_few_records:
+            return f"There are too few records to tell how clumped the counts of {control} and {rival.name} are"
+        return f"There is too little data to compare {rival.name} with {control}"
+    if ahead := [rival for rival in measured if rival.is_ahead]:
+        rival = max(ahead, key=lambda rival: rival.figures["log_e"])
+    else:
+        rival = min(measured, key=lambda rival: rival.figures["log_e"])
+    evidence = (
+        f"{_rough(math.exp(rival.figures['log_e']))} of the {_rough(len(facts.rivals) / facts.config.alpha, 3)} needed"
+    )
+    said = f"Still collecting: the evidence that {rival.name} differs from {control} is {evidence}, and "
+    lift = (
+        f"the present lift of {_percent(rival.present_lift, '+')}"
+        if rival.present_lift < math.inf
+        else "the present lift"
+    )
+    more = rival.growth_needed * sum(arm["n"] for arm in facts.result["arms"].values())
+    if not math.isfinite(more):
+        return f"{said}{lift} is too small ever to be likely to show"
+    return f"{said}{lift} would take about {_rough(more)} more {facts.unit}"
+
+
+def _lifts(rivals: list[Rival]) -> str:
+    said = []
+    for rival in rivals:
+        lower, upper = rival.figures["safe_lift"].values()
+        span = (
+            f"at least {_percent(lower, '+')}"
+            if upper is None
+            else f"between {_percent(lower, '+')} and {_percent(upper, '+')}"
+        )
+        said.append(f"the lift of {rival.name} is {span}")
+    return _listed(said, 3)
+
+
+def _shares(facts: Facts) -> str:
+    named = facts.config.split if isinstance(facts.config.split, dict) else facts.seen
+    furthest = sorted(facts.shares, key=lambda arm: -round(abs(arm[1] - arm[2]), 9))
+    said = [
+        f"{name} has {_percent(seen, digits=4)} ({_percent(intended, digits=4) if name in named else 'none'} intended)"
+        for name, seen, intended in furthest
+        if seen or intended
+    ]
+    return _listed(said)
+
+
+def _listed(parts: list[str], most: int = 6) -> str:
+    """
+    >>> _listed(["A"]), _listed(["A", "B", "C"]), _listed(["A", "B", "C", "D"], 2)
+    ('A', 'A, B and C', 'A, B and 2 more')
+    """
+    parts = parts if len(parts) <= most else [*parts[:most], f"{len(parts) - most} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def _percent(share: float, sign: str = "", digits: int = 3) -> str:
+    return f"{sign if share > 0 else ''}{_rough(100 * share, digits)}%"
+
+
+def _rough(number: float, digits: int = 2) -> str:
+    """
+    >>> _rough(123_456), _rough(0.04567), _rough(20.0, 3)
+    ('120,000', '0.046', '20')
+    """
+    rounded = float(f"{number:.{digits}g}")
+    return f"{rounded:,.0f}" if abs(rounded) >= 1000 else f"{rounded:g}"

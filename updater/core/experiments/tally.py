@@ -1,0 +1,97 @@
+"""Between a stream and the roster: a delta's rows become arms' totals, and those become posteriors."""
+
+import numpy as np
+
+from updater.core.experiments.periods import Periods
+from updater.core.experiments.roster import Roster
+from updater.core.records import Rows, StreamDelta
+from updater.core.stream import Stream
+from updater.inference.arrays import Floats, Ints
+from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS
+from updater.inference.priors import Posterior
+
+
+class Tally:
+    def __init__(self, roster: Roster, stream: Stream) -> None:
+        self._roster, self.stream = roster, stream
+        self.periods = Periods(roster, timed=bool(stream.config.per))
+
+    @property
+    def has_moments(self) -> bool:
+        return not self.stream.family.bounded and not self.stream.config.per
+
+    @property
+    def checks_split(self) -> bool:
+        """Records of counts need not be units of traffic, unless a written `split` says so. With `per` they are not."""
+        split = self._roster.config.split
+        return split != "any" and (self.stream.family.bounded or (self.has_moments and split is not None))
+
+    @property
+    def unit(self) -> str:
+        return "trials" if self.stream.family.bounded else "units of exposure"
+
+    def add(self, delta: StreamDelta, rows: Rows) -> Ints:
+        """Returns the test of each row that counted."""
+        config, family, table = self._roster.config, self.stream.family, self._roster.arms
+        group, keys = delta.keys.project(self.stream.config.labels, [*config.each, config.arm], config.where)
+        used = np.zeros(len(keys) + 1, bool)  # the spare last entry takes the keys that `where` leaves out
+        used[group[rows.key]] = True
+        found = np.full(len(used), -1)
+        found[np.flatnonzero(used[:-1])] = self._roster.admit(
+            keys if used[:-1].all() else keys.take(used[:-1].nonzero()[0])
+        )
+        group = group[rows.key]
+        counted = np.flatnonzero(found[group] >= 0)
+        rows, group = rows.take(counted), group[counted]
+        arms, stats, admitted = found[group], rows.stats[:, : family.width], np.flatnonzero(found >= 0)
+
+        more = family.pool(stats, group, len(found))[admitted]
+        table["stats"][found[admitted]] = family.merge(table["stats"][found[admitted]], more)
+        table["seen"][arms] = True
+        np.minimum.at(table["earliest"], arms, rows.time)
+        np.maximum.at(table["latest"], arms, rows.time)
+        trials, events = self._counts(stats)
+        columns = {EVENTS: events} if self.stream.config.per else {EVENTS: events, TRIALS: trials}
+        if self.has_moments:
+            columns |= dict(enumerate(rows.stats[:, family.width :].T, MOMENTS.start))
+        np.add.at(table["counted"], arms, columns[MOMENTS.start] if self.has_moments else trials)
+        self.periods.add(arms, rows.time, columns)
+        tests: Ints = table["test"][arms]
+        if delta.times is not None and len(delta.times):
+            first = np.minimum(delta.times.searchsorted(np.floor(rows.time)), len(delta.times) - 1)
+            np.minimum.at(self._roster.tests["began"], tests, delta.times[first])
+        return tests
+
+    def add_crossed(self, delta: StreamDelta, crossed: Rows) -> Ints:
+        """Count the users who have turned up in a second arm. Returns their tests."""
+        config, labels = self._roster.config, self.stream.config.labels
+        group, keys = delta.keys.take(crossed.key).project(labels, config.each, config.where)
+        tests = np.append(self._roster.tests.find(keys), -1)[group]
+        np.add.at(self._roster.tests["crossed"], tests[tests >= 0], crossed.stats[tests >= 0, labels.index(config.arm)])
+        return tests[tests >= 0]
+
+    def posterior(self, arms: Ints, now: float) -> tuple[Posterior, Floats, Floats]:
+        """Of the compared parameter, with each arm's trials and events."""
+        stats = self._roster.arms["stats"][arms]
+        if self.stream.config.per:
+            stats = self.stream.family.with_exposure(stats, self._elapsed(arms, now) / self.stream.config.per)
+        posterior, category = self.stream.prior.posterior(stats), self._category()
+        return posterior if category is None else posterior.share(category), *self._counts(stats)
+
+    def _elapsed(self, arms: Ints, now: float) -> Floats:
+        """Watched seconds since each arm began, times its mean intended share if `split` is written out."""
+        assert self.stream.uptime
+        table = self._roster.arms
+        began = np.maximum(table["earliest"][arms], self._roster.tests["began"][table["test"][arms]])
+        share = table["cells"][arms, TRIALS].sum(axis=1) / np.maximum(table["strata"][arms], 1)
+        elapsed: Floats = self.stream.uptime.seconds(np.minimum(began, now), now) * share
+        return elapsed
+
+    def _category(self) -> int | None:
+        category = self._roster.config.category
+        return None if category is None else self.stream.family.categories.index(category)
+
+    def _counts(self, stats: Floats) -> tuple[Floats, Floats]:
+        trials, events = self.stream.family.counts(stats)
+        category = self._category()
+        return trials, events if category is None else events[:, category]
