@@ -1,11 +1,13 @@
 """Rows of a file, held as coded columns, so that work is done once for each distinct cell."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from updater.core.columns import Coded
+from updater.core.grouping import number_integers, number_values
 from updater.inference.arrays import Ints
 
 FieldPath = tuple[str, ...]  # a column's name, or the way into nested maps
@@ -14,39 +16,27 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: the usual
 
 
 @dataclass
-class Column:
-    """Row i holds `values[codes[i]]`. An empty cell is None."""
-
-    codes: Ints
-    values: list[Any]
-
-    @classmethod
-    def of(cls, cells: Iterable[Hashable]) -> "Column":
-        """Cells that compare equal share a code.
-
-        >>> Column.of(["a", "b", "a"])
-        Column(codes=array([0, 1, 0]), values=['a', 'b'])
-        """
-        seen: dict[Hashable, int] = {}
-        return cls(np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int64), list(seen))
-
-    def map(self, change: Callable[[Any], Any]) -> "Column":
-        return Column(self.codes, [change(value) for value in self.values])
-
-    def take(self, rows: Ints) -> "Column":
-        """These rows, with only the values that they use."""
-        codes, used = factorize(self.codes[rows])
-        return Column(codes, [self.values[code] for code in used.tolist()])
-
-
-@dataclass
 class Chunk:
     """Consecutive rows of one file. Every row is either in the columns or among the faults."""
 
-    columns: dict[FieldPath, Column]
+    columns: dict[FieldPath, Coded]  # an empty cell is None
     lines: Ints  # where each row starts, from 1; for Parquet, the row's number
     faults: list[tuple[int, str]] = field(default_factory=list)  # line and reason of what is no whole row
     share: float = 1.0  # how much of the file has been read
+
+
+def coded(cells: Sequence[Hashable]) -> Coded:
+    return Coded(*number_values(cells))
+
+
+def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
+    return Coded(column.codes, list(map(change, column.values)))
+
+
+def taken(column: Coded, rows: Ints) -> Coded:
+    """These rows, with only the values that they use."""
+    codes, used = number_integers(column.codes[rows])
+    return Coded(codes, [column.values[code] for code in used.tolist()])
 
 
 def factorize(keys: Ints) -> tuple[Ints, Ints]:
@@ -82,10 +72,7 @@ def distinct_rows(columns: Sequence[tuple[Ints, int]]) -> tuple[Ints, Ints]:
             keys, distinct = factorize(keys)
             size = len(distinct)
         keys, size = keys * count + codes, size * count
-    if size > len(keys):
-        keys, distinct = factorize(keys)
-        size = len(distinct)
-    example = np.full(size, -1)
-    example[keys] = np.arange(len(keys))
-    occurs = example >= 0
-    return (keys, example) if occurs.all() else ((np.cumsum(occurs) - 1).take(keys), example[occurs])
+    group, distinct = factorize(keys) if size > len(keys) else number_integers(keys)
+    examples = np.empty(len(distinct), np.intp)
+    examples[group] = np.arange(len(group))
+    return group, examples

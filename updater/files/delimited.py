@@ -14,7 +14,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
-from updater.files.columns import Chunk, Column, FieldPath
+from updater.core.columns import Coded
+from updater.files.columns import Chunk, FieldPath, coded
 from updater.files.header import SEARCHED_LINES, find_header
 from updater.files.source import Block, Source
 from updater.files.split import split
@@ -23,7 +24,7 @@ from updater.files.table import Table
 _THREADS = min(os.cpu_count() or 1, 4)
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum):?\s*", re.IGNORECASE)
 
-Attempt = tuple[Block, list[Column] | None]  # a block, and its columns if the shortcut could split it
+Attempt = tuple[Block, list[Coded] | None]  # a block, and its columns if the shortcut could split it
 
 
 class Delimited(Table):
@@ -61,7 +62,7 @@ class Delimited(Table):
                 yield first._replace(data=data)
         yield from blocks
 
-    def _shortcut(self, block: Block, positions: list[int]) -> list[Column] | None:
+    def _shortcut(self, block: Block, positions: list[int]) -> list[Coded] | None:
         """The columns, unless the block is irregular or may hold a row that is no data."""
         last_line = block.data[block.data.rfind(b"\n", 0, -1) + 1 :].decode()
         if self.header.padded or not positions or (block.last and _TOTAL.match(last_line.lstrip('"'))):
@@ -118,7 +119,7 @@ class Delimited(Table):
                 done += 1
         if block.last and _ends_in_totals(rows):
             faults.append((lines.pop(), f"{rows.pop()[0]!r} looks like a row of totals, which would count twice"))
-        columns = {path: Column.of([row[at] or None for row in rows]) for path, at in positions.items()}
+        columns = {path: coded([row[at] or None for row in rows]) for path, at in positions.items()}
         return Chunk(columns, np.array(lines, np.int64), faults, block.share), line + done
 
 
@@ -130,9 +131,9 @@ def _ends_in_totals(rows: list[list[str]]) -> bool:
     return len(rows) > 1 and bool(_TOTAL.fullmatch(rows[-1][0])) and all(row[0] != rows[-1][0] for row in rows[:-1])
 
 
-def _in_threads(work: Callable[[Block], list[Column] | None], blocks: Iterator[Block]) -> Iterator[Attempt]:
+def _in_threads(work: Callable[[Block], list[Coded] | None], blocks: Iterator[Block]) -> Iterator[Attempt]:
     """Works a few blocks ahead of the caller; numpy lets the threads run side by side."""
-    ahead: deque[tuple[Block, Future[list[Column] | None]]] = deque()
+    ahead: deque[tuple[Block, Future[list[Coded] | None]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for block in blocks:
             ahead.append((block, pool.submit(work, block)))

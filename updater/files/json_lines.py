@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from updater.files.columns import Chunk, Column, FieldPath
+from updater.core.columns import Coded
+from updater.files.columns import Chunk, FieldPath, coded, mapped
 from updater.files.source import Source
 from updater.files.table import Table
 
@@ -60,7 +61,7 @@ def _cells(records: list[dict[str, Any]], path: FieldPath) -> list[Any]:
     return cells
 
 
-def _column(cells: list[Any]) -> Column:
+def _column(cells: list[Any]) -> Coded:
     # The type is part of the key because True == 1. No field may be a list or a map, so one stands for them all.
     keys: list[Any] = [(list, ()) if type(cell) in (list, dict) else (type(cell), cell) for cell in cells]
-    return Column.of(keys).map(lambda key: str(key[1]) if key[0] is int and abs(key[1]) >= 2**63 else key[1])
+    return mapped(coded(keys), lambda key: str(key[1]) if key[0] is int and abs(key[1]) >= 2**63 else key[1])

@@ -8,7 +8,8 @@ import duckdb
 import numpy as np
 from duckdb.sqltypes import DuckDBPyType
 
-from updater.files.columns import Chunk, Column, FieldPath, factorize
+from updater.core.columns import Coded, distinct
+from updater.files.columns import Chunk, FieldPath, factorize
 from updater.files.source import Source
 from updater.files.table import Table
 
@@ -41,7 +42,7 @@ class Parquet(Table):
                 columns = {path: self._column(database, rows, *each) for path, each in selections.items()}
                 yield Chunk(columns, np.arange(start, end) + 1, [], end / self._rows)
 
-    def _column(self, database: duckdb.DuckDBPyConnection, rows: str, cell: str, is_text: bool) -> Column:
+    def _column(self, database: duckdb.DuckDBPyConnection, rows: str, cell: str, is_text: bool) -> Coded:
         database.execute(f"CREATE OR REPLACE TABLE part AS SELECT {cell} AS cell {rows}", self._file)
         if is_text:  # as an enum, so that only distinct cells become Python objects
             database.execute("CREATE OR REPLACE TYPE cells AS ENUM (SELECT DISTINCT cell FROM part WHERE cell NOTNULL)")
@@ -49,15 +50,15 @@ class Parquet(Table):
         array = cells.fetchnumpy()["cell"]
         known = np.ma.filled(array, 0)
         wide = known.astype(f"{known.dtype.kind}8" if known.dtype.kind in "uf" else "i8")
-        codes, distinct = factorize(wide.view(np.int64))
-        values = distinct.view(wide.dtype).astype(known.dtype).tolist()
+        codes, keys = factorize(wide.view(np.int64))
+        values = keys.view(wide.dtype).astype(known.dtype).tolist()
         if is_text:
             texts = database.execute("SELECT enum_range(NULL::cells)").fetchall()[0][0] or [None]
             values = [texts[code] for code in values]
         if not np.ma.is_masked(array):
-            return Column(codes, values)
+            return Coded(codes, values)
         codes[np.ma.getmaskarray(array)] = len(values)
-        return Column(codes, [*values, None]).take(np.arange(len(codes)))
+        return distinct(Coded(codes, [*values, None]))
 
     @contextmanager
     def _connect(self) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -11,8 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from updater.core.columns import Coded
 from updater.files import dates, numbers
-from updater.files.columns import Chunk, Column, FieldPath
+from updater.files.columns import Chunk, FieldPath, mapped
 from updater.files.table import Table
 
 _GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
@@ -35,7 +36,7 @@ class Spelling(ABC):
         self.options = table.source.options
 
     @abstractmethod
-    def read(self, chunk: Chunk) -> Column: ...
+    def read(self, chunk: Chunk) -> Coded: ...
 
     @abstractmethod
     def _read_with(self, convention: str, cell: str) -> object | None: ...
@@ -61,11 +62,11 @@ class Spelling(ABC):
             for kind in set(kinds.tolist()) - {"", *examples}:
                 row = np.argmax((kinds == kind)[column.codes])
                 examples[kind] = int(chunk.lines[row]), column.values[column.codes[row]]
-        shown = [convention for convention in self.conventions if convention in examples]
-        if len(shown) == 1:
-            return shown[0]
-        if shown:
-            (other_line, other), (line, cell) = sorted(examples[convention] for convention in shown)
+        settled = [convention for convention in self.conventions if convention in examples]
+        if len(settled) == 1:
+            return settled[0]
+        if settled:
+            (other_line, other), (line, cell) = sorted(examples[convention] for convention in settled)
             problem = f"is written another way than {other!r} on {self.table.place} {other_line}"
         else:
             line, cell = examples["both"]
@@ -84,8 +85,8 @@ class Numbers(Spelling):
     option = "--decimal"
     conventions = ("point", "comma")
 
-    def read(self, chunk: Chunk) -> Column:
-        return chunk.columns[self.path].map(self._number)
+    def read(self, chunk: Chunk) -> Coded:
+        return mapped(chunk.columns[self.path], self._number)
 
     def _number(self, cell: object) -> object:
         if not isinstance(cell, str):
@@ -116,8 +117,8 @@ class Times(Spelling):
     conventions = ("day-first", "month-first")
     _checked = False
 
-    def read(self, chunk: Chunk) -> Column:
-        column = chunk.columns[self.path].map(self._time)
+    def read(self, chunk: Chunk) -> Coded:
+        column = mapped(chunk.columns[self.path], self._time)
         if not self._checked and not self.options.dates:
             self._refuse_lookalikes(chunk, column)
         self._checked = True
@@ -139,7 +140,7 @@ class Times(Spelling):
     def _read_with(self, convention: str, cell: str) -> str | None:
         return dates.read_with(convention, cell)
 
-    def _refuse_lookalikes(self, chunk: Chunk, column: Column) -> None:
+    def _refuse_lookalikes(self, chunk: Chunk, column: Coded) -> None:
         numeric = [type(value) in (float, int) for value in column.values]
         seconds = [value for value, is_number in zip(column.values, numeric, strict=True) if is_number]
         for low, high, meaning, fix in _LOOKALIKES:

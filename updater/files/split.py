@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from updater.files.columns import Column, distinct_rows, factorize
+from updater.core.columns import Coded
+from updater.files.columns import coded, distinct_rows, factorize, mapped
 from updater.inference.arrays import Flags, Ints
 
 _QUOTE, _LINE_FEED = b'"\n'
@@ -18,7 +19,7 @@ _SHORT_BYTES = 32  # longer cells are quicker to compare in a dict than word by 
 _FIRST_BYTES = np.array([256**count - 1 for count in range(_WORD_BYTES + 1)], np.uint64).view(np.int64)
 
 
-def split(data: bytes, separator: str, width: int, positions: Sequence[int]) -> list[Column] | None:
+def split(data: bytes, separator: str, width: int, positions: Sequence[int]) -> list[Coded] | None:
     """The columns at these positions.
 
     >>> [[column.values[code] for code in column.codes] for column in split(b'a,1\\n"b,c",\\n', ",", 2, [0, 1])]
@@ -56,21 +57,21 @@ def _outside_quotes(text: NDArray[np.uint8], is_end: Flags) -> Ints | None:
     return marks.compress(~(inside | quotes))
 
 
-def _column(data: bytes, starts: Ints, ends: Ints) -> Column:
+def _column(data: bytes, starts: Ints, ends: Ints) -> Coded:
     lengths = ends - starts
     longest = int(lengths.max())
     if longest > _SHORT_BYTES:
-        return Column.of(_cells(data, starts, ends)).map(_text)
+        return mapped(coded(_cells(data, starts, ends)), _text)
     words = np.ndarray(len(data) - _WORD_BYTES + 1, "<i8", data, strides=(1,))  # one starts at every byte
     if longest <= _WORD_BYTES:
         codes, distinct = factorize(words[starts] & _FIRST_BYTES.take(lengths))
-        return Column(codes, distinct.astype("<i8").view("S8").tolist()).map(_text)
+        return mapped(Coded(codes, distinct.astype("<i8").view("S8").tolist()), _text)
     parts = [
         factorize(words[starts + skip] & _FIRST_BYTES.take(lengths - skip, mode="clip"))
         for skip in range(0, longest, _WORD_BYTES)
     ]
     codes, examples = distinct_rows([(codes, len(distinct)) for codes, distinct in parts])
-    return Column(codes, _cells(data, starts[examples], ends[examples])).map(_text)
+    return mapped(Coded(codes, _cells(data, starts[examples], ends[examples])), _text)
 
 
 def _cells(data: bytes, starts: Ints, ends: Ints) -> list[bytes]:

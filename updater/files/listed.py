@@ -1,0 +1,44 @@
+"""Cells that are compared with a list in the config: `where`, `success` or `categories`.
+
+Such cells are text, and 1.10 is not 1.1. But a cell that misses the list only by its spelling would be left out, or
+counted as a failure or as `other`, with nobody the wiser. So it is either taken for what it means, or pointed out.
+"""
+
+from collections.abc import Callable, Collection
+
+from updater.config.values import as_text, shown
+from updater.core.columns import Coded
+from updater.files.columns import Chunk, FieldPath, mapped
+from updater.files.numbers import read_plain
+from updater.files.table import loosely
+
+
+class Listed:
+    def __init__(
+        self, path: FieldPath, listed: Collection[str], note: Callable[[str], None], respelled: tuple[type, ...]
+    ) -> None:
+        """`respelled`: with bool, TRUE and yes match a listed true; with float, 1.0 matches a listed 1."""
+        self._path, self._listed, self._note, self._respelled = path, set(listed), note, respelled
+        self._by_meaning = {_meaning(text): text for text in listed}
+        self._has_noted = False
+
+    def read(self, chunk: Chunk) -> Coded:
+        return mapped(chunk.columns[self._path], self._cell)
+
+    def _cell(self, cell: object) -> object:
+        if not isinstance(cell, str) or cell in self._listed:
+            return cell
+        meaning = _meaning(cell)
+        if (near := self._by_meaning.get(meaning)) is None:
+            return cell
+        if near == meaning and isinstance(read_plain(cell), self._respelled):
+            return near
+        if not self._has_noted:
+            self._has_noted = True
+            column = ".".join(self._path)
+            self._note(f"{shown(cell)} in {column!r} was not taken for {near!r}; if it should be, list both spellings")
+        return cell
+
+
+def _meaning(text: str) -> str:
+    return loosely(as_text(read_plain(text)) or text)

@@ -1,0 +1,131 @@
+"""Feeds files to a daemon, each row at most once.
+
+The daemon keeps a position for each content and stream, and commits it with the events: the next line to send, or 0 for
+content that it has never met. Every request names the position that it starts from, so it is safe to send twice.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from updater import limits
+from updater.config import StreamConfig
+from updater.config.values import unknown
+from updater.core.plan import Plan
+from updater.files.events import Events
+from updater.files.outcome import Outcome, Progress
+from updater.files.reading import Reading
+from updater_client.encoding import wire_column
+from updater_client.errors import RequestError
+from updater_client.verbs import Verbs
+
+REQUEST_ROWS = 100_000  # more would hold up the daemon's other work
+
+
+def plans_of(daemon: Verbs, streams: Sequence[str] = ()) -> list[Plan]:
+    """How these streams, or all, read a file."""
+    described = daemon.request({"op": "describe"})["streams"]
+    for name in streams:
+        if name not in described:
+            raise RequestError("not_found", unknown("stream", name, described))
+    chosen = [described[name] for name in dict.fromkeys(streams or described)]
+    return [Plan(msgspec.convert(settings, StreamConfig), [], settings["needs_time"]) for settings in chosen]
+
+
+class Bookmark:
+    """How far one content has gone into one stream."""
+
+    def __init__(self, daemon: Verbs, stream: str, digest: str) -> None:
+        self._daemon, self.stream, self._key = daemon, stream, f"file:{digest}"
+        known = daemon.request({"op": "progress", "stream": stream, "key": self._key})
+        self.position: int = known["position"]
+        self.finished: bool = known["finished"]
+
+    def send(self, events: Events, outcome: Outcome) -> None:
+        if len(events) and events.lines[0] < self.position:
+            events = events.take(np.flatnonzero(events.lines >= self.position))
+        if not len(events):
+            return
+        if len(events) <= REQUEST_ROWS:
+            try:
+                outcome.ingest(events, lambda request: self._move(_wired(request), int(events.lines[-1]) + 1))
+                return
+            except RequestError as error:
+                if error.code != "too_large" or len(events) == 1:
+                    raise
+        for half in np.array_split(np.arange(len(events)), 2):
+            self.send(events.take(half), outcome)
+
+    def rewind(self) -> None:
+        self._move({}, 1, again=True)
+
+    def finish(self) -> None:
+        self._move({}, self.position, finished=True)
+
+    def _move(self, request: dict[str, Any], end: int, finished: bool = False, again: bool = False) -> Any:
+        once = {"key": self._key, "start": self.position, "end": end, "finished": finished, "again": again}
+        reply = self._daemon.request(
+            request | {"op": "ingest", "stream": self.stream, "once": once | {"lasting": True}}
+        )
+        self.position, self.finished = end, finished
+        return reply
+
+
+def load(daemon: Verbs, readings: Sequence[Reading], outcome: Outcome, again: bool, progress: Progress) -> None:
+    """Nothing is sent until every file has been read through. `outcome` holds good if this raises."""
+    bookmarks: dict[tuple[str, str], Bookmark] = {}
+    files: list[list[Bookmark]] = []
+    for reading in readings:
+        digest = reading.source.digest()
+        for plan in reading.plans:
+            if (place := (plan.config.name, digest)) not in bookmarks:
+                bookmarks[place] = Bookmark(daemon, *place)
+        files.append([bookmarks[plan.config.name, digest] for plan in reading.plans])
+        for chunk, _ in reading.events([bookmark.stream for bookmark in files[-1] if again or not bookmark.finished]):
+            progress(f"checking {reading.source.name}", chunk.share)
+    # An interrupted `--again` is run again with the same words, and must not start over.
+    if again and all(bookmark.finished or not bookmark.position for bookmark in bookmarks.values()):
+        for bookmark in bookmarks.values():
+            bookmark.rewind()
+    for reading, own in zip(readings, files, strict=True):
+        _load_file(daemon, reading, own, outcome, progress)
+
+
+def _load_file(daemon: Verbs, reading: Reading, own: list[Bookmark], outcome: Outcome, progress: Progress) -> None:
+    for bookmark in own:
+        if bookmark.finished:
+            reading.note(f"skipped: already loaded into stream {bookmark.stream!r}; --again counts it once more")
+        elif bookmark.position > 1:
+            reading.note(f"resumed for stream {bookmark.stream!r} at {reading.table.place} {bookmark.position}")
+    due = {bookmark.stream: bookmark for bookmark in own if not bookmark.finished}
+    if not due:
+        return
+    start = min(bookmark.position for bookmark in due.values())
+    counters = [plan.config.name for plan in reading.plans if plan.config.cumulative]
+    stale = {stream: _stale(daemon, stream) for stream in counters}
+    for chunk, batches in reading.events(due):
+        outcome.add_faults(reading.number, [fault for fault in chunk.faults if fault[0] >= start])
+        for events in batches:
+            due[events.stream].send(events, outcome)
+        progress(f"loading {reading.source.name}", chunk.share)
+    for bookmark in due.values():
+        bookmark.finish()
+    for stream, before in stale.items():
+        if count := _stale(daemon, stream) - before:
+            reading.note(f"{count:,} readings changed nothing: stream {stream!r} had later ones; load the oldest first")
+
+
+def _stale(daemon: Verbs, stream: str) -> int:
+    return int(daemon.status()["streams"][stream]["notes"].get("stale", 0))
+
+
+def _wired(request: dict[str, Any]) -> dict[str, Any]:
+    longest = limits.LABEL_CHARACTERS + 1  # enough to be rejected for its length, and little enough to be sent
+    columns = {
+        name: wire_column(codes.astype("<i4"))
+        | {"values": [value[:longest] if isinstance(value, str) else value for value in values]}
+        for name, (codes, values) in request["columns"].items()
+    }
+    return request | {"columns": columns, "repeats": wire_column(request.get("repeats"))}

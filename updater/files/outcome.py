@@ -1,0 +1,81 @@
+"""What became of the rows of some files."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from updater.files.events import Events
+from updater.files.reading import Reading
+
+LISTED = 100  # rows for each stream and reason, by default
+
+Progress = Callable[[str, float], None]  # told what is being done, and the share of it that is done
+
+
+class Rejection(NamedTuple):
+    file: int
+    line: int
+    stream: str  # empty if the line was no row at all
+    message: str
+
+
+@dataclass
+class Counts:
+    accepted: int = 0
+    ignored: int = 0  # by the stream's `where`
+    rejected: Counter[str] = field(default_factory=Counter)
+
+
+class Outcome:
+    def __init__(self, readings: Sequence[Reading], listed: int = LISTED) -> None:
+        self.streams = {plan.config.name: Counts() for reading in readings for plan in reading.plans}
+        self.malformed = 0  # lines that were no row, for any stream
+        self._readings, self._listed = readings, listed
+        self._rejections: defaultdict[tuple[str, str], list[Rejection]] = defaultdict(list)
+
+    @property
+    def rejected(self) -> int:
+        return self.malformed + sum(counts.rejected.total() for counts in self.streams.values())
+
+    def notes(self) -> list[str]:
+        return [note for reading in self._readings for note in reading.notes]
+
+    def rejections(self) -> Iterator[str]:
+        """A line of text for each rejected row that is listed, in the order of the files."""
+        for file, line, stream, message in sorted(row for rows in self._rejections.values() for row in rows):
+            reading = self._readings[file]
+            whose = f"stream {stream}: " if stream and len(self.streams) > 1 else ""
+            yield f"{reading.source.name}, {reading.table.place} {line}: {whose}{message}"
+
+    def add_faults(self, file: int, faults: Iterable[tuple[int, str]]) -> None:
+        for line, message in faults:
+            self.malformed += 1
+            self._list("malformed", Rejection(file, line, "", message))
+
+    def ingest(self, events: Events, ask: Callable[[dict[str, Any]], Any]) -> None:
+        """Send the events by `ask`, and trace what is rejected back to its lines."""
+        request, group = events.request()
+        reply = ask(request | {"listed": self._listed})
+        counts = self.streams[events.stream]
+        counts.accepted += reply["accepted"]
+        counts.ignored += reply["ignored"]
+        counts.rejected.update(reply["rejected"])
+        named = {
+            rejection["row"]: rejection
+            for rejection in reply["rejections"]
+            if len(self._rejections[events.stream, rejection["reason"]]) < self._listed
+        }
+        files = np.broadcast_to(events.files, len(events))
+        for row in np.flatnonzero(np.isin(group, list(named))) if named else ():
+            found = named[group[row]]
+            self._list(
+                found["reason"], Rejection(int(files[row]), int(events.lines[row]), events.stream, found["message"])
+            )
+
+    def _list(self, reason: str, rejection: Rejection) -> None:
+        rows = self._rejections[rejection.stream, reason]
+        if len(rows) < self._listed:
+            rows.append(rejection)

@@ -1,0 +1,126 @@
+"""One file, read as the events of some streams."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+
+from updater.config.values import shown
+from updater.core.columns import Coded
+from updater.core.plan import Plan
+from updater.core.validate import WHERE
+from updater.files.columns import Chunk, FieldPath, mapped
+from updater.files.events import Events
+from updater.files.formats import open_table
+from updater.files.listed import Listed
+from updater.files.source import FileError, Options, Source, open_source
+from updater.files.spelling import Numbers, Times
+
+Reader = Callable[[Chunk], Coded]
+
+
+class Reading:
+    """Applies `fields` and reads each cell for its role. All the checking of events is left to the core."""
+
+    def __init__(self, source: Source, plans: Sequence[Plan], number: int = 0) -> None:
+        self.source, self.number = source, number
+        sources = [(plan, plan.sources(outside=True)) for plan in plans]
+        wanted = {path for _, paths in sources for path in paths.values()}
+        self.table = open_table(source, wanted, sources[0][1].get("value", ("value",)))
+        self.notes = dict.fromkeys(self.table.notes)  # a set that keeps its order
+        self.missing: dict[str, FieldPath] = {}  # a column that is needed, for each stream that the file cannot feed
+        self.plans: list[Plan] = []  # of the others
+        self.timed: set[str] = set()  # the streams that get times from the file
+        self._paths: dict[str, dict[str, FieldPath]] = {}  # by stream and field
+        self._readers: dict[str, dict[str, Reader]] = {}
+        found = self.table.find(wanted)
+        for plan, paths in sources:
+            if lacking := [path for name, path in paths.items() if path not in found and _is_needed(plan, name)]:
+                self.missing[plan.config.name] = lacking[0]
+            else:
+                self._add(plan, {name: path for name, path in paths.items() if path in found})
+
+    def events(self, streams: Collection[str] | None = None) -> Iterator[tuple[Chunk, list[Events]]]:
+        """Each chunk, with its events for each of these streams, or of all. Raises FileError."""
+        plans = {plan.config.name: plan for plan in self.plans if streams is None or plan.config.name in streams}
+        paths = sorted({path for stream in plans for path in self._paths[stream].values()})
+        for chunk in self.table.chunks(paths) if plans else ():
+            batches = []
+            for stream, plan in plans.items():
+                columns = {name: read(chunk) for name, read in self._readers[stream].items()}
+                batches.append(Events(plan, columns, chunk.lines, self.number))
+            yield chunk, batches
+
+    def note(self, note: str) -> None:
+        self.notes[f"{self.source.name}: {note}"] = None
+
+    def lack(self, stream: str) -> str:
+        names = ", ".join(map(shown, self.table.names[:20])) + ", ..." * (len(self.table.names) > 20)
+        return f"stream {stream!r} needs the column {'.'.join(self.missing[stream])!r}, and the file has {names}"
+
+    def _add(self, plan: Plan, paths: dict[str, FieldPath]) -> None:
+        self.plans.append(plan)
+        self._readers[plan.config.name] = {name: self._reader(plan, name, path) for name, path in paths.items()}
+        self._paths[plan.config.name] = paths
+        if "time" in paths:
+            self.timed.add(plan.config.name)
+        elif plan.needs_time and "time" not in plan.config.fields:
+            self.note(
+                f"stream {plan.config.name!r} goes by time and there is no 'time' column, so all rows count as of one "
+                'moment; if another column has the times, set fields = { time = "NAME" }'
+            )
+
+    def _reader(self, plan: Plan, name: str, path: FieldPath) -> Reader:
+        config, table = plan.config, self.table
+        if name.startswith(WHERE):
+            return Listed(path, config.where[name.removeprefix(WHERE)], self.note, (bool,)).read
+        if name == "time":
+            return partial(_dated, partial(_as_written, path) if config.time_format else Times(table, path).read)
+        if name in config.labels or name == config.unit:
+            return partial(_as_written, path)
+        if name == "value" and config.categories:
+            return Listed(path, config.categories, self.note, ()).read
+        if name == "value" and isinstance(config.success, list):
+            return Listed(path, config.success, self.note, (bool, float)).read
+        return Numbers(table, path).read
+
+
+@contextmanager
+def open_readings(
+    paths: Sequence[str | Path], plans: Sequence[Plan], options: Options | None = None
+) -> Iterator[list[Reading]]:
+    """Each file feeds the streams whose columns it has. Raises FileError unless every file and stream has a match."""
+    if not plans:
+        raise FileError("there is no stream to feed; declare one in the config")
+    with ExitStack() as stack:
+        sources = [stack.enter_context(open_source(path, options or Options())) for path in paths]
+        readings = [Reading(source, plans, number) for number, source in enumerate(sources)]
+        fed = {plan.config.name for reading in readings for plan in reading.plans}
+        for reading in readings:
+            for stream in reading.missing:
+                if not reading.plans:
+                    advice = "set the stream's `fields`, or give --columns if the file has no header"
+                    raise reading.source.error(f"{reading.lack(stream)}; {advice}")
+                if stream not in fed:
+                    others = " ".join(f"--stream {name}" for name in sorted(fed))
+                    raise reading.source.error(f"{reading.lack(stream)}; to feed only the others, add {others}")
+                reading.note(f"left out, because {reading.lack(stream)}")
+        yield readings
+
+
+def _is_needed(plan: Plan, name: str) -> bool:
+    config = plan.config
+    if config.unit and name in config.labels:  # a file of conversions has none
+        return False
+    optional = ["time", *plan.family.optional, *["value"] * bool(config.per)]
+    return name in config.fields or name in config.labels or name not in optional
+
+
+def _as_written(path: FieldPath, chunk: Chunk) -> Coded:
+    return chunk.columns[path]
+
+
+def _dated(read: Reader, chunk: Chunk) -> Coded:
+    """Among rows that have times, one without is to be rejected: the core would date it now."""
+    column = read(chunk)
+    return mapped(column, lambda cell: "" if cell is None else cell) if None in column.values else column

@@ -1,0 +1,59 @@
+"""One stream's events from all files, in time order. Events of the same moment keep the order of the files."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from updater.core.columns import Coded, constant
+from updater.core.times import EARLIEST, seconds
+from updater.files.events import Events
+from updater.inference.arrays import Floats
+
+# Made-up data may lie in the future. A time beyond this is a mistake, and would make all the rest ancient.
+AHEAD_S = 10 * 365 * 86_400
+
+
+def split_by_time(events: Events) -> tuple[Events, Events]:
+    """The events that have a usable time, with their Unix seconds; and the others, for the core to reject."""
+    times = seconds(events.columns["time"], events.plan.config.time_format)
+    usable = (times >= EARLIEST) & (times <= time.time() + AHEAD_S)
+    columns = {name: column for name, column in events.columns.items() if name != "time"}
+    good = replace(events, columns=columns, seconds=times)
+    bad = events.take(np.flatnonzero(~usable))
+    return good.take(np.flatnonzero(usable)) if len(bad) else good, bad
+
+
+class Timeline:
+    def __init__(self, parts: Sequence[Events]) -> None:
+        self._events = _joined(parts)
+        times = np.concatenate([part.seconds for part in parts if part.seconds is not None])
+        self._order = np.argsort(times, kind="stable")
+        self.times = times[self._order]
+        self.done = 0
+
+    @property
+    def left(self) -> Floats:
+        """The times still to come."""
+        return self.times[self.done :]
+
+    def take_before(self, end: float) -> Events:
+        """The next events, with Unix seconds for their times."""
+        rows = slice(self.done, int(np.searchsorted(self.times, end)))
+        self.done = rows.stop
+        events = self._events.take(self._order[rows])
+        return replace(events, seconds=self.times[rows])
+
+
+def _joined(parts: Sequence[Events]) -> Events:
+    columns = {}
+    for name in {name for part in parts for name in part.columns}:
+        codes, values = [], list[object]()
+        for part in parts:
+            column = part.columns.get(name) or constant(None, len(part))
+            codes.append(column.codes.astype(np.uint32) + len(values))
+            values += column.values
+        columns[name] = Coded(np.concatenate(codes), values)
+    files = np.concatenate([np.full(len(part), part.files, np.int32) for part in parts])
+    return Events(parts[0].plan, columns, np.concatenate([part.lines for part in parts]), files)

@@ -1,0 +1,144 @@
+"""A config and files to a fed engine, with no daemon and no state.
+
+The data's own times are the clock. Streams that go by time get the rows of all files in time order, which means holding
+them in memory. Rows without times, or whose times nothing needs, are fed as they are read, as of the latest time.
+"""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from updater.config import Config, ConfigError
+from updater.config.values import unknown
+from updater.core.jobs import finish
+from updater.core.monitor import Monitor
+from updater.core.plan import Plan
+from updater.core.records import AnyRecord, Decision
+from updater.engine import Engine
+from updater.files.events import Events
+from updater.files.outcome import LISTED, Outcome, Progress
+from updater.files.reading import Reading, open_readings
+from updater.files.source import Options
+from updater.files.timeline import Timeline, split_by_time
+
+STEP_ROWS = 200_000
+EXPIRY_LOOKS = 16  # in each `expire`: how closely a key's removal is timed
+
+
+class Replay:
+    """Feeds the files on creation. Raises FileError or ConfigError.
+
+    `engine` answers any question as of `now`, the latest time. `outcome` says what became of the rows.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        paths: Sequence[str | Path],
+        streams: Sequence[str] = (),
+        options: Options | None = None,
+        listed: int = LISTED,
+        progress: Progress = lambda work, share: None,
+    ) -> None:
+        self.config, self._progress = config, progress
+        self.decisions: list[Decision] = []  # of experiments and alerts, as they were made
+        with open_readings(paths, _plans(config, streams), options) as readings:
+            self.outcome = Outcome(readings, listed)
+            timelines, unusable = self._gather(readings)
+            self.start = min((float(timeline.times[0]) for timeline in timelines), default=None)
+            self.now = time.time() if self.start is None else self.start
+            self.engine = Engine(config, lambda: self.now)
+            self.engine.node.listeners.append(self._keep)
+            self._monitors = [
+                monitor
+                for monitor in self.engine.node.state.monitors.values()
+                if monitor.config.stream in self.outcome.streams
+            ]
+            self._play(timelines)
+            for events in unusable:
+                self.outcome.ingest(events, self.engine.request)
+            self._feed_timeless(readings)
+        for monitor in self._monitors:
+            finish(self.engine.node.review(monitor, self.now, last=True))
+
+    def result(self) -> dict[str, Any]:
+        """The summaries, experiments' results and alerts of the streams that were fed."""
+        return {
+            "streams": {name: self.engine.summary(name) for name in self.outcome.streams},
+            "experiments": {name: self.engine.experiment(name) for name in self.experiments()},
+            "alerts": self.alerts(),
+        }
+
+    def experiments(self) -> list[str]:
+        return [monitor.config.name for monitor in self._monitors if monitor.kind == "experiment"]
+
+    def alerts(self) -> list[dict[str, Any]]:
+        """Each time that an alert fired or was resolved."""
+        notices = [decision.notice for decision in self.decisions if decision.kind == "alert" and decision.notice]
+        return sorted(notices, key=lambda notice: notice["time"])
+
+    def _keep(self, record: AnyRecord) -> None:
+        if isinstance(record, Decision):
+            self.decisions.append(record)
+
+    def _gather(self, readings: Sequence[Reading]) -> tuple[list[Timeline], list[Events]]:
+        parts: defaultdict[str, list[Events]] = defaultdict(list)
+        unusable = []
+        for reading in readings:
+            for chunk, batches in reading.events(reading.timed):
+                self.outcome.add_faults(reading.number, chunk.faults)
+                for good, bad in map(split_by_time, batches):
+                    parts[good.stream] += [good] if len(good) else []
+                    unusable += [bad] if len(bad) else []
+                self._progress(f"reading {reading.source.name}", chunk.share)
+        return [Timeline(own) for own in parts.values() if own], unusable
+
+    def _play(self, timelines: list[Timeline]) -> None:
+        """Each step ends where an experiment's period does, or sooner, and then those whose turn it is look."""
+        node, total = self.engine.node, sum(len(timeline.times) for timeline in timelines)
+        expiries = [stream.expire / EXPIRY_LOOKS for stream in self.config.streams.values() if stream.expire]
+        while going := [timeline for timeline in timelines if len(timeline.left)]:
+            self.now = start = min(float(timeline.left[0]) for timeline in going)
+            if any(len(stream.idle(start)) for stream in node.state.streams.values()):
+                for alert in [monitor for monitor in self._monitors if monitor.kind == "alert"]:
+                    finish(node.review(alert, start))  # before it forgets the keys
+                finish(node.maintain(start))
+            due = {monitor: _next_look(monitor, start) for monitor in self._monitors}
+            ends = [math.nextafter(line.left[STEP_ROWS], math.inf) for line in going if len(line.left) > STEP_ROWS]
+            end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in expiries)])
+            steps = [timeline.take_before(end) for timeline in going if timeline.left[0] < end]
+            self.now = max(float(timeline.times[timeline.done - 1]) for timeline in timelines if timeline.done)
+            for events in steps:
+                self.outcome.ingest(events, self.engine.request)
+            following = min((timeline.left[0] for timeline in going if len(timeline.left)), default=-math.inf)
+            for monitor, moment in sorted(due.items(), key=lambda item: item[1]):
+                if moment <= following:
+                    finish(node.review(monitor, moment))
+            self._progress("replaying", sum(timeline.done for timeline in timelines) / total)
+
+    def _feed_timeless(self, readings: Sequence[Reading]) -> None:
+        for reading in readings:
+            for chunk, batches in reading.events({plan.config.name for plan in reading.plans} - reading.timed):
+                self.outcome.add_faults(reading.number, [] if reading.timed else chunk.faults)
+                for events in batches:
+                    self.outcome.ingest(events, self.engine.request)
+                self._progress(f"replaying {reading.source.name}", chunk.share)
+
+
+def _plans(config: Config, streams: Sequence[str]) -> list[Plan]:
+    for name in streams:
+        if name not in config.streams:
+            raise ConfigError(unknown("stream", name, config.streams))
+    plans = Engine(config).node.state.plans
+    return [plans[name] for name in dict.fromkeys(streams or plans)]
+
+
+def _next_look(monitor: Monitor[Any], now: float) -> float:
+    return _next_multiple(now, monitor.config.period_s) if monitor.kind == "experiment" else math.inf
+
+
+def _next_multiple(now: float, step: float) -> float:
+    return max((math.floor(now / step) + 1) * step, math.nextafter(now, math.inf))
