@@ -8,7 +8,6 @@ SciPy's inverse is slow, and wrong for many laws with a parameter of exactly 100
 - Shapes too small for the table, and probabilities so extreme that its series has not converged, are solved singly.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -16,45 +15,20 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from updater.inference.arrays import Floats, Ints
 from updater.inference.numerics import blocks, deviance, floats, stirling
+from updater.inference.search import solve
+from updater.inference.tails import beta_tail
 
-WIDEST = 2.0  # the largest s in a table: Jeffreys' prior with no data
+REACHES = (2.0, 0.7)  # the largest s in a table. The first takes in Jeffreys' prior; extreme levels need the second
 TERMS_S, TERMS_R = 28, 20
-TABLE_ERROR = 1e-7
+TABLE_ERROR = 1e-6
 # Products of one fixed, small shape round alike whatever else is in the call, and BLAS keeps them on one thread.
 LANES = 128
 BLOCK = 16 * LANES
 
-Miss = Callable[[Floats, Ints], tuple[Floats, Floats]]
-
-
-def solve(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Floats) -> Floats:
-    """Roots of rising functions by Newton's method, bisecting whenever a step would leave the bracket or dawdle.
-
-    `miss(x, rows)` gives the value and slope of those rows' functions. A root is taken once a step is within its
-    `tolerance`; the error left is then about the square of that step.
-    """
-    roots = start.copy()
-    rows = np.flatnonzero(low < high)
-    x, low, high = start[rows], low[rows], high[rows]
-    last = np.full(len(rows), np.inf)
-    for _ in range(200):
-        if not len(rows):
-            break
-        value, slope = miss(x, rows)
-        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
-        step = np.where(value == 0, 0.0, value / slope)
-        trusted = (x - step >= low) & (x - step <= high) & (np.abs(step) <= 0.7 * last) & np.isfinite(slope)
-        moved = np.where(trusted, x - step, np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2).clip(low, high))
-        last = np.where(trusted, np.abs(step), np.inf)
-        roots[rows] = moved
-        going = (last > tolerance[rows]) & (moved != x)
-        rows, x, low, high, last = rows[going], moved[going], low[going], high[going], last[going]
-    return roots
-
 
 def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     """The logit of each quantile, from the distribution function."""
-    from scipy.special import betainc, betaincc, betaln, ndtri
+    from scipy.special import betaln, ndtri
 
     is_upper = p > 0.5  # mirrored, so that the tail being matched is always the small one
     alpha, beta = np.where(is_upper, beta, alpha), np.where(is_upper, alpha, beta)
@@ -65,9 +39,10 @@ def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     def miss(t: Floats, rows: Ints) -> tuple[Floats, Floats]:
         a, b, n = alpha[rows], beta[rows], strength[rows]
         x, rest = 1 / (1 + np.exp(-t)), 1 / (1 + np.exp(t))
-        below = betainc(a, b, x)
-        near_one = rest < 1e-3
-        below[near_one] = betaincc(b[near_one], a[near_one], rest[near_one])
+        is_near_one = rest < 1e-3  # where x has lost digits that its complement still has
+        below = np.empty(len(t))
+        below[~is_near_one] = beta_tail(a[~is_near_one], b[~is_near_one], x[~is_near_one], upper=False)
+        below[is_near_one] = beta_tail(b[is_near_one], a[is_near_one], rest[is_near_one], upper=True)
         density = np.exp(peak[rows] - deviance(a, n * x) - deviance(b, n * rest))
         return np.log(below / p[rows]), density / below
 
@@ -82,10 +57,10 @@ def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
 
 
 @lru_cache(maxsize=64)
-def _table(p: float) -> Floats | None:
+def _table(p: float, reach: float) -> Floats | None:
     """The Chebyshev coefficients of w, or None if they do not die away."""
     nodes_s, nodes_r = chebpts1(TERMS_S), chebpts1(TERMS_R)
-    s, r = (grid.ravel() for grid in np.meshgrid(WIDEST * (nodes_s + 1) / 2, (nodes_r + 1) / 2))
+    s, r = (grid.ravel() for grid in np.meshgrid(reach * (nodes_s + 1) / 2, (nodes_r + 1) / 2))
     alpha, beta = 1 / (s * s * (1 - r)), 1 / (s * s * r)
     w = (_solved_logit(alpha, beta, np.full(len(s), p)) - np.log(alpha / beta)) / s
     by_r = np.linalg.solve(chebvander(nodes_r, TERMS_R - 1), w.reshape(TERMS_R, TERMS_S))
@@ -106,13 +81,16 @@ def _chebyshev(x: Floats, terms: int) -> Floats:
 
 def logit_shifts(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) -> Floats:
     """For each probability and law, the quantile's logit less log(α/β); NaN where the tables do not reach."""
-    tables = [_table(p) if 0 < p < 1 else None for p in probabilities]
+    for reach in REACHES:
+        tables = [_table(p, reach) if 0 < p < 1 else None for p in probabilities]
+        if all(table is not None for table in tables):
+            break
     shifts = np.full((len(tables), len(alpha)), np.nan)
     for rows in blocks(len(alpha), BLOCK):
         inverse = 1 / beta[rows]
         square = 1 / alpha[rows] + inverse
-        s = np.where(square <= WIDEST**2, np.sqrt(square), np.nan)
-        by_s, by_r = _chebyshev(s * (2 / WIDEST) - 1, TERMS_S), _chebyshev(2 * inverse / square - 1, TERMS_R)
+        s = np.where(square <= reach**2, np.sqrt(square), np.nan)
+        by_s, by_r = _chebyshev(s * (2 / reach) - 1, TERMS_S), _chebyshev(2 * inverse / square - 1, TERMS_R)
         for shift, table in zip(shifts, tables, strict=True):
             if table is not None:
                 shift[rows] = s * np.einsum("gtl,gtl->gl", table @ by_s, by_r).ravel()[: len(s)]
@@ -127,7 +105,7 @@ def beta_quantiles(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]
 def solved_beta_quantile(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     logit = _solved_logit(alpha, beta, p)
     gap = 1 / (1 + np.exp(np.abs(logit)))
-    return np.where(logit < 0, gap, 1 - gap)
+    return floats(np.where(logit < 0, gap, 1 - gap))
 
 
 def gamma_quantiles(shape: Floats, probabilities: tuple[float, ...]) -> Floats:

@@ -19,15 +19,17 @@ class Scale:
 
     low: float
     high: float
+    origin: float = 0.0  # on the whole line: where, and on what scale, floats should be finest
+    unit: float = 1.0
 
     def to_line(self, x: Floats) -> Floats:
         if math.isinf(self.low):
-            return np.arcsinh(x)
+            return floats(np.arcsinh((x - self.origin) / self.unit))
         return floats(np.log(x - self.low) - (0 if math.isinf(self.high) else np.log(self.high - x)))
 
     def from_line(self, t: Floats) -> Floats:
         if math.isinf(self.low):
-            return np.sinh(t)
+            return self.origin + self.unit * np.sinh(t)
         if math.isinf(self.high):
             return self.low + np.exp(t)
         gap = (self.high - self.low) / (1 + np.exp(np.abs(t)))
@@ -36,7 +38,7 @@ class Scale:
     def log_slope(self, x: Floats) -> Floats:
         """log dx/dt at x."""
         if math.isinf(self.low):
-            return np.log(np.hypot(1, x))
+            return floats(np.log(np.hypot(self.unit, x - self.origin)))
         if math.isinf(self.high):
             return np.log(x - self.low)
         return np.log((x - self.low) * ((self.high - x) / (self.high - self.low)))

@@ -2,8 +2,10 @@
 
 import difflib
 import math
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+Part = TypeVar("Part")
 
 # Wide enough for any posterior that can be exported, narrow enough that sums of parameters stay finite.
 LARGEST_PARAMETER = 1e250
@@ -13,15 +15,20 @@ class PriorError(ValueError):
     """A prior that makes no sense. The message gives the cause."""
 
 
-def suggestion(word: str, known: Collection[str]) -> str:
+def suggestion(word: str, known: Collection[str], otherwise: str = "") -> str:
     nearest = difflib.get_close_matches(word, known, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"expected one of {', '.join(known)}"
+    return f"did you mean {nearest[0]!r}?" if nearest else otherwise or f"expected one of {', '.join(known)}"
 
 
 def check_known(spec: Mapping[str, Any], known: Collection[str]) -> None:
     for key in spec:
         if key not in known:
             raise PriorError(f"unknown key {key!r}; {suggestion(key, known)}")
+
+
+def check_alone(spec: Mapping[str, Any], kind: str) -> None:
+    if others := [key for key in spec if key != kind]:
+        raise PriorError(f"a prior with {kind!r} takes no other key, but has {others[0]!r}")
 
 
 def choose_form(spec: Mapping[str, Any], *forms: tuple[str, ...]) -> tuple[str, ...]:
@@ -55,9 +62,31 @@ def positive(value: object, what: str) -> float:
     return amount
 
 
-def items(value: object, what: str, length: int | None = None) -> list[Any]:
+def items(value: object, what: str, length: int | None = None, most: float = math.inf) -> list[Any]:
     if not isinstance(value, list | tuple) or not value:
         raise PriorError(f"{what} must be a list that is not empty, not {value!r}")
     if length is not None and len(value) != length:
         raise PriorError(f"{what} has the wrong length: {len(value)} values where {length} are needed")
+    if len(value) > most:
+        raise PriorError(f"{what} has {len(value):,} entries, and at most {most:,} are allowed")
     return list(value)
+
+
+def weighted(
+    spec: Mapping[str, Any], kind: str, most: int, read: Callable[[dict[str, Any]], Part]
+) -> tuple[list[float], list[Part]]:
+    """The list of tables under `kind`: their weights, scaled to sum to 1, and what `read` makes of the rest of each."""
+    check_alone(spec, kind)
+    weights, parts = [], []
+    for place, entry in enumerate(items(spec[kind], kind, most=most), 1):
+        try:
+            if not isinstance(entry, Mapping):
+                raise PriorError(f"must be a table with a weight, not {entry!r}")
+            weights.append(number(entry.get("weight", 1), "weight", 0))
+            parts.append(read({key: value for key, value in entry.items() if key != "weight"}))
+        except PriorError as error:
+            raise PriorError(f"entry {place} of {kind}: {error}") from None
+    total = math.fsum(weights)
+    if total == 0:
+        raise PriorError(f"{kind} has zero mass: at least one weight must be positive")
+    return [weight / total for weight in weights], parts

@@ -117,6 +117,10 @@ class Family(ABC):
         """Further fields of a summary."""
         return {}
 
+    def value_variance(self, stats: Statistics) -> Floats:
+        """The variance of one value, as each row estimates it; NaN if the family does not say."""
+        return np.full(len(stats), np.nan)
+
     def share_family(self) -> "Family":
         """The family of one category against all the others."""
         raise NotImplementedError
@@ -138,6 +142,11 @@ class Family(ABC):
     def predictive(self, law: Any, n: float) -> ScalarLaw | None:
         """The law of the total in closed form. Needed only if the parameter is more than one number."""
         return None
+
+
+def amount(count: float, noun: str) -> str:
+    text = f"{count:.6g}"
+    return f"{text} {noun}" if text == "1" else f"{text} {noun}{'es' if noun.endswith('s') else 's'}"
 
 
 def count_checks(field: str, values: Array, whole: bool = True) -> Iterator[Fault]:

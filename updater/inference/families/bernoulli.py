@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from updater.inference.arrays import Array, Floats
-from updater.inference.families.base import Events, Family, Fault, Statistics, count_checks
+from updater.inference.families.base import Events, Family, Fault, Statistics, amount, count_checks
 from updater.inference.laws import Beta
 from updater.inference.numerics import floats
 
@@ -35,8 +35,8 @@ class Bernoulli(Family):
 
     def worth(self, prior: Beta) -> str:
         if min(prior.alpha, prior.beta) < 1:
-            return f"{prior.alpha + prior.beta:.6g} trials"
-        return f"a uniform prior after {prior.alpha - 1:.6g} successes and {prior.beta - 1:.6g} failures"
+            return amount(prior.alpha + prior.beta, "trial")
+        return f"a uniform prior after {amount(prior.alpha - 1, 'success')} and {amount(prior.beta - 1, 'failure')}"
 
     def outcome_mean(self, point: Floats, n: float) -> Floats:
         return n * point

@@ -3,7 +3,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from updater.inference.arrays import Array, Floats, Ints
-from updater.inference.families.base import Events, Family, Fault, Statistics, count_checks
+from updater.inference.families.base import Events, Family, Fault, Statistics, amount, count_checks
 from updater.inference.families.bernoulli import Bernoulli
 from updater.inference.laws import Dirichlet
 from updater.inference.numerics import floats
@@ -49,8 +49,8 @@ class Categorical(Family):
 
     def worth(self, prior: Dirichlet) -> str:
         if prior.alpha.min() < 1:
-            return f"{prior.alpha.sum():.6g} observations"
-        return f"a uniform prior after {prior.alpha.sum() - self.width:.6g} observations"
+            return amount(prior.alpha.sum(), "observation")
+        return f"a uniform prior after {amount(prior.alpha.sum() - self.width, 'observation')}"
 
     def share_family(self) -> Family:
         return Bernoulli()

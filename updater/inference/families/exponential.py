@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from updater.inference.arrays import Array, Floats
-from updater.inference.families.base import Events, Family, Fault, Statistics
+from updater.inference.families.base import Events, Family, Fault, Statistics, amount
 from updater.inference.laws import Gamma
 from updater.inference.numerics import ratio
 
@@ -29,8 +29,11 @@ class Exponential(Family):
     def mle(self, stats: Statistics) -> Floats:
         return ratio(*self.counts(stats))
 
+    def value_variance(self, stats: Statistics) -> Floats:
+        return ratio(stats[:, 0], stats[:, 1]) ** 2
+
     def worth(self, prior: Gamma) -> str:
-        return f"{prior.shape:.6g} waits that took {prior.rate:.6g} in all"
+        return f"{amount(prior.shape, 'wait')} that took {prior.rate:.6g} in all"
 
     def outcome_mean(self, point: Floats, n: float) -> Floats:
         return n / point

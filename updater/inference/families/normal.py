@@ -1,9 +1,9 @@
 import numpy as np
 
 from updater.inference.arrays import Array, Floats, Ints
-from updater.inference.families.base import Events, Family, Statistics
+from updater.inference.families.base import Events, Family, Statistics, amount
 from updater.inference.laws import NormalGamma, StudentT
-from updater.inference.numerics import floats
+from updater.inference.numerics import floats, ratio
 
 
 class Normal(Family):
@@ -62,9 +62,12 @@ class Normal(Family):
     def mle(self, stats: Statistics) -> Floats:
         return np.where(stats[:, 0] > 0, stats[:, 1], np.nan)
 
+    def value_variance(self, stats: Statistics) -> Floats:
+        return ratio(stats[:, 3], stats[:, 0])
+
     def worth(self, prior: NormalGamma) -> str:
         sd = np.sqrt(prior.rate / prior.shape)
-        return f"{prior.strength:.6g} values for the mean, and {2 * prior.shape:.6g} for an sd of {sd:.6g}"
+        return f"{amount(prior.strength, 'value')} for the mean, and {2 * prior.shape:.6g} for an sd of {sd:.6g}"
 
     def outcome_mean(self, point: Floats, n: float) -> Floats:
         return n * point[..., 0]

@@ -4,7 +4,7 @@ import numpy as np
 
 from updater import limits
 from updater.inference.arrays import Array, Floats
-from updater.inference.families.base import Events, Family, Fault, Statistics, count_checks
+from updater.inference.families.base import Events, Family, Fault, Statistics, amount, count_checks
 from updater.inference.laws import Gamma
 from updater.inference.numerics import floats, quietly, ratio
 
@@ -49,7 +49,7 @@ class Poisson(Family):
         return {"dispersion": np.where(records > 1, ratio(pearson, records - 1), np.nan)}
 
     def worth(self, prior: Gamma) -> str:
-        return f"{prior.shape:.6g} events in an exposure of {prior.rate:.6g}"
+        return f"{amount(prior.shape, 'event')} in an exposure of {prior.rate:.6g}"
 
     def outcome_mean(self, point: Floats, n: float) -> Floats:
         return n * point

@@ -14,9 +14,10 @@ import numpy as np
 from updater.inference import specs
 from updater.inference.arrays import Array, Flags, Floats
 from updater.inference.numerics import floats, quietly
+from updater.inference.scales import Scale
 
 if TYPE_CHECKING:
-    from updater.inference.integration import Panels
+    from updater.inference.panels import Panels
 
 
 @dataclass
@@ -53,12 +54,26 @@ class Law(ABC):
     def log_density(self, x: Floats) -> Floats:
         return self.log_kernel(x) - self.log_normaliser()
 
+    def log_relative(self, x: Floats) -> Floats:
+        """The kernel less a constant. Where it can, it keeps the digits that a huge kernel loses."""
+        if self.proper.all():
+            return self.log_density(x)
+        return np.where(self.proper, self.log_density(x), self.log_kernel(x))
+
     def mode(self) -> Floats:
         return self.marginal().mode()
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Samples of the quantity that summaries describe, from a single law."""
         return self.marginal().draw(count, rng)
+
+    def nodes(self, budget: int) -> tuple[Floats, Floats]:
+        """For a single law of vectors: about `budget` points and weights that stand for it in an average."""
+        raise NotImplementedError
+
+    def expected_features(self) -> list[Floats]:
+        """The slope of the log normaliser along each parameter. Only fitting a prior needs it."""
+        raise NotImplementedError
 
     @property
     def parameters(self) -> list[Floats]:
@@ -76,17 +91,18 @@ class Law(ABC):
         return self.map(lambda value: value[index])
 
     @classmethod
-    def keys(cls) -> tuple[tuple[str, ...], ...]:
+    def spellings(cls) -> tuple[tuple[str, ...], ...]:
+        """The sets of keys that can describe the law in a config."""
         return (tuple(field.name for field in fields(cls)), *cls.forms)
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
         """The law that a table of the config describes."""
-        return cls(*(specs.positive(spec[key], key) for key in specs.choose_form(spec, cls.keys()[0])))
+        return cls(*(specs.positive(spec[key], key) for key in specs.choose_form(spec, cls.spellings()[0])))
 
     def to_specs(self) -> list[dict[str, Any]]:
         """For each law along the first axis, the table that `from_spec` reads."""
-        names, columns = self.keys()[0], [value.tolist() for value in self.parameters]
+        names, columns = self.spellings()[0], [value.tolist() for value in self.parameters]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     @classmethod
@@ -100,7 +116,9 @@ class Law(ABC):
         return points
 
     def __str__(self) -> str:
-        values = [f"{value:.6g}" for parameter in self.parameters for value in parameter.ravel()]
+        values = [
+            f"{value:.{6 if abs(value) < 1e4 else 13}g}" for parameter in self.parameters for value in parameter.ravel()
+        ]
         return f"{type(self).__name__}({', '.join(values if len(values) <= 8 else [*values[:6], '…'])})"
 
 
@@ -112,7 +130,7 @@ class ScalarLaw(Law):
         return self
 
     def centre(self) -> Floats:
-        return self.quantiles((0.5,))[0]
+        return floats(self.quantiles((0.5,))[0])
 
     def mean(self) -> Floats:
         return self._integrated(lambda panels: panels.moments()[0])
@@ -124,10 +142,10 @@ class ScalarLaw(Law):
         return self._integrated(lambda panels: panels.mode())
 
     def cdf(self, x: Floats) -> Floats:
-        return self._integrated(lambda panels, x: panels.tails(x)[0], x)
+        return self._integrated(lambda panels, x: panels.tail(x, upper=False), x)
 
     def sf(self, x: Floats) -> Floats:
-        return self._integrated(lambda panels, x: panels.tails(x)[1], x)
+        return self._integrated(lambda panels, x: panels.tail(x, upper=True), x)
 
     def quantile(self, p: Floats) -> Floats:
         return self._integrated(lambda panels, p: panels.quantile(p), p)
@@ -137,7 +155,7 @@ class ScalarLaw(Law):
         return np.stack([self.quantile(floats(p)) for p in probabilities])
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
-        return self.map(np.ravel)._panels().quantile(rng.random(count), np.zeros(count, np.intp))
+        return self.map(np.ravel)._panels().draw(count, rng)
 
     def landmarks(self) -> Floats:
         """Values around the mass, along a new last axis, to start an integration from. They only save time."""
@@ -150,10 +168,13 @@ class ScalarLaw(Law):
         return shape, law, [np.broadcast_to(floats(other), shape).ravel() for other in others]
 
     def _panels(self) -> "Panels":
-        from updater.inference.integration import Integrand, Measure, integrate
+        from updater.inference.integration import Integrand, Measure
+        from updater.inference.panels import Panels
 
-        density = Integrand(Measure(self.support), lambda x, rows: self.take(rows).log_kernel(x), self.landmarks())
-        return integrate(density)
+        density = Integrand(
+            Measure(Scale(*self.support)), lambda x, rows: self.take(rows).log_kernel(x), self.landmarks()
+        )
+        return Panels(density)
 
     @quietly
     def _integrated(self, figure: Callable[..., Floats], *arguments: Floats) -> Floats:

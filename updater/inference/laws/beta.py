@@ -1,5 +1,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from updater.inference.arrays import Floats
 from updater.inference.laws.base import TabledLaw, with_ends
 from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
 from updater.inference.scales import LANDMARKS, Scale
+from updater.inference.tails import beta_tail
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Beta(TabledLaw):
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
-        first, second = (specs.positive(spec[key], key) for key in specs.choose_form(spec, *cls.keys()))
+        first, second = (specs.positive(spec[key], key) for key in specs.choose_form(spec, *cls.spellings()))
         if "alpha" in spec:
             return cls(first, second)
         if first >= 1:
@@ -47,12 +49,21 @@ class Beta(TabledLaw):
 
         return floats(betaln(self.alpha, self.beta))
 
+    @cached_property
+    def _height(self) -> Floats:
+        return stirling(self.alpha + self.beta) - stirling(self.alpha) - stirling(self.beta)
+
     @quietly
     def log_density(self, x: Floats) -> Floats:
         strength, rest = self.alpha + self.beta, 1 - x
-        peak = stirling(strength) - stirling(self.alpha) - stirling(self.beta)
         fall = deviance(self.alpha, strength * x) + deviance(self.beta, strength * rest)
-        return np.where((x < 0) | (x > 1), -np.inf, with_ends(self, x, peak - fall - np.log(x * rest)))
+        return np.where((x < 0) | (x > 1), -np.inf, with_ends(self, x, self._height - fall - np.log(x * rest)))
+
+    def expected_features(self) -> list[Floats]:
+        from scipy.special import digamma
+
+        whole = digamma(self.alpha + self.beta)
+        return [digamma(self.alpha) - whole, digamma(self.beta) - whole]
 
     def centre(self) -> Floats:
         return self.mean().clip(*Scale(*self.support).inside)
@@ -71,14 +82,10 @@ class Beta(TabledLaw):
         return np.where((rise < 0) | (fall < 0), at_end, rise / (rise + fall))
 
     def cdf(self, x: Floats) -> Floats:
-        from scipy.special import betainc
-
-        return floats(betainc(self.alpha, self.beta, np.clip(x, 0, 1)))
+        return beta_tail(self.alpha, self.beta, np.clip(x, 0, 1), upper=False)
 
     def sf(self, x: Floats) -> Floats:
-        from scipy.special import betaincc
-
-        return floats(betaincc(self.alpha, self.beta, np.clip(x, 0, 1)))
+        return beta_tail(self.alpha, self.beta, np.clip(x, 0, 1), upper=True)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return rng.beta(self.alpha, self.beta, count)

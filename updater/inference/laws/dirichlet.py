@@ -26,7 +26,7 @@ class Dirichlet(Law):
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
-        specs.choose_form(spec, *cls.keys())
+        specs.choose_form(spec, *cls.spellings())
         alpha = spec["alpha"] if isinstance(spec["alpha"], list | tuple) else [spec["alpha"]] * categories
         return cls([specs.positive(value, "alpha") for value in specs.items(alpha, "alpha", categories)])
 
@@ -62,6 +62,16 @@ class Dirichlet(Law):
         others[..., 1:] += self.alpha[..., :-1].cumsum(axis=-1)
         others[..., :-1] += self.alpha[..., :0:-1].cumsum(axis=-1)[..., ::-1]
         return Beta(self.alpha, others)
+
+    def expected_features(self) -> list[Floats]:
+        from scipy.special import digamma
+
+        return [digamma(self.alpha) - digamma(self.alpha.sum(axis=-1, keepdims=True))]
+
+    def nodes(self, budget: int) -> tuple[Floats, Floats]:
+        from updater.inference.laws.simplex import simplex_nodes
+
+        return simplex_nodes(self.alpha, budget)
 
     def centre(self) -> Floats:
         return floats(np.maximum(self.alpha / self.alpha.sum(axis=-1, keepdims=True), NEAREST))

@@ -9,8 +9,7 @@ from updater.inference.arrays import Floats
 from updater.inference.laws.base import TabledLaw, with_ends
 from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
 from updater.inference.scales import LANDMARKS
-
-LARGE_SHAPE = 1e5  # from here SciPy's series for the far lower tail stops before it has converged
+from updater.inference.tails import gamma_tail
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Gamma(TabledLaw):
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
-        first, rate = (specs.positive(spec[key], key) for key in specs.choose_form(spec, *cls.keys()))
+        first, rate = (specs.positive(spec[key], key) for key in specs.choose_form(spec, *cls.spellings()))
         return cls(first if "shape" in spec else specs.positive(first * rate, "mean × strength"), rate)
 
     @quietly
@@ -49,6 +48,11 @@ class Gamma(TabledLaw):
     def log_density(self, x: Floats) -> Floats:
         inside = -deviance(self.shape, self.rate * x) - stirling(self.shape) - np.log(x)
         return np.where((x < 0) | (x == np.inf), -np.inf, with_ends(self, x, inside))
+
+    def expected_features(self) -> list[Floats]:
+        from scipy.special import digamma
+
+        return [digamma(self.shape) - np.log(self.rate), -self.shape / self.rate]
 
     def centre(self) -> Floats:
         return self.mean()
@@ -67,28 +71,11 @@ class Gamma(TabledLaw):
 
     @quietly
     def cdf(self, x: Floats) -> Floats:
-        from scipy.special import gammainc
-
-        return self._tail(x, gammainc, 1)
+        return np.where(self.proper, gamma_tail(self.shape, self.rate * np.maximum(x, 0), upper=False), np.nan)
 
     @quietly
     def sf(self, x: Floats) -> Floats:
-        from scipy.special import gammaincc
-
-        return self._tail(x, gammaincc, -1)
-
-    def _tail(self, x: Floats, library: Any, side: int) -> Floats:
-        from scipy.special import ndtr
-
-        shape, scaled = self.shape, self.rate * np.maximum(x, 0)
-        tail = library(shape, scaled)
-        is_far_below = (shape > LARGE_SHAPE) & (scaled < shape - 4 * np.sqrt(shape))
-        if is_far_below.any():  # Temme's uniform expansion, to its first correction
-            fall = deviance(shape, scaled)
-            z = -np.sqrt(2 * fall)
-            correction = np.exp(-fall) / np.sqrt(2 * np.pi) * (1 / z - np.sqrt(shape) / (scaled - shape))
-            tail = np.where(is_far_below, ndtr(side * z) + side * correction, tail)
-        return np.where(self.proper, tail, np.nan)
+        return np.where(self.proper, gamma_tail(self.shape, self.rate * np.maximum(x, 0), upper=True), np.nan)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return floats(rng.standard_gamma(self.shape, count) / self.rate)

@@ -88,7 +88,7 @@ class NormalGamma(Law):
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
-        _, *others = specs.choose_form(spec, *cls.keys())
+        _, *others = specs.choose_form(spec, *cls.spellings())
         mean = specs.number(spec["mean"], "mean", -limits.LARGEST_VALUE, limits.LARGEST_VALUE)
         return cls(mean, *(specs.positive(spec[key], key) for key in others))
 

@@ -21,7 +21,7 @@ def parse_prior(family: Family, spec: object | None) -> Prior:
     >>> from updater.inference.families import make_family
     >>> for line in parse_prior(make_family("bernoulli"), {"mean": 0.2, "strength": 10}).explain(0.95):
     ...     print(line)
-    Beta(2, 8), worth a uniform prior after 1 successes and 7 failures
+    Beta(2, 8), worth a uniform prior after 1 success and 7 failures
     mean 0.2, 95% interval 0.028145 to 0.482497
     """
     named = family.named_priors()
@@ -33,7 +33,7 @@ def parse_prior(family: Family, spec: object | None) -> Prior:
         return Conjugate(family, named[spec])
     if isinstance(spec, list) and family.categories:
         spec = {"alpha": spec}
-    keys = family.law.keys()
+    keys = family.law.spellings()
     if not isinstance(spec, Mapping):
         raise PriorError(f"a prior is a name or a table such as {{ {', '.join(keys[0])} }}, not {spec!r}")
     for kind in KINDS:

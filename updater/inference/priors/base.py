@@ -18,7 +18,7 @@ from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import blocks, finite, floats, quietly
 
 BLOCK_CELLS = 1 << 16
-EXPLAINED_CATEGORIES = 8
+LISTED = 10  # the most components, hypotheses or categories that an explanation lists
 
 
 class Belief(ABC):
@@ -103,15 +103,18 @@ class Prior(ABC):
     def explain(self, level: float) -> list[str]:
         """Lines that say what the prior means."""
         figures = self.posterior(np.zeros((1, self.family.width))).figures(["mean", "lower", "upper"], level)
-        prefixes = [f"{name}: " for name in self.family.categories[:EXPLAINED_CATEGORIES]] or [""]
-        lines = self.describe()
+        prefixes = [f"{name}: " for name in self.family.categories[:LISTED]] or [""]
+        lines = []
         for prefix, mean, lower, upper in zip(prefixes, *(column.ravel() for column in figures.values()), strict=False):
             if not np.isnan(lower):
-                centre = "no mean" if np.isnan(mean) else f"mean {mean:.6g}"
-                lines.append(f"{prefix}{centre}, {100 * level:g}% interval {lower:.6g} to {upper:.6g}")
-        if (hidden := len(self.family.categories) - EXPLAINED_CATEGORIES) > 0:
-            lines.append(f"and {hidden} more categories")
-        return lines
+                digits = 6 if upper - lower > 1e-3 * abs(upper) else 13
+                centre = "no mean" if np.isnan(mean) else f"mean {mean:.{digits}g}"
+                lines.append(f"{prefix}{centre}, {100 * level:g}% interval {lower:.{digits}g} to {upper:.{digits}g}")
+        return self.describe() + listing(lines, len(self.family.categories), "categories")
+
+
+def listing(lines: list[str], count: int, things: str) -> list[str]:
+    return lines if count <= LISTED else [*lines, f"and {count - LISTED:,} more {things}"]
 
 
 class Posterior:
@@ -166,7 +169,9 @@ class Posterior:
     def problems(self) -> dict[int, str]:
         """Why a row has no posterior, for the rows whose data contradicts the prior."""
         parts = self._blocks(self.stats) if self.prior.can_fail else []
-        return {rows.start + row: why for rows in parts for row, why in self._believe(self.stats[rows]).problems().items()}
+        return {
+            rows.start + row: why for rows in parts for row, why in self._believe(self.stats[rows]).problems().items()
+        }
 
     @quietly
     def _at(self, figure: Callable[[Belief, Floats], Floats], x: Floats | float) -> Floats:

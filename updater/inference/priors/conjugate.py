@@ -12,16 +12,22 @@ from updater.inference.numerics import floats
 from updater.inference.priors.base import Belief, Prior
 
 
-def log_evidence(family: Family, prior: Law, stats: Statistics) -> Floats:
-    """The ratio of the posterior's normaliser to the prior's, in logs.
+def weigh(family: Family, prior: Law, stats: Statistics) -> tuple[Law, Floats, Floats]:
+    """The posterior, and the log evidence in two parts: one that tells priors apart, and one that they share.
 
-    Normalisers are huge and cancel. Bayes' theorem gives the same ratio at any one point as likelihood times prior
-    over posterior, and densities near their peak can be had to full accuracy.
+    The evidence is a ratio of normalisers, but those are huge and cancel. Bayes' theorem gives the same ratio at any
+    one point as likelihood times prior over posterior, and densities near their peak can be had to full accuracy.
     """
-    posterior = family.update(prior, stats)
+    posterior, likelihood = family.update(prior, stats), family.likelihood(stats)
     point = posterior.centre()
-    logs = family.likelihood(stats).log_kernel(point) + (prior.log_density(point) - posterior.log_density(point))
-    return np.where(prior.proper, logs, np.nan)
+    relative = likelihood.log_relative(point)
+    own = relative + (prior.log_density(point) - posterior.log_density(point))
+    return posterior, own, likelihood.log_kernel(point) - relative
+
+
+def log_evidence(family: Family, prior: Law, stats: Statistics) -> Floats:
+    _, own, shared = weigh(family, prior, stats)
+    return np.where(prior.proper, own + shared, np.nan)
 
 
 class Conjugate(Prior):

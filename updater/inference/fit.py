@@ -1,0 +1,213 @@
+"""A prior learnt from the keys of a stream, by maximising their evidence (empirical Bayes).
+
+- The search is over the logs of the weights and parameters, held as one row for each component.
+- Starts are tried on a sample of the keys. Only the best is finished on all of them.
+- Keys that look alike send the strength to infinity, and keys that are all or nothing send it to zero. Such a strength
+  is moved back as far as the data allows, with a note.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from updater.inference.arrays import Floats, Ints
+from updater.inference.families import Family, Statistics
+from updater.inference.laws import Law
+from updater.inference.numerics import blocks, floats, log_sum, normalised, quietly
+from updater.inference.priors.base import BLOCK_CELLS, distinct_rows
+from updater.inference.priors.conjugate import weigh
+from updater.inference.specs import PriorError
+
+MOST_COMPONENTS = 20
+SAMPLE_CELLS = 40_000
+STARTS = 4
+MARGIN = 1.353  # in log evidence: a one-sided 95% bound
+WHITENED = 200  # the most parameters for which the curvature is worth measuring
+
+ALIKE = "the keys do not differ enough to bound the strength{}; this is the weakest that fits them"
+APART = "the keys differ too much to bound the strength{} from below; this is the strongest that fits them"
+NEEDLESS = "one component fits these keys about as well"
+
+
+@dataclass
+class Fit:
+    spec: dict[str, Any]  # in the form that `prior` takes
+    note: str | None
+
+
+class Evidence:
+    """The log evidence of some keys, up to a constant, as a function of the prior."""
+
+    def __init__(self, family: Family, stats: Statistics) -> None:
+        self.family, self.keys = family, len(stats)
+        self.stats, back = distinct_rows(stats)
+        self.repeats = floats(np.bincount(back))
+
+    def __call__(self, logs: Floats) -> tuple[float, Floats]:
+        """The value, and its gradient."""
+        weights = normalised(logs[:, 0])
+        prior = as_law(self.family, np.exp(logs[:, None, 1:]))
+        value, slope = 0.0, np.zeros_like(logs)
+        for rows in blocks(len(self.stats), BLOCK_CELLS // logs.size):
+            posterior, own, _ = weigh(self.family, prior, self.stats[rows])
+            joint, repeats = np.log(weights)[:, None] + own, self.repeats[rows]
+            value += float((log_sum(joint) * repeats).sum())
+            members = normalised(joint) * repeats
+            slope[:, 0] += members.sum(axis=1) - weights * repeats.sum()
+            pull = _side_by_side(posterior.expected_features(), 2) - _side_by_side(prior.expected_features(), 2)
+            slope[:, 1:] += np.einsum("ck,ckp->cp", members, pull) * np.exp(logs[:, 1:])
+        return (value, slope) if np.isfinite(slope).all() else (-np.inf, np.zeros_like(logs))
+
+
+def _side_by_side(parameters: list[Floats], axes: int) -> Floats:
+    return np.concatenate([values.reshape(*values.shape[:axes], -1) for values in parameters], axis=-1)
+
+
+def as_law(family: Family, parameters: Floats) -> Law:
+    """The law whose parameters lie along the last axis."""
+    return family.law(*([parameters] if family.categories else np.moveaxis(parameters, -1, 0)))
+
+
+@quietly
+def fit_prior(family: Family, stats: Statistics, components: int = 1) -> Fit:
+    """The conjugate prior, or mixture of them, under which the keys' data is likeliest."""
+    if family.law.expected_features is Law.expected_features:
+        raise PriorError(f"only beta, gamma and Dirichlet priors can be fitted, and a {family.name} stream has none")
+    if not 1 <= components <= MOST_COMPONENTS:
+        raise PriorError(f"components must be from 1 to {MOST_COMPONENTS}, not {components}")
+    stats = floats(stats)
+    stats = stats[family.counts(stats)[0] > 0]
+    if len(stats) < 2 * components:
+        raise PriorError(f"this fit needs data for at least {2 * components} keys, and has it for {len(stats)}")
+    pooled = _pooled(family, stats, np.zeros(len(stats), np.intp), 1)[0]
+    if not (pooled > 0).all():
+        raise PriorError("every value is zero, so no prior can be fitted")
+    bounds = np.r_[-30, np.log(pooled) - 60], np.r_[30, np.log(pooled) + 3]
+    rng = np.random.default_rng(0)
+    size = max(SAMPLE_CELLS // (len(pooled) * components), 50 * components)
+    everything = Evidence(family, stats)
+    some = stats if len(everything.stats) <= size else stats[rng.choice(len(stats), size, replace=False)]
+    sample = everything if some is stats else Evidence(family, some)
+
+    logs = single = _climb(sample, _rough(sample, pooled), bounds)
+    notes = []
+    if components > 1:
+        starts = (_split(family, some[:size], single, components, rng) for _ in range(STARTS))
+        logs = max((_climb(sample, start, bounds, steps=40) for start in starts), key=lambda logs: sample(logs)[0])
+        logs = _climb(sample, logs, bounds)
+        if sample(logs)[0] - sample(single)[0] < logs.size - single.size:  # Akaike's criterion
+            notes.append(NEEDLESS)
+    if sample is not everything:
+        logs = _climb(everything, logs, bounds, _whitening(sample, logs), precision=0.02 / np.sqrt(len(stats)))
+    logs = logs[np.argsort(-logs[:, 0], kind="stable")]
+    for index in range(components):
+        if note := _bound_strength(everything, logs, index, pooled):
+            notes.append(note.format(f" of component {index + 1}" if components > 1 else ""))
+    return Fit(_spec(family, logs, pooled), ". ".join(notes) or None)
+
+
+def _start(family: Family) -> Law:
+    """A weak prior that keeps a share or rate that was never seen above zero."""
+    return family.named_priors().get("jeffreys") or family.law.flat(len(family.categories))
+
+
+def _pooled(family: Family, stats: Statistics, group: Ints, groups: int) -> Floats:
+    return _side_by_side(family.update(_start(family), family.pool(stats, group, groups)).parameters, 1)
+
+
+def _rough(evidence: Evidence, pooled: Floats) -> Floats:
+    """A start for one component: the pooled posterior, weakened until it suits the keys best."""
+    starts = (np.r_[0, np.log(pooled) - shrink][None] for shrink in np.arange(1, np.log(2 + pooled.max()) + 2, 1.5))
+    return floats(max(starts, key=lambda start: evidence(start)[0]))
+
+
+def _split(family: Family, stats: Statistics, single: Floats, components: int, rng: np.random.Generator) -> Floats:
+    """A start for a mixture: the keys are clustered by k-means, on their posteriors under `single`."""
+    parameters = np.exp(single[0, 1:])
+    places = np.sqrt(family.update(as_law(family, parameters), stats).centre()).reshape(len(stats), -1)
+    centres = places[rng.integers(len(places), size=1)]
+    while len(centres) < components:
+        gaps = ((places[:, None] - centres) ** 2).sum(axis=2).min(axis=1) + 1e-300
+        centres = np.vstack([centres, places[rng.choice(len(places), p=gaps / gaps.sum())]])
+    for _ in range(5):
+        group = ((places[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
+        centres = np.stack([places[group == i].mean(axis=0) if i in group else centres[i] for i in range(components)])
+    pooled = _pooled(family, stats, group, components) + parameters
+    logs = np.vstack([_rough(Evidence(family, stats[group == i]), pooled[i]) for i in range(components)])
+    logs[:, 0] = np.log(np.bincount(group, minlength=components) + 1)
+    return logs
+
+
+def _climb(
+    evidence: Evidence,
+    start: Floats,
+    bounds: tuple[Floats, Floats],
+    axes: Floats | None = None,
+    precision: float = 1e-9,
+    steps: int = 300,
+) -> Floats:
+    """The nearest maximum, found by moving along `axes` (by default, along the parameters themselves)."""
+    from scipy.optimize import minimize
+
+    start = start.clip(*bounds)
+
+    def moved(move: Floats) -> Floats:
+        return floats(start + (move if axes is None else axes @ move).reshape(start.shape))
+
+    def loss(move: Floats) -> tuple[float, Floats]:
+        wanted = moved(move)
+        logs = wanted.clip(*bounds)
+        value, slope = evidence(logs)
+        slope = np.where(logs == wanted, slope, 0).ravel()
+        return -max(value / evidence.keys, -1e30), -(slope if axes is None else slope @ axes) / evidence.keys
+
+    options = {"maxiter": steps if axes is None else 25, "ftol": 1e-14, "gtol": precision, "maxcor": 30}
+    return moved(minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options).x).clip(*bounds)
+
+
+def _whitening(evidence: Evidence, logs: Floats) -> Floats | None:
+    """Axes along which the evidence is equally curved, so that a climb over all the keys takes few steps."""
+    if logs.size > WHITENED:
+        return None
+    slope, nudge = evidence(logs)[1], 1e-4
+    moves = nudge * np.eye(logs.size).reshape(-1, *logs.shape)
+    curvature = np.stack([(slope - evidence(logs + move)[1]).ravel() for move in moves]) / nudge / evidence.keys
+    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    return floats(axes / np.sqrt(np.maximum(np.abs(sizes), 1e-3)))
+
+
+def _bound_strength(evidence: Evidence, logs: Floats, index: int, pooled: Floats) -> str | None:
+    """If the data leaves a component's strength open at one end, move it in `logs` to the other, and give the note."""
+    best = evidence(logs)[0]
+    shape = logs[index, 1:] - log_sum(logs[index, 1:])
+    fitted, whole = float(log_sum(logs[index, 1:])), float(np.log(pooled.sum()))
+
+    def fits(log_strength: float) -> bool:
+        trial = logs.copy()
+        trial[index, 1:] = shape + log_strength
+        return evidence(trial)[0] > best - MARGIN
+
+    average_key = whole - np.log(evidence.keys)
+    if fits(whole + 7):
+        note, good, bad = ALIKE, whole + 7, average_key
+    elif fits(fitted - 7):
+        note, good, bad = APART, fitted, average_key
+    else:
+        return None
+    while abs(good - bad) > 0.02:
+        middle = (good + bad) / 2
+        good, bad = (middle, bad) if fits(middle) else (good, middle)
+    logs[index, 1:] = shape + good
+    return note
+
+
+def _spec(family: Family, logs: Floats, pooled: Floats) -> dict[str, Any]:
+    parameters = np.exp(logs[:, 1:])
+    least = _side_by_side(_start(family).parameters, 0) * parameters.sum(axis=1, keepdims=True) / pooled.sum()
+    rounded = np.vectorize(lambda value: float(f"{value:.6g}"))
+    specs = as_law(family, rounded(np.maximum(parameters, least))).to_specs()
+    if len(specs) == 1:
+        return specs[0]
+    weights = rounded(normalised(logs[:, 0])).tolist()
+    return {"mixture": [{"weight": weight, **spec} for weight, spec in zip(weights, specs, strict=True)]}

@@ -1,0 +1,42 @@
+"""Points and weights that stand for a Dirichlet law in an average.
+
+A Dirichlet vector is a stick broken at independent beta shares. With few categories each break gets a Gauss rule.
+With many, that product is too large, and a fixed lattice is used, weighted so that every mean is exact.
+"""
+
+import numpy as np
+
+from updater.inference.arrays import Floats
+from updater.inference.laws.beta import Beta
+from updater.inference.numerics import floats
+
+MOST_ORDER = 128
+LATTICE_SIZE, LATTICE_STEP = 4093, 219  # a prime, and a multiplier that spreads its points well
+
+
+def _gauss_rule(alpha: float, beta: float, order: int) -> tuple[Floats, Floats]:
+    """By Golub and Welsch's method, from the chain sequence of a beta law, which stays accurate for huge shapes."""
+    n, k = alpha + beta, np.arange(1, order)
+    even = k / (n + (2 * k - 2)) * (beta + (k - 1)) / (n + (2 * k - 1))
+    odd = np.r_[alpha / n, (alpha + k) / (n + (2 * k - 1)) * (n + (k - 1)) / (n + 2 * k)]
+    nodes, vectors = np.linalg.eigh(np.diag(odd + np.r_[0, even]) + np.diag(np.sqrt(odd[:-1] * even), -1))
+    return nodes.clip(0, 1), vectors[0] ** 2
+
+
+def _broken(shares: Floats) -> Floats:
+    ones = np.ones((len(shares), 1))
+    return floats(np.hstack([shares, ones]) * np.hstack([ones, 1 - shares]).cumprod(axis=1))
+
+
+def simplex_nodes(alpha: Floats, budget: int) -> tuple[Floats, Floats]:
+    breaks = Beta(alpha[:-1], alpha[:0:-1].cumsum()[::-1])
+    order = min(int(budget ** (1 / (len(alpha) - 1))), MOST_ORDER)
+    if order >= 3:
+        nodes, weights = zip(*map(_gauss_rule, breaks.alpha, breaks.beta, [order] * len(breaks.alpha)), strict=True)
+        shares = np.stack(np.meshgrid(*nodes), axis=-1).reshape(-1, len(nodes))
+        return _broken(shares), np.prod(np.meshgrid(*weights), axis=0).ravel()
+    steps = [pow(LATTICE_STEP, power, LATTICE_SIZE) for power in range(len(alpha) - 1)]
+    x = _broken(breaks.quantile((np.outer(np.arange(LATTICE_SIZE), steps) % LATTICE_SIZE + 0.5) / LATTICE_SIZE))
+    mean = alpha / alpha.sum()
+    moments = np.vstack([np.ones(LATTICE_SIZE), ((x - mean) / np.sqrt(mean)).T])
+    return x, floats(np.linalg.lstsq(moments, np.eye(len(moments))[0], rcond=1e-9)[0])

@@ -1,0 +1,97 @@
+"""Any prior density for a one-parameter family. The grid is placed afresh for each read, where the posterior lies."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from updater.inference.arrays import Floats
+from updater.inference.families import Family, Statistics
+from updater.inference.integration import ORDER, Integrand, Measure
+from updater.inference.laws import ScalarLaw
+from updater.inference.numerics import floats
+from updater.inference.panels import Panels
+from updater.inference.priors.base import Belief, Prior
+from updater.inference.specs import PriorError
+
+
+def check_one_parameter(family: Family, kind: str) -> None:
+    if not issubclass(family.law, ScalarLaw):
+        raise PriorError(f"a {kind} prior needs a family with one parameter; for {family.name} use a mixture or points")
+
+
+class Arbitrary(Prior):
+    def __init__(self, family: Family, measure: Measure, corners: Floats, description: str) -> None:
+        super().__init__(family)
+        self.measure, self.corners, self.description = measure, corners, description
+        self.cost = (ORDER + len(measure.edges)) * 4 // family.width + 1
+
+    def update(self, stats: Statistics) -> Belief:
+        return Gridded(self, stats)
+
+    def describe(self) -> list[str]:
+        return [self.description]
+
+
+class Gridded(Belief):
+    def __init__(self, prior: Arbitrary, stats: Statistics) -> None:
+        self.prior, self.likelihood = prior, prior.family.likelihood(stats).marginal()
+        self.support = prior.measure.scale.low, prior.measure.scale.high
+        self.corners = prior.corners
+
+    @cached_property
+    def panels(self) -> Panels:
+        law = self.likelihood
+        return Panels(Integrand(self.prior.measure, lambda x, keys: law.take(keys).log_relative(x), law.landmarks()))
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        return self.panels.moments()
+
+    def mean(self) -> Floats:
+        return self._moments[0]
+
+    def sd(self) -> Floats:
+        return self._moments[1]
+
+    def mode(self) -> Floats:
+        return self.panels.mode()
+
+    def log_evidence(self) -> Floats:
+        point = self.panels.heaviest()
+        return floats(self.panels.log_mass + (self.likelihood.log_kernel(point) - self.likelihood.log_relative(point)))
+
+    def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
+        return self.quantile(floats(probabilities)[:, None])
+
+    def quantile(self, p: Floats) -> Floats:
+        return self.panels.quantile(p)
+
+    def cdf(self, x: Floats) -> Floats:
+        return self.panels.tail(x, upper=False)
+
+    def sf(self, x: Floats) -> Floats:
+        return self.panels.tail(x, upper=True)
+
+    def log_density(self, x: Floats) -> Floats:
+        return self.panels.log_density(x)
+
+    def as_priors(self) -> list[dict[str, Any] | None]:
+        return [None] * len(self.likelihood.proper)
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        return self.panels.draw(count, rng)
+
+    def log_chances(self, family: Family, stats: Statistics) -> Floats:
+        """This posterior becomes the prior for the further data."""
+        old, law, log_mass = self.prior.measure, self.likelihood.take(0), self.panels.log_mass[0]
+        low, high = floats(old.log_beyond) + law.log_relative(old.scale.inside) - log_mass
+        measure = replace(
+            old,
+            log_density=lambda x: old.log_density(x) + law.log_relative(x) - log_mass,
+            edges=np.r_[self.corners, self.quantiles((1e-6, 0.5, 1 - 1e-6))[:, 0]],
+            log_beyond=(low, high),
+        )
+        evidence = Arbitrary(family, measure, self.corners, "").posterior(stats).figures(["log_evidence"], 0)
+        return np.nan_to_num(evidence["log_evidence"], nan=-np.inf)

@@ -1,0 +1,55 @@
+"""Roots and peaks of many functions at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from updater.inference.arrays import Floats, Ints
+from updater.inference.scales import NEAREST, Scale
+
+Miss = Callable[[Floats, Ints], tuple[Floats, Floats]]
+
+
+def solve(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Floats) -> Floats:
+    """Roots of rising functions by Newton's method, bisecting whenever a step would leave the bracket or dawdle.
+
+    `miss(x, rows)` gives the value and slope of those rows' functions, whose values should be of the order of 1. A root
+    is taken once the value is small and the step within `tolerance`; the error left is about the square of that.
+    """
+    roots = start.copy()
+    rows = np.flatnonzero(low < high)
+    x, low, high = start[rows], low[rows], high[rows]
+    last = np.full(len(rows), np.inf)
+    for _ in range(200):
+        if not len(rows):
+            break
+        value, slope = miss(x, rows)
+        low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
+        step = np.where(value == 0, 0.0, value / slope)
+        trusted = (x - step >= low) & (x - step <= high) & (np.abs(step) <= 0.7 * last) & np.isfinite(slope)
+        moved = np.where(trusted, x - step, _between(low, high))
+        last = np.where(trusted, np.abs(step), np.inf)
+        roots[rows] = moved
+        going = ((last > tolerance[rows]) | (np.abs(value) > 3e-4)) & (moved != x)
+        rows, x, low, high, last = rows[going], moved[going], low[going], high[going], last[going]
+    return roots
+
+
+def _between(low: Floats, high: Floats) -> Floats:
+    floor = np.maximum(low, NEAREST)
+    return np.where((low >= 0) & (high > 4 * floor), np.sqrt(floor) * np.sqrt(high), low / 2 + high / 2)
+
+
+def summit(log_density: Callable[[Floats], Floats], start: Floats, reach: Floats, scale: Scale) -> Floats:
+    """The mode of each density: the peak within `reach` of `start`, or an end of the range that is as high.
+
+    NaN if both ends are, as for a flat density. `log_density` takes (m, keys).
+    """
+    best, height = start, log_density(start[None])[0]
+    for _ in range(25):
+        reach = reach / 2
+        trials = np.stack([best - reach, best + reach]).clip(*scale.inside)
+        for trial, trial_height in zip(trials, log_density(trials), strict=True):
+            best, height = np.where(trial_height > height, trial, best), np.fmax(trial_height, height)
+    at_low, at_high = log_density(np.repeat(scale.inside[:, None], len(start), axis=1)) >= height - 1e-12
+    return np.select([at_low & at_high, at_low, at_high], [np.nan, scale.low, scale.high], best)
