@@ -1,0 +1,58 @@
+"""Requests and their replies. Each caller borrows a socket of its own, so that a long query holds up no events."""
+
+import os
+import time
+from typing import Any
+
+import msgpack
+
+from updater_client.encoding import pack
+from updater_client.errors import RequestError, Unreachable
+from updater_client.link import Keys, Link
+from updater_client.protocol import MESSAGE_BYTES, VERSION
+
+
+class Asker:
+    def __init__(self, endpoint: str, keys: Keys | None, timeout: float, connect_timeout: float) -> None:
+        self._endpoint, self._keys, self._timeout, self._connect_timeout = endpoint, keys, timeout, connect_timeout
+        self._idle: list[Link] = []
+        self._has_connected = False
+
+    def request(self, request: dict[str, Any], *bodies: bytes) -> Any:
+        frames = [pack({"v": VERSION, "id": (number := os.urandom(8).hex()), **request}), *bodies]
+        if sum(map(len, frames)) > MESSAGE_BYTES:
+            raise RequestError("too_large", f"a request may have at most {MESSAGE_BYTES:,} bytes; split it")
+        can_repeat = request["op"] not in ("reset", "ingest") or bool(request.get("once"))
+        try:
+            link = self._idle.pop()
+        except IndexError:
+            link = Link(self._endpoint, self._keys)
+        try:
+            reply = self._exchange(link, frames, number, can_repeat)
+        except BaseException:
+            link.close()
+            raise
+        self._idle.append(link)
+        if reply["op"] == "error":
+            raise RequestError(reply["code"], reply["message"])
+        return reply["result"]
+
+    def _exchange(self, link: Link, frames: list[bytes], number: str, can_repeat: bool) -> Any:
+        start, sent_at = time.monotonic(), None
+        link.poll(0)
+        while True:
+            if sent_at not in (None, link.changes) and not can_repeat:
+                raise Unreachable(f"lost the daemon at {link.endpoint}, which may or may not have done what was asked")
+            if sent_at != link.changes and link.is_connected and link.send(frames):
+                sent_at, self._has_connected = link.changes, True
+            left = start + (self._timeout if self._has_connected else self._connect_timeout) - time.monotonic()
+            if left <= 0:
+                raise link.unreachable()
+            if link.socket in link.poll(min(left, 1.0 if sent_at == link.changes else 0.005)):
+                reply = msgpack.unpackb(link.socket.recv())
+                if reply.get("id") in (number, None):
+                    return reply
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()

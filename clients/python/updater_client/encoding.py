@@ -1,0 +1,151 @@
+"""Events and columns to msgpack. numpy and pandas are used only on values that are theirs, and never required."""
+
+import datetime
+import decimal
+import enum
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import msgpack
+
+from updater_client.protocol import MESSAGE_BYTES, MESSAGE_EVENTS
+
+BODY_BYTES = MESSAGE_BYTES - 4096  # leaves room for the header
+AIMED_BYTES = 2**20
+LIST_ROWS = 16_384
+UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError)
+
+
+class Body(NamedTuple):
+    """Events ready to send or, with no data, events that cannot be sent and why."""
+
+    events: int
+    data: bytes
+    is_columns: bool = False
+    fault: str = ""
+
+
+def _plain(value: Any) -> Any:
+    """What msgpack is to send for a value that it does not know."""
+    kind = type(value)
+    if kind.__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, decimal.Decimal):
+        return float(value)
+    if isinstance(value, int) or kind.__name__ == "UUID":  # an integer gets here only if it needs over 64 bits
+        return str(value)
+    if kind.__module__ == "numpy" and not value.ndim:
+        if value.dtype.kind == "M":
+            return value.astype("datetime64[us]").item()
+        return float(str(value)) if value.dtype.kind == "f" else value.item()  # a float32 of 0.1 is meant as 0.1
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, set | frozenset | range):
+        return list(value)
+    raise TypeError(f"cannot send a {kind.__name__}")
+
+
+def pack(value: Any) -> bytes:
+    packed: bytes = msgpack.packb(value, default=_plain)
+    return packed
+
+
+def event_bodies(events: list[dict[str, Any]]) -> Iterator[Body]:
+    """Halve the list until each part can be sent, so that one that cannot costs no other."""
+    try:
+        data, fault = pack(events), f"one event may have at most {BODY_BYTES:,} bytes"
+    except UNPACKABLE as error:
+        data, fault = b"", str(error)
+    if data and len(data) <= BODY_BYTES and len(events) <= MESSAGE_EVENTS:
+        yield Body(len(events), data)
+    elif len(events) == 1:
+        yield Body(1, b"", fault=fault)
+    else:
+        yield from event_bodies(events[: len(events) // 2])
+        yield from event_bodies(events[len(events) // 2 :])
+
+
+class Coded(NamedTuple):
+    """An array of codes into `values`; -1 is a missing value."""
+
+    codes: Any
+    values: list[Any]
+
+
+def as_column(given: Any) -> Any:
+    """A list, a numpy array of numbers, or Coded. Anything that is one value for all the events comes back as it is."""
+    if isinstance(given, Coded | list | str | bytes | Mapping) or not isinstance(given, Iterable):
+        return given
+    if not hasattr(given, "dtype"):
+        return list(given)
+    if str(given.dtype) == "category":
+        given = getattr(given, "array", given)
+        return Coded(given.codes, given.categories.tolist())
+    numpy = sys.modules["numpy"]
+    if given.ndim != 1:
+        if given.ndim:
+            raise ValueError(f"a column must have one dimension, not the shape {given.shape}")
+        return given[()]
+    if getattr(given.dtype, "kind", "") == "M":
+        return numpy.asarray(given, "<M8[us]")
+    if isinstance(given.dtype, numpy.dtype) and given.dtype.kind in "biuf" and not hasattr(given, "recordmask"):
+        array = numpy.asarray(given)
+        return array.astype("<f8" if array.dtype.char in "eg" else array.dtype.newbyteorder("<"), copy=False)
+    if hasattr(given, "factorize"):
+        codes, values = given.factorize()
+        if given.dtype != object or all(type(value) is str for value in values):  # it would take True for 1
+            return Coded(codes.astype("<i4"), values.tolist())
+    return given.tolist()
+
+
+def _length(column: Any) -> int | None:
+    if isinstance(column, Coded):
+        return len(column.codes)
+    return len(column) if isinstance(column, list) or getattr(column, "ndim", 0) else None
+
+
+def wire_column(column: Any, rows: slice = slice(None)) -> Any:
+    """These rows of a column, as the protocol spells them."""
+    if isinstance(column, Coded):
+        codes, values = column.codes[rows], column.values
+        if len(values) > len(codes) // 4:  # send only those in use
+            used, codes = sys.modules["numpy"].unique(codes, return_inverse=True)
+            codes, values = codes.astype("<i4"), [values[code] if code >= 0 else None for code in used.tolist()]
+        return wire_column(codes) | {"values": values}
+    if _length(column) is None:
+        return column
+    return column[rows] if isinstance(column, list) else {"dtype": column.dtype.str, "data": column[rows].tobytes()}
+
+
+def column_bodies(fields: Mapping[str, Any], most_events: int = MESSAGE_EVENTS) -> Iterator[Body]:
+    """Raises ValueError at once if the columns differ in length."""
+    columns = {name: as_column(given) for name, given in fields.items()}
+    lengths = {name: length for name, column in columns.items() if (length := _length(column)) is not None}
+    if len(set(lengths.values())) > 1:
+        raise ValueError("the columns differ in length: " + ", ".join(f"{name} has {n}" for name, n in lengths.items()))
+    arrays = [getattr(columns[name], "codes", columns[name]) for name in lengths]
+    row_bytes = sum(AIMED_BYTES // LIST_ROWS if isinstance(array, list) else array.itemsize for array in arrays)
+    size = max(lengths.values(), default=1)
+    is_varied = any(isinstance(column, Coded) and len(column.values) > LIST_ROWS for column in columns.values())
+    step = min(most_events, MESSAGE_EVENTS, LIST_ROWS if is_varied else max(4096, AIMED_BYTES // max(1, row_bytes)))
+    return (body for start in range(0, size, step) for body in _part(columns, start, min(size, start + step)))
+
+
+def _part(columns: dict[str, Any], start: int, end: int) -> Iterator[Body]:
+    try:
+        data = pack({name: wire_column(column, slice(start, end)) for name, column in columns.items()})
+        fault = f"one event may have at most {BODY_BYTES:,} bytes"
+    except UNPACKABLE as error:
+        data, fault = b"", str(error)
+    if data and len(data) <= BODY_BYTES:
+        yield Body(end - start, data, is_columns=True)
+    elif end - start == 1:
+        yield Body(1, b"", fault=fault)
+    else:
+        yield from _part(columns, start, (start + end) // 2)
+        yield from _part(columns, (start + end) // 2, end)

@@ -1,0 +1,109 @@
+"""A connecting socket that knows whether it is connected, and why not."""
+
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import zmq
+
+from updater_client.errors import RequestError, Unreachable
+
+REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+
+
+def read_key(path: str | Path, secret: bool) -> bytes:
+    """A CURVE key from a file of `updater keygen`. Raises ValueError."""
+    word = "secret" if secret else "public"
+    try:
+        found = Path(path).read_bytes().split()
+    except OSError as error:
+        raise ValueError(f"cannot read the key {path}: {error.strerror}") from None
+    if len(found) != 2 or found[0] != word.encode() or len(found[1]) != 40:
+        raise ValueError(
+            f"{path} is not a {word} key: give the {'.key' if secret else '.pub'} file of `updater keygen`"
+        )
+    return found[1]
+
+
+@dataclass(frozen=True, repr=False)
+class Keys:
+    secret: bytes
+    server: bytes
+
+    @classmethod
+    def read(cls, key: str | Path | None, server_key: str | Path | None) -> "Keys | None":
+        if key is None and server_key is None:
+            return None
+        if key is None or server_key is None:
+            raise ValueError("give both keys: your own .key file, and the daemon's .pub file")
+        return cls(read_key(key, secret=True), read_key(server_key, secret=False))
+
+
+def keep_alive(socket: "zmq.Socket[bytes]") -> None:
+    """TCP's own probes find a dead peer. ZeroMQ's heartbeats would cut off one that is merely busy."""
+    socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 1, 10, 5, 3
+
+
+class Link:
+    def __init__(
+        self, endpoint: str, keys: Keys | None, kind: int = zmq.DEALER, poller: zmq.Poller | None = None
+    ) -> None:
+        self.endpoint, self._keys = endpoint, keys
+        self.socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+        self.socket.linger, self.socket.reconnect_ivl, self.socket.ipv6 = 0, 50, "[" in endpoint
+        self.socket.immediate = kind == zmq.DEALER  # queue nothing for a daemon that is not there
+        keep_alive(self.socket)
+        if keys:
+            self.socket.curve_secretkey, self.socket.curve_publickey = keys.secret, zmq.curve_public(keys.secret)
+            self.socket.curve_serverkey = keys.server
+        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | REFUSED
+        self._monitor = self.socket.get_monitor_socket(events)
+        self._poller = poller or zmq.Poller()
+        for socket in (self.socket, self._monitor):
+            self._poller.register(socket, zmq.POLLIN)
+        self.is_connected = self.was_refused = False
+        self.changes = 0  # rises whenever a connection is made or lost
+        try:
+            self.socket.connect(endpoint)
+        except zmq.ZMQError:
+            self.close()
+            raise RequestError("bad_request", f"{endpoint!r} is not an address such as tcp://127.0.0.1:7401") from None
+
+    def poll(self, timeout_s: float) -> dict[Any, int]:
+        ready = dict(self._poller.poll(max(0, int(timeout_s * 1000 + 0.999))))
+        self.take_events(ready)
+        return ready
+
+    def take_events(self, ready: dict[Any, int]) -> bool:
+        """After a poll: whether a connection was lost."""
+        was_lost = False
+        while self._monitor in ready and self._monitor.poll(0):
+            (event,) = struct.unpack_from("=H", self._monitor.recv_multipart()[0])
+            self.is_connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            self.was_refused = bool(event & REFUSED) or (self.was_refused and not self.is_connected)
+            self.changes += 1
+            was_lost |= not self.is_connected
+        return was_lost
+
+    def send(self, frames: list[bytes]) -> bool:
+        try:
+            self.socket.send_multipart(frames, zmq.NOBLOCK, copy=False)
+        except zmq.Again:
+            return False
+        return True
+
+    def unreachable(self) -> Unreachable:
+        if self.is_connected:
+            return Unreachable(f"the daemon at {self.endpoint} does not answer")
+        if self.was_refused:
+            keys = "check both keys" if self._keys else "it may need keys"
+            return Unreachable(f"{self.endpoint} refused the connection; is it the right port? If so, {keys}")
+        return Unreachable(f"no daemon at {self.endpoint}; start one with `updater run CONFIG`, or check the address")
+
+    def close(self, linger_ms: int = 0) -> None:
+        self._poller.unregister(self.socket)
+        self._poller.unregister(self._monitor)
+        self.socket.disable_monitor()
+        self._monitor.close(0)
+        self.socket.close(linger_ms)

@@ -1,0 +1,151 @@
+"""The client's end of the acknowledged protocol, with no socket, thread or clock.
+
+A batch is kept until it is acknowledged. After any sign of trouble (a lost connection, a gap, a silence) the session
+sends no more events, greets the daemon, and goes on from where the welcome says it stands. So a batch is in doubt only
+if it was under way when the daemon lost its state.
+
+In a cluster the welcome names workers. Events then go to one of them, and after trouble to the next; when none has made
+progress, or for a stream that only the daemon can take, they go to the daemon itself.
+"""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from updater_client.encoding import Body, pack
+from updater_client.losses import Losses, log
+from updater_client.protocol import VERSION
+
+WINDOW_BYTES, WINDOW_BATCHES = 4 * 2**20, 500
+PATIENCE_S = 2.0
+STALE_S = 60.0  # after this long without a word, the daemon may have let the id expire
+
+
+@dataclass(slots=True)
+class Batch:
+    stream: str
+    body: Body
+    observed: float
+
+
+class Session:
+    def __init__(self, losses: Losses) -> None:
+        self.losses = losses
+        self.batches: deque[Batch] = deque()
+        self.events = self.bytes = 0  # in those batches
+        self.added = self.settled = 0  # batches so far
+        self.refusal: tuple[str, str] | None = None  # the code and message of the daemon's last error
+        self.welcome: dict[str, Any] | None = None  # None while a greeting is owed
+        self.worker: str | None = None  # where events go, if not to the daemon
+        self._heard = self._greeted = float("-inf")
+        self._choice, self._tries, self._needs_daemon = os.urandom(1)[0], 0, False
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self.producer: str | None = None
+        self._greeting = os.urandom(8).hex()  # so that a late welcome to an earlier id is not taken for ours
+        self._acknowledged = self._ever_sent = 0  # sequence numbers
+        self._rejected: dict[str, int] = {}
+        self.interrupt()
+
+    def add(self, stream: str, body: Body, observed: float) -> None:
+        if not body.data:
+            return self.losses.add("unsendable", body.events, body.fault)
+        self.batches.append(Batch(stream, body, observed))
+        self.events += body.events
+        self.bytes += len(body.data)
+        self.added += 1
+
+    def interrupt(self) -> None:
+        """Messages may have been lost."""
+        self.welcome, self._greeted = None, float("-inf")
+        self._flying = self._flying_bytes = 0
+
+    def outgoing(self, now: float, is_ready: bool = True) -> Iterator[list[bytes]]:
+        """The messages to send now. One frame is a greeting, and two are events, which wait for `is_ready`."""
+        if not self.batches:
+            return
+        if self.welcome and now - self._heard > (PATIENCE_S if self._flying or not is_ready else STALE_S):
+            self.interrupt()
+        if not self.welcome:
+            if now - self._greeted >= PATIENCE_S:
+                self._greeted = now
+                hello = {"greeting": self._greeting, "producer": self.producer, "acknowledged": self._acknowledged}
+                yield [pack({"v": VERSION, "op": "hello", **hello})]
+            return
+        for batch in list(islice(self.batches, self._flying, WINDOW_BATCHES)):
+            if self._flying_bytes >= WINDOW_BYTES or not self.welcome or not is_ready:
+                return
+            if self.worker and batch.stream in self.welcome["direct"]:
+                if self._flying:
+                    return
+                self.worker, self._needs_daemon = None, True
+            if not self._flying:
+                self._heard = now
+            self._flying += 1
+            self._flying_bytes += len(batch.body.data)
+            sequence = self._acknowledged + self._flying
+            self._ever_sent = max(self._ever_sent, sequence)
+            header = {"v": VERSION, "op": "events", "producer": self.producer, "sequence": sequence}
+            header |= {"stream": batch.stream, "count": batch.body.events, "columns": batch.body.is_columns}
+            yield [pack(header | {"age": max(0.0, now - batch.observed)}), batch.body.data]
+
+    def receive(self, reply: dict[str, Any], now: float) -> None:
+        op = reply["op"]
+        if op == "error":
+            self.refusal = (reply["code"], reply["message"])
+            return
+        if self.producer is None and reply.get("greeting") == self._greeting:
+            self.producer = reply["producer"]
+        if reply["producer"] != self.producer:
+            return
+        if op == "unknown":
+            self._give_up()
+        elif op == "gap":
+            if self.welcome:
+                self.interrupt()
+        else:
+            self._heard, self.refusal = now, None
+            self._acknowledge(reply["sequence"], reply["rejected"])
+            if op == "welcome" and not self.welcome:
+                self.welcome, workers = reply, reply.get("workers", [])
+                self._choice, self._tries = self._choice + 1, self._tries + 1
+                is_hopeless = self._needs_daemon or self._tries > 2 * len(workers)
+                self.worker = None if is_hopeless else workers[self._choice % len(workers)]
+
+    def goodbye(self) -> list[bytes] | None:
+        if self.producer is None or self.batches:
+            return None
+        return [pack({"v": VERSION, "op": "bye", "producer": self.producer})]
+
+    def _acknowledge(self, sequence: int, rejected: dict[str, Any]) -> None:
+        for reason, total in rejected.items():
+            if (more := total["count"] - self._rejected.get(reason, 0)) > 0:
+                self._rejected[reason] = total["count"]
+                self.losses.add(reason, more, total["example"])
+        self._settle(sequence - self._acknowledged)
+
+    def _settle(self, batches: int) -> int:
+        before = self.events
+        for _ in range(batches):
+            body = self.batches.popleft().body
+            self.events -= body.events
+            self.bytes -= len(body.data)
+            self._acknowledged += 1
+            self.settled += 1
+            self._tries = 0
+            if self._flying:
+                self._flying -= 1
+                self._flying_bytes -= len(body.data)
+        return before - self.events
+
+    def _give_up(self) -> None:
+        cause = "the daemon's state was wiped or restored, or this client had been idle for days"
+        if doubtful := self._settle(self._ever_sent - self._acknowledged):
+            self.losses.add("in_doubt", doubtful, f"{cause}; they were under way, and were not sent again")
+        else:
+            log.warning("starting afresh with no event in doubt: %s", cause)
+        self._start_afresh()

@@ -1,0 +1,127 @@
+"""Everything that can be asked, written once over `request`, for the client and for the engine."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+from updater_client.errors import RequestError
+
+Row = dict[str, Any]
+Where = Mapping[str, Any] | None
+ATTEMPTS = 3
+
+
+def as_rows(table: Mapping[str, Any]) -> list[Row]:
+    """The rows of a page or a snapshot.
+
+    >>> as_rows({"labels": {"site": ["a"]}, "columns": {"n": [3], "total": [[1, 2]]}, "categories": ["x", "y"]})
+    [{'labels': {'site': 'a'}, 'n': 3, 'total': {'x': 1, 'y': 2}}]
+    """
+    labels, columns, categories = table["labels"], dict(table["columns"]), table.get("categories")
+    for name, cells in columns.items() if categories else ():
+        if cells and isinstance(cells[0], list) and name != "statistics":
+            columns[name] = _dicts(categories, cells)
+    size = len(next(iter((*labels.values(), *columns.values())), ()))
+    keys = _dicts(labels, zip(*labels.values(), strict=True)) if labels else [{} for _ in range(size)]
+    return _dicts(["labels", *columns], zip(keys, *columns.values(), strict=True))
+
+
+def _dicts(names: Any, rows: Any) -> list[Row]:
+    return list(map(dict, map(zip, repeat(tuple(names)), rows)))
+
+
+class Verbs(ABC):
+    """`where` picks keys by label, each with a value or a list of them. A question pools all the keys that it picks."""
+
+    @abstractmethod
+    def request(self, request: dict[str, Any]) -> Any:
+        """Make any request of docs/protocol.md. Raises RequestError if it is refused."""
+
+    def _ask(self, op: str, **arguments: Any) -> Any:
+        request = {"op": op} | {name: value for name, value in arguments.items() if value is not None}
+        return _persisting(lambda: self.request(request))
+
+    def pages(self, stream: str, **arguments: Any) -> Iterator[dict[str, Any]]:
+        """A summary as pages of columns, which is lighter than rows when there are many keys."""
+        page = self._ask("summary", stream=stream, **arguments)
+        yield page
+        while page["next"]:
+            page = self.request({"op": "page", **page["next"]})
+            yield page
+
+    def summary(
+        self,
+        stream: str,
+        by: Sequence[str] | str | None = None,
+        where: Where = None,
+        *,
+        sort: str | None = None,
+        limit: int | None = None,
+        category: Any = None,
+        fields: Sequence[str] | None = None,
+    ) -> list[Row]:
+        """A row for each key. `sort` is a field or a label, with a leading "-" for the greatest first."""
+        by = [by] if isinstance(by, str) else by
+        arguments = {"by": by, "where": where, "sort": sort, "limit": limit, "category": category, "fields": fields}
+        rows: list[Row] = _persisting(
+            lambda: [row for page in self.pages(stream, **arguments) for row in as_rows(page)]
+        )
+        return rows
+
+    def probability(
+        self,
+        stream: str,
+        below: float | None = None,
+        above: float | None = None,
+        where: Where = None,
+        category: Any = None,
+    ) -> Any:
+        """That the parameter is below one value, above another, or between both."""
+        return self._ask("probability", stream=stream, below=below, above=above, where=where, category=category)
+
+    def predict(self, stream: str, n: float = 1, where: Where = None, category: Any = None) -> Any:
+        """The total of the next n trials, values or units of exposure."""
+        return self._ask("predict", stream=stream, n=n, where=where, category=category)
+
+    def sample(
+        self, stream: str, n: int = 1, seed: int | None = None, where: Where = None, category: Any = None
+    ) -> Any:
+        return self._ask("sample", stream=stream, n=n, seed=seed, where=where, category=category)
+
+    def density(self, stream: str, where: Where = None, category: Any = None) -> Any:
+        return self._ask("density", stream=stream, where=where, category=category)
+
+    def expect(self, stream: str, function: Callable[[Any], Any], where: Where = None, category: Any = None) -> Any:
+        """The posterior mean of `function(parameter)`. It is called here, with one value at a time."""
+        nodes = self._ask("nodes", stream=stream, where=where, category=category)
+        return sum(weight * function(x) for x, weight in zip(nodes["x"], nodes["weights"], strict=True) if weight)
+
+    def export_prior(self, stream: str, where: Where = None) -> Any:
+        """The posterior in the form that `prior` takes, with a mark of the data behind it."""
+        return self._ask("export_prior", stream=stream, where=where)
+
+    def experiment(self, name: str) -> Any:
+        """A list of results: one, or one for each value of `each`."""
+        return self._ask("experiment", name=name)
+
+    def alerts(self) -> Any:
+        """The alerts that are firing."""
+        return self._ask("alerts")
+
+    def status(self) -> Any:
+        return self._ask("status")
+
+    def reset(self, name: str, where: Where = None) -> Any:
+        """Empty an experiment, or a stream with its experiments, or only the keys that `where` picks."""
+        return self._ask("reset", name=name, where=where)
+
+
+def _persisting(work: Callable[[], Any]) -> Any:
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return work()
+        except RequestError as error:
+            if error.code != "start_over":
+                raise
+    return work()

@@ -1,0 +1,159 @@
+"""Real daemons, sockets and commands for the tests and the benchmarks."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import msgpack
+import zmq
+
+from updater import Engine
+from updater_client import Client
+
+COMMAND = [sys.executable, "-m", "updater"]
+_next_port = iter(range(10**9))
+
+
+def free_port():
+    """Below the ephemeral range and apart for each process, so that nothing takes it while a daemon restarts."""
+    for number in _next_port:
+        port = 10_000 + os.getpid() % 220 * 100 + number % 100
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port
+
+
+def wait_for(condition, seconds=30):
+    """The first true value of `condition()`."""
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def updater(*arguments, **options):
+    options = {"capture_output": True, "text": True, "timeout": 120} | options
+    return subprocess.run([*COMMAND, *map(str, arguments)], **options)
+
+
+class FakeClock:
+    def __init__(self, now=1_700_000_000.0):
+        self.now = now
+
+    def __call__(self):
+        return self.now
+
+
+def engine(config, now=1_700_000_000.0):
+    """An Engine whose time is `engine.clock.now`."""
+    return Engine.from_toml(config, FakeClock(now))
+
+
+class Daemon:
+    """`updater run` on free ports. `settings` go into [daemon]; HTTP is off unless `http=True`."""
+
+    def __init__(self, folder, config, settings="", http=False, keys=None):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.path, self.state, self.log_path = (self.folder / name for name in ("updater.toml", "state", "log"))
+        self.serve, self.listen, self.publish = (f"tcp://127.0.0.1:{free_port()}" for _ in range(3))
+        self.http = f"127.0.0.1:{free_port()}" if http else ""
+        self.url, self.keys, self.process = f"http://{self.http}", keys or {}, None
+        self._sockets = []
+        self.write(config, settings)
+
+    def write(self, config, settings=""):
+        addresses = "".join(f'{name} = "{getattr(self, name)}"\n' for name in ("serve", "listen", "publish", "http"))
+        settings += "" if "publish_every" in settings else '\npublish_every = "50ms"'
+        self.path.write_text(f"[daemon]\n{addresses}{settings}\n{config}")
+
+    @property
+    def log(self):
+        return self.log_path.read_text() if self.log_path.exists() else ""
+
+    def start(self, **options):
+        starts = self.log.count("ready: ")
+        with self.log_path.open("a") as log:
+            self.process = subprocess.Popen([*COMMAND, "run", self.path], stdout=log, stderr=log, **options)
+        wait_for(lambda: self.log.count("ready: ") > starts or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+    def reload(self, config, settings=""):
+        """Returns the error, or None."""
+        with self.client() as client:
+            before = client.status()["reload"]["time"]
+            self.write(config, settings)
+            self.process.send_signal(signal.SIGHUP)
+            wait_for(lambda: client.status()["reload"]["time"] != before)
+            return client.status()["reload"]["error"]
+
+    def client(self, **options):
+        return Client(self.serve, **(self.keys | options))
+
+    def ask(self, verb, *arguments, **options):
+        with self.client() as client:
+            return getattr(client, verb)(*arguments, **options)
+
+    def accepted(self, stream):
+        return self.ask("status")["streams"][stream]["accepted"]
+
+    def command(self, *arguments, **options):
+        return updater(*arguments, env=os.environ | {"UPDATER_CONNECT": self.serve}, **options)
+
+    def socket(self, kind):
+        made = zmq.Context.instance().socket(kind)
+        made.linger, made.rcvtimeo = 0, 30_000
+        self._sockets.append(made)
+        return made
+
+    def publisher(self):
+        """A bare socket connected to `listen`, which waits rather than drops."""
+        made = self.socket(zmq.XPUB)
+        made.xpub_nodrop = 1
+        made.connect(self.listen)
+        made.recv()
+        return made
+
+    def subscriber(self, *topics):
+        made = self.socket(zmq.SUB)
+        for topic in topics:
+            made.subscribe(topic)
+        made.connect(self.publish)
+        return made
+
+    def close(self):
+        for made in self._sockets:
+            made.close()
+        if self.process and self.process.poll() is None:
+            self.kill()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *error):
+        self.close()
+
+
+def receive(subscriber, wanted=lambda message: True):
+    """The next published message that is wanted."""
+    end = time.monotonic() + 30
+    while not wanted(message := msgpack.unpackb(subscriber.recv_multipart()[1])):
+        assert time.monotonic() < end, f"never came; the last was {message}"
+    return message

@@ -1,0 +1,29 @@
+from pathlib import Path
+
+import click
+
+from updater.cli.options import json_option, print_json
+from updater.config import load_config
+from updater.daemon.access import Access
+
+
+@click.command("check")
+@click.argument("config", type=click.Path(path_type=Path))
+@json_option
+def command(config: Path, as_json: bool) -> None:
+    """Report every fault in CONFIG, and say what each prior means."""
+    settings = load_config(config)
+    Access(settings.access)
+    priors = {name: stream.make_prior().explain(stream.level) for name, stream in settings.streams.items()}
+    if as_json:
+        print_json({"priors": priors, "experiments": list(settings.experiments), "alerts": list(settings.alerts)})
+        return
+    for name, stream in settings.streams.items():
+        click.echo(f"{name}: {stream.family}" + (f", for each {' and '.join(stream.labels)}" if stream.labels else ""))
+        for line in priors[name]:
+            click.echo(f"  {line}")
+    for name, test in settings.experiments.items():
+        click.echo(f"{name}: experiment on {test.stream} by {test.arm}; {test.goal} is better")
+    for name, alert in settings.alerts.items():
+        click.echo(f"{name}: {'change' if alert.change else 'threshold'} alert on {alert.stream}")
+    click.echo(f"{config} is valid")

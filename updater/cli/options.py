@@ -1,0 +1,59 @@
+"""Options that several commands share."""
+
+import functools
+import json
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from updater_client import Client
+from updater_client.protocol import DEFAULT_SERVE
+
+Command = Callable[..., Any]
+CONNECT_S = 2.0
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+category_option = click.option("--category", help="The category that is meant, in a categorical stream.")
+
+
+def connected(command: Command) -> Command:
+    """Adds the options that say where the daemon is, and passes a `client`. It connects when it is first used."""
+
+    @click.option("--connect", envvar="UPDATER_CONNECT", default=DEFAULT_SERVE, show_default=True, metavar="ENDPOINT")
+    @click.option("--key", envvar="UPDATER_KEY", metavar="FILE", help="Your .key file, if the daemon needs keys.")
+    @click.option("--server-key", envvar="UPDATER_SERVER_KEY", metavar="FILE", help="The daemon's .pub file.")
+    @functools.wraps(command)
+    def with_client(connect: str, key: str | None, server_key: str | None, **arguments: Any) -> Any:
+        endpoint = connect if "://" in connect else f"tcp://{connect}"
+        try:
+            client = Client(endpoint, connect_timeout=CONNECT_S, key=key, server_key=server_key)
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
+        with client:
+            return command(client=client, **arguments)
+
+    return with_client
+
+
+def pairs(given: tuple[str, ...]) -> list[tuple[str, str]]:
+    for pair in given:
+        if "=" not in pair:
+            raise click.UsageError(f"expected NAME=VALUE, got {pair!r}")
+    return [(name, value) for name, _, value in (pair.partition("=") for pair in given)]
+
+
+def _where(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]] | None:
+    where: dict[str, list[str]] = {}
+    for label, value in pairs(given):
+        where.setdefault(label, []).append(value)
+    return where or None
+
+
+where_option = click.option(
+    "--where", multiple=True, callback=_where, metavar="LABEL=VALUE", help="Only keys with this label; may be repeated."
+)
+
+
+def print_json(value: Any) -> None:
+    click.echo(json.dumps(value))

@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from updater.cli.options import connected, json_option, print_json
+from updater_client import Client
+
+
+@click.command("status")
+@json_option
+@connected
+def command(client: Client, as_json: bool) -> None:
+    """Show what has been accepted and rejected, and how the daemon is."""
+    status = client.status()
+    if as_json:
+        print_json(status)
+        return
+    from updater.cli.tables import console, figure, moment, safe, table
+
+    screen, streams = console(), status["streams"]
+    screen.print(safe(f"{'ready' if status['ready'] else 'NOT READY'}, running since {moment(status['started'])}"))
+    for trouble in _troubles(status):
+        screen.print(safe(trouble, "red"))
+    tables = {
+        (("stream", "family"), ("keys", "accepted", "rejected", "ignored")): [
+            [
+                name,
+                it["family"],
+                *map(figure, (it["keys"], it["accepted"], sum(it["rejected"].values()), it["ignored"])),
+            ]
+            for name, it in streams.items()
+        ],
+        (("rejected in", "reason", "latest"), ("events",)): [
+            [name, reason, it["examples"][reason], figure(count)]
+            for name, it in (*streams.items(), ("no stream", status))
+            for reason, count in it["rejected"].items()
+        ],
+        (("stream", "note"), ("count",)): [
+            [name, note, figure(count)] for name, it in streams.items() for note, count in it["notes"].items() if count
+        ],
+        (("publisher",), ("last number", "missed", "gaps", "restarts")): [
+            [name, *map(figure, it.values())] for name, it in status["publishers"].items()
+        ],
+        (("worker", "address"), ("lag, s",)): [
+            [it["name"], it["address"], figure(round(it["lag"], 3))] for it in status.get("workers", ())
+        ],
+    }
+    for (names, numbers), rows in tables.items():
+        if rows:
+            screen.print("", table(names, numbers, rows))
+
+
+def _troubles(status: dict[str, Any]) -> Iterator[str]:
+    if status["write_error"]:
+        yield f"cannot write the state: {status['write_error']}"
+    if status["reload"]["error"]:
+        yield f"the last reload was refused: {status['reload']['error']}"
+    hooks = status["webhooks"]
+    for name, error in hooks["errors"].items():
+        yield f"the webhook of {name} is failing ({error}); {hooks['waiting']:,} notices wait"
+    if hooks["dropped"]:
+        yield f"{hooks['dropped']:,} notices never reached their webhook"
+    if status["refused_connections"]:
+        yield f"{status['refused_connections']:,} connections were refused, for their key or for lack of room"
+    if status["retired"]:
+        yield f"stored but not in the config: {', '.join(status['retired'])}"

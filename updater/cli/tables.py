@@ -1,0 +1,131 @@
+"""Summaries, results and alerts as tables in the terminal. Labels are users' text: never markup, never control codes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+Row = Mapping[str, Any]
+FIGURES = ("n", "total", "mean", "lower", "upper")
+SHOWN_CATEGORIES = 20
+COLOURS = {"winner": "green", "equivalent": "blue", "invalid": "red", "firing": "red"}
+
+
+def safe(value: object, style: str = "") -> Text:
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)), style)
+
+
+def figure(value: Any) -> str:
+    if value is None:
+        return "-"
+    if value == round(value) and abs(value) < 1e15:
+        return f"{int(value):,}"
+    return f"{value:,.{max(1, 8 - len(str(int(abs(value)))))}f}" if 1000 <= abs(value) < 1e15 else f"{value:.5g}"
+
+
+def moment(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+
+
+def table(
+    names: Sequence[str], numbers: Sequence[str], rows: Iterator[Sequence[Any]] | Sequence[Sequence[Any]]
+) -> Table:
+    """Columns of text, then columns of figures."""
+    made = Table(box=None, header_style="bold", pad_edge=False)
+    for name in names:
+        made.add_column(safe(name), overflow="fold")
+    for name in numbers:
+        made.add_column(safe(name), justify="right", no_wrap=True)
+    for row in rows:
+        made.add_row(*map(safe, row))
+    return made
+
+
+def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> RenderableType:
+    heading = safe(name, "bold cyan")
+    if not rows:
+        return heading.append(": no data yet", "not bold default")
+    labels = [*rows[0]["labels"], *["category"] * isinstance(rows[0]["total"], dict)]
+    notes = [safe(f"{' '.join(row['labels'].values())}: {row['problem']}", "red") for row in rows if row.get("problem")]
+    if matched and matched > len(rows):
+        notes.append(Text(f"and {matched - len(rows):,} more keys; see --sort, --where and --limit, or --json", "dim"))
+    return Group(heading, table(labels, FIGURES, [line for row in rows for line in _lines(row)]), *notes)
+
+
+def _lines(row: Row) -> Iterator[list[str]]:
+    key, totals = list(row["labels"].values()), row["total"]
+    if not isinstance(totals, dict):
+        yield [*key, *(figure(row[name]) for name in FIGURES)]
+        return
+    common = set(sorted(totals, key=lambda category: -totals[category])[:SHOWN_CATEGORIES])
+    for category in (category for category in totals if category in common):
+        yield [*key, category, figure(row["n"]), *(figure(row[name][category]) for name in FIGURES[1:])]
+    if len(totals) > len(common):
+        yield [*key, f"and {len(totals) - len(common):,} rarer", *[""] * len(FIGURES)]
+
+
+def _span(interval: Row | None) -> str:
+    if not interval:
+        return ""
+    return " to ".join("any" if interval[end] is None else f"{interval[end]:+.1%}" for end in ("lower", "upper"))
+
+
+def _chance(value: float | None) -> str:
+    return "" if value is None else f"{value:.1%}"
+
+
+def result_view(result: Row) -> RenderableType:
+    labels = "".join(f" {label}={value}" for label, value in result["labels"].items())
+    heading = safe(result["experiment"] + labels, "bold cyan") + Text(": ")
+    heading += safe(result["verdict"], COLOURS.get(result["verdict"], ""))
+    if (decided := result.get("decided")) and decided.get("time") is not None:
+        heading += Text(f", decided at {moment(decided['time'])}")
+    lines = [
+        [
+            name,
+            arm.get("status", ""),
+            *(figure(arm.get(field)) for field in ("n", "total", "mean")),
+            _chance(arm.get("p_best")),
+            _span(arm.get("safe_lift")),
+        ]
+        for name, arm in result["arms"].items()
+    ]
+    arms = [table(["arm", "status"], ["n", "total", "mean", "chance best", "safe lift"], lines)] if lines else []
+    return Group(heading, safe(result["reason"]), *arms)
+
+
+def alerts_view(alerts: Sequence[Row]) -> RenderableType:
+    lines = (
+        Text(f"{moment(alert['time'])} ")
+        + safe(alert["state"], COLOURS.get(alert["state"], ""))
+        + safe(f" {alert['text']}")
+        for alert in alerts
+    )
+    return Group(Text("alerts", "bold cyan"), *lines)
+
+
+def overview(
+    found: Mapping[str, Any], most: int | None = None, matched: Mapping[str, int] | None = None
+) -> RenderableType:
+    """A view of {"streams": {name: rows}, "experiments": {name: results}, "alerts": [...]}, with `most` rows of each."""
+    views = [
+        stream_view(name, rows[:most], (matched or {}).get(name, len(rows))) for name, rows in found["streams"].items()
+    ]
+    for name, results in found["experiments"].items():
+        views += map(result_view, results[:most])
+        if more := len(results[most:]) if most else 0:
+            views.append(safe(f"and {more:,} more results of {name}; see --limit or --json", "dim"))
+        if not results:
+            views.append(safe(f"{name}: no data yet"))
+    views += [alerts_view(found["alerts"])] if found["alerts"] else []
+    return Group(*[part for view in views for part in (Text(), view)][1:])
+
+
+def console() -> Console:
+    made = Console(highlight=False)
+    if not made.is_terminal:
+        made.width = 10_000  # a pipe gets whole lines
+    return made

@@ -1,0 +1,27 @@
+"""The wall clock, less its jumps. A clock set a year ahead for a moment would make every stream forget for good."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+JUMP_S = 2.0
+BELIEVED_AFTER_S = 300.0
+
+_steady = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))  # counts suspended time
+
+
+class Clock:
+    """Follows small corrections at once, and a jump only when it has lasted."""
+
+    def __init__(self, wall: Callable[[], float] = time.time, steady: Callable[[], float] = _steady) -> None:
+        self._wall, self._steady = wall, steady
+        self._offset, self._jumped = wall() - steady(), 0.0
+
+    def __call__(self) -> float:
+        steady, wall = self._steady(), self._wall()
+        if abs(wall - steady - self._offset) > JUMP_S:
+            self._jumped = self._jumped or steady
+            if steady - self._jumped < BELIEVED_AFTER_S:
+                return steady + self._offset
+        self._offset, self._jumped = wall - steady, 0.0
+        return wall

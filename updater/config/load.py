@@ -1,0 +1,139 @@
+"""Read a config file. Each setting is converted on its own, so that one run reports every fault."""
+
+import re
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import fields, replace
+
+from updater import limits
+from updater.config import rules, values
+from updater.config.settings import AccessConfig, AlertConfig, Config, DaemonConfig, ExperimentConfig, StreamConfig
+from updater_client.errors import UpdaterError, shown, unknown
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+DURATIONS = ("publish_every", "convert_within", "half_life", "window", "per", "expire", "stratum", "step")
+READERS: dict[str, Callable[[Any], Any]] = {
+    **dict.fromkeys(DURATIONS, values.positive_duration),
+    **dict.fromkeys(("labels", "categories", "each", "by", "subscribe", "origins"), values.names),
+    **dict.fromkeys(("other", "control", "category"), values.text),
+    **dict.fromkeys(("above", "below"), values.number),
+    "for": values.duration,
+    "start": values.moment,
+    "where": values.where,
+    "fields": values.sources,
+    "success": values.success,
+    "split": values.split,
+    "webhook": values.webhook,
+}
+MISSING = {
+    "family": "family is missing: choose bernoulli, poisson, categorical, exponential or normal",
+    "goal": 'goal is missing: say whether "higher" or "lower" is better',
+}
+
+
+class ConfigError(UpdaterError, ValueError):
+    """A config that cannot be used, with one line for each fault."""
+
+    def __init__(self, *faults: str) -> None:
+        super().__init__("\n".join(faults))
+        self.faults = faults
+
+
+def load_config(path: str | Path) -> Config:
+    path = Path(path)
+    try:
+        return parse_config(path.read_text("utf-8-sig"), path.parent)
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except ConfigError as error:
+        raise ConfigError(*(f"{path}: {fault}" for fault in error.faults)) from None
+
+
+def parse_config(text: str, folder: Path = Path()) -> Config:
+    """Settings from TOML text, with paths taken from `folder`."""
+    try:
+        raw = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"not valid TOML: {error}") from None
+    sections = Config.__struct_fields__
+    faults = [unknown("section", name, sections) for name in raw if name not in sections]
+    config = Config(
+        daemon=_table(DaemonConfig, "daemon", raw.get("daemon", {}), faults) or DaemonConfig(),
+        access=_table(AccessConfig, "access", raw.get("access", {}), faults) or AccessConfig(),
+        streams=_section(StreamConfig, "streams", raw, faults),
+        experiments=_section(ExperimentConfig, "experiments", raw, faults),
+        alerts=_section(AlertConfig, "alerts", raw, faults),
+    )
+    declared = raw["streams"] if isinstance(raw.get("streams"), dict) else {}
+    if not declared:
+        faults.append('no streams are declared; add one, such as [streams.checkout] with family = "bernoulli"')
+    faults += rules.faults(config, list(declared))
+    if faults:
+        raise ConfigError(*faults)
+    return _with_paths_from(folder.absolute(), config)
+
+
+def _section(kind: type[T], section: str, raw: dict[str, Any], faults: list[str]) -> dict[str, T]:
+    tables = raw.get(section, {})
+    if not isinstance(tables, dict):
+        faults.append(f"{section}: write each as a table of its own, [{section}.NAME]")
+        return {}
+    found = {}
+    for name, table in tables.items():
+        if not name or "/" in name or not name.isprintable() or len(name) > limits.NAME_CHARACTERS:
+            rule = f'a name has 1 to {limits.NAME_CHARACTERS} printable characters, and no "/"'
+            faults.append(f"{section}.{shown(name)}: {rule}")
+        elif settings := _table(kind, f"{section}.{name}", table, faults, name=name):
+            found[name] = settings
+    return found
+
+
+def _table(kind: type[T], place: str, raw: object, faults: list[str], **given: Any) -> T | None:
+    """The table's good settings, or None if one that it cannot do without is missing or bad."""
+    if not isinstance(raw, dict):
+        faults.append(f"{place}: expected a table, [{place}]")
+        return None
+    known = {field.encode_name: field for field in fields(kind) if field.name not in given}
+    for key, value in raw.items():
+        if key not in known:
+            faults.append(f"{place}: {unknown('setting', key, known)}")
+            continue
+        try:
+            given[known[key].name] = READERS[key](value) if key in READERS else _typed(value, known[key].type)
+        except (ValueError, OverflowError, msgspec.ValidationError) as error:
+            faults.append(f"{place}.{key}: {error}")
+    lacking = [key for key, field in known.items() if field.required and field.name not in given]
+    faults += [f"{place}: {MISSING.get(key, f'{key} is missing')}" for key in lacking if key not in raw]
+    return None if lacking else kind(**given)
+
+
+def _typed(value: object, kind: Any) -> Any:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        choices = re.findall(r"'(\w+)'", str(kind))
+        if choices and str(error).startswith("Invalid enum"):
+            wrong = next(key for key in value if key not in choices) if isinstance(value, dict) else value
+            raise ValueError(unknown("choice", wrong, choices)) from None
+        raise ValueError(str(error).replace("`", "").replace(" | null", "").replace("Expected", "expected")) from None
+
+
+def _with_paths_from(folder: Path, config: Config) -> Config:
+    def placed(files: dict[Any, tuple[str, ...]]) -> dict[Any, tuple[str, ...]]:
+        return {role: tuple(str(folder / name) for name in names) for role, names in files.items()}
+
+    access = config.access
+    return replace(
+        config,
+        daemon=replace(config.daemon, state_dir=str(folder / config.daemon.state_dir)),
+        access=AccessConfig(
+            key=access.key and str(folder / access.key), clients=placed(access.clients), tokens=placed(access.tokens)
+        ),
+    )

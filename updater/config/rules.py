@@ -1,0 +1,139 @@
+"""Settings that are each well formed but make no sense together."""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Iterator
+
+from updater import limits
+from updater.config.settings import AlertConfig, Config, ExperimentConfig, StreamConfig
+from updater.inference.families import Family, family_names
+from updater.inference.priors import PriorError
+from updater_client.errors import unknown
+
+
+def faults(config: Config, stream_names: list[str]) -> Iterator[str]:
+    yield from (f"daemon.{fault}" for fault in _addresses(config))
+    yield from (f"access: {fault}" for fault in _access(config))
+    families = {}
+    for name, stream in config.streams.items():
+        try:
+            families[name] = stream.make_family()
+        except ValueError as error:
+            cause = error if stream.family in family_names() else unknown("family", stream.family, family_names())
+            yield f"streams.{name}: {cause}"
+        else:
+            yield from (f"streams.{name}: {fault}" for fault in _stream(stream, families[name]))
+    monitors: list[ExperimentConfig | AlertConfig] = [*config.experiments.values(), *config.alerts.values()]
+    for monitor in monitors:
+        place = f"{'alerts' if isinstance(monitor, AlertConfig) else 'experiments'}.{monitor.name}"
+        if monitor.stream not in stream_names:
+            yield f"{place}: {unknown('stream', monitor.stream, stream_names)}"
+        elif family := families.get(monitor.stream):
+            stream = config.streams[monitor.stream]
+            own = (
+                _alert(monitor, stream, family) if isinstance(monitor, AlertConfig) else _test(monitor, stream, family)
+            )
+            yield from (f"{place}: {fault}" for fault in own)
+    for name in config.experiments.keys() & config.streams.keys():
+        yield f"experiments.{name}: a stream has this name too, so `show` and `reset` could not tell them apart"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host in ("localhost", "lo")
+
+
+def _addresses(config: Config) -> Iterator[str]:
+    daemon, access = config.daemon, config.access
+    bound = {"serve": daemon.serve, "listen": daemon.listen, "publish": daemon.publish, "http": daemon.http}
+    for key, address in [*bound.items(), *(("subscribe", address) for address in daemon.subscribe)]:
+        scheme = "" if key == "http" else "tcp://"
+        if (not address and key not in ("serve", "subscribe")) or (scheme and re.fullmatch("ipc://.+", address)):
+            continue
+        match = re.fullmatch(scheme + r"([^/\s]+):(\d{1,5})", address)
+        if not match or int(match[2]) > 65535:
+            yield f'{key}: expected an address such as "{scheme}127.0.0.1:7400", got {address!r}'
+        elif key != "subscribe" and not (is_loopback(match[1]) or daemon.insecure):
+            needs, has = ("tokens", access.tokens) if key == "http" else ("key and clients", access.clients)
+            if not any(has.values()):
+                yield f"{key}: {address} is open to other machines; give [access] {needs}, or set insecure = true"
+    for origin in daemon.origins:
+        if not re.fullmatch(r"https?://[^/\s]+", origin):
+            yield f'origins: expected a site such as "https://example.com", with no path, got {origin!r}'
+
+
+def _access(config: Config) -> Iterator[str]:
+    if bool(config.access.key) != any(config.access.clients.values()):
+        yield "key and clients go together: the daemon's own key, and the public keys that it lets in"
+
+
+def _stream(stream: StreamConfig, family: Family) -> Iterator[str]:
+    try:
+        stream.make_prior()
+    except PriorError as error:
+        yield f"prior: {error}"
+    own = ["value", "time", *family.optional]
+    for label in stream.labels:
+        if label in own or label == stream.unit:
+            yield f"{label!r} cannot be a label, as it is a field of the event; rename it with fields"
+    if stream.unit in own:
+        yield f"unit cannot be {stream.unit!r}, as that is a field of the event"
+    known = [*own, *stream.labels, *filter(None, [stream.unit])]
+    yield from (f"fields: {unknown('field', name, known)}" for name in stream.fields if name not in known)
+    if len(stream.labels) > limits.LABELS:
+        yield f"at most {limits.LABELS} labels are allowed"
+    if len(stream.categories) > limits.CATEGORIES:
+        yield f"at most {limits.CATEGORIES:,} categories are allowed"
+    if stream.other is not None and stream.other not in stream.categories:
+        yield f"other = {stream.other!r} must be listed in categories"
+    if not family.takes_booleans:
+        yield from (f"{key} needs a bernoulli stream" for key in ("success", "unit") if getattr(stream, key))
+    if stream.per and (family.bounded or not family.counts_events):
+        yield "per needs a poisson stream"
+    if stream.per and "exposure" in stream.fields:
+        yield "with per the exposure is elapsed time; remove exposure from fields"
+    if stream.cumulative and not family.counts_events:
+        yield "cumulative needs a bernoulli, poisson or categorical stream"
+    if stream.cumulative and (stream.unit or stream.success):
+        yield "running totals cannot be combined with unit or success"
+    if stream.half_life and stream.window:
+        yield "choose half_life or window, not both"
+    if stream.time_format not in (None, "ms") and "%" not in str(stream.time_format):
+        yield 'time_format is "ms" or a strptime pattern, such as "%d/%b/%Y:%H:%M:%S %z"'
+
+
+def _picks(stream: StreamConfig, labels: Iterable[str], category: str | None, needed: bool) -> Iterator[str]:
+    yield from (unknown("label", label, stream.labels) for label in labels if label not in stream.labels)
+    if category is not None and category not in stream.categories:
+        yield unknown("category", category, stream.categories)
+    if category is None and stream.categories and needed:
+        yield "category is missing: name the one whose share is meant"
+
+
+def _test(test: ExperimentConfig, stream: StreamConfig, family: Family) -> Iterator[str]:
+    yield from _picks(stream, [test.arm, *test.each, *test.where], test.category, needed=True)
+    if not family.counts_events:
+        yield "an experiment needs a bernoulli, poisson or categorical stream"
+    if test.arm in test.each:
+        yield f"{test.arm!r} cannot be both arm and in each"
+    if isinstance(test.split, dict) and test.control is not None and test.control not in test.split:
+        yield f"split has no share for the control, {test.control!r}"
+    if isinstance(test.split, dict) and len(test.split) > limits.ARMS:
+        yield f"at most {limits.ARMS} arms are allowed"
+
+
+def _alert(alert: AlertConfig, stream: StreamConfig, family: Family) -> Iterator[str]:
+    thresholds = [bound for bound in (alert.above, alert.below) if bound is not None]
+    yield from _picks(stream, [*(alert.by or ()), *alert.where], alert.category, needed=bool(thresholds))
+    if alert.change == bool(thresholds):
+        yield "give either a threshold (above or below) or change = true"
+    if alert.change and not family.counts_events:
+        yield "change needs a bernoulli, poisson or categorical stream"
+    if thresholds and not (alert.half_life or stream.half_life or stream.window):
+        yield 'half_life is missing, such as "5m": without forgetting, old data would hide an outage'
+    if family.counts_events and any(bound <= 0 or (family.bounded and bound >= 1) for bound in thresholds):
+        yield "a threshold is " + ("a share between 0 and 1: write 2% as 0.02" if family.bounded else "above 0")
+    if alert.above is not None and alert.below is not None and alert.below >= alert.above:
+        yield "below must be less than above, or the alert would always fire"

@@ -1,0 +1,131 @@
+"""Single values as users write them: labels, durations, filters and sources. Each raises ValueError in plain words."""
+
+import math
+import re
+from datetime import UTC, date, datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from updater.config.settings import Range, Source, Where
+from updater_client.errors import shown, unknown
+
+SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86_400.0}
+
+
+def as_text(value: object) -> str | None:
+    """The text that a label or category stands for, or None if it has none.
+
+    >>> [as_text(value) for value in (200, 200.0, "200", "1.10", 1.10, True, [1])]
+    ['200', '200', '200', '1.10', '1.1', 'true', None]
+    """
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() and abs(value) < 1e21 else repr(value)
+    return None
+
+
+def text(value: object) -> str:
+    found = as_text(value)
+    if found is None:
+        raise ValueError(f"expected text or a number, got {shown(value)}")
+    return found
+
+
+def texts(value: object) -> list[str]:
+    return [text(item) for item in (value if isinstance(value, list | tuple) else [value])]
+
+
+def names(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list):
+        raise ValueError(f'expected a list, such as ["a", "b"], got {shown(value)}')
+    found = texts(value)
+    if len(set(found)) < len(found):
+        raise ValueError(f"{next(name for name in found if found.count(name) > 1)!r} is listed twice")
+    return tuple(found)
+
+
+def duration(value: object) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m|h|d)", value) if isinstance(value, str) else None
+    if not match:
+        raise ValueError(f'expected a duration such as "250ms", "10s", "5m", "1h" or "7d", got {shown(value)}')
+    return float(match[1]) * SECONDS[match[2]]
+
+
+def positive_duration(value: object) -> float:
+    seconds = duration(value)
+    if seconds < 0.001:
+        raise ValueError('must be at least "1ms"')
+    return seconds
+
+
+def number(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError(f"expected a finite number, got {shown(value)}")
+    return float(value)
+
+
+def moment(value: object) -> float:
+    """Unix seconds, from those or from an ISO 8601 date or time, in UTC when no zone is given."""
+    if not isinstance(value, str | date):
+        return number(value)
+    parsed = value if isinstance(value, datetime) else datetime.fromisoformat(str(value))
+    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+
+
+def where(value: object) -> Where:
+    if not isinstance(value, dict):
+        raise ValueError(f'expected a table such as {{ country = "DE" }}, got {shown(value)}')
+    return {text(name): texts(wanted) for name, wanted in value.items()}
+
+
+def sources(value: object) -> dict[str, Source]:
+    return {name: _source(place) for name, place in msgspec.convert(value, dict[str, Any]).items()}
+
+
+def _source(place: object) -> Source:
+    if isinstance(place, dict) and list(place) == ["is"] and as_text(place["is"]) is not None:
+        return Source(constant=place["is"])
+    if isinstance(place, str | list) and place:
+        return Source(tuple(texts(place)))
+    raise ValueError(
+        f'each is a name, a list of nested names, or a constant such as {{ is = "A" }}, not {shown(place)}'
+    )
+
+
+def success(value: object) -> list[str] | Range:
+    if not value and isinstance(value, list | dict):
+        raise ValueError("names no value, so nothing could succeed")
+    if not isinstance(value, dict):
+        return texts(value)
+    for key in value.keys() - Range.__struct_fields__:
+        raise ValueError(unknown("key", key, Range.__struct_fields__))
+    bounds = Range(**{key: number(bound) for key, bound in value.items()})
+    if bounds.at_least >= bounds.below:
+        raise ValueError("at_least must be less than below")
+    return bounds
+
+
+def split(value: object) -> str | dict[str, float]:
+    if value in ("equal", "any"):
+        return str(value)
+    if not isinstance(value, dict) or len(value) < 2 or min(map(number, value.values())) <= 0:
+        raise ValueError('expected "equal", "any", or a positive share for each arm, such as { A = 9, B = 1 }')
+    return {arm: float(share) for arm, share in value.items()}
+
+
+def webhook(value: object) -> str:
+    """The address is a secret, so no message repeats it."""
+    try:
+        address = urlsplit(str(value))
+        if address.scheme in ("http", "https") and address.hostname and address.port != 0:
+            return str(value)
+    except ValueError:
+        pass
+    raise ValueError("expected an address that starts with http:// or https://")

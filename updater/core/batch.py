@@ -1,0 +1,58 @@
+"""The valid events of one stream, as arrays."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from updater.core.columns import Coded
+from updater.core.grouping import number_integers
+from updater.core.keys import KeyList
+from updater.core.records import Memory, Rows
+from updater.inference.arrays import Array, Floats, Ints
+
+
+@dataclass
+class Batch:
+    keys: KeyList  # distinct
+    key: Ints  # -1 for a user's conversion that came without labels
+    events: dict[str, Array]  # `value` and the optional fields that were given; a category is its index
+    time: Floats | float
+    weight: Floats | None = None  # how many events a row stands for
+    rows: Ints | None = None  # where each stood in the columns, if any were left out
+    who: Coded | None = None  # the user or, for running totals of categories, the category as it was written
+
+    # What admitting adds when it turns readings or users' events into increments:
+    generation: Ints | None = None
+    memory: Memory | None = None
+    crossed: Rows | None = None
+    notes: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    def times(self) -> Floats:
+        return np.broadcast_to(self.time, len(self))
+
+    def origins(self, rows: Ints) -> Ints:
+        """Where these rows stood in the columns."""
+        return rows if self.rows is None else self.rows[rows]
+
+    def take(self, rows: Ints) -> "Batch":
+        """These rows, still pointing into the same keys."""
+        return replace(
+            self,
+            key=self.key[rows],
+            events={name: column[rows] for name, column in self.events.items()},
+            time=self.time[rows] if isinstance(self.time, np.ndarray) else self.time,
+            weight=None if self.weight is None else self.weight[rows],
+            rows=self.origins(rows),
+            who=self.who and Coded(self.who.codes[rows], self.who.values),
+            generation=None if self.generation is None else self.generation[rows],
+        )
+
+    def trimmed(self) -> "Batch":
+        """Without the keys that no row has."""
+        key, used = number_integers(self.key)
+        if len(used) and used[0] < 0:
+            key, used = key - 1, used[1:]
+        return replace(self, key=key, keys=self.keys.take(used))

@@ -1,0 +1,123 @@
+"""Events as they came, a column for each field, and the conversions from such a column to numbers or text.
+
+Nothing here trusts a type: numpy would turn "1.5", None and True into numbers without a word.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from updater import limits
+from updater.config.values import as_text
+from updater.core.grouping import number_integers, number_values
+from updater.inference.arrays import Array, Flags, Floats, Ints
+
+
+class Coded(NamedTuple):
+    """Row i holds values[codes[i]]."""
+
+    codes: Ints
+    values: list[Any]
+
+    def map(self, convert: Callable[[Any], Any], dtype: Any) -> Array:
+        """A value for each row, converting each distinct one once."""
+        converted: Array = np.fromiter(map(convert, self.values), dtype, len(self.values)).take(self.codes)
+        return converted
+
+
+Column: TypeAlias = "list[Any] | Array | Coded"  # None stands for a missing value
+
+
+@dataclass
+class Columns:
+    size: int
+    fields: dict[str, Column]  # a field that no event has may be left out
+    arrived: Floats | float
+    repeats: Ints | None = None  # how many events each row stands for
+    malformed: dict[int, str] = field(default_factory=dict)  # rows that were not events at all, and why
+    in_seconds: bool = False  # the times have been parsed already
+
+    def count(self, rows: Ints | None = None) -> int:
+        """The number of events in these rows, or in all."""
+        if self.repeats is None:
+            return self.size if rows is None else len(rows)
+        return int(self.repeats.sum() if rows is None else self.repeats[rows].sum())
+
+    def cell(self, name: str, row: int) -> Any:
+        column = self.fields.get(name)
+        if column is None or isinstance(column, Coded):
+            return column and column.values[column.codes[row]]
+        return column[row] if isinstance(column, list) else column[row].item()
+
+
+def constant(value: Any, size: int) -> Coded:
+    return Coded(np.zeros(size, np.uint8), [value])
+
+
+def missing(column: Column) -> Flags:
+    if isinstance(column, Coded):
+        return column.map(lambda value: value is None, bool)
+    if isinstance(column, list):
+        return np.array([value is None for value in column], bool)
+    return np.isnat(column) if column.dtype.kind == "M" else np.zeros(len(column), bool)
+
+
+def numbers(column: Column, booleans: bool = False, default: float = np.nan) -> Array:
+    """The column as numbers of any dtype, with NaN for what is not one and `default` for what is missing."""
+    if isinstance(column, Coded):
+        return numbers(column.values, booleans, default).take(column.codes)
+    if not isinstance(column, list):
+        return column if column.dtype.kind in ("biuf" if booleans else "iuf") else np.full(len(column), np.nan)
+    allowed, kinds = {int, float, bool} if booleans else {int, float}, set(map(type, column))
+    if booleans and kinds == {bool}:
+        return np.frombuffer(bytes(column), bool)
+    if kinds <= allowed:
+        try:
+            return np.fromiter(column, float, len(column))
+        except OverflowError:  # JSON has integers of any length
+            pass
+    plain = (value if type(value) in allowed else default if value is None else np.nan for value in column)
+    return np.array([np.inf if abs(value) > 1e300 else value for value in plain], float)
+
+
+def distinct(column: Column) -> Coded:
+    """The column with each of its values listed about once, and only those that it uses."""
+    if isinstance(column, Coded):
+        codes, used = number_integers(column.codes)
+        return Coded(codes, column.values if len(used) == len(column.values) else [column.values[i] for i in used])
+    if isinstance(column, list):
+        try:
+            codes, values = number_values(column)
+        except TypeError:  # a list or a map among the values
+            return Coded(np.arange(len(column)), column)
+        if set(map(type, values)) != {str} and any(value in (0, 1) for value in values):
+            kinds = set(map(type, column))
+            if bool in kinds and kinds & {int, float}:  # True equals 1, but their texts differ
+                return Coded(np.arange(len(column)), column)
+        return Coded(codes, values)
+    codes, found = (
+        number_integers(column) if column.dtype.kind in "iu" else np.unique(column, return_inverse=True)[::-1]
+    )
+    if found.dtype.kind == "f":
+        found = found.astype(str).astype(float)  # a float32 of 0.1 is meant as 0.1
+    return Coded(codes, found.tolist())
+
+
+def texts(column: Column) -> tuple[Coded, Flags | None]:
+    """The column as distinct texts, and the rows that have none, if there are such."""
+    codes, values = distinct(column)
+    if _all_usable(values) and (isinstance(column, list) or len(set(values)) == len(values)):
+        return Coded(codes, values), None
+    converted = [text if text is not None and _all_usable([text]) else None for text in map(as_text, values)]
+    merged, values = number_values(converted)
+    coded = Coded(codes if len(values) == len(converted) else merged[codes], values)
+    return coded, missing(coded) if None in values else None
+
+
+def _all_usable(values: list[Any]) -> bool:
+    try:
+        return "\0" not in "".join(values) and max(map(len, values), default=0) <= limits.LABEL_CHARACTERS
+    except TypeError:
+        return False

@@ -1,0 +1,131 @@
+"""Running totals to increments.
+
+The first reading is the baseline, and a drop is a reset: the counter has started again from zero. A reading dated
+before the last is stale, and changes nothing. Successes that run ahead of their trials are owed until those come.
+A reading that leaps back to just where the counter was before its last leap belongs to a second counter under the same
+key. It is rejected; were it taken, every switch between the two would count their whole difference.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from updater.config import StreamConfig
+from updater.core.batch import Batch
+from updater.core.faults import Faults
+from updater.core.grouping import number_pairs
+from updater.core.keys import KeyList
+from updater.core.recall import Recall
+from updater.inference.arrays import Floats, Ints
+from updater.inference.families import Family
+
+LEAP = 1000  # smaller steps are never taken for a second counter
+NEAR = 0.02  # of the leap
+SPREAD_S, MOST_PIECES = 60.0, 64
+
+
+@dataclass(slots=True)
+class Counter:
+    time: float
+    events: float
+    trials: float
+    owed: float
+    before_leap: float
+    known: bool
+
+    def is_another(self, events: float) -> bool:
+        leap = min(abs(self.events - self.before_leap), self.events, self.before_leap)
+        return leap >= LEAP and 0 <= events - self.before_leap <= NEAR * leap
+
+    def advance(self, events: float, trials: float) -> tuple[float, float, bool]:
+        """The new events and trials, and whether the counter was reset."""
+        reset = events < self.events or trials < self.trials
+        if abs(events - self.events) > abs(self.events - self.before_leap) / 2:
+            self.before_leap = self.events
+        more = (events, trials) if reset else (events - self.events, trials - self.trials)
+        self.events, self.trials = events, trials
+        return *more, reset
+
+
+class Counters(Recall):
+    def __init__(self, config: StreamConfig, family: Family) -> None:
+        labels = len(config.labels) + bool(family.categories)
+        super().__init__(config, labels, events=float, trials=float, owed=float, before_leap=float, known=bool)
+        self._bounded, self._optional, self._categorical = family.bounded, family.optional[0], bool(family.categories)
+
+    @property
+    def lifetime_s(self) -> float:
+        return self.config.expire or math.inf
+
+    def increments(self, batch: Batch, faults: Faults, generation: int) -> Batch:
+        counter, keys = self._counters(batch)
+        rows, columns = self._read(keys)
+        counters = [Counter(*state) for state in zip(*(column.tolist() for column in columns.values()), strict=True)]
+        counted = self._optional if self._categorical else "value"
+        has_trials = not self._categorical and self._optional in batch.events
+        trials = batch.events[self._optional] if has_trials else np.zeros(len(batch))
+        order = np.argsort(batch.times(), kind="stable")
+        readings = (column[order].tolist() for column in (counter, batch.times(), batch.events[counted], trials))
+        steps, mixed, notes = [], [], {"resets": 0, "stale": 0}
+        for row, number, time, events, total in zip(order.tolist(), *readings, strict=True):
+            state = counters[number]
+            if not state.known or time - state.time > self.lifetime_s:
+                counters[number] = Counter(time, events, total, 0, events, True)
+                steps.append((row, time, 0.0, 0.0))
+            elif time < state.time:
+                notes["stale"] += 1
+            elif state.is_another(events):
+                state.before_leap = events
+                mixed.append(row)
+            else:
+                more, span, reset = state.advance(events, total)
+                notes["resets"] += reset
+                owed = state.owed + more
+                more = (min(owed, span) if self._bounded else owed * (span > 0)) if has_trials else owed
+                steps.append((row, state.time, more, span if has_trials else 1.0))
+                state.time, state.owed = time, owed - more
+        faults.reject("mixed_counters", batch.origins(np.array(mixed, np.intp)), lambda row: self._mixed(faults, row))
+
+        kept, since, more, span = np.array(steps).reshape(-1, 4).T
+        result = batch.take(kept.astype(np.intp))
+        result.events[counted] = more
+        if has_trials:
+            result.events[self._optional] = np.where(span > 0, span, 1.0)
+        result.weight = (span > 0).astype(float)  # a baseline makes its key appear, with no data
+        columns = {
+            name: np.array([getattr(state, name) for state in counters], columns[name].dtype) for name in columns
+        }
+        memory = self._remember(keys, rows, columns, np.arange(len(keys)))
+        result = _spread(result, since) if self.config.per else result
+        return replace(result.trimmed(), memory=memory, notes=notes)
+
+    def _counters(self, batch: Batch) -> tuple[Ints, KeyList]:
+        if batch.who is None:
+            return batch.key, batch.keys
+        counter, key, category = number_pairs(batch.key, batch.who.codes, max(1, len(batch.who.values)))
+        return counter, KeyList.of([*batch.keys.take(key).columns(), [batch.who.values[i] for i in category]])
+
+    def _mixed(self, faults: Faults, row: int) -> str:
+        reading = faults.columns.cell(self._optional if self._categorical else "value", row)
+        return (
+            f"the reading {reading} jumps back to an earlier level, so two counters seem to share one key; "
+            "add a label that tells them apart, as the first jump between them was counted"
+        )
+
+
+def _spread(batch: Batch, since: Floats) -> Batch:
+    """Spread each increment over the time since the last reading, so that one after an outage is no spike."""
+    elapsed = batch.times() - since
+    pieces = np.where(elapsed > SPREAD_S, np.minimum(np.ceil(6 * elapsed / SPREAD_S), MOST_PIECES), 0).astype(np.intp)
+    if not pieces.any():
+        return batch
+    source = np.repeat(np.arange(len(batch)), pieces + 1)
+    piece, of = np.arange(len(source)) - np.repeat(np.cumsum(pieces + 1) - pieces - 1, pieces + 1), pieces[source]
+    result = batch.take(source)
+    done, before = np.minimum(1, (piece + 0.5) / np.maximum(of, 1)), np.maximum(of, 1)
+    whole = result.events["value"]
+    share = np.floor(whole * np.minimum(piece + 1, of) / before) - np.floor(whole * piece / before)
+    result.time = np.where(piece == of, result.times(), since[source] + done * elapsed[source])
+    result.events["value"] = np.where(of > 0, share, whole)
+    return result

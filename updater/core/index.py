@@ -1,0 +1,117 @@
+"""A hash index from keys to row numbers, held in arrays and probed a batch at a time.
+
+Keys are only ever appended, so a view of them stays true. Every hit is confirmed against the stored key. Probing is
+linear and never wraps: the slots have a tail, which costs no memory until it is touched.
+"""
+
+import secrets
+from typing import Any
+
+import numpy as np
+
+from updater.core.keys import KeyList
+from updater.inference.arrays import Array, Ints
+
+MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
+FEWEST_BITS = 13
+
+
+def grown(array: Array, size: int) -> Array:
+    """The array with room for `size` rows. New rows are zeros, which take no memory until they are written."""
+    if size <= len(array):
+        return array
+    larger = np.zeros((max(size, 2 * len(array)), *array.shape[1:]), array.dtype)
+    larger[: len(array)] = array
+    return larger
+
+
+class Index:
+    def __init__(self, keys: KeyList, hashes: Array | None = None, seed: int | None = None) -> None:
+        self._labels, self._words, self._offsets = keys.labels, keys.words, keys.offsets
+        self._seed = secrets.randbits(63) if seed is None else seed  # so that no sender can aim at one slot
+        self._hashes = self._hash(keys) if hashes is None else hashes
+        self.size = len(keys)
+        self._build()
+
+    def keys(self) -> KeyList:
+        return KeyList(self._labels, self._words[: self._offsets[self.size]], self._offsets[: self.size + 1])
+
+    def find(self, keys: KeyList) -> Ints:
+        """The row of each key, or -1."""
+        hashes, stored = self._hash(keys), self.keys()
+        slot = (hashes >> self._shift).astype(np.intp)
+        rows = np.full(len(keys), -1)
+        unsure = np.arange(len(keys) if self.size else 0)
+        while len(unsure):
+            looking = unsure
+            while len(looking):
+                rows[looking] = found = self._slots[slot[looking]] - 1
+                looking = looking[(found >= 0) & (self._hashes[found] != hashes[looking])]
+                slot[looking] += 1
+            unsure = unsure[rows[unsure] >= 0]
+            asked = keys if len(unsure) == len(keys) else keys.take(unsure)
+            unsure = unsure[~stored.take(rows[unsure]).equals(asked)]
+            slot[unsure] += 1
+        return rows
+
+    def append(self, keys: KeyList) -> Ints:
+        """Give rows to distinct keys that have none."""
+        first, used, hashes = self.size, int(self._offsets[self.size]), self._hash(keys)
+        self.size += len(keys)
+        self._words = grown(self._words, used + len(keys.words))
+        self._words[used : used + len(keys.words)] = keys.words
+        self._offsets = grown(self._offsets, self.size + 1)
+        self._offsets[first + 1 : self.size + 1] = keys.offsets[1:] + used
+        self._hashes = grown(self._hashes, self.size)
+        self._hashes[first : self.size] = hashes
+        rows = np.arange(first, self.size)
+        if self.size > self._room:
+            self._build()
+            return rows
+        slot, waiting = (hashes >> self._shift).astype(np.intp), rows + 1
+        while len(slot):
+            free = self._slots[slot] == 0
+            self._slots[slot[free]] = waiting[free]
+            lost = self._slots[slot] != waiting
+            slot, waiting = slot[lost] + 1, waiting[lost]
+        return rows
+
+    def keeping(self, rows: Ints) -> "Index":
+        return Index(self.keys().take(rows), self._hashes[rows], self._seed)
+
+    def save(self) -> dict[str, Any]:
+        keys = self.keys()
+        return {
+            "keys": [keys.labels, keys.words, keys.offsets],
+            "hashes": self._hashes[: self.size],
+            "seed": self._seed,
+        }
+
+    @classmethod
+    def restore(cls, saved: dict[str, Any]) -> "Index":
+        return cls(KeyList(*saved["keys"]), saved["hashes"], saved["seed"])
+
+    def _hash(self, keys: KeyList) -> Array:
+        place = np.arange(len(keys.words)) - np.repeat(keys.offsets[:-1], np.diff(keys.offsets))
+        mixed = keys.words ^ ((place + self._seed).view(np.uint64) * MIXERS[0])
+        for mixer in MIXERS[1:]:
+            mixed ^= mixed >> 31
+            mixed *= mixer
+        sums = np.concatenate((np.zeros(1, np.uint64), np.cumsum(mixed)))
+        hashes: Array = (np.diff(sums[keys.offsets]) >> 32).astype(np.uint32)
+        return hashes
+
+    def _build(self) -> None:
+        """Lay out every key at once: in order of hash, each takes its own slot or the one after its neighbour's."""
+        bits = max(FEWEST_BITS, (2 * self.size).bit_length())
+        self._shift, self._room = 32 - bits, 2 ** (bits - 1)
+        count = np.arange(self.size)
+        order = self._hashes[: self.size].astype(np.uint64) << 32
+        order |= count.view(np.uint64)
+        order.sort()
+        slot = (order >> (32 + self._shift)).view(np.int64)
+        slot -= count
+        np.maximum.accumulate(slot, out=slot)
+        slot += count
+        self._slots = np.zeros(2**bits + self._room + 1, np.int32)  # row + 1, or 0 when free
+        self._slots[slot] = order.astype(np.int32) + 1

@@ -1,0 +1,79 @@
+"""Events that come as a request, from HTTP or from a file, and are answered once they are on disk."""
+
+from typing import Any
+
+import numpy as np
+
+from updater.core.columns import Columns, numbers
+from updater.core.decode import read_column, read_columns
+from updater.core.faults import Faults
+from updater.core.jobs import Job
+from updater.core.node import Node
+from updater.core.plan import Plan
+from updater.core.records import Delta, Receipt
+from updater.core.requests import Ingest
+from updater_client.errors import RequestError
+
+
+def writable(node: Node) -> None:
+    if node.failure:
+        raise RequestError("unavailable", f"the daemon cannot write its state: {node.failure}")
+
+
+def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
+    state, once, name = node.state, request.once, request.stream
+    if once:
+        receipts = (record.receipt for record in node.staged if isinstance(record, Delta))
+        if any(receipt and receipt.key == once.key for receipt in receipts):
+            node.settle()
+        known = state.senders.receipt(name, once.key) or Receipt(key=once.key, stream=name, position=0)
+        if known.reply and not once.again and (known.position, known.finished) == (once.end, once.finished):
+            return {"rejections": [], **known.reply, "repeat": True}
+        if known.position != once.start and not once.again and not node.failure:
+            raise RequestError("conflict", "someone else is sending the same data; wait for them, then run this again")
+    writable(node)
+    part, faults = state.plans[name].digest(
+        _columns(state.plans[name], request, now), request.outside, now, state.streams[name].admit
+    )
+    counts = {
+        "accepted": part.accepted,
+        "ignored": part.ignored,
+        "rejected": {reason: rejected.count for reason, rejected in part.rejected.items()},
+    }
+    receipt = None
+    if once:
+        kept = counts | ({"rejections": _listed(faults, 1)} if faults.found else {})
+        receipt = Receipt(
+            key=once.key, stream=name, position=once.end, finished=once.finished, lasting=once.lasting, reply=kept
+        )
+    node.stage(Delta(time=now, streams=[part], receipt=receipt))
+    reply = counts | {"rejections": _listed(faults, request.listed), "repeat": False}
+    yield from node.committed()
+    return reply
+
+
+def _columns(plan: Plan, request: Ingest, now: float) -> Columns:
+    if request.json is not None:
+        return plan.for_http.decode([request.json], now)[0]
+    try:
+        columns = read_columns(request.columns, request.size, plan.sources(request.outside), now)
+        if request.repeats is not None:
+            repeats = numbers(read_column("repeats", request.repeats, request.size))
+            if not ((repeats >= 1) & (repeats <= 1e12) & (repeats == np.floor(repeats + 0.0))).all():
+                raise ValueError("repeats must be whole numbers from 1 to 10^12")
+            if not plan.is_stateless:
+                raise ValueError("this stream depends on the order of its events, so it takes no repeats")
+            columns.repeats = repeats.astype(np.int64)
+    except ValueError as error:
+        raise RequestError("bad_request", str(error)) from None
+    columns.in_seconds = request.seconds
+    return columns
+
+
+def _listed(faults: Faults, most: int) -> list[dict[str, Any]]:
+    found = [
+        {"row": row, "reason": reason, "message": describe(row)}
+        for reason, rows, describe in faults.found
+        for row in rows[:most].tolist()
+    ]
+    return sorted(found, key=lambda rejection: rejection["row"])

@@ -1,0 +1,134 @@
+"""Answers that read one stream: summaries, a page at a time, and questions about one posterior."""
+
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from updater import limits
+from updater.config import values
+from updater.config.settings import Where
+from updater.core import requests
+from updater.core.jobs import Job, slices
+from updater.core.selection import Selection, by_text, by_value, pool, pool_all, select, slice_keys
+from updater.core.stream import Stream
+from updater.core.summary import field_names, figures, summarise
+from updater.inference.arrays import Ints
+from updater_client.errors import RequestError, unknown
+
+SORTED_BY_DEFAULT = 10_000  # larger summaries come in order of arrival
+
+
+def checked_where(stream: Stream, where: dict[str, Any] | None) -> Where:
+    try:
+        wanted = values.where(where or {})
+    except ValueError as error:
+        raise RequestError("bad_request", f"where: {error}") from None
+    _check("label", wanted, stream.config.labels)
+    return wanted
+
+
+def _check(what: str, names: Iterable[Any], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise RequestError("bad_request", unknown(what, name, known))
+
+
+def _category(stream: Stream, given: Any) -> int | None:
+    if given is None:
+        return None
+    _check("category", [values.as_text(given)], stream.config.categories)
+    return stream.config.categories.index(values.text(given))
+
+
+class Summaries:
+    """A summary longer than a page leaves a cursor, which holds its keys and their order but not their figures."""
+
+    def __init__(self) -> None:
+        self._cursors: dict[str, tuple[Selection, list[str], Any, float]] = {}
+
+    def first_page(self, stream: Stream, request: requests.Summary, now: float) -> Job[dict[str, Any]]:
+        names = field_names(stream) if request.fields is None else request.fields
+        _check("field", request.fields or (), [*field_names(stream), "statistics"])
+        _check("label", request.by or (), stream.config.labels)
+        family = stream.family
+        found = yield from select(stream, checked_where(stream, request.where), request.search)
+        if request.by is not None and tuple(request.by) != found.labels:
+            found = yield from pool(found, list(dict.fromkeys(request.by)), now)
+        matched, end = len(found), None if request.limit is None else request.offset + request.limit
+        if request.sort is not None or matched <= SORTED_BY_DEFAULT:
+            found = found.take((yield from _order(found, request, end, now)))
+        found = found.take(slice(request.offset, end))
+        return self._page(secrets.token_hex(8), found, names, family, 0, now) | {"matched": matched}
+
+    def next_page(self, request: requests.Page, now: float) -> dict[str, Any]:
+        found, names, family, _ = self._cursors.pop(request.cursor, (None, [], None, 0.0))
+        if found is None:
+            raise RequestError("start_over", "the summary took too long to read; ask again")
+        return self._page(request.cursor, found, names, family, request.offset, now)
+
+    def expire(self, now: float) -> None:
+        self._cursors = {cursor: held for cursor, held in self._cursors.items() if now - held[-1] < 60}
+
+    def _page(
+        self, cursor: str, found: Selection, names: list[str], family: Any, offset: int, now: float
+    ) -> dict[str, Any]:
+        stream = found.stream
+        if stream.family is not family:
+            raise RequestError("start_over", "the config was reloaded meanwhile; ask again")
+        end = offset + max(1, slice_keys(stream) // 2)
+        page = summarise(stream, found.labels, found.read(slice(offset, end), now), names)
+        if end < len(found):
+            self._cursors[cursor] = (found, names, family, now)
+            if len(self._cursors) > limits.CURSORS:
+                del self._cursors[next(iter(self._cursors))]
+        more = {"cursor": cursor, "offset": end} if end < len(found) else None
+        return page | {"categories": list(stream.config.categories), "next": more}
+
+
+def _order(found: Selection, request: requests.Summary, most: int | None, now: float) -> Job[Ints]:
+    stream, sort = found.stream, request.sort
+    if sort is None:
+        return (yield from by_text(found, found.labels, False, most))
+    descending, name = sort.startswith("-"), sort.removeprefix("-")
+    sortable = [name for name in field_names(stream) if name != "posterior"]
+    if name in found.labels and name not in sortable:
+        return (yield from by_text(found, [name], descending, most))
+    _check("field or label", [name], [*sortable, *found.labels])
+    category, column = _category(stream, request.category), np.full(len(found), np.nan)
+    for part in slices(len(found), slice_keys(stream) * 2):
+        data = found.read(part, now)
+        figure = figures(stream, data, [name])[name]
+        if figure.ndim > 1 and category is None:
+            raise RequestError("bad_request", f"each category has its own {name}: give the category to sort by")
+        column[data.places] = figure if figure.ndim == 1 else figure[:, category]
+        yield
+    return by_value(column, descending, most)
+
+
+def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
+    from updater.inference import questions
+
+    category = _category(stream, request.category)
+    stats = yield from pool_all(stream, checked_where(stream, request.where), now)
+    posterior = stream.prior.posterior(np.zeros_like(stats) if getattr(request, "prior", False) else stats)
+    try:
+        match request:
+            case requests.Probability():
+                return questions.probability(posterior, request.below, request.above, category)
+            case requests.Predict():
+                return questions.predict(posterior, request.n, stream.config.level, category)
+            case requests.Sample():
+                return questions.sample(posterior, request.n, request.seed, category)
+            case requests.Density():
+                return questions.density(posterior, category)
+            case requests.Nodes():
+                return questions.nodes(posterior, category)
+    except questions.QuestionError as error:
+        raise RequestError("bad_request", str(error)) from None
+    (prior,) = posterior.as_priors()
+    if prior is None:
+        reason = posterior.problems().get(0, "this posterior has no form that `prior` takes; keep the stream's data")
+        raise RequestError("bad_request", reason)
+    return prior | {"data": stream.mark}

@@ -1,0 +1,160 @@
+"""Every change to the state is one of these records. They are the log's format: a new field needs a default.
+
+Rows are keyed by label text and time, never by the row numbers of the state, so a record can be made anywhere.
+"""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from updater.config import AlertConfig, ExperimentConfig, StreamConfig
+from updater.core.keys import KeyList
+from updater.inference.arrays import Array, Floats, Ints
+
+
+class TableSpec(Struct, frozen=True):
+    """How events are folded into one table of a delta."""
+
+    bucket_s: float | None = None  # a row for each key and bucket, dated at the bucket's start; else one for each key
+    half_life_s: float | None = None  # with no bucket: weighted as of the key's latest event, which dates the row
+    start: float | None = None  # leave out earlier events
+    moments: bool = False  # add four columns over single records of y events in t: their number, Σy², Σyt and Σt²
+    generation: int = 0  # leave out conversions of users first seen in an earlier one; set by the stream
+
+    @property
+    def name(self) -> str:
+        return f"{self.bucket_s}/{self.half_life_s}/{self.start}/{self.moments}/{self.generation}"
+
+
+class Rows(Struct, frozen=True):
+    """Statistics by key and time, in order of key, then time. `key` points into the keys of the delta."""
+
+    key: Array
+    time: Array
+    stats: Array
+
+    def take(self, rows: Ints) -> "Rows":
+        return Rows(self.key[rows], self.time[rows], self.stats[rows])
+
+
+class Rejected(Struct):
+    count: int
+    example: str
+
+
+Rejections = dict[str, Rejected]  # by reason
+
+
+class Memory(Struct, frozen=True):
+    """Rows that replace what a stream remembers of its counters or users."""
+
+    keys: KeyList
+    columns: dict[str, Array]
+
+
+class StreamDelta(Struct, kw_only=True):
+    stream: str
+    keys: KeyList
+    tables: dict[str, Rows]  # by the name of their spec
+    accepted: int = 0
+    ignored: int = 0  # left out by the stream's `where`
+    rejected: Rejections = {}
+    notes: dict[str, int] = {}  # counts for `status`, such as counter resets
+    times: Array | None = None  # with `per`: the distinct times of the events, to the second, in order
+    memory: Memory | None = None
+    crossed: Rows | None = None  # with `unit`: users newly seen under another value, by first key; a column a label
+
+
+class Span(Struct):
+    """A producer's messages from `first` to `last`, and what was rejected in them."""
+
+    producer: str
+    first: int
+    last: int
+    rejected: Rejections = {}
+
+
+class Receipt(Struct, kw_only=True):
+    """How far something that must count once has come: a file being loaded, or a request with an idempotency key."""
+
+    key: str
+    stream: str
+    position: int
+    finished: bool = False
+    lasting: bool = False  # a file's receipt, which a flood of requests must not push out
+    reply: dict[str, Any] = {}
+
+
+class Record(Struct, tag=True, kw_only=True):
+    time: float
+
+
+class Delta(Record, kw_only=True):
+    streams: list[StreamDelta] = []
+    spans: list[Span] = []
+    rejected: Rejections = {}  # of events that belong to no stream
+    numbers: dict[str, list[int]] = {}  # for each numbering publisher, the first and last number of each unbroken run
+    receipt: Receipt | None = None
+
+
+class Declare(Record, kw_only=True):
+    """The streams, experiments and alerts from now on."""
+
+    token: str
+    streams: list[StreamConfig]
+    experiments: list[ExperimentConfig]
+    alerts: list[AlertConfig]
+
+
+class Reset(Record, kw_only=True):
+    token: str
+    name: str  # a stream or an experiment
+
+
+class Remove(Record, kw_only=True):
+    stream: str
+    keys: KeyList
+
+
+class Tick(Record, kw_only=True):
+    """The streams have been watched without a break from `since` until now."""
+
+    since: float
+
+
+class Join(Record, kw_only=True):
+    producer: str
+
+
+class Leave(Record, kw_only=True):
+    producers: list[str]
+
+
+class Decision(Record, kw_only=True):
+    """What a monitor concluded. `data` is for the monitor itself, and `notice` is what people are told."""
+
+    kind: str
+    name: str
+    data: dict[str, Any]
+    notice: dict[str, Any] | None = None
+
+
+class Delivered(Record, kw_only=True):
+    """These notices no longer wait for a webhook."""
+
+    serials: list[int]
+
+
+AnyRecord = Delta | Declare | Reset | Remove | Tick | Join | Leave | Decision | Delivered
+
+
+def add_rejections(total: Rejections, more: Rejections) -> None:
+    for reason, rejected in more.items():
+        earlier = total[reason].count if reason in total else 0
+        total[reason] = Rejected(earlier + rejected.count, rejected.example)
+
+
+def decay(age_s: Floats, half_life_s: float) -> Floats:
+    """The weight left at an age. What is dated in the future, by a clock since put back, counts as new."""
+    return np.exp2(np.maximum(age_s, 0) / -half_life_s)

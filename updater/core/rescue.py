@@ -1,0 +1,53 @@
+"""Take apart a list of events that would not decode whole, so that one bad event does not cost its neighbours.
+
+Neither walk recurses, since deep nesting is one of the faults.
+"""
+
+import re
+
+import msgpack
+
+MAP_MARKS = bytes([*range(0x80, 0x90), 0xDE, 0xDF])
+LIST_MARKS = bytes([*range(0x90, 0xA0), 0xDC, 0xDD])
+JSON_PARTS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+
+
+def msgpack_items(body: bytes) -> list[bytes] | None:
+    """The items of a list, or None if the body is not one whole list."""
+    unpacker = msgpack.Unpacker()
+    unpacker.feed(body)
+    items = []
+    try:
+        for _ in range(unpacker.read_array_header()):
+            start, left = unpacker.tell(), 1
+            while left:
+                mark = body[unpacker.tell()]
+                if mark in MAP_MARKS:
+                    left += 2 * unpacker.read_map_header()
+                elif mark in LIST_MARKS:
+                    left += unpacker.read_array_header()
+                else:
+                    unpacker.skip()
+                left -= 1
+            items.append(body[start : unpacker.tell()])
+    except (ValueError, IndexError, msgpack.UnpackException):
+        return None
+    return items if unpacker.tell() == len(body) else None
+
+
+def json_items(body: bytes) -> list[bytes] | None:
+    """
+    >>> json_items(b'[{"value": NaN}, {"value": 1, "note": "],"}]')
+    [b'{"value": NaN}', b' {"value": 1, "note": "],"}']
+    """
+    body = body.strip()
+    items, depth, start = [], 0, 1
+    for part in JSON_PARTS.finditer(body) if body.startswith(b"[") else ():
+        mark = part[0]
+        depth += (mark in (b"[", b"{")) - (mark in (b"]", b"}"))
+        if depth == 0 or (depth == 1 and mark == b","):
+            items.append(body[start : part.start()])
+            start = part.end()
+        if depth == 0:
+            return items if start == len(body) else None
+    return None

@@ -1,0 +1,214 @@
+"""The whole state, and how each record changes it. Applying cannot fail, and reads neither clock nor config file.
+
+A stream or experiment that leaves the config is retired: it keeps its data, takes no events, and returns with its name.
+"""
+
+from collections import deque
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, convert
+from msgspec.structs import replace
+
+from updater import limits
+from updater.config import AlertConfig, ExperimentConfig, StreamConfig
+from updater.core import records
+from updater.core.compatible import changed_identity, misreadings
+from updater.core.monitor import Monitor
+from updater.core.plan import Plan
+from updater.core.producers import Producer, Senders
+from updater.core.records import AnyRecord, Rejections, TableSpec, add_rejections
+from updater.core.stream import Stream
+from updater.inference.arrays import Ints
+
+
+class Notice(Struct, frozen=True):
+    serial: int
+    kind: str
+    name: str
+    body: dict[str, Any]
+
+
+def new_monitor(config: ExperimentConfig | AlertConfig, stream: Stream) -> Monitor[Any]:
+    if isinstance(config, ExperimentConfig):
+        from updater.core.experiments import Experiment
+
+        return Experiment(config, stream)
+    from updater.core.alerts import make_alert
+
+    return make_alert(config, stream)
+
+
+class State:
+    def __init__(self) -> None:
+        self.streams: dict[str, Stream] = {}
+        self.monitors: dict[tuple[str, str], Monitor[Any]] = {}  # by kind and name
+        self.retired: dict[str, Stream] = {}
+        self.retired_experiments: dict[str, Monitor[Any]] = {}
+        self.plans: dict[str, Plan] = {}
+        self.layout = 0  # rises whenever the plans are made anew
+        self.senders = Senders()
+        self.rejected: Rejections = {}
+        self.notices: deque[Notice] = deque(maxlen=limits.NOTICES)  # waiting for a webhook
+        self.recent: deque[Notice] = deque(maxlen=100)
+        self.serial = self.notices_dropped = 0
+        self._followers: dict[str, list[tuple[Monitor[Any], dict[str, str]]]] = {}
+
+    def apply(self, record: AnyRecord) -> None:
+        match record:
+            case records.Delta():
+                self._add(record)
+            case records.Declare():
+                self._declare(record)
+            case records.Reset():
+                self._reset(record)
+            case records.Remove():
+                self.streams[record.stream].remove(record.keys)
+                for monitor, _ in self._followers[record.stream]:
+                    monitor.forget(record.keys)
+            case records.Tick():
+                for stream in self.streams.values():
+                    if stream.uptime:
+                        stream.uptime.watch(min(max(record.since, stream.born), record.time), record.time)
+            case records.Join():
+                self.senders.producers[record.producer] = Producer(record.time)
+            case records.Leave():
+                for producer in record.producers:
+                    self.senders.producers.pop(producer, None)
+            case records.Decision():
+                self._decide(record)
+            case records.Delivered():
+                sent = set(record.serials)
+                self.notices = deque((notice for notice in self.notices if notice.serial not in sent), limits.NOTICES)
+
+    def _add(self, delta: records.Delta) -> None:
+        for part in delta.streams:
+            self.streams[part.stream].apply(part, delta.time)
+            for monitor, names in self._followers[part.stream] if len(part.keys) else ():
+                monitor.apply(part, {own: part.tables[name] for own, name in names.items()}, delta.time)
+        for span in delta.spans:
+            self.senders.advance(span, delta.time)
+        for publisher, runs in delta.numbers.items():
+            self.senders.number(publisher, runs)
+        if delta.receipt:
+            self.senders.note(delta.receipt)
+        add_rejections(self.rejected, delta.rejected)
+
+    def _decide(self, decision: records.Decision) -> None:
+        monitor = self.monitors[decision.kind, decision.name]
+        monitor.decide(decision)
+        if decision.notice is not None:
+            self.serial += 1
+            self.recent.append(Notice(self.serial, decision.kind, decision.name, decision.notice))
+            if monitor.config.webhook:
+                self.notices_dropped += len(self.notices) == limits.NOTICES
+                self.notices.append(self.recent[-1])
+
+    def _declare(self, record: records.Declare) -> None:
+        known, active = self.retired | self.streams, set(self.streams)
+        moved: dict[str, Ints | None] = {}
+        self.streams = {}
+        for config in record.streams:
+            stream = known.pop(config.name, None)
+            if stream is None or any(misreadings(stream.config, config)):  # only an empty one gets this far
+                stream = Stream(config, _mark(record.token, config.name), record.time)
+            elif config.name not in active:
+                stream.born = record.time
+            moved[config.name] = stream.redeclare(config)
+            self.streams[config.name] = stream
+        self.retired = {name: stream for name, stream in known.items() if stream.size}
+
+        monitors = {("experiment", name): old for name, old in self.retired_experiments.items()} | self.monitors
+        self.monitors = {}
+        declared: list[tuple[str, Any]] = [("experiment", settings) for settings in record.experiments]
+        for kind, settings in declared + [("alert", settings) for settings in record.alerts]:
+            stream, monitor = self.streams[settings.stream], monitors.pop((kind, settings.name), None)
+            if monitor is None or monitor.stream is not stream or changed_identity(monitor, settings):
+                stream.generation += 1
+                monitor = new_monitor(settings, stream)
+            else:
+                monitor.redeclare(settings, moved[settings.stream])
+            self.monitors[kind, settings.name] = monitor
+        self.retired_experiments = {}
+        for (kind, name), monitor in monitors.items():
+            stream_name = monitor.config.stream
+            if kind == "experiment" and monitor.stream is (self.retired | self.streams).get(stream_name):
+                monitor.redeclare(monitor.config, moved.get(stream_name))
+                self.retired_experiments[name] = monitor
+        self._plan()
+
+    def _reset(self, record: records.Reset) -> None:
+        def is_meant(monitor: Monitor[Any]) -> bool:
+            return monitor.kind == "experiment" and record.name in (monitor.config.name, monitor.config.stream)
+
+        self.retired.pop(record.name, None)
+        self.retired_experiments = {name: it for name, it in self.retired_experiments.items() if not is_meant(it)}
+        self.senders.forget_files(record.name)
+        if stream := self.streams.get(record.name):
+            keys = stream.table.keys().take(np.flatnonzero(stream.table["alive"]))
+            stream.clear(_mark(record.token, record.name), record.time)
+            for monitor, _ in self._followers[record.name]:
+                monitor.forget(keys)
+        for place, monitor in self.monitors.items():
+            if is_meant(monitor):
+                monitor.stream.generation += 1
+                self.monitors[place] = new_monitor(monitor.config, monitor.stream)
+        self._plan()
+
+    def _plan(self) -> None:
+        self.layout += 1
+        self._followers = {name: [] for name in self.streams}
+        specs: dict[str, list[TableSpec]] = {name: stream.tables() for name, stream in self.streams.items()}
+        for monitor in self.monitors.values():
+            config, tables = monitor.stream.config, monitor.tables()
+            if config.unit:
+                tables = {own: replace(spec, generation=monitor.generation) for own, spec in tables.items()}
+            self._followers[config.name].append((monitor, {own: spec.name for own, spec in tables.items()}))
+            specs[config.name] += tables.values()
+        self.plans = {}
+        for name, stream in self.streams.items():
+            config = stream.config
+            timed = (config.half_life, config.window, config.per, config.cumulative, config.expire, config.unit)
+            self.plans[name] = Plan(config, specs[name], needs_time=any(timed) or bool(self._followers[name]))
+
+    def save(self) -> dict[str, Any]:
+        """Plain values and arrays, none of which is changed afterwards."""
+        return {
+            "streams": [
+                [stream.config, name in self.streams, stream.mark, stream.born, stream.save()]
+                for name, stream in (self.streams | self.retired).items()
+            ],
+            "monitors": [
+                [it.kind, it.config, (it.kind, it.config.name) in self.monitors, it.generation, it.save()]
+                for it in (*self.monitors.values(), *self.retired_experiments.values())
+            ],
+            "senders": self.senders.save(),
+            "rejected": dict(self.rejected),
+            "notices": [list(self.notices), list(self.recent), self.serial, self.notices_dropped],
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        for config, is_active, mark, born, data in saved["streams"]:
+            stream = Stream(convert(config, StreamConfig), mark, born)
+            stream.restore(data)
+            (self.streams if is_active else self.retired)[stream.config.name] = stream
+        for kind, config, is_active, generation, data in saved["monitors"]:
+            settings = convert(config, ExperimentConfig if kind == "experiment" else AlertConfig)
+            monitor = new_monitor(settings, (self.streams | self.retired)[config["stream"]])
+            monitor.generation = generation
+            monitor.restore(data)
+            if is_active:
+                self.monitors[kind, config["name"]] = monitor
+            else:
+                self.retired_experiments[config["name"]] = monitor
+        self.senders = Senders.restore(saved["senders"])
+        self.rejected = convert(saved["rejected"], Rejections)
+        waiting, recent, self.serial, self.notices_dropped = saved["notices"]
+        self.notices.extend(convert(waiting, list[Notice]))
+        self.recent.extend(convert(recent, list[Notice]))
+        self._plan()
+
+
+def _mark(token: str, stream: str) -> str:
+    return blake2b(f"{token}/{stream}".encode(), digest_size=8).hexdigest()

@@ -1,0 +1,51 @@
+"""What there is, and how much has come in."""
+
+from typing import Any
+
+from msgspec import to_builtins
+
+from updater.core.records import Rejections
+from updater.core.state import State
+
+
+def _rejections(rejected: Rejections) -> dict[str, Any]:
+    return {
+        "rejected": {reason: tally.count for reason, tally in rejected.items()},
+        "examples": {reason: tally.example for reason, tally in rejected.items()},
+    }
+
+
+def status(state: State) -> dict[str, Any]:
+    streams = {
+        name: {
+            "family": stream.config.family,
+            "keys": stream.size,
+            "accepted": stream.accepted,
+            "ignored": stream.ignored,
+            **_rejections(stream.rejected),
+            "notes": dict(stream.notes),
+        }
+        for name, stream in state.streams.items()
+    }
+    return {
+        "streams": streams,
+        **_rejections(state.rejected),
+        "experiments": [name for kind, name in state.monitors if kind == "experiment"],
+        "alerts": [name for kind, name in state.monitors if kind == "alert"],
+        "retired": [*state.retired, *state.retired_experiments],
+        "producers": len(state.senders.producers),
+        "publishers": to_builtins(state.senders.publishers),
+    }
+
+
+def describe(state: State) -> dict[str, Any]:
+    """The settings in force. They hold no secret: a webhook shows only as "set"."""
+    described: dict[str, dict[str, Any]] = {"streams": {}, "experiments": {}, "alerts": {}}
+    for name, plan in state.plans.items():
+        described["streams"][name] = to_builtins(plan.config) | {
+            "needs_time": plan.needs_time,
+            "reads": list(plan.sources(outside=False)),
+        }
+    for (kind, name), monitor in state.monitors.items():
+        described[f"{kind}s"][name] = to_builtins(monitor.config)
+    return described

@@ -1,0 +1,71 @@
+"""Named columns with a row for each key."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from updater.core.index import Index, grown
+from updater.core.keys import KeyList
+from updater.inference.arrays import Array, Ints
+
+
+class Table:
+    """A new row is all zeros. Row numbers hold until `keep`, which replaces `index`.
+
+    >>> table = Table(1, hits=float, pair=(float, 2))
+    >>> table.add(KeyList.of([["a", "b"]]))
+    array([0, 1])
+    >>> table["hits"][table.add(KeyList.of([["c", "a"]]))] += 1
+    >>> table["hits"], table["pair"].shape
+    (array([1., 0., 1.]), (3, 2))
+    """
+
+    def __init__(self, labels: int, **columns: DTypeLike) -> None:
+        self.index = Index(KeyList.of([[]] * labels, size=0))
+        self._columns: dict[str, Array] = {name: np.zeros(0, kind) for name, kind in columns.items()}
+
+    def __len__(self) -> int:
+        return self.index.size
+
+    def __getitem__(self, name: str) -> Array:
+        """A view, good until the next `add`."""
+        return self._columns[name][: len(self)]
+
+    def __setitem__(self, name: str, column: Array) -> None:
+        self._columns[name] = column
+
+    def keys(self) -> KeyList:
+        return self.index.keys()
+
+    def find(self, keys: KeyList) -> Ints:
+        """The row of each key, or -1."""
+        return self.index.find(keys)
+
+    def add(self, keys: KeyList) -> Ints:
+        """The rows of distinct keys, made where there are none."""
+        rows = self.find(keys)
+        new = np.flatnonzero(rows < 0)
+        if len(new):
+            rows[new] = self.append(keys.take(new))
+        return rows
+
+    def append(self, keys: KeyList) -> Ints:
+        """Rows for distinct keys that are known to have none."""
+        rows = self.index.append(keys)
+        self._columns = {name: grown(column, len(self)) for name, column in self._columns.items()}
+        return rows
+
+    def keep(self, rows: Ints) -> None:
+        """Free all other rows, and number these from 0."""
+        self.index = self.index.keeping(rows)
+        self._columns = {name: column.take(rows, axis=0) for name, column in self._columns.items()}
+
+    def save(self) -> dict[str, Any]:
+        return {"index": self.index.save(), "columns": {name: self[name].copy() for name in self._columns}}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """A column that was not saved starts as zeros."""
+        self.index = Index.restore(saved["index"])
+        self._columns = {name: grown(column[:0], len(self)) for name, column in self._columns.items()}
+        self._columns.update(saved["columns"])

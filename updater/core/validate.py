@@ -1,0 +1,181 @@
+"""Columns to a Batch: filter, check and convert, rejecting each bad event alone."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from updater import limits
+from updater.config import StreamConfig
+from updater.config.settings import Range
+from updater.config.values import as_text
+from updater.core.batch import Batch
+from updater.core.columns import Coded, Column, Columns, constant, distinct, missing, numbers, texts
+from updater.core.faults import Faults
+from updater.core.grouping import number_integers, number_pairs
+from updater.core.keys import KeyList
+from updater.core.times import EARLIEST, seconds
+from updater.inference.arrays import Array, Flags, Floats, Ints
+from updater.inference.families import Family
+from updater_client.errors import shown
+
+WHERE = "where:"  # before the name of a column that the stream's `where` looks at
+
+
+def validate(config: StreamConfig, family: Family, faults: Faults, outside: bool, now: float) -> Batch:
+    """The good events of `faults.columns`. An outside source is subject to `where`, `success` and constants."""
+    columns = faults.columns
+    faults.reject("malformed", np.fromiter(columns.malformed, np.intp), columns.malformed.__getitem__)
+    if outside:
+        constants = {name: source.constant for name, source in config.fields.items() if not source.path}
+        columns.fields |= {name: constant(value, columns.size) for name, value in constants.items()}
+        for name, wanted in config.where.items():
+            faults.ignore(~_one_of(_column(columns, WHERE + name), wanted))
+    events, who = _events(config, family, faults, outside)
+    if config.unit:
+        who = _text(faults, config.unit, "unit")
+    excused = events["value"] == 1 if config.unit else None  # a conversion needs no labels
+    labels = [_text(faults, label, "label", excused) for label in config.labels]
+    time_format = None if columns.in_seconds else config.time_format
+    time = _times(faults, time_format, now) if "time" in columns.fields else columns.arrived
+
+    weight = None if columns.repeats is None else columns.repeats.astype(float)
+    key = np.broadcast_to(np.intp(0), columns.size)
+    batch = Batch(KeyList.of([], min(1, columns.size)), key, events, time, weight, who=who)
+    if not faults.good.all():
+        rows = np.flatnonzero(faults.good)
+        batch, labels = batch.take(rows), [distinct(Coded(label.codes[rows], label.values)) for label in labels]
+    if labels:
+        batch.key, batch.keys = _keys(labels)
+        return batch
+    return batch if len(batch) else batch.trimmed()
+
+
+def _column(columns: Columns, name: str) -> Column:
+    return columns.fields[name] if name in columns.fields else constant(None, columns.size)
+
+
+def _one_of(column: Column, wanted: list[str]) -> Flags:
+    allowed = set(wanted)
+    return distinct(column).map(lambda value: as_text(value) in allowed, bool)
+
+
+def _complaint(faults: Faults, name: str, problem: str) -> Callable[[int], str]:
+    return lambda row: f"{name} {problem}, got {shown(faults.columns.cell(name, row))}"
+
+
+def _events(
+    config: StreamConfig, family: Family, faults: Faults, outside: bool
+) -> tuple[dict[str, Array], Coded | None]:
+    fields, who = faults.columns.fields, None
+    if family.categories:
+        who = _text(faults, "value", "value")
+        events = {"value": _categories(config, faults, who)}
+    elif outside and config.success is not None:
+        events = {"value": _successes(faults, config.success)}
+    else:
+        events = {"value": _numbers(faults, "value", family.takes_booleans, 1 if config.per else np.nan)}
+    for name in () if config.unit or config.per else family.optional:
+        required = config.cumulative and family.bounded
+        if name in fields or required:
+            events[name] = _numbers(faults, name, default=np.nan if required else 1)
+    for reason, message, rows in family.faults(events):
+        if not (config.cumulative and reason == "above_trials"):  # counters are not read at one instant
+            faults.reject(reason, rows, _with_values(faults, message, list(events)))
+    return events, who if config.cumulative else None
+
+
+def _with_values(faults: Faults, message: str, names: list[str]) -> Callable[[int], str]:
+    def describe(row: int) -> str:
+        cells = {name: faults.columns.cell(name, row) for name in names}
+        return f"{message} ({', '.join(f'{name} {shown(cell)}' for name, cell in cells.items() if cell is not None)})"
+
+    return describe
+
+
+def _numbers(faults: Faults, name: str, booleans: bool = False, default: float = np.nan) -> Array:
+    column = _column(faults.columns, name)
+    found = numbers(column, booleans, default)
+    if found.dtype.kind != "f":
+        return found
+    found = found.astype(float, copy=False)
+    usable = np.abs(found) <= limits.LARGEST_VALUE
+    if usable.all():
+        return found
+    faults.reject("missing_value", ~usable & missing(column), lambda row: f"{name} is missing")
+    wanted = "true, false or a number" if booleans else "a number"
+    faults.reject("not_a_number", np.isnan(found), _complaint(faults, name, f"must be {wanted}"))
+    faults.reject("too_large", ~usable, _complaint(faults, name, f"must be within ±{limits.LARGEST_VALUE:g}"))
+    return np.where(usable, found, 1.0)
+
+
+def _text(faults: Faults, name: str, role: str, excused: Flags | None = None) -> Coded:
+    column = _column(faults.columns, name)
+    coded, bad = texts(column)
+    if bad is not None:
+        absent = missing(column)
+        faults.reject(
+            f"missing_{role}", absent if excused is None else absent & ~excused, lambda _: f"{name} is missing"
+        )
+        problem = f"must be a number, or text of at most {limits.LABEL_CHARACTERS} characters with no NUL"
+        faults.reject(f"bad_{role}", bad & ~absent, _complaint(faults, name, problem))
+    return coded
+
+
+def _categories(config: StreamConfig, faults: Faults, given: Coded) -> Ints:
+    places = {category: place for place, category in enumerate(config.categories)}
+    fallback = -1 if config.other is None else places[config.other]
+    found = given.map(lambda text: places.get(text, fallback), np.intp)
+    if not places.keys() >= set(given.values):
+        problem = "must be one of the stream's categories (set `other` to take the rest)"
+        faults.reject("unknown_category", found < 0, _complaint(faults, "value", problem))
+        np.maximum(found, 0, out=found)
+    return found
+
+
+def _successes(faults: Faults, success: list[str] | Range) -> Flags:
+    coded = _text(faults, "value", "value")
+    if isinstance(success, list):
+        return coded.map(set(success).__contains__, bool)
+    found = coded.map(_as_number, float)
+    faults.reject("not_a_number", ~np.isfinite(found), _complaint(faults, "value", "must be a number"))
+    return (found >= success.at_least) & (found < success.below)
+
+
+def _as_number(text: Any) -> float:
+    with suppress(TypeError, ValueError):
+        return float(text)
+    return np.nan
+
+
+def _times(faults: Faults, time_format: str | None, now: float) -> Floats:
+    column = faults.columns.fields["time"]
+    found = seconds(column, time_format)
+    if not (found >= EARLIEST).all():
+        found = np.where(missing(column), faults.columns.arrived, found)
+        wanted = (
+            f"match time_format {time_format!r}" if time_format else "be Unix seconds or ISO 8601 (or set time_format)"
+        )
+        faults.reject("bad_time", ~(found >= EARLIEST), _complaint(faults, "time", f"must {wanted}"))
+    problem = 'is more than a day ahead (for milliseconds, set time_format = "ms")'
+    faults.reject("future_time", found > now + limits.AHEAD_S, _complaint(faults, "time", problem))
+    return np.minimum(found, now)
+
+
+def _keys(labels: list[Coded]) -> tuple[Ints, KeyList]:
+    """Number the combinations of labels, with -1 for those that lack one."""
+    key, picks = labels[0].codes, [np.arange(len(labels[0].values))]
+    for label in labels[1:]:
+        key, earlier, own = number_pairs(key, label.codes, len(label.values))
+        picks = [*(pick[earlier] for pick in picks), own]
+    whole = np.ones(len(picks[0]), bool)
+    for label, pick in zip(labels, picks, strict=True):
+        if None in label.values:
+            whole &= pick != label.values.index(None)
+    if not whole.all():
+        key, picks = number_integers(np.where(whole[key], key, -1))[0] - 1, [pick[whole] for pick in picks]
+    elif len(labels) == 1:
+        return key, KeyList.of([labels[0].values])
+    columns = [list(map(label.values.__getitem__, pick.tolist())) for label, pick in zip(labels, picks, strict=True)]
+    return key, KeyList.of(columns)

@@ -1,0 +1,5 @@
+"""The loop that owns the state, with its sockets, publishing and reloading."""
+
+from updater.daemon.daemon import Daemon, Service
+
+__all__ = ["Daemon", "Service"]

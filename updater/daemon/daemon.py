@@ -1,0 +1,281 @@
+"""One thread owns the state. Each turn it takes a round of events, commits and answers, then gives the jobs a slice."""
+
+import logging
+import math
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+import zmq
+
+from updater.clock import Clock
+from updater.config import Config, ConfigError, load_config
+from updater.core.dispatch import Dispatcher
+from updater.core.jobs import Job, finish
+from updater.core.node import Node, WriteError
+from updater.core.server import Server
+from updater.daemon.access import Access
+from updater.daemon.gate import Gate
+from updater.daemon.publisher import Publisher
+from updater.daemon.reporting import Digest, tell_systemd
+from updater.daemon.scheduler import Scheduler
+from updater.daemon.subscriptions import ROUND_BYTES, Subscriptions
+from updater.daemon.webhooks import Webhooks
+from updater.store import Store
+
+log = logging.getLogger("updater")
+
+QUEUED_MESSAGES = 1000
+ROUND_MESSAGES = 2000
+JOB_SLICE_S = 0.006
+NAP_S = 0.002  # after draining the publishers, so that their next events are taken together
+MOST_STAGED = 16
+RETRY_S = 0.25
+STALLED_S = 5.0  # a loop that stood still for this long was not watching
+NEED_RESTART = ("state_dir", "serve", "listen", "publish", "http", "log_format")
+
+
+class Service(Protocol):
+    """Something that lives beside the loop, such as the web server. Both methods are called on the loop's thread."""
+
+    def start(self, daemon: "Daemon") -> None: ...
+
+    def stop(self) -> None: ...
+
+
+class Daemon:
+    """Other threads may use `scheduler.submit`, `stop` and `ask_to_reload`, and read `config`, `gate.access` and `ready`."""
+
+    def __init__(self, path: Path, config: Config, services: list[Service]) -> None:
+        self.path, self.config, self.clock = path, config, Clock()
+        self.addresses: dict[str, str] = {}
+        self.every_interval: dict[str, Callable[[float], Job[None]]] = {}  # jobs by name, given the time
+        self._reload: dict[str, Any] = {"count": 0, "time": None, "error": None}
+        self._is_stopping = self._wants_reload = self._is_backlogged = False
+        self._failure: str | None = None
+        self._publish_at = self._beat_at = self._retry_at = self._nap_until = self._checkpoint_at = 0.0
+        with ExitStack() as stack:
+            self._open(stack, services)
+            self._cleanup = stack.pop_all()
+
+    def _open(self, stack: ExitStack, services: list[Service]) -> None:
+        """The sockets are bound last: a publisher starts sending as soon as it can connect."""
+        settings, access = self.config.daemon, Access(self.config.access)
+        self.store = Store(settings.state_dir)
+        stack.callback(self.store.close)
+        self.node = Node(self.store.load(), self.store)
+        self.started = self._since = self._last_turn = self.clock()
+        self.node.configure(self.config, self.started)
+        if self.node.failure:
+            raise ConfigError(f"cannot write to {settings.state_dir}: {self.node.failure}")
+        self.node.tick(self.started, self.started)
+        self.dispatcher = Dispatcher(self.node)
+        self.dispatcher.more_status.append(self._status)
+        self.server, self.webhooks, self._digest = Server(self.dispatcher), Webhooks(self.node), Digest()
+        self.node.listeners.append(self._digest.hear)
+        self.scheduler, self.gate = Scheduler(self.server.jobs), Gate(access)
+        stack.callback(self.scheduler.close)
+        stack.callback(self.gate.close)
+        self.every_interval["review"] = self.node.maintain
+        self.publisher, self.subscriptions = Publisher(self.gate, self.node, self.clock), Subscriptions(self.gate)
+        self._router = self.gate.socket(zmq.ROUTER, QUEUED_MESSAGES)
+        self.addresses["serve"] = self.gate.bind(self._router, "serve", settings.serve, "read")
+        if settings.publish:
+            self.addresses["publish"] = self.gate.bind(self.publisher.socket, "publish", settings.publish, "read")
+        for service in services:
+            service.start(self)
+            stack.callback(service.stop)
+        if settings.listen:
+            self.addresses["listen"] = self.subscriptions.listen(settings.listen)
+        self._follow_config()
+
+    @property
+    def ready(self) -> bool:
+        return not (self.node.failure or self._is_stopping)
+
+    def stop(self) -> None:
+        self._is_stopping = True
+        self.scheduler.wake()
+
+    def ask_to_reload(self) -> None:
+        self._wants_reload = True
+        self.scheduler.wake()
+
+    def run(self) -> None:
+        with self._cleanup:
+            log.info("ready: %s", ", ".join(f"{name} {address}" for name, address in self.addresses.items()))
+            tell_systemd("READY=1")
+            while not self._is_stopping:
+                self._turn()
+            tell_systemd("STOPPING=1")
+            self._wind_down()
+
+    def _turn(self) -> None:
+        ready = self._wait()
+        now, moment = self.clock(), time.monotonic()
+        if not 0 <= now - self._last_turn <= STALLED_S:
+            self._since = now
+        self._last_turn = now
+        if self.scheduler.alarm.fileno() in ready:
+            self.scheduler.quiet()
+        if any(watched in ready for watched in self.gate.watched):
+            self.gate.attend()
+        if self.publisher.socket in ready:
+            self.publisher.attend()
+        is_due = moment >= self._publish_at or self._wants_reload
+        self._take_published(now, moment, at_once=is_due or self._router in ready)
+        if self._router in ready:
+            self._take_served(now)
+        if self.node.failure is None or moment >= self._retry_at:
+            self._retry_at = moment + RETRY_S
+            if is_due or self._router in ready or self.node.failure or len(self.node.staged) > MOST_STAGED:
+                self._commit(now)
+        if self._wants_reload:
+            self._reload_config(now)
+        if moment >= self._beat_at:
+            self._every_second(now, moment)
+        if is_due:
+            self._every_interval(now, moment)
+        self.scheduler.run(JOB_SLICE_S)
+        self._reply()
+
+    def _wait(self) -> dict[Any, int]:
+        moment = time.monotonic()
+        is_deaf = moment < self._nap_until or self.node.failure
+        until = min(self._publish_at, self._beat_at, self._nap_until if moment < self._nap_until else math.inf)
+        if self.subscriptions.is_holding or self.node.failure:
+            until = min(until, moment + 0.01)
+        if (self.scheduler.has_work or self._is_backlogged) and not self.node.failure:
+            until = moment
+        return dict(self._pollers[bool(is_deaf)].poll(max(0, math.ceil(1000 * (until - moment)))))
+
+    def _take_published(self, now: float, moment: float, at_once: bool) -> None:
+        if self.node.failure:
+            return
+        if moment >= self._nap_until or at_once:
+            self._is_backlogged = self.subscriptions.drain(now)
+            if self.subscriptions.is_holding and not self._is_backlogged:
+                self._nap_until = moment + NAP_S
+        if self.subscriptions.is_ripe(now) or (at_once and self.subscriptions.is_holding):
+            streams, arrived, rest = self.subscriptions.release(now)
+            state = self.node.state
+            for name, bodies in streams:
+                rest.streams.append(state.plans[name].digest_published(bodies, arrived, now, state.streams[name].admit))
+            self.node.stage(rest)
+
+    def _take_served(self, now: float) -> None:
+        size = 0
+        with suppress(zmq.Again):
+            for _ in range(ROUND_MESSAGES):
+                peer, frames, role = self.gate.receive(self._router)
+                if role is not None:  # else its key was taken away by a reload
+                    self.server.receive(peer, frames, now, role)
+                if (size := size + sum(map(len, frames))) >= 2 * ROUND_BYTES:
+                    break
+
+    def _commit(self, now: float) -> None:
+        self.server.settle(now)
+        self._reply()
+        if self.node.failure and not self._failure:
+            log.error("cannot write the state (%s); acknowledging nothing until that works again", self.node.failure)
+        elif self._failure and not self.node.failure:
+            log.info("the state can be written again")
+        self._failure = self.node.failure
+
+    def _reply(self) -> None:
+        for peer, reply in self.server.outbox:
+            self._router.send_multipart([peer, reply])
+        self.server.outbox.clear()
+
+    def _every_interval(self, now: float, moment: float) -> None:
+        every = self.config.daemon.publish_every
+        self._publish_at = self._publish_at + every if self._publish_at + every > moment else moment + every
+        self.node.tick(self._since, now)
+        for name, make in self.every_interval.items():
+            self.scheduler.start(name, lambda make=make: make(now))  # type: ignore[misc]
+        for topic, job in list(self.publisher.jobs()):
+            self.scheduler.start(topic, job)
+        self.webhooks.attend(now)
+        if self.store.is_checkpoint_due and moment >= self._checkpoint_at:
+            self.scheduler.start("checkpoint", self._checkpoint)
+
+    def _every_second(self, now: float, moment: float) -> None:
+        self._beat_at = moment + 1
+        self.publisher.beat(self.addresses["serve"])
+        self.subscriptions.mend()
+        self.dispatcher.summaries.expire(now)
+        self.node.dismiss_idle_producers(now)
+        self._digest.write()
+        tell_systemd("WATCHDOG=1")
+
+    def _checkpoint(self) -> Job[None]:
+        try:
+            if self.node.settle():
+                yield from self.store.checkpoint(self.node.state)
+        except WriteError as error:
+            self._checkpoint_at = time.monotonic() + 10
+            log.warning("could not write a checkpoint (%s); the log still holds everything", error)
+
+    def _reload_config(self, now: float) -> None:
+        self._wants_reload = False
+        tell_systemd(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        try:
+            config = load_config(self.path)
+            access = Access(config.access)
+            fixed = [name for name in NEED_RESTART if getattr(config.daemon, name) != getattr(self.config.daemon, name)]
+            if fixed or access.secret != self.gate.access.secret:
+                raise ConfigError(f"a change of {fixed[0] if fixed else 'the key'} needs a restart")
+            self.node.configure(config, now)
+        except ConfigError as error:
+            self._reload |= {"time": now, "error": "; ".join(error.faults)}
+            log.error("the config was not reloaded, and nothing has changed: %s", self._reload["error"])
+        else:
+            self.config, self.gate.access = config, access
+            self._reload = {"count": self._reload["count"] + 1, "time": now, "error": None}
+            self._follow_config()
+            log.info("reloaded %s", self.path)
+        tell_systemd("READY=1")
+
+    def _follow_config(self) -> None:
+        self.webhooks.configure(self.config)
+        self.subscriptions.follow(self.config.streams.values(), self.config.daemon.subscribe)
+        always: list[Any] = [self.scheduler.alarm.fileno(), self._router, self.publisher.socket, *self.gate.watched]
+        self._pollers = [zmq.Poller(), zmq.Poller()]  # with the publishers, and without
+        for poller, sockets in zip(self._pollers, (always + self.subscriptions.sockets, always), strict=True):
+            for watched in sockets:
+                poller.register(watched, zmq.POLLIN)
+
+    def _wind_down(self) -> None:
+        """Take what publishers have already delivered, and leave a checkpoint so that the next start is quick."""
+        end, self._is_backlogged = time.monotonic() + 5, True
+        while self._is_backlogged and time.monotonic() < end and not self.node.failure:
+            self._take_published(self.clock(), math.inf, at_once=True)
+        self._commit(self.clock())
+        self.node.tick(self._since, self.clock())
+        for topic, job in list(self.publisher.jobs()):
+            self.scheduler.start(topic, job)
+        self.scheduler.run(1.0)
+        self._reply()
+        self._digest.write(at_once=True)
+        if self.store.commits_since_checkpoint:
+            finish(self._checkpoint())
+        log.info("stopped")
+
+    def _status(self) -> dict[str, Any]:
+        return {
+            "run": self.publisher.run,
+            "started": self.started,
+            "time": self.clock(),
+            "ready": self.ready,
+            "write_error": self.node.failure,
+            "reload": self._reload,
+            "addresses": self.addresses,
+            "host": socket.gethostname(),
+            "state_dir": self.config.daemon.state_dir,
+            "connections": self.gate.connections,
+            "refused_connections": self.gate.refused,
+            "webhooks": self.webhooks.status(),
+        }

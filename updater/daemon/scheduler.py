@@ -1,0 +1,84 @@
+"""Gives jobs their turns on the thread that owns the state, and takes work from other threads."""
+
+import logging
+import socket
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeVar
+
+from updater.core.jobs import Job
+
+log = logging.getLogger("updater")
+T = TypeVar("T")
+
+
+class Scheduler:
+    def __init__(self, *queues: deque[Job[None]]) -> None:
+        self._own: deque[Job[None]] = deque()
+        self._submitted: deque[Job[None]] = deque()
+        self._queues = deque([self._own, self._submitted, *queues])
+        self._names: set[str] = set()
+        self.alarm, self.bell = socket.socketpair()  # the loop sleeps on the first
+        self.alarm.setblocking(False)
+        self.bell.setblocking(False)
+
+    @property
+    def has_work(self) -> bool:
+        return any(self._queues)
+
+    def start(self, name: str, make: Callable[[], Job[None]]) -> None:
+        """Unless the job of this name is still running."""
+        if name not in self._names:
+            self._names.add(name)
+            self._own.append(self._guarded(name, make))
+
+    def submit(self, make: Callable[[], Job[T]]) -> "Future[T]":
+        """From any thread. A job that has not begun is dropped if its future is cancelled."""
+        future: Future[T] = Future()
+        self._submitted.append(_fulfil(future, make))
+        self.wake()
+        return future
+
+    def wake(self) -> None:
+        with suppress(OSError):
+            self.bell.send(b"\0")
+
+    def quiet(self) -> None:
+        with suppress(BlockingIOError):
+            self.alarm.recv(4096)
+
+    def run(self, seconds: float) -> None:
+        """The queues take turns, and so do the jobs in each. At least one gets a slice."""
+        end = time.monotonic() + seconds
+        while self.has_work:
+            self._queues.rotate()
+            if jobs := self._queues[0]:
+                job = jobs.popleft()
+                with suppress(StopIteration):
+                    next(job)
+                    jobs.append(job)
+                if time.monotonic() >= end:
+                    return
+
+    def close(self) -> None:
+        self.alarm.close()
+        self.bell.close()
+
+    def _guarded(self, name: str, make: Callable[[], Job[None]]) -> Job[None]:
+        try:
+            yield from make()
+        except Exception:  # one job's failure must not stop ingest
+            log.exception("%s failed", name)
+        finally:
+            self._names.discard(name)
+
+
+def _fulfil(future: "Future[T]", make: Callable[[], Job[T]]) -> Job[None]:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result((yield from make()))
+        except Exception as error:
+            future.set_exception(error)

@@ -1,0 +1,95 @@
+"""What one stream's subscribers have yet to be told, and the parts that tell them."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from updater.core.jobs import SLICE_KEYS, slices
+from updater.core.keys import KeyList
+from updater.core.selection import Selection, slice_keys
+from updater.core.stream import Stream
+from updater.core.summary import summarise
+from updater_client.protocol import SNAPSHOT_COLUMNS
+
+FULL_SHARE = 0.25  # of the time, at most, goes into full snapshots, since each one goes to every subscriber
+DRIFT_SHARE = 0.015  # and this much, over all streams, into keys that changed only by forgetting
+DRIFT_EVERY_S = 1.0
+
+
+class Snapshots:
+    def __init__(self, stream: Stream, clock: Callable[[], float]) -> None:
+        self.stream, self._clock = stream, clock
+        self.wants_full = self.must_be_full = False
+        self._removed: list[KeyList] = []
+        self._full_at = self._drift_at = -math.inf
+        self._drift_row = self._accepted = 0
+
+    @property
+    def drifts(self) -> bool:
+        config = self.stream.config
+        return bool(config.half_life or config.window or config.per)
+
+    def remove(self, keys: KeyList) -> None:
+        if keys.labels:
+            self._removed.append(keys)
+        else:  # the one key of a stream without labels has no name to be removed by
+            self.must_be_full = True
+
+    def is_due(self) -> bool:
+        moment = time.monotonic()
+        if self.must_be_full or self._removed or self._accepted != self.stream.accepted:
+            return True
+        return (self.wants_full and moment >= self._full_at) or (self.drifts and moment >= self._drift_at)
+
+    def parts(self, drifting_streams: int) -> Iterator[dict[str, Any]]:
+        """Each part is read when it is asked for, so events that come meanwhile only make it more current."""
+        stream, table, start = self.stream, self.stream.table, time.monotonic()
+        family, is_full = stream.family, self.must_be_full or (self.wants_full and start >= self._full_at)
+        drifted = self._mark_drift() if self.drifts and start >= self._drift_at else 0
+        found = Selection.of(stream, np.flatnonzero(table["alive"] if is_full else table["changed"] & table["alive"]))
+        table["changed"][:], self._accepted = False, stream.accepted
+        removed, self._removed = [] if is_full else self._removed, []
+        if is_full:
+            self.wants_full = self.must_be_full = False
+        none = KeyList.of([[]] * len(found.labels), size=0)
+        contents = [(keys, slice(0)) for keys in removed] + [
+            (none, it) for it in slices(len(found), _part_keys(stream))
+        ]
+        spent = 0.0
+        for number, (keys, part) in enumerate(contents or [(none, slice(0))] * is_full, 1):
+            if stream.family is not family or stream.table is not table:  # reloaded or reset; a full one is next
+                return
+            began, now = time.monotonic(), self._clock()
+            yield {
+                "stream": stream.config.name,
+                "family": stream.config.family,
+                "level": stream.config.level,
+                **({"categories": family.categories} if family.categories else {}),
+                "time": now,
+                "full": is_full,
+                "part": number,
+                "parts": max(1, len(contents)),
+                **summarise(stream, found.labels, found.read(part, now), SNAPSHOT_COLUMNS),
+                "removed": dict(zip(found.labels, keys.columns(), strict=True)),
+            }
+            spent += time.monotonic() - began
+        if is_full:
+            self._full_at = start + spent / FULL_SHARE
+        if drifted:
+            cost = spent * min(1, drifted / max(1, len(found)))
+            self._drift_at = start + max(DRIFT_EVERY_S, cost * drifting_streams / DRIFT_SHARE)
+
+    def _mark_drift(self) -> int:
+        """Take the next rows in turn, so that all of a large table are reached in time."""
+        changed = self.stream.table["changed"]
+        first = self._drift_row if self._drift_row < len(changed) else 0
+        self._drift_row = first + min(SLICE_KEYS, 2 * slice_keys(self.stream))
+        changed[first : self._drift_row] = True
+        return max(1, len(changed[first : self._drift_row]))
+
+
+def _part_keys(stream: Stream) -> int:
+    return max(1, slice_keys(stream) * 3 // 4)

@@ -1,0 +1,132 @@
+"""The SUB sockets. What they bring is held briefly, so that even single events are decoded by the thousand."""
+
+import logging
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import repeat
+
+import zmq
+
+from updater import limits
+from updater.config import StreamConfig
+from updater.core.records import Delta, Rejected, add_rejections
+from updater.daemon.gate import Gate, Socket
+from updater.daemon.topics import Sorted, Topics
+from updater_client.errors import shown
+
+log = logging.getLogger("updater")
+
+QUEUED_MESSAGES = 10_000
+ROUND_BYTES = 2**19
+HOLD_S = 0.02
+
+
+class Subscriptions:
+    def __init__(self, gate: Gate) -> None:
+        self._gate, self._topics = gate, Topics(())
+        self._bound: Socket | None = None
+        self._connecting: dict[str, tuple[Socket, Socket]] = {}  # with its monitor, by address
+        self._held, self._held_bytes, self._held_since = Sorted(), 0, 0.0
+        self._cut: set[str] = set()
+        self._turn = 0
+
+    def listen(self, address: str) -> str:
+        self._bound = self._gate.socket(zmq.SUB, QUEUED_MESSAGES)
+        self._bound.subscribe(b"")  # everything, so that a misspelt topic can be reported
+        return self._gate.bind(self._bound, "listen", address, "write")
+
+    def follow(self, streams: Iterable[StreamConfig], addresses: Sequence[str]) -> None:
+        """Call with nothing held."""
+        before, self._topics = self._topics.prefixes, Topics(streams)
+        for address in self._connecting.keys() - set(addresses):
+            socket, monitor = self._connecting.pop(address)
+            socket.disable_monitor()
+            monitor.close(0)
+            socket.close(0)
+        for address in addresses:
+            had = before if address in self._connecting else set()
+            socket = self._connecting[address][0] if address in self._connecting else self._connect(address)
+            for prefix in self._topics.prefixes - had:
+                socket.subscribe(prefix)
+            for prefix in had - self._topics.prefixes:
+                socket.unsubscribe(prefix)
+
+    def _connect(self, address: str) -> Socket:
+        socket = self._gate.socket(zmq.SUB, QUEUED_MESSAGES)
+        socket.ipv6, socket.linger = "[" in address, 0
+        self._connecting[address] = (
+            socket,
+            socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED),
+        )
+        try:
+            socket.connect(address)
+        except zmq.ZMQError as error:
+            log.error("cannot subscribe to %s: %s", address, error.strerror)
+        return socket
+
+    @property
+    def sockets(self) -> list[Socket]:
+        return [*filter(None, [self._bound]), *(socket for socket, _ in self._connecting.values())]
+
+    def drain(self, now: float) -> bool:
+        """Take what has come. Returns whether more may be waiting."""
+        self._held_since = self._held_since if self._held_bytes else now
+        sockets, self._turn = self.sockets, self._turn + 1
+        for number in range(len(sockets)):
+            socket = sockets[(self._turn + number) % len(sockets)]
+            frames, size = _frames(socket, ROUND_BYTES - self._held_bytes)
+            if frames:
+                self._topics.sort(frames, self._held, count_strays=socket is self._bound)
+                self._held_bytes += size
+        return self._held_bytes >= ROUND_BYTES
+
+    def is_ripe(self, now: float) -> bool:
+        return self._held_bytes >= ROUND_BYTES or (self.is_holding and now - self._held_since >= HOLD_S)
+
+    @property
+    def is_holding(self) -> bool:
+        return self._held_bytes > 0
+
+    def release(self, now: float) -> tuple[Iterator[tuple[str, list[bytes]]], float, Delta]:
+        """The bodies by stream, when they began to arrive, and a delta of what belongs to no stream."""
+        held, is_large, self._held, self._held_bytes = self._held, self._held_bytes > limits.MESSAGE_BYTES, Sorted(), 0
+        rest = Delta(time=now, numbers=held.numbers)
+        if held.strays:
+            example = f"no stream takes the topic {shown(held.stray_topic[:100].decode(errors='replace'))}"
+            rest.rejected["unknown_stream"] = Rejected(held.strays, example)
+        for name, bodies in held.bodies.items():
+            if is_large and max(map(len, bodies)) > limits.MESSAGE_BYTES:
+                held.bodies[name] = [body for body in bodies if len(body) <= limits.MESSAGE_BYTES]
+                example = f"a message for {name} has more than {limits.MESSAGE_BYTES:,} bytes; split it"
+                add_rejections(rest.rejected, {"too_large": Rejected(len(bodies) - len(held.bodies[name]), example)})
+        return ((name, bodies) for name, bodies in held.bodies.items() if bodies), self._held_since, rest
+
+    def mend(self) -> None:
+        """ZeroMQ reconnects by itself, except after an oversized frame. Then a disconnect is the last thing it reports."""
+        for address, (socket, monitor) in self._connecting.items():
+            was_cut = address in self._cut
+            while monitor.poll(0):
+                (event,) = struct.unpack_from("=H", monitor.recv_multipart()[0])
+                (self._cut.add if event == zmq.EVENT_DISCONNECTED else self._cut.discard)(address)
+                was_cut = False
+            if was_cut and not socket.poll(0):
+                log.warning("%s broke the protocol, or sent a message far over the size limit; reconnecting", address)
+                self._cut.discard(address)
+                with suppress(zmq.ZMQError):
+                    socket.disconnect(address)
+                socket.connect(address)
+
+
+def _frames(socket: Socket, room: int) -> tuple[list[bytes], int]:
+    """Whole messages of about `room` bytes between them, or all that there are, and their size."""
+    frames, count, size = list[bytes](), 2, 0
+    while size < room or (frames and socket.rcvmore):
+        start, count = len(frames), count if size < room else 1
+        with suppress(zmq.Again):
+            frames += map(socket.recv, repeat(zmq.NOBLOCK, count))  # keeps what came before an Again
+        size += sum(map(len, frames[start:])) + len(frames) - start
+        if len(frames) < start + count:
+            break
+        count = min(8 * count, 2 + (room - size) * len(frames) // size)
+    return frames, size

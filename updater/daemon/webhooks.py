@@ -1,0 +1,118 @@
+"""POST alerts and verdicts, in order and at least once. They wait in the state, so a restart loses none.
+
+Each alert or experiment posts from a thread of its own, so a dead receiver delays only its own notices. An address is a
+secret: nothing here logs one, or an error's text, which may quote it.
+"""
+
+import json
+import logging
+import queue
+import threading
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from updater.config import Config
+from updater.core.node import Node
+from updater.core.records import Delivered
+from updater.core.state import Notice
+
+log = logging.getLogger("updater")
+
+TIMEOUT_S = 10.0
+LONGEST_WAIT_S = 300.0
+NOTICES_A_TURN = 100
+Place = tuple[str, str]
+
+
+@dataclass
+class Receiver:
+    is_busy: bool = False
+    failures: int = 0
+    retry_at: float = 0.0
+    error: str | None = None
+
+
+class Webhooks:
+    def __init__(self, node: Node) -> None:
+        self._node, self._addresses = node, dict[Place, str]()
+        self._receivers: defaultdict[Place, Receiver] = defaultdict(Receiver)
+        self._outcomes: queue.SimpleQueue[tuple[Place, list[int], str | None, int]] = queue.SimpleQueue()
+        self._refused = 0
+
+    def configure(self, config: Config) -> None:
+        self._addresses = {("alert", name): it.webhook for name, it in config.alerts.items() if it.webhook}
+        self._addresses |= {("experiment", name): it.webhook for name, it in config.experiments.items() if it.webhook}
+        for receiver in self._receivers.values():
+            receiver.retry_at = 0.0
+
+    def attend(self, now: float) -> None:
+        if not self._node.state.notices or not self._node.settle():
+            return
+        finished = self._finished()
+        waiting = defaultdict(list)
+        for notice in self._node.state.notices:
+            waiting[notice.kind, notice.name].append(notice)
+        for place, notices in waiting.items():
+            receiver = self._receivers[place]
+            if place not in self._addresses:
+                finished.update(notice.serial for notice in notices)
+            elif not receiver.is_busy and time.monotonic() >= receiver.retry_at:
+                turn = [notice for notice in notices if notice.serial not in finished][:NOTICES_A_TURN]
+                receiver.is_busy = bool(turn)
+                if turn:
+                    threading.Thread(
+                        target=self._post_all, args=(place, self._addresses[place], turn), daemon=True
+                    ).start()
+        if finished:
+            self._node.change(Delivered(time=now, serials=sorted(finished)))
+
+    def status(self) -> dict[str, Any]:
+        state = self._node.state
+        errors = {name: receiver.error for (_, name), receiver in self._receivers.items() if receiver.error}
+        return {"waiting": len(state.notices), "dropped": state.notices_dropped + self._refused, "errors": errors}
+
+    def _finished(self) -> set[int]:
+        finished: set[int] = set()
+        while not self._outcomes.empty():
+            place, serials, error, refused = self._outcomes.get()
+            finished.update(serials)
+            self._refused += refused
+            receiver = self._receivers[place]
+            if error and error != receiver.error:
+                log.warning("the webhook of %s %s failed: %s", *place, error)
+            receiver.is_busy, receiver.error = False, error
+            receiver.failures = receiver.failures + 1 if error and not serials else 0
+            wait = min(LONGEST_WAIT_S, 0.5 * 2.0 ** min(receiver.failures, 20))
+            receiver.retry_at = time.monotonic() + wait * bool(error)
+        return finished
+
+    def _post_all(self, place: Place, address: str, notices: list[Notice]) -> None:
+        finished, error, refused = [], None, 0
+        for notice in notices:
+            status, error = _post(address, notice)
+            if error and status not in (400, 413, 422):  # these blame the body, which would never get better
+                break
+            finished.append(notice.serial)
+            refused += bool(error)
+        self._outcomes.put((place, finished, error, refused))
+
+
+def _post(address: str, notice: Notice) -> tuple[int, str | None]:
+    import urllib.request
+
+    body = notice.body
+    labels = "".join(f" {label}={value}" for label, value in body.get("labels", {}).items())
+    text = body.get("text") or f"{notice.name}{labels}: {body.get('reason')}"
+    data = json.dumps(body | {"text": escape(text, quote=False), "serial": notice.serial}).encode()  # no <!channel>
+    opener = urllib.request.OpenerDirector()  # follows no redirect, which would turn the POST into a GET
+    for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
+        opener.add_handler(handler())
+    try:
+        request = urllib.request.Request(address, data, {"Content-Type": "application/json"})
+        with opener.open(request, timeout=TIMEOUT_S) as reply:
+            return reply.status, None if 200 <= reply.status < 300 else f"HTTP status {reply.status}"
+    except Exception as error:  # a receiver can break HTTP in many ways, and the thread must report back
+        return 0, type(getattr(error, "reason", error)).__name__

@@ -1,0 +1,216 @@
+"""Commits are appended to a log. Once that has outgrown the state, the state is written whole and the log is cut.
+
+A checkpoint is written a chunk at a time beside the one in force, and takes over in one small transaction. The `head`
+note says which chunks are in force, and how far the log reaches, so a row that goes missing is noticed.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from updater.core import codec
+from updater.core.jobs import Job
+from updater.core.node import WriteError
+from updater.core.records import AnyRecord
+from updater.core.state import State
+from updater.store.database import FILE, Database, StateError, private_file, sync_folder
+
+CHUNK_BYTES = 2**20
+SHORTEST_LOG_BYTES = 2**20
+LONGEST_LOG_COMMITS = 2000  # each costs time at a restart, however small it is
+APART = 2  # the extension type of a large array, whose bytes follow the outline
+
+
+class Head(msgspec.Struct, frozen=True):
+    position: int = 0  # of the last commit
+    checkpoint: int = 0  # the position that the chunks stand for
+    first_chunk: int = 1
+    chunks: int = 0
+    outline_bytes: int = 0
+
+
+class Store:
+    def __init__(self, folder: str | Path) -> None:
+        self.database = Database(Path(folder), {"head": codec.encode(Head())})
+        self._head = Head()
+        self._job: Job[None] | None = None
+        self._log_bytes = self._checkpoint_bytes = 0
+
+    def load(self) -> State:
+        """The checkpoint, with the log applied. Raises StateError rather than return less than was committed."""
+        database, state = self.database, State()
+        try:
+            head = self._head = msgspec.convert(self.note("head"), Head)
+            if head.chunks:
+                state.restore(self._read_checkpoint(head))
+            position = head.checkpoint
+            for place, data in database.read("log", "position > ?", position):
+                position += place == position + 1
+                self._log_bytes += len(data)
+                for record in codec.decode_records(data) if place == position else ():
+                    state.apply(record)
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            raise database.damaged(str(error)) from None
+        except ValueError as error:
+            raise StateError(f"cannot open {database.path}: {error}") from None
+        if position != head.position:
+            raise database.damaged(f"commit {position + 1} of {head.position} is missing")
+        return state
+
+    def append(self, records: Sequence[AnyRecord]) -> None:
+        data, head = codec.encode(records), replace(self._head, position=self._head.position + 1)
+        with self.database.transaction():
+            self.database.put("log", head.position, data)
+            self.database.put("notes", "head", codec.encode(head))
+        self._head = head
+        self._log_bytes += len(data)
+
+    @property
+    def commits_since_checkpoint(self) -> int:
+        return self._head.position - self._head.checkpoint
+
+    @property
+    def is_checkpoint_due(self) -> bool:
+        if self._log_bytes > max(SHORTEST_LOG_BYTES, self._checkpoint_bytes):
+            return True
+        return self.commits_since_checkpoint > max(LONGEST_LOG_COMMITS, self._checkpoint_bytes // 20_000)
+
+    def checkpoint(self, state: State) -> Job[None]:
+        """Call with nothing staged; commits may go on while the job runs. On a WriteError the old one stays in force."""
+        if self._job:
+            self._job.close()  # two would write to the same chunks
+        self._job = self._write_checkpoint(state.save(), self._head, self._log_bytes)
+        return self._job
+
+    def _write_checkpoint(self, saved: dict[str, Any], then: Head, log_bytes: int) -> Job[None]:
+        database, first, count, size = self.database, then.first_chunk + then.chunks, 0, 0
+        yield
+        outline, arrays = _outline(saved)
+        try:
+            for chunk in _chunks([outline, *arrays]):
+                with database.transaction():
+                    database.put("chunks", first + count, chunk)
+                count, size = count + 1, size + len(chunk)
+                yield
+        except WriteError:
+            yield from self._delete("chunks", "id >= ?", first)  # the log needs the room more
+            raise
+        head = Head(self._head.position, then.position, first, count, len(outline))
+        with database.transaction():
+            database.put("notes", "head", codec.encode(head))
+        self._head, self._checkpoint_bytes, self._log_bytes = head, size, self._log_bytes - log_bytes
+        yield from self._delete("log", "position <= ?", then.position)
+        yield from self._delete("chunks", "id NOT BETWEEN ? AND ?", first, first + count - 1)
+        while database.one("PRAGMA freelist_count") * 16384 > 3 * max(size, SHORTEST_LOG_BYTES):
+            with database.transaction():  # the state has shrunk: give the room back
+                for _ in range(64):
+                    database.sql.execute("PRAGMA incremental_vacuum(1)").fetchall()
+            yield
+
+    def _delete(self, table: str, condition: str, *parameters: int) -> Job[None]:
+        query = f"SELECT rowid, length(data) FROM {table} WHERE {condition} LIMIT 500"
+        while rows := self.database.sql.execute(query, parameters).fetchall():
+            count = 1 + int(np.searchsorted(np.cumsum([length for _, length in rows]), 4 * CHUNK_BYTES))
+            with self.database.transaction():
+                self.database.sql.executemany(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in rows[:count]])
+            yield
+
+    def _read_checkpoint(self, head: Head) -> Any:
+        span = ("id BETWEEN ? AND ?", head.first_chunk, head.first_chunk + head.chunks - 1)
+        chunks = (memoryview(data) for _, data in self.database.read("chunks", *span))
+        rest = memoryview(b"")
+
+        def fill(target: memoryview) -> memoryview:
+            nonlocal rest
+            at = 0
+            while at < len(target):
+                if not (rest := rest or next(chunks, rest)):
+                    raise self.database.damaged("part of the checkpoint is missing")
+                count = min(len(rest), len(target) - at)
+                target[at : at + count], rest, at = rest[:count], rest[count:], at + count
+            self._checkpoint_bytes += at
+            return target
+
+        def array(code: int, data: memoryview) -> Any:
+            if code != APART:
+                return codec.decode_array(code, data)
+            dtype, shape = codec.decode(data)
+            found = np.empty(shape, dtype)
+            fill(found.reshape(-1).view(np.uint8).data)
+            return found
+
+        if self.database.one(f"SELECT count(*) FROM chunks WHERE {span[0]}", *span[1:]) != head.chunks:
+            raise self.database.damaged("part of the checkpoint is missing")
+        return msgspec.msgpack.decode(fill(memoryview(bytearray(head.outline_bytes))), ext_hook=array)
+
+    def note(self, name: str) -> Any:
+        """A value kept beside the state, or None."""
+        return next((codec.decode(data) for _, data in self.database.read("notes", "name = ?", name)), None)
+
+    def keep(self, name: str, value: Any) -> None:
+        """Raises WriteError."""
+        with self.database.transaction():
+            self.database.put("notes", name, codec.encode(value))
+
+    def close(self) -> None:
+        self.database.close()
+
+
+def _outline(saved: dict[str, Any]) -> tuple[bytes, list[Any]]:
+    """The state as msgpack, and the bytes of the large arrays that were left out of it, in order."""
+    arrays = []
+
+    def apart(value: Any) -> Any:
+        if value.nbytes < 65_536:
+            return codec.encode_array(value)
+        arrays.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
+        return msgspec.msgpack.Ext(APART, codec.describe(value))
+
+    return msgspec.msgpack.encode(saved, enc_hook=apart), arrays
+
+
+def _chunks(buffers: list[Any]) -> Iterator[bytearray]:
+    chunk = bytearray()
+    for buffer in map(memoryview, buffers):
+        while buffer:
+            room = CHUNK_BYTES - len(chunk)
+            chunk += buffer[:room]
+            buffer = buffer[room:]
+            if len(chunk) == CHUNK_BYTES:
+                yield chunk
+                chunk = bytearray()
+    if chunk:
+        yield chunk
+
+
+def backup(folder: str | Path, target: str | Path) -> None:
+    """Copy the state as of one commit, while a daemon may go on writing. The copy is then opened, to prove it."""
+    source, copy = Path(folder) / FILE, Path(target) / FILE
+    if not source.exists():
+        raise StateError(f"there is no state in {folder}; make the backup on the daemon's own machine")
+    if copy.exists():
+        raise StateError(f"{target} already holds a state; choose an empty folder")
+    draft = copy.with_suffix(".part")
+    try:
+        os.close(private_file(draft))
+        # Read-only, because a second connection that writes or checkpoints can corrupt the file in SQLite before 3.51.3.
+        with (
+            closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as reader,
+            closing(sqlite3.connect(draft)) as writer,
+        ):
+            reader.backup(writer)
+        draft.rename(copy)
+        sync_folder(copy.parent)
+    except (OSError, sqlite3.Error) as error:
+        if draft.exists():
+            draft.unlink()
+        raise StateError(f"cannot copy the state to {target}: {getattr(error, 'strerror', error)}") from None
+    with closing(Store(target)) as store:
+        store.load()
