@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from updater.config import Config, ConfigError
-from updater.config.values import unknown
 from updater.core.jobs import finish
 from updater.core.monitor import Monitor
 from updater.core.plan import Plan
@@ -23,6 +22,7 @@ from updater.files.outcome import LISTED, Outcome, Progress
 from updater.files.reading import Reading, open_readings
 from updater.files.source import Options
 from updater.files.timeline import Timeline, split_by_time
+from updater_client.errors import unknown
 
 STEP_ROWS = 200_000
 EXPIRY_LOOKS = 16  # in each `expire`: how closely a key's removal is timed
@@ -64,10 +64,10 @@ class Replay:
         for monitor in self._monitors:
             finish(self.engine.node.review(monitor, self.now, last=True))
 
-    def result(self) -> dict[str, Any]:
-        """The summaries, experiments' results and alerts of the streams that were fed."""
+    def result(self, limit: int | None = None) -> dict[str, Any]:
+        """The summaries, experiments' results and alerts of the streams that were fed. `limit` bounds each summary."""
         return {
-            "streams": {name: self.engine.summary(name) for name in self.outcome.streams},
+            "streams": {name: self.engine.summary(name, limit=limit) for name in self.outcome.streams},
             "experiments": {name: self.engine.experiment(name) for name in self.experiments()},
             "alerts": self.alerts(),
         }

@@ -117,7 +117,7 @@ class Delimited(Table):
             except csv.Error as error:  # the lines that it swallowed are read again
                 faults.append((line + done, f"a quote is misplaced or never closed ({error})"))
                 done += 1
-        if block.last and _ends_in_totals(rows):
+        if block.last and rows and lines[-1] > self.header.lines + 1 and _ends_in_totals(rows):
             faults.append((lines.pop(), f"{rows.pop()[0]!r} looks like a row of totals, which would count twice"))
         columns = {path: coded([row[at] or None for row in rows]) for path, at in positions.items()}
         return Chunk(columns, np.array(lines, np.int64), faults, block.share), line + done
@@ -128,7 +128,7 @@ def _lines(block: Block) -> list[str]:
 
 
 def _ends_in_totals(rows: list[list[str]]) -> bool:
-    return len(rows) > 1 and bool(_TOTAL.fullmatch(rows[-1][0])) and all(row[0] != rows[-1][0] for row in rows[:-1])
+    return bool(_TOTAL.fullmatch(rows[-1][0])) and all(row[0] != rows[-1][0] for row in rows[:-1])
 
 
 def _in_threads(work: Callable[[Block], list[Coded] | None], blocks: Iterator[Block]) -> Iterator[Attempt]:

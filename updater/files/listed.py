@@ -6,11 +6,12 @@ counted as a failure or as `other`, with nobody the wiser. So it is either taken
 
 from collections.abc import Callable, Collection
 
-from updater.config.values import as_text, shown
+from updater.config.values import as_text
 from updater.core.columns import Coded
 from updater.files.columns import Chunk, FieldPath, mapped
 from updater.files.numbers import read_plain
 from updater.files.table import loosely
+from updater_client.errors import shown
 
 
 class Listed:

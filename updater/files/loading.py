@@ -12,16 +12,15 @@ import numpy as np
 
 from updater import limits
 from updater.config import StreamConfig
-from updater.config.values import unknown
 from updater.core.plan import Plan
 from updater.files.events import Events
 from updater.files.outcome import Outcome, Progress
 from updater.files.reading import Reading
 from updater_client.encoding import wire_column
-from updater_client.errors import RequestError
+from updater_client.errors import RequestError, unknown
 from updater_client.verbs import Verbs
 
-REQUEST_ROWS = 100_000  # more would hold up the daemon's other work
+REQUEST_ROWS = 50_000  # more would hold up the daemon's other work
 
 
 def plans_of(daemon: Verbs, streams: Sequence[str] = ()) -> list[Plan]:
@@ -85,12 +84,17 @@ def load(daemon: Verbs, readings: Sequence[Reading], outcome: Outcome, again: bo
         files.append([bookmarks[plan.config.name, digest] for plan in reading.plans])
         for chunk, _ in reading.events([bookmark.stream for bookmark in files[-1] if again or not bookmark.finished]):
             progress(f"checking {reading.source.name}", chunk.share)
-    # An interrupted `--again` is run again with the same words, and must not start over.
-    if again and all(bookmark.finished or not bookmark.position for bookmark in bookmarks.values()):
+    if again and not _under_way(list(bookmarks.values())):
         for bookmark in bookmarks.values():
             bookmark.rewind()
     for reading, own in zip(readings, files, strict=True):
         _load_file(daemon, reading, own, outcome, progress)
+
+
+def _under_way(bookmarks: Sequence[Bookmark]) -> bool:
+    """An interrupted `--again` is run again with the same words, and must not start over once it has sent a row."""
+    begun = [bookmark for bookmark in bookmarks if bookmark.position and not bookmark.finished]
+    return bool(begun) and not (begun[0] is bookmarks[0] and begun[0].position == 1)
 
 
 def _load_file(daemon: Verbs, reading: Reading, own: list[Bookmark], outcome: Outcome, progress: Progress) -> None:

@@ -41,7 +41,11 @@ class Outcome:
         return self.malformed + sum(counts.rejected.total() for counts in self.streams.values())
 
     def notes(self) -> list[str]:
-        return [note for reading in self._readings for note in reading.notes]
+        notes = [note for reading in self._readings for note in reading.notes]
+        starved = [name for name, counts in self.streams.items() if counts.ignored and not counts.accepted]
+        return notes + [
+            f"stream {name!r} took nothing; does its `where` spell values as the file does?" for name in starved
+        ]
 
     def rejections(self) -> Iterator[str]:
         """A line of text for each rejected row that is listed, in the order of the files."""

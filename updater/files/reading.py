@@ -1,11 +1,11 @@
 """One file, read as the events of some streams."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from updater.config.values import shown
 from updater.core.columns import Coded
 from updater.core.plan import Plan
 from updater.core.validate import WHERE
@@ -15,6 +15,7 @@ from updater.files.formats import open_table
 from updater.files.listed import Listed
 from updater.files.source import FileError, Options, Source, open_source
 from updater.files.spelling import Numbers, Times
+from updater_client.errors import shown
 
 Reader = Callable[[Chunk], Coded]
 
@@ -76,13 +77,32 @@ class Reading:
             return Listed(path, config.where[name.removeprefix(WHERE)], self.note, (bool,)).read
         if name == "time":
             return partial(_dated, partial(_as_written, path) if config.time_format else Times(table, path).read)
-        if name in config.labels or name == config.unit:
+        if name in config.labels:
+            return partial(self._labels, path)
+        if name == config.unit:
             return partial(_as_written, path)
         if name == "value" and config.categories:
             return Listed(path, config.categories, self.note, ()).read
         if name == "value" and isinstance(config.success, list):
             return Listed(path, config.success, self.note, (bool, float)).read
-        return Numbers(table, path).read
+        numbers = Numbers(table, path).read
+        return partial(self._defaulted, path, numbers) if name in plan.family.optional else numbers
+
+    def _labels(self, path: FieldPath, chunk: Chunk) -> Coded:
+        column = chunk.columns[path]
+        texts = (cell for cell in column.values if isinstance(cell, str))
+        if any(text != text.strip() or not unicodedata.is_normalized("NFC", text) for text in texts):
+            self.note(
+                f"some cells in {'.'.join(path)!r} have spaces around them or accents as separate characters; "
+                "labels are never altered, so these are keys of their own"
+            )
+        return column
+
+    def _defaulted(self, path: FieldPath, read: Reader, chunk: Chunk) -> Coded:
+        column = read(chunk)
+        if None in column.values:
+            self.note(f"empty cells in {'.'.join(path)!r} count as 1")
+        return column
 
 
 @contextmanager

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import IO, Literal, NamedTuple, cast
 
 from updater import limits
+from updater_client.errors import UpdaterError
 
 BLOCK_BYTES = 2 * 2**20
 
 
-class FileError(ValueError):
+class FileError(UpdaterError):
     """A file cannot be read, or not without guessing. The message says what to do."""
 
 

@@ -1,0 +1,174 @@
+"""`load` against a real daemon, and `replay` as a command."""
+
+import gzip
+import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import duckdb
+import pytest
+
+from tests.support import COMMAND, updater
+from updater.files import loading
+from updater.files.outcome import Outcome
+from updater.files.reading import open_readings
+from updater_client import Unreachable
+
+ARMS = '[streams.s]\nfamily = "bernoulli"\nlabels = ["variant"]\n'
+PUBLIC = """
+[streams.cats]
+family = "bernoulli"
+labels = ["variant"]
+fields = { value = "retention_7", variant = "version" }
+[streams.kicks]
+family = "poisson"
+fields = { value = "deaths" }
+where = { fisher = "yes" }
+[streams.status]
+family = "categorical"
+categories = ["200", "304", "404", "other"]
+other = "other"
+fields = { value = "status" }
+[streams.nginx]
+family = "poisson"
+cumulative = true
+time_format = "ms"
+fields = { time = "timestamp", value = ["server_zones", "hg.nginx.org", "responses", "2xx"] }
+[streams.clicks]
+family = "bernoulli"
+fields = { value = "Website Clicks", trials = "Impressions" }
+"""
+
+
+def totals(daemon, stream="s"):
+    return [(row["total"], row["n"]) for row in daemon.ask("summary", stream)]
+
+
+def saved(path, content):
+    path.write_text(content)
+    return path
+
+
+def test_public_data(start, data):
+    daemon = start(PUBLIC)
+    names = ["cookie_cats.csv", "horse_kicks.csv", "apache_access.jsonl", "nginx_plus_counters.jsonl"]
+    done = daemon.command("load", *(data / name for name in [*names, "marketing_control_group.csv"]))
+    assert done.returncode == 1
+    assert done.stderr.count("rejected: ") == 1 and "marketing_control_group.csv, line 6: " in done.stderr
+    assert totals(daemon, "cats") == [(8502, 44700), (8279, 45489)]
+    assert totals(daemon, "kicks") == [(122, 200)]
+    assert totals(daemon, "status") == [({"200": 9126, "304": 445, "404": 213, "other": 216}, 10_000)]
+    assert totals(daemon, "nginx")[0][0] == 279
+    assert totals(daemon, "clicks") == [(154_303, 3_177_233)]
+
+
+def test_content_counts_once_for_each_stream_unless_asked_again(start, tmp_path):
+    daemon, content = start(ARMS + ARMS.replace(".s]", ".t]")), "variant,value\nA,1\nA,0\n"
+    path = saved(tmp_path / "a.csv", content)
+    assert daemon.command("load", path, path, "--stream", "s").stdout == "s: 2 accepted\n"
+    daemon.kill()
+    daemon.start()
+    done = daemon.command("load", "-", input=gzip.compress(content.encode()), text=False)
+    assert done.returncode == 0 and b"already loaded into stream 's'; --again" in done.stderr
+    assert totals(daemon) == totals(daemon, "t") == [(1, 2)]
+    daemon.command("load", path, "--again", "--stream", "t")
+    daemon.ask("reset", "s")
+    daemon.command("load", path)
+    assert (totals(daemon), totals(daemon, "t")) == ([(1, 2)], [(2, 4)])
+
+
+class Cut:
+    """A client that loses the reply to one ingest request, after the daemon has acted on it."""
+
+    def __init__(self, client, requests):
+        self.client, self.requests = client, requests
+
+    def request(self, request):
+        reply = self.client.request(request)
+        self.requests -= request["op"] == "ingest"
+        if not self.requests:
+            raise Unreachable
+        return reply
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_a_load_cut_at_any_request_is_finished_by_running_it_again(start, tmp_path, monkeypatch, again):
+    monkeypatch.setattr(loading, "REQUEST_ROWS", 3)
+    daemon = start(ARMS)
+    paths = [saved(tmp_path / arm, "variant,value\n" + f"{arm},1\n\n{arm},0\n" * 5) for arm in "AB"]
+
+    def run(client, again):
+        with open_readings(paths, loading.plans_of(client)) as readings:
+            loading.load(client, readings, Outcome(readings), again, lambda work, share: None)
+
+    with daemon.client() as client:
+        for requests in range(1, 10 + 2 * again):  # all but the last, which leaves nothing to do
+            client.reset("s")
+            if again:
+                run(client, False)
+            with pytest.raises(Unreachable):
+                run(Cut(client, requests), again)
+            run(client, again)
+            assert totals(daemon) == [(5 + 5 * again, 10 + 10 * again)] * 2, requests
+
+
+def test_nothing_is_sent_if_any_file_is_ambiguous(start, tmp_path):
+    daemon = start(ARMS)
+    paths = saved(tmp_path / "a", "variant,value\nA,1\n"), saved(tmp_path / "b", 'variant,value,trials\nA,1,"1,234"')
+    done = daemon.command("load", *paths)
+    assert (done.returncode, totals(daemon), done.stderr.count("\n")) == (1, [], 1)
+    assert "line 2: '1,234'" in done.stderr and "--decimal point" in done.stderr
+    assert daemon.command("load", *paths, "--decimal", "point").returncode == 0
+    assert totals(daemon) == [(2, 1235)]
+
+
+def test_rows_too_large_for_one_request(start, tmp_path):
+    labels = [*(f"{number:04}" * 1000 for number in range(4300)), "x" * 5000]
+    daemon, path = start(ARMS), saved(tmp_path / "a.csv", "variant,value\n" + ",1\n".join(labels) + ",1")
+    duckdb.sql(f"FROM read_csv('{path}', all_varchar = true)").write_parquet(str(tmp_path / "a.parquet"))
+    done = daemon.command("load", tmp_path / "a.parquet", "--json")
+    assert json.loads(done.stdout)["streams"] == {"s": {"accepted": 4300, "ignored": 0, "rejected": {"bad_label": 1}}}
+    assert "a.parquet, row 4301: variant must be" in done.stderr
+
+
+def test_older_counter_readings_are_pointed_out(start, tmp_path):
+    daemon = start('[streams.s]\nfamily = "poisson"\ncumulative = true\n')
+    paths = [saved(tmp_path / f"{day}", f"time,value\n2020-01-0{day},{day}\n") for day in (2, 1)]
+    assert "load the oldest first" in daemon.command("load", *paths).stderr
+
+
+def test_mistakes_get_one_line(start, tmp_path):
+    daemon, path = start(ARMS), saved(tmp_path / "a", "arm,value\nA,1\n")
+    for arguments, status, words in [
+        ([path, "--stream", "ss"], 2, "did you mean 's'"),
+        ([tmp_path / "none"], 2, "does not exist"),
+        ([path], 1, "needs the column 'variant'"),
+    ]:
+        done = daemon.command("load", *arguments)
+        assert (done.returncode, done.stderr.count("\n")) == (status, 1) and words in done.stderr
+
+
+def test_replay_prints_json_and_lists_rejections(tmp_path):
+    config = saved(tmp_path / "c.toml", ARMS)
+    done = updater("replay", config, "-", "--json", input="Variant;Value\r\nA;TRUE\r\nA;\x1b[2J\r\nA;no\r\n")
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["experiments"], result["alerts"]) == (1, {}, [])
+    assert [row["posterior"] for row in result["streams"]["s"]] == [{"alpha": 2, "beta": 2}]
+    assert done.stderr.startswith("rejected: standard input, line 3: value must be") and "\x1b" not in done.stderr
+    assert list(tmp_path.iterdir()) == [config]
+
+
+def test_replay_shows_a_progress_bar_on_a_terminal(tmp_path):
+    config, path = saved(tmp_path / "c.toml", ARMS), saved(tmp_path / "[red].csv", "variant,value\nA,1\n")
+    ours, theirs = pty.openpty()
+    settings = os.environ | {"TERM": "xterm", "COLUMNS": "300"}
+    done = subprocess.run([*COMMAND, "replay", config, path], stdout=subprocess.PIPE, stderr=theirs, env=settings)
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError), open(ours, "rb", 0) as terminal:
+        while more := terminal.read(4096):
+            shown += more
+    assert b"[red].csv" in shown and b"100%" in shown
+    assert b"s: 1 accepted" in done.stdout

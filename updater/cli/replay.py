@@ -1,0 +1,50 @@
+import sys
+
+import click
+
+from updater.cli.files import FILE, account, file_options, progress_bar, stream_option, tell
+from updater.cli.options import json_option, print_json
+from updater.config import load_config
+from updater.files.source import Options
+from updater.replay import Replay
+
+SHOWN = 50
+
+
+@click.command("replay")
+@click.argument("config")
+@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
+@stream_option
+@click.option("--limit", type=click.IntRange(min=0), default=SHOWN, show_default=True, help="Rows in each table.")
+@file_options
+@json_option
+def command(
+    config: str,
+    files: tuple[str, ...],
+    streams: tuple[str, ...],
+    limit: int,
+    options: Options,
+    listed: int,
+    as_json: bool,
+) -> None:
+    """Feed CSV, JSON Lines or Parquet through CONFIG, with no daemon and no state, and show the result.
+
+    The data's own times are the clock. A FILE may be gzipped, or - for standard input.
+    """
+    with progress_bar() as progress:
+        replay = Replay(load_config(config), files, streams, options, listed, progress)
+    tell(replay.outcome)
+    if as_json:
+        print_json(replay.result())
+    else:
+        _show(replay, limit)
+    sys.exit(1 if replay.outcome.rejected else 0)
+
+
+def _show(replay: Replay, limit: int) -> None:
+    from updater.cli.tables import console, moment, overview
+
+    status = replay.engine.status()["streams"]
+    console().print(overview(replay.result(limit), limit, {name: stream["keys"] for name, stream in status.items()}))
+    span = [] if replay.start is None else [f"from {moment(replay.start)} to {moment(replay.now)}"]
+    click.echo("\n".join(["", *account(replay.outcome), *span]))
