@@ -1,0 +1,54 @@
+"""The sentence that every notice carries as its `text`."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from updater.core.stream import Stream
+from updater.inference.families import Family
+
+LABEL_CHARACTERS = 80
+UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
+
+
+def sentence(notice: Mapping[str, Any], family: Family, saying: str) -> str:
+    subject = notice["stream"]
+    if "category" in notice:
+        subject = f"the share of {_quoted(notice['category'])} in {subject}"
+    elif family.categories:
+        subject = f"the mix of {subject}"
+    if notice["labels"]:
+        subject += f" ({', '.join(f'{name}={_quoted(value)}' for name, value in notice['labels'].items())})"
+    return f"{notice['alert']} is {notice['state']}: {subject} {saying}."
+
+
+def level(value: float, stream: Stream) -> str:
+    """A share as a percentage, and a rate by the clock with its unit."""
+    if stream.family.bounded:
+        return f"{_digits(100 * value, 5 if value > 0.99 else 3)}%"
+    per = stream.config.per
+    return _digits(value, 4) + (f" per {_duration(per)}" if per else "")
+
+
+def moment(time: float) -> str:
+    """
+    >>> moment(-2461449600.0)
+    '1892-01-01 00:00:00 UTC'
+    """
+    return f"{np.datetime64(int(time), 's')} UTC".replace("T", " ", 1)
+
+
+def _digits(value: float, digits: int) -> str:
+    return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def _duration(seconds: float) -> str:
+    unit, size = next(((unit, size) for unit, size in UNITS if seconds % size == 0), UNITS[-1])
+    return f"{seconds / size:g}{unit}"
+
+
+def _quoted(text: str) -> str:
+    """Labels come from outside: one must not pass for more of the sentence, or for another line of a log."""
+    return json.dumps(text if len(text) <= LABEL_CHARACTERS else text[:LABEL_CHARACTERS] + "…", ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""Watching series of counts, one step at a time and many series at once."""

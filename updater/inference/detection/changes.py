@@ -1,0 +1,147 @@
+"""Finding a change in the level of a series, with no level given and in constant memory.
+
+Six CUSUMs each suppose that the rate (or the odds) has been multiplied by some ratio. A CUSUM's run is the steps
+since it last stood at zero, and it is judged against all the steps before that run.
+
+- One step adds a bounded score, so no single burst is a change, however large.
+- A run is judged by the clumping known when it began, or a change would hide behind the variance that it adds.
+- A change needs the CUSUM and a two-sample test to reach the threshold. The test allows for a level known from
+  little data and, as Student's t does, for clumping known from little data.
+- After a change the series starts afresh but for its clumping. A change and its return are kept out of that;
+  any more in quick succession are bursts, and are learned.
+
+A series is a record of `SERIES`, and a record of zeros is a new series.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from updater.inference.arrays import Array, Floats, Ints
+from updater.inference.detection import clumping
+
+THRESHOLD = 14.0  # a log likelihood ratio: each unit more makes false alarms about e times rarer
+RATIOS = np.array([1 / 4, 1 / 2, 4 / 5, 5 / 4, 2, 4])
+LARGEST_SCORE = 3.0  # of one step
+LONGEST_RUN = 3  # times the steps before it: a run that is still undecided rests on a poorly known level
+SHORT_RUN = 16  # steps that any run may last
+RARE_CHANGES = 2  # within the memory of the clumping
+
+_LOG_RATIOS = np.log(RATIOS)
+_TOTALS = ("y", "t", "steps")
+_RUNS = ("run_y", "run_t", "run_steps", "score")
+
+SERIES = np.dtype(
+    [
+        ("clumping", clumping.CLUMPING),
+        ("recent_changes", np.float64),
+        *((name, np.float64) for name in _TOTALS),  # since the last change
+        *((name, np.float64, RATIOS.shape) for name in ("run_y", "run_t", "run_began")),
+        *((name, np.float32, RATIOS.shape) for name in ("run_steps", "score", "run_factor", "run_freedom")),
+    ],
+    align=True,
+)
+
+
+class Steps(NamedTuple):
+    """One step for each series: y events in t > 0 trials or exposure, between two times."""
+
+    y: Floats
+    t: Floats
+    began: Floats
+    ended: Floats
+
+
+class Changes(NamedTuple):
+    """The series that have changed, with the time of the change and the level (y / t) on each side of it."""
+
+    rows: Ints
+    began: Floats
+    before: Floats
+    after: Floats
+    evidence: Floats
+
+
+def detect(
+    series: Array, steps: Steps, bounded: bool, threshold: float = THRESHOLD, hold: float = 0.0
+) -> Changes | None:
+    """Add a step to each series, and report those that changed at least `hold` ago. Then `restart` them.
+
+    >>> series, one = np.zeros(1, SERIES), np.ones(1)
+    >>> for time, y in enumerate([10] * 100 + [40] * 10):
+    ...     if found := detect(series, Steps(y * one, one, time * one, (time + 1) * one), bounded=False):
+    ...         print(time, found.began, found.before, found.after)
+    ...         restart(series, found.rows)
+    104 [100.] [10.] [40.]
+    """
+    bursts = series["clumping"]
+    fresh = series["score"] == 0
+    np.copyto(series["run_factor"], clumping.factor(bursts)[:, None], where=fresh)
+    np.copyto(series["run_freedom"], bursts["freedom"][:, None], where=fresh)
+    np.copyto(series["run_began"], steps.began[:, None], where=fresh)
+    clumping.measure(bursts, steps.y, steps.t, bounded)
+    factor = np.minimum(series["run_factor"], clumping.factor(bursts)[:, None])
+    factor = np.maximum(factor, clumping.single_step_factor(bursts)[:, None])
+    # With a ceiling on the score, a change that is undone while it is being held falls back at once.
+    _extend_runs(series, steps, factor, bounded, ceiling=threshold + LARGEST_SCORE)
+
+    if series["score"].max(initial=0) < threshold:
+        return None
+    ripe = (series["score"] >= threshold) & (steps.ended[:, None] - series["run_began"] >= hold)
+    rows = np.flatnonzero(ripe.any(axis=1))
+    suspects = series[rows]
+    support = _two_sample_support(suspects, bounded)
+    freedom = np.maximum(suspects["run_freedom"], 1e-9)
+    evidence = (freedom / 2 * np.log1p(2 * support / factor[rows] / freedom) * ripe[rows]).max(axis=1, initial=0)
+    changed = evidence >= threshold
+    if not changed.any():
+        return None
+    found, best = suspects[changed], support[changed].argmax(axis=1)  # the run that splits the data best dates it
+    y, t, began = (found[name][np.arange(len(found)), best] for name in ("run_y", "run_t", "run_began"))
+    return Changes(rows[changed], began, (found["y"] - y) / _positive(found["t"] - t), y / t, evidence[changed])
+
+
+def restart(series: Array, rows: Ints) -> None:
+    """Forget the level of these series, as after a change."""
+    series["recent_changes"][rows] += 1
+    rare = rows[series["recent_changes"][rows] <= RARE_CHANGES]
+    run = rare, series["score"][rare].argmax(axis=1)
+    clumping.disown(series["clumping"], rare, series["run_factor"][run], series["run_freedom"][run])
+    for name in _TOTALS + _RUNS:
+        series[name][rows] = 0
+
+
+def _extend_runs(series: Array, steps: Steps, factor: Floats, bounded: bool, ceiling: float) -> None:
+    y, t = steps.y[:, None], steps.t[:, None]
+    y_before, t_before = series["y"][:, None] - series["run_y"], series["t"][:, None] - series["run_t"]
+    steps_before = series["steps"][:, None] - series["run_steps"]
+    if bounded:  # the level before is its Jeffreys mean, which is never 0
+        cost = t * np.log1p(np.minimum((y_before + 0.5) / (t_before + 1), 1) * (RATIOS - 1))
+    else:
+        cost = t / _positive(t_before) * (y_before + 0.5) * (RATIOS - 1)
+    score = series["score"] + np.minimum((y * _LOG_RATIOS - cost) / factor, LARGEST_SCORE)
+    longest = np.maximum(LONGEST_RUN * steps_before, SHORT_RUN)
+    goes_on = (score > 1e-9) & (steps_before > 0) & (series["run_steps"] < longest)
+    series["score"] = np.where(goes_on, np.minimum(score, ceiling), 0)
+    for name, step in zip(_TOTALS, (steps.y, steps.t, np.ones(1)), strict=True):
+        series[name] += step
+        series[f"run_{name}"] = (series[f"run_{name}"] + step[:, None]) * goes_on
+    series["recent_changes"] *= 1 - 1 / clumping.MEMORY_STEPS
+
+
+def _two_sample_support(series: Array, bounded: bool) -> Floats:
+    """The log likelihood ratio of one level in each run and another before it, against one level throughout."""
+    share = series["run_t"] / series["t"][:, None]
+
+    def support(run: Floats, total: Floats) -> Floats:
+        parts = (run, total[:, None] * share), (total[:, None] - run, total[:, None] * (1 - share))
+        return np.add(*(seen * np.log(_positive(seen) / _positive(due)) for seen, due in parts))
+
+    found = support(series["run_y"], series["y"])
+    if bounded:
+        found += support(series["run_t"] - series["run_y"], series["t"] - series["y"])
+    return np.maximum(found, 0)
+
+
+def _positive(values: Floats) -> Floats:
+    return np.maximum(values, 1e-100)
