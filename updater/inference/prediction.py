@@ -16,9 +16,11 @@ from updater.inference.numerics import floats
 from updater.inference.priors import Posterior
 
 LEFT_OUT = 1e-10  # the chance of a total beyond the end of a pmf that has no natural end
-FARTHEST = 1e300
 TIE = 1e-10  # lets a total that reaches a chance exactly do so despite rounding
-PROBES = 15
+LADDER = 10.0 ** np.array([-300, -100, -30, -10, 0, 10, 30, 100, 300])
+EVEN = np.array([0.25, 0.5, 0.75])
+CROWDED = np.array([-3e-2, -1e-3, -1e-5, 1e-5, 1e-3, 3e-2])
+MOST_ROUNDS = 60
 COSTLY = 200_000
 
 
@@ -31,7 +33,8 @@ def predict(posterior: Posterior, n: float, level: float, longest: int) -> tuple
         lower, upper = np.searchsorted(pmf.cumsum(), chances * (1 - TIE)).clip(0, len(pmf) - 1)
         return n * posterior.figures(["mean"], 0)["mean"][0], lower, upper, pmf
     mean, cdf = _outcome(posterior, n)
-    lower, upper = _search(cdf, chances, family.whole_outcomes, n if family.bounded else FARTHEST)
+    guesses = n * posterior.quantile(chances[None])[0] if family.counts_events else floats([mean])
+    lower, upper = _search(cdf, chances, guesses, family.whole_outcomes, n if family.bounded else np.inf)
     return mean, lower, upper, None
 
 
@@ -56,6 +59,8 @@ def _pmf(posterior: Posterior, n: float, longest: int) -> Floats | None:
 
         logs = make_interp_spline(known, np.maximum(logs, -800), k=5)(totals)
     pmf = np.exp(logs)
+    if not abs(pmf.sum() - 1) < 1e-3:  # the posterior is narrower than floats can show
+        return None
     if family.bounded:
         return floats(pmf / pmf.sum())
     return floats(pmf[: max(np.count_nonzero(pmf[::-1].cumsum() > LEFT_OUT), 1)])
@@ -103,23 +108,27 @@ def _mean(posterior: Posterior, measure: Measure, n: float, log_mass: float) -> 
     return part(1) - part(-1)
 
 
-def _search(cdf: Callable[[Floats], Floats], chances: Floats, whole: bool, most: float) -> Floats:
-    """The lowest total that reaches each chance; infinite if none does."""
-    ladder = 10.0 ** np.r_[-300:-20:40, -20:20:4, 20:301:40]
-    rungs = np.r_[-1, 0, ladder[(ladder >= 1) & (ladder < most)], most] if whole else np.r_[-ladder[::-1], 0, ladder]
-    reached = np.r_[0, cdf(rungs[1:])]
-    above = (reached < chances[:, None]).sum(axis=1)
-    low, high = rungs[above - 1], rungs[np.minimum(above, len(rungs) - 1)]
-    steps, both = np.arange(1, PROBES + 1) / (PROBES + 1), np.arange(len(chances))
-    while (high - low > np.maximum(whole, 1e-15 * np.abs(high) + 1e-300)).any():
-        if not whole and (high - low).max() < 1e-8 * np.ptp(high):
+def _search(cdf: Callable[[Floats], Floats], chances: Floats, guesses: Floats, whole: bool, most: float) -> Floats:
+    """The lowest total that reaches each chance; infinite if none does.
+
+    Each round tries several totals in each bracket: some spread evenly, which makes it sure, and some crowded around
+    the straight-line estimate, which makes it quick.
+    """
+    rungs = np.r_[0, LADDER, -LADDER, np.outer(guesses[np.isfinite(guesses)], [0.9, 0.999, 1.001, 1.1]).ravel()]
+    rungs = np.unique(np.r_[-1, np.ceil(rungs.clip(0, most))] if whole else rungs)
+    totals, reached = (np.tile(row, (len(chances), 1)) for row in (rungs, np.r_[0, cdf(rungs[1:])]))
+    is_reached = reached[:, -1] >= chances
+    for _ in range(MOST_ROUNDS):
+        ends = (reached < chances[:, None]).sum(axis=1, keepdims=True).clip(1, totals.shape[1] - 1) + np.array([-1, 0])
+        totals, reached = np.take_along_axis(totals, ends, 1), np.take_along_axis(reached, ends, 1)
+        low, high = totals[:, :1], totals[:, 1:]
+        enough = np.maximum(1 if whole else 1e-9 * np.ptp(high), 1e-15 * np.abs(high))
+        if (high - low <= enough)[is_reached].all():
             break
-        start, end = low[:, None], high[:, None]
-        probes = np.where(
-            (end / start > 16) & (start != 0), start * (end / start) ** steps, start + (end - start) * steps
-        )
-        probes = np.ceil(probes).clip(start, end) if whole else probes
-        passed = (cdf(probes.ravel()).reshape(probes.shape) < chances[:, None]).sum(axis=1)
-        table = np.column_stack([low, probes, high])
-        low, high = table[both, passed], table[both, passed + 1]
-    return np.where(above < len(rungs), high, np.inf)
+        estimate = (chances[:, None] - reached[:, :1]) / np.diff(reached)
+        shares = np.sort(np.hstack([np.tile(EVEN, (len(chances), 1)), np.nan_to_num(estimate) + CROWDED]).clip(0, 1))
+        probes = np.where((high / low > 16) & (low != 0), low * (high / low) ** shares, low + (high - low) * shares)
+        probes = (np.ceil(probes) if whole else probes).clip(low + whole, high)
+        totals = np.hstack([low, probes, high])
+        reached = np.hstack([reached[:, :1], cdf(probes.ravel()).reshape(probes.shape), reached[:, 1:]])
+    return np.where(is_reached, totals[:, -1], np.inf)

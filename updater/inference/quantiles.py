@@ -9,6 +9,7 @@ SciPy's inverse is slow, and wrong for many laws with a parameter of exactly 100
 """
 
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
@@ -18,12 +19,13 @@ from updater.inference.numerics import blocks, deviance, floats, stirling
 from updater.inference.search import solve
 from updater.inference.tails import beta_tail
 
-REACHES = (2.0, 0.7)  # the largest s in a table. The first takes in Jeffreys' prior; extreme levels need the second
+REACHES = (0.3, 1.1, 2.0)  # the largest s in each table. Near ones need few terms; the last takes in Jeffreys' prior
 TERMS_S, TERMS_R = 28, 20
 TABLE_ERROR = 1e-6
+NEGLIGIBLE_TERM = 1e-10
 # Products of one fixed, small shape round alike whatever else is in the call, and BLAS keeps them on one thread.
 LANES = 128
-BLOCK = 16 * LANES
+BLOCK = 32 * LANES
 
 
 def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
@@ -56,7 +58,7 @@ def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     return np.where(is_upper, -logit, logit)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _table(p: float, reach: float) -> Floats | None:
     """The Chebyshev coefficients of w, or None if they do not die away."""
     nodes_s, nodes_r = chebpts1(TERMS_S), chebpts1(TERMS_R)
@@ -65,13 +67,17 @@ def _table(p: float, reach: float) -> Floats | None:
     w = (_solved_logit(alpha, beta, np.full(len(s), p)) - np.log(alpha / beta)) / s
     by_r = np.linalg.solve(chebvander(nodes_r, TERMS_R - 1), w.reshape(TERMS_R, TERMS_S))
     table = floats(np.linalg.solve(chebvander(nodes_s, TERMS_S - 1), by_r.T).T)
-    return table if np.abs(table[-1]).max() + np.abs(table[:, -1]).max() < TABLE_ERROR else None
+    sizes = np.abs(table)
+    if not sizes[-1].max() + sizes[:, -1].max() < TABLE_ERROR:
+        return None
+    terms_r, terms_s = np.argwhere(sizes > NEGLIGIBLE_TERM).max(axis=0) + 1
+    return table[:terms_r, :terms_s].copy()
 
 
 def _chebyshev(x: Floats, terms: int) -> Floats:
     """Each polynomial at each x, as (groups, terms, LANES)."""
-    values = np.zeros((terms, -(-len(x) // LANES) * LANES))
-    values[0], values[1, : len(x)] = 1, x
+    values = np.empty((terms, -(-len(x) // LANES) * LANES))
+    values[0], values[1, : len(x)], values[1, len(x) :] = 1, x, 0
     twice = 2 * values[1]
     for term in range(2, terms):
         np.multiply(twice, values[term - 1], out=values[term])
@@ -81,25 +87,29 @@ def _chebyshev(x: Floats, terms: int) -> Floats:
 
 def logit_shifts(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) -> Floats:
     """For each probability and law, the quantile's logit less log(α/β); NaN where the tables do not reach."""
-    for reach in REACHES:
-        tables = [_table(p, reach) if 0 < p < 1 else None for p in probabilities]
-        if all(table is not None for table in tables):
-            break
-    shifts = np.full((len(tables), len(alpha)), np.nan)
-    for rows in blocks(len(alpha), BLOCK):
-        inverse = 1 / beta[rows]
-        square = 1 / alpha[rows] + inverse
-        s = np.where(square <= reach**2, np.sqrt(square), np.nan)
-        by_s, by_r = _chebyshev(s * (2 / reach) - 1, TERMS_S), _chebyshev(2 * inverse / square - 1, TERMS_R)
-        for shift, table in zip(shifts, tables, strict=True):
-            if table is not None:
-                shift[rows] = s * np.einsum("gtl,gtl->gl", table @ by_s, by_r).ravel()[: len(s)]
+    shifts = np.full((len(probabilities), len(alpha)), np.nan)
+    square = 1 / alpha + 1 / beta
+    s, r = np.sqrt(square), 1 / (beta * square)
+    for nearest, reach in pairwise((0, *REACHES)):
+        within = np.flatnonzero((s > nearest) & (s <= reach))
+        found = (_table(p, reach) if 0 < p < 1 and len(within) else None for p in probabilities)
+        tables = [(shift, table) for shift, table in zip(shifts, found, strict=True) if table is not None]
+        if not tables:
+            continue
+        terms_r, terms_s = np.max([table.shape for _, table in tables], axis=0)
+        for part in blocks(len(within), BLOCK):
+            rows = within[part]
+            spread = s[rows]
+            by_s, by_r = _chebyshev(spread * (2 / reach) - 1, terms_s), _chebyshev(2 * r[rows] - 1, terms_r)
+            for shift, table in tables:
+                w = np.einsum("gtl,gtl->gl", table @ by_s[:, : table.shape[1]], by_r[:, : len(table)])
+                shift[rows] = spread * w.ravel()[: len(rows)]
     return shifts
 
 
 def beta_quantiles(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) -> Floats:
-    odds = alpha / beta * np.exp(logit_shifts(alpha, beta, probabilities))
-    return np.where(odds < 1, odds / (1 + odds), 1 - 1 / (1 + odds))
+    mass = alpha * np.exp(logit_shifts(alpha, beta, probabilities))
+    return floats(mass / (mass + beta))
 
 
 def solved_beta_quantile(alpha: Floats, beta: Floats, p: Floats) -> Floats:

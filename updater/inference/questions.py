@@ -14,11 +14,13 @@ from updater.inference.arrays import Floats
 from updater.inference.averaging import scalar_nodes
 from updater.inference.numerics import floats, quietly
 from updater.inference.priors import Posterior
+from updater.inference.scales import FARTHEST
 
 DENSITY_POINTS = 401
 DENSITY_TAIL = 1e-5
 VECTOR_NODES = 20_000
-SLOW_CATEGORIES = 100  # the most categories in one question, where each needs a search of its own
+# The most categories in one answer, which keep it to a second or two.
+LISTED_CATEGORIES, SEARCHED_CATEGORIES, AVERAGED_SHARES = 1000, 25, 200
 
 
 class QuestionError(ValueError):
@@ -43,9 +45,10 @@ def _number(value: object, what: str) -> float:
 
 
 def _whole(value: object, what: str, low: int, high: int) -> int:
-    if _number(value, what) % 1 or not low <= value <= high:  # type: ignore[operator]
+    count = value if type(value) is int else _number(value, what)
+    if count % 1 or not low <= count <= high:
         raise QuestionError(f"{what} must be a whole number from {low} to {high:,}, not {value!r}")
-    return int(value)  # type: ignore[call-overload, no-any-return]
+    return int(count)
 
 
 def _plain(value: float | None) -> float | None:
@@ -71,21 +74,19 @@ def probability(
     if low > high:
         raise QuestionError(f"nothing is both above {low:g} and below {high:g}; swap them to ask about a range")
     posterior = _subject(posterior, category)
-    if names := posterior.family.categories:
-        return {name: _between(posterior.share(index), low, high) for index, name in enumerate(names)}
-    return _between(posterior, low, high)
+    chances, names = _between(posterior, low, high).clip(0, 1).tolist(), posterior.family.categories
+    return dict(zip(names, chances, strict=True)) if names else float(chances[0])
 
 
-def _between(posterior: Posterior, low: float, high: float) -> float:
+def _between(posterior: Posterior, low: float, high: float) -> Floats:
+    """One probability, or one for each category."""
     if atoms := posterior.atoms:
         values, weights = atoms
-        return min(float(weights[0, (values > low) & (values < high)].sum()), 1.0)
+        return floats(weights @ ((values > low) & (values < high))).ravel()
+    ends = floats([low, high]).reshape((2, 1, 1) if posterior.family.categories else (2, 1))
+    under, over = posterior.belief.cdf(ends), posterior.belief.sf(ends)
     # Of the two ways to take the difference, use the one between small tails, which keeps their digits.
-    under = posterior.cdf(np.array([[low, high]]))[0]
-    if under[0] < 0.5 and high < math.inf:
-        return max(float(under[1] - under[0]), 0.0)
-    over = posterior.sf(np.array([[low, high]]))[0]
-    return max(float(over[0] - over[1]), 0.0)
+    return np.where(under[0] < over[1], under[1] - under[0], over[0] - over[1]).ravel()
 
 
 @quietly
@@ -102,7 +103,7 @@ def predict(posterior: Posterior, n: float = 1, level: float = 0.95, category: i
     if not names:
         return _prediction(posterior, n, level, limits.PREDICTED_VALUES)
     longest = limits.PREDICTED_VALUES // len(names)
-    if len(names) > SLOW_CATEGORIES and n >= longest:
+    if len(names) > (LISTED_CATEGORIES if n < longest else SEARCHED_CATEGORIES):
         raise QuestionError(f"that is too much to predict for {len(names):,} categories at once; name one category")
     each = [_prediction(posterior.share(index), n, level, longest) for index in range(len(names))]
     answer = {field: {name: one[field] for name, one in zip(names, each, strict=True)} for field in each[0]}
@@ -158,6 +159,8 @@ def nodes(posterior: Posterior, category: int | None = None) -> dict[str, list[A
         x, weights = _vector_nodes(posterior)
     else:
         x, weights = scalar_nodes(posterior)
+        if weights[np.abs(x) > FARTHEST / 2].sum() > 1e-9:
+            raise QuestionError(f"the posterior reaches beyond {FARTHEST:g}, too far to average over; send more data")
     return {"x": x[weights != 0].tolist(), "weights": (weights[weights != 0] / weights.sum()).tolist()}
 
 
@@ -166,7 +169,7 @@ def _vector_nodes(posterior: Posterior) -> tuple[Floats, Floats]:
     assert components is not None
     shares, laws = components
     used = np.flatnonzero(shares[:, 0] > 1e-12)
-    if len(used) * len(posterior.family.categories) > 4 * SLOW_CATEGORIES:
+    if len(used) * len(posterior.family.categories) > AVERAGED_SHARES:
         raise QuestionError("there are too many shares to average over at once; name one category, or use sample")
     x, weights = zip(*(laws.take((index, 0)).nodes(VECTOR_NODES // len(used)) for index in used), strict=True)
     scaled = [shares[index, 0] * weight for index, weight in zip(used, weights, strict=True)]

@@ -36,8 +36,11 @@ def solve(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Float
 
 
 def _between(low: Floats, high: Floats) -> Floats:
+    """A middle that halves the orders of magnitude first, if the bracket spans many."""
     floor = np.maximum(low, NEAREST)
-    return np.where((low >= 0) & (high > 4 * floor), np.sqrt(floor) * np.sqrt(high), low / 2 + high / 2)
+    is_wide = high - low > 4 * (1 + np.minimum(np.abs(low), np.abs(high)))
+    middle = np.where(is_wide, np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2), low / 2 + high / 2)
+    return np.where((low >= 0) & (high > 4 * floor), np.sqrt(floor) * np.sqrt(high), middle)
 
 
 def summit(log_density: Callable[[Floats], Floats], start: Floats, reach: Floats, scale: Scale) -> Floats:

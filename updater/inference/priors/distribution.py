@@ -18,7 +18,7 @@ from updater.inference.scales import Scale
 
 LADDER = np.array([1e-9, 1e-3, 0.5, 1 - 1e-3, 1 - 1e-9])
 LEAST_INSIDE = 0.499  # a half-normal or half-Cauchy is meant; less than that is more likely a mistake
-SLOW = ("kstwo", "levy_stable", "studentized_range")  # SciPy integrates for each value of these densities
+SLOW = ("ksone", "kstwo", "levy_stable", "studentized_range")  # SciPy integrates for each value of these densities
 
 
 @quietly
@@ -42,7 +42,8 @@ def parse(family: Family, spec: Mapping[str, Any]) -> Prior:
         with warnings.catch_warnings(action="ignore"):
             edges = law.ppf(below + inside * LADDER)
             beyond = floats([law.cdf(scale.inside[0]) - below, law.sf(scale.inside[1]) - above]) / inside
-        first, last = np.log(np.where(beyond > 1e-12, beyond, 0))  # anything less may be rounding
+        # SciPy's figure may be rounding if it is tiny, and a failed integration if it is near an infinite end.
+        first, last = np.log(np.where((beyond > 1e-12) & np.isfinite([scale.low, scale.high]), beyond, 0))
         if inside < 0.9995:
             title += f", cut to the range {low:g} to {high:g}, which holds {inside:.1%} of it"
         corners = floats([end for end in (scale.low, scale.high) if np.isfinite(end)])
