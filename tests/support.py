@@ -1,5 +1,6 @@
 """Real daemons, sockets and commands for the tests and the benchmarks."""
 
+import itertools
 import os
 import signal
 import socket
@@ -15,13 +16,13 @@ from updater import Engine
 from updater_client import Client
 
 COMMAND = [sys.executable, "-m", "updater"]
-_next_port = iter(range(10**9))
+_next_port = itertools.count()
 
 
 def free_port():
     """Below the ephemeral range and apart for each process, so that nothing takes it while a daemon restarts."""
-    for number in _next_port:
-        port = 10_000 + os.getpid() % 220 * 100 + number % 100
+    while True:
+        port = 10_000 + os.getpid() % 220 * 100 + next(_next_port) % 100
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:

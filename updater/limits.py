@@ -30,3 +30,4 @@ NOTICES = 10_000  # alerts and verdicts waiting for a webhook
 LINE_BYTES = 16 * 2**20  # one line of a file
 EXPERIMENT_ARMS = 100_000  # over all the values of `each`
 PERIODS = 128  # kept for one experiment; older ones are merged
+PRIOR_POINTS = 10_000  # hypotheses, or corners of a density

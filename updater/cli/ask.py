@@ -34,10 +34,10 @@ def command(client: Client, stream: str, question: str, argument: str | None, as
         case "probability":
             answer = client.probability(stream, given["below"], given["above"], **picks)
         case "predict":
-            size = click.FLOAT.convert(argument or 1, None, None)
+            size = click.FLOAT(argument or 1)
             answer = client.predict(stream, int(size) if size.is_integer() and abs(size) < 2**53 else size, **picks)
         case "sample":
-            answer = client.sample(stream, click.INT.convert(argument or 1, None, None), given["seed"], **picks)
+            answer = client.sample(stream, click.INT(argument or 1), given["seed"], **picks)
         case "density":
             answer = client.density(stream, **picks)
         case _:

@@ -73,7 +73,7 @@ def _fetch(client: Client, name: str | None, picks: dict[str, Any]) -> tuple[dic
     if name not in (None, *names):
         raise RequestError("not_found", unknown("stream, experiment or alert", name, names))
     found: dict[str, Any] = {"streams": {}, "experiments": {}, "alerts": []}
-    matched = {}
+    matched: dict[str, Any] = {}
     for stream in (stream for stream in status["streams"] if name in (None, stream)):
         found["streams"][stream] = []
         for page in client.pages(stream, **picks):

@@ -1,4 +1,4 @@
-"""Summaries, results and alerts as tables in the terminal. Labels are users' text: never markup, never control codes."""
+"""Summaries, results and alerts as tables in the terminal. Labels stay text: never markup or control codes."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -110,7 +110,7 @@ def alerts_view(alerts: Sequence[Row]) -> RenderableType:
 def overview(
     found: Mapping[str, Any], most: int | None = None, matched: Mapping[str, int] | None = None
 ) -> RenderableType:
-    """A view of {"streams": {name: rows}, "experiments": {name: results}, "alerts": [...]}, with `most` rows of each."""
+    """A view of {"streams": {name: rows}, "experiments": {name: results}, "alerts": [...]}, `most` rows of each."""
     views = [
         stream_view(name, rows[:most], (matched or {}).get(name, len(rows))) for name, rows in found["streams"].items()
     ]

@@ -21,7 +21,7 @@ def fold(batch: Batch, family: Family, spec: TableSpec) -> Rows:
     elif isinstance(batch.time, np.ndarray):
         place, buckets = number_integers(np.floor(batch.time / spec.bucket_s).astype(np.int64))
         group, own, place = number_pairs(group, place, max(1, len(buckets)))
-        key, time = key[own], buckets[place] * spec.bucket_s
+        key, time = key[own], buckets[place].astype(float) * spec.bucket_s
     else:
         time = np.full(len(key), np.floor(batch.time / spec.bucket_s) * spec.bucket_s)
     stats = family.fold(batch.events, group, len(key), weight)

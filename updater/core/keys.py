@@ -58,7 +58,7 @@ class KeyList(Struct, frozen=True):
         """Key by key."""
         if np.array_equal(self.offsets, other.offsets):
             differ = np.flatnonzero(self.words != other.words)
-            same = np.ones(len(self), bool)
+            same: Flags = np.ones(len(self), bool)
             same[np.searchsorted(self.offsets, differ, side="right") - 1] = False
             return same
         same = np.diff(self.offsets) == np.diff(other.offsets)

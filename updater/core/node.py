@@ -25,7 +25,7 @@ class WriteError(Exception):
 
 
 class Diverged(BaseException):
-    """A committed record could not be applied. Memory no longer matches the disk, so nothing may catch this and go on."""
+    """A committed record could not be applied. Memory no longer matches the disk, so the process must end."""
 
 
 class Log(Protocol):
@@ -114,13 +114,13 @@ class Node:
             self.change(Tick(time=now, since=since))
 
     def maintain(self, now: float) -> Job[None]:
-        """Expire idle keys, and let every monitor look."""
+        """Let every monitor look, and then expire idle keys."""
+        for monitor in list(self.state.monitors.values()):
+            yield from self.review(monitor, now)
         for name, stream in list(self.state.streams.items()):
             while self.settle() and self.state.streams.get(name) is stream and len(idle := stream.idle(now)):
                 self.change(Remove(time=now, stream=name, keys=stream.table.keys().take(idle[:SLICE_KEYS])))
                 yield
-        for monitor in list(self.state.monitors.values()):
-            yield from self.review(monitor, now)
 
     def review(self, monitor: Monitor[Any], now: float, last: bool = False) -> Job[None]:
         while monitor in self._in_review:

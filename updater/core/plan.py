@@ -52,7 +52,7 @@ class Plan:
         return self.digest(columns, True, now, admit)[0]
 
     def digest(self, columns: Columns, outside: bool, now: float, admit: Admit | None) -> tuple[StreamDelta, Faults]:
-        """Validate and fold. Only the owner of the state can admit, and only it can take a stream that is not stateless."""
+        """Validate and fold. Only the owner of the state can admit, which a stream that is not stateless needs."""
         faults = Faults(columns)
         batch = validate(self.config, self.family, faults, outside, now)
         if admit:

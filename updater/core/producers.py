@@ -1,5 +1,6 @@
 """What is remembered of senders, so that nothing counts twice and gaps show."""
 
+from copy import copy
 from typing import Any
 
 from msgspec import Struct, convert
@@ -62,7 +63,7 @@ class Senders(Struct):
             "producers": {
                 name: Producer(it.seen, it.sequence, dict(it.rejected)) for name, it in self.producers.items()
             },
-            "publishers": {name: it.__copy__() for name, it in self.publishers.items()},
+            "publishers": {name: copy(it) for name, it in self.publishers.items()},
             "requests": dict(self.requests),
             "files": dict(self.files),
         }

@@ -1,7 +1,7 @@
 """The daemon's end of the acknowledged protocol (docs/protocol.md), with no socket: frames in, replies out.
 
 A message counts only if it is its producer's very next. Whatever is said about a producer is said after a commit, from
-the applied state. When in doubt a message is dropped: its client will greet again, learn where things stand, and resend.
+the applied state. When in doubt a message is dropped: its client greets again, learns where it stands, and resends.
 """
 
 import logging
@@ -19,7 +19,7 @@ from updater.core.dispatch import Dispatcher, permit
 from updater.core.ingest import writable
 from updater.core.intake import Message
 from updater.core.jobs import Job
-from updater.core.records import Join, Leave, Span
+from updater.core.records import Delta, Join, Leave, Span
 from updater.core.requests import Count, Key
 from updater_client.errors import RequestError
 from updater_client.protocol import VERSION
@@ -96,7 +96,8 @@ class Server:
                 raise RequestError("too_large", f"a message may have at most {limits.MESSAGE_BYTES:,} bytes; split it")
             op = header.get("op")
             if op not in ("hello", "events", "bye"):
-                return self._start(peer, header, frames, now, role)
+                self._start(peer, header, frames, now, role)
+                return
             permit(role, "write")
             writable(self.node)
             if op == "events":
@@ -131,7 +132,7 @@ class Server:
             self._staged |= {name: span.last for name, span in self._spans.items()}
         self._messages, self._spans = [], {}
 
-    def stage_delta(self, delta: Any) -> None:
+    def stage_delta(self, delta: Delta) -> None:
         """Stage a delta that was folded elsewhere, whose spans have been checked against `last_sequence`."""
         self.node.stage(delta)
         self._staged |= {span.producer: span.last for span in delta.spans}
@@ -151,13 +152,15 @@ class Server:
             name = self.node.new_token()
             self.node.stage(Join(time=now, producer=name))
         elif name not in producers or producers[name].sequence < hello.acknowledged:
-            return self._send(peer, {"op": "unknown", "producer": name})
+            self._send(peer, {"op": "unknown", "producer": name})
+            return
         self._owed[Owed(peer, name, "welcome", hello.greeting)] = None
 
     def _events(self, peer: bytes, events: Events, body: bytes, now: float) -> None:
         name, last = events.producer, self.last_sequence(events.producer)
         if last is None or events.sequence > last + 1:
-            return self._send(peer, {"op": "gap", "producer": name})
+            self._send(peer, {"op": "gap", "producer": name})
+            return
         if events.sequence == last + 1:
             span = self._spans.setdefault(name, Span(name, events.sequence, events.sequence))
             span.last = events.sequence

@@ -117,7 +117,7 @@ class State:
                 stream.born = record.time
             moved[config.name] = stream.redeclare(config)
             self.streams[config.name] = stream
-        self.retired = {name: stream for name, stream in known.items() if stream.size}
+        self.retired = {name: stream for name, stream in known.items() if stream.accepted}
 
         monitors = {("experiment", name): old for name, old in self.retired_experiments.items()} | self.monitors
         self.monitors = {}
@@ -194,7 +194,7 @@ class State:
             stream.restore(data)
             (self.streams if is_active else self.retired)[stream.config.name] = stream
         for kind, config, is_active, generation, data in saved["monitors"]:
-            settings = convert(config, ExperimentConfig if kind == "experiment" else AlertConfig)
+            settings: Any = convert(config, ExperimentConfig if kind == "experiment" else AlertConfig)
             monitor = new_monitor(settings, (self.streams | self.retired)[config["stream"]])
             monitor.generation = generation
             monitor.restore(data)

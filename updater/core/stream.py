@@ -1,7 +1,7 @@
 """One stream's state: the statistics of each key, and the counts of what came in.
 
-A row is `admitted` from when a delta for it is on its way to the disk, which is what `max_keys` counts, and `alive` from
-when that delta is applied, which is all that queries see. A removed key keeps its row, empty, until enough are empty.
+A row is `admitted` from when a delta for it is on its way to the disk, which is what `max_keys` counts. It is `alive`
+from when that delta is applied, which is all that queries see. A removed key keeps its row until enough are empty.
 """
 
 import math
@@ -36,8 +36,9 @@ class Stream:
     def clear(self, mark: str, born: float) -> None:
         config = self.config
         self.mark, self.born = mark, born  # which data this is, and since when it has been asked for
-        columns = {"stats": (float, (0 if config.window else self.family.width,)), "updated": float}
-        self.table = Table(len(config.labels), admitted=bool, alive=bool, changed=bool, **columns)  # type: ignore[arg-type]
+        self.table = Table(len(config.labels), admitted=bool, alive=bool, changed=bool, updated=float)
+        if not config.window:
+            self.table["stats"] = np.zeros((0, self.family.width))
         self.window = Window(config.window, self.family) if config.window else None
         self.uptime = Uptime() if config.per else None
         self.recall = self._new_recall()
@@ -160,8 +161,7 @@ class Stream:
     def remove(self, keys: KeyList) -> None:
         rows = self.rows_of(keys)
         rows = rows[rows >= 0]
-        for name in ("stats", "updated", "admitted", "alive", "changed"):
-            self.table[name][rows] = 0
+        self.table.empty(rows)
         self.size = self._admitted = self.size - len(rows)
         if self.window:
             self.window.remove(rows)

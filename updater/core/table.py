@@ -56,6 +56,10 @@ class Table:
         self._columns = {name: grown(column, len(self)) for name, column in self._columns.items()}
         return rows
 
+    def empty(self, rows: Ints) -> None:
+        for column in self._columns.values():
+            column[rows] = 0
+
     def keep(self, rows: Ints) -> None:
         """Free all other rows, and number these from 0."""
         self.index = self.index.keeping(rows)

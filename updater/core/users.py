@@ -50,7 +50,8 @@ class Users(Recall):
 
         origin = np.append(self._origins.add(batch.keys) + 1, 0)[batch.key]
         time, converts = batch.times(), batch.events["value"] == 1
-        counted, crossings = [np.zeros((5, 0))], [np.zeros((2, 0), np.intp)]
+        counted: list[Floats] = [np.zeros((5, 0))]
+        crossings: list[Ints] = [np.zeros((2, 0), np.intp)]
         left = np.flatnonzero(~refused)
         left = left[np.argsort(time[left], kind="stable")]
         while len(left):  # once, unless the batch spans more than a lifetime
@@ -73,7 +74,7 @@ class Users(Recall):
         origin: Ints,
         converts: Flags,
     ) -> tuple[Flags, Floats]:
-        """Take the events, in time order, that fall in each user's present lifetime. Returns which, and what they add."""
+        """Which of these events, in time order, fall in their user's present lifetime, and what they add."""
         within, first, size = self.lifetime_s, users["time"], len(known)
         earliest = -latest(-time, user, size)
         fresh = np.isfinite(earliest) & (~known | (earliest > first + within))

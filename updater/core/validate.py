@@ -69,6 +69,7 @@ def _events(
     config: StreamConfig, family: Family, faults: Faults, outside: bool
 ) -> tuple[dict[str, Array], Coded | None]:
     fields, who = faults.columns.fields, None
+    events: dict[str, Array]
     if family.categories:
         who = _text(faults, "value", "value")
         events = {"value": _categories(config, faults, who)}
@@ -165,7 +166,8 @@ def _times(faults: Faults, time_format: str | None, now: float) -> Floats:
 
 def _keys(labels: list[Coded]) -> tuple[Ints, KeyList]:
     """Number the combinations of labels, with -1 for those that lack one."""
-    key, picks = labels[0].codes, [np.arange(len(labels[0].values))]
+    key = labels[0].codes
+    picks: list[Ints] = [np.arange(len(labels[0].values))]
     for label in labels[1:]:
         key, earlier, own = number_pairs(key, label.codes, len(label.values))
         picks = [*(pick[earlier] for pick in picks), own]

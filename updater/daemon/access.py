@@ -36,7 +36,7 @@ class Access:
         found = [role for known, role in self._tokens.items() if hmac.compare_digest(known, given)]
         return (found[0] if found else None) if self._tokens else "admin"
 
-    def protect(self, socket: "zmq.Socket[bytes]", needed: Role) -> None:
+    def protect(self, socket: zmq.SyncSocket, needed: Role) -> None:
         """Call before binding. Every handshake is then put to the gate, and fails if there is none."""
         socket.zap_domain = needed.encode()
         socket.zap_enforce_domain = 1

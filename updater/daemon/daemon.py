@@ -47,7 +47,7 @@ class Service(Protocol):
 
 
 class Daemon:
-    """Other threads may use `scheduler.submit`, `stop` and `ask_to_reload`, and read `config`, `gate.access` and `ready`."""
+    """Other threads may call `scheduler.submit`, `stop` and `ask_to_reload`, and read the settings and `ready`."""
 
     def __init__(self, path: Path, config: Config, services: list[Service]) -> None:
         self.path, self.config, self.clock = path, config, Clock()

@@ -1,4 +1,4 @@
-"""Binds sockets, and decides each handshake: the key must have the role that the socket needs, and there must be room."""
+"""Binds sockets, and decides each handshake: the key must have the socket's role, and there must be room."""
 
 import errno
 import socket as sockets
@@ -15,7 +15,7 @@ from updater.daemon.access import Access
 from updater_client.errors import UpdaterError
 from updater_client.link import keep_alive
 
-Socket = zmq.Socket[bytes]
+Socket = zmq.SyncSocket
 FRAME_BYTES = 2 * limits.MESSAGE_BYTES  # ZeroMQ drops the connection beyond this; up to it we can refuse in words
 
 
@@ -77,7 +77,7 @@ class Gate:
             peer, *frames = router.recv_multipart(zmq.NOBLOCK)
             return peer, frames, "admin"
         parts = router.recv_multipart(zmq.NOBLOCK, copy=False)
-        role = self.access.role_of_key(str(parts[-1].get("User-Id")).encode())  # type: ignore[arg-type]
+        role = self.access.role_of_key(str(parts[-1].get("User-Id")).encode())
         return parts[0].bytes, [part.bytes for part in parts[1:]], role
 
     def close(self) -> None:

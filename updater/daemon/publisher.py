@@ -1,4 +1,4 @@
-"""The XPUB socket: snapshots, results, alerts and the heartbeat. Nothing is worked out for a topic that nobody takes."""
+"""The XPUB socket: snapshots, results, alerts and the heartbeat. A topic that nobody takes costs nothing."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

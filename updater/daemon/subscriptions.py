@@ -103,7 +103,7 @@ class Subscriptions:
         return ((name, bodies) for name, bodies in held.bodies.items() if bodies), self._held_since, rest
 
     def mend(self) -> None:
-        """ZeroMQ reconnects by itself, except after an oversized frame. Then a disconnect is the last thing it reports."""
+        """ZeroMQ reconnects by itself, except after an oversized frame. Then a disconnect is its last word."""
         for address, (socket, monitor) in self._connecting.items():
             was_cut = address in self._cut
             while monitor.poll(0):

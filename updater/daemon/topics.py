@@ -75,7 +75,7 @@ class Topics:
 
     def _split(self, frame: bytes) -> tuple[bytes, bytes] | None:
         """The topic and the body, if the frame holds both."""
-        if frame in self._known and self._known[frame]:
+        if self._known.get(frame):
             return None
         start = next((len(opening) for opening in self._openings if frame.startswith(opening)), 0)
         end = _end_of_text(frame, start)
@@ -86,7 +86,7 @@ class Topics:
 
 
 def _end_of_text(frame: bytes, start: int) -> int:
-    """Where the topic ends: at the first bracket, or the first byte that is not UTF-8, as msgpack's openings are not."""
+    """Where the topic ends: at a bracket, or at a byte that is not UTF-8, as msgpack's openings are not."""
     head = frame[start : start + limits.LABEL_CHARACTERS]
     try:
         head.decode()

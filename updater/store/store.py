@@ -51,7 +51,7 @@ class Store:
             if head.chunks:
                 state.restore(self._read_checkpoint(head))
             position = head.checkpoint
-            for place, data in database.read("log", "position > ?", position):
+            for place, data in database.read("log", "position > ? AND position <= ?", position, head.position):
                 position += place == position + 1
                 self._log_bytes += len(data)
                 for record in codec.decode_records(data) if place == position else ():
@@ -83,7 +83,7 @@ class Store:
         return self.commits_since_checkpoint > max(LONGEST_LOG_COMMITS, self._checkpoint_bytes // 20_000)
 
     def checkpoint(self, state: State) -> Job[None]:
-        """Call with nothing staged; commits may go on while the job runs. On a WriteError the old one stays in force."""
+        """Call with nothing staged; commits may go on while the job runs. After a WriteError the old one holds."""
         if self._job:
             self._job.close()  # two would write to the same chunks
         self._job = self._write_checkpoint(state.save(), self._head, self._log_bytes)
@@ -93,8 +93,9 @@ class Store:
         database, first, count, size = self.database, then.first_chunk + then.chunks, 0, 0
         yield
         outline, arrays = _outline(saved)
+        self.keep("head", self._head)  # an earlier try may have reached the disk though it reported failure
         try:
-            for chunk in _chunks([outline, *arrays]):
+            for chunk in _chunks([memoryview(outline), *arrays]):
                 with database.transaction():
                     database.put("chunks", first + count, chunk)
                 count, size = count + 1, size + len(chunk)
@@ -103,8 +104,7 @@ class Store:
             yield from self._delete("chunks", "id >= ?", first)  # the log needs the room more
             raise
         head = Head(self._head.position, then.position, first, count, len(outline))
-        with database.transaction():
-            database.put("notes", "head", codec.encode(head))
+        self.keep("head", head)
         self._head, self._checkpoint_bytes, self._log_bytes = head, size, self._log_bytes - log_bytes
         yield from self._delete("log", "position <= ?", then.position)
         yield from self._delete("chunks", "id NOT BETWEEN ? AND ?", first, first + count - 1)
@@ -176,9 +176,9 @@ def _outline(saved: dict[str, Any]) -> tuple[bytes, list[Any]]:
     return msgspec.msgpack.encode(saved, enc_hook=apart), arrays
 
 
-def _chunks(buffers: list[Any]) -> Iterator[bytearray]:
+def _chunks(buffers: list[memoryview]) -> Iterator[bytearray]:
     chunk = bytearray()
-    for buffer in map(memoryview, buffers):
+    for buffer in buffers:
         while buffer:
             room = CHUNK_BYTES - len(chunk)
             chunk += buffer[:room]
@@ -200,7 +200,7 @@ def backup(folder: str | Path, target: str | Path) -> None:
     draft = copy.with_suffix(".part")
     try:
         os.close(private_file(draft))
-        # Read-only, because a second connection that writes or checkpoints can corrupt the file in SQLite before 3.51.3.
+        # Read-only, as a second connection that writes or checkpoints can corrupt the file in SQLite before 3.51.3.
         with (
             closing(sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)) as reader,
             closing(sqlite3.connect(draft)) as writer,

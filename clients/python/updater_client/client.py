@@ -38,7 +38,7 @@ _inherited: list[Any] = []
 class Client(Verbs):
     """Safe to share between threads, and to go on using after a fork.
 
-    `max_buffer` events are held until the daemon has them on disk. When they do not drain, `observe` waits for `timeout`
+    `max_buffer` events are held until the daemon has them on disk. When they do not drain, `observe` waits `timeout`
     seconds and raises BufferFull or, with `when_full="drop"`, drops the event at once and counts it in `dropped`.
     """
 
@@ -91,7 +91,7 @@ class Client(Verbs):
             taken += body.events
 
     def flush(self, timeout: float | None = None) -> None:
-        """Wait until all that was observed is on disk. Raises Rejected, once, or TimeoutError; unsent events are kept."""
+        """Wait until all that was observed is on disk. Raises Rejected, once, or TimeoutError, which loses nothing."""
         with self._changed:
             if not self._drain(self.timeout if timeout is None else timeout):
                 assert self._sender

@@ -4,7 +4,7 @@ import datetime
 import decimal
 import enum
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgpack
@@ -79,7 +79,7 @@ class Coded(NamedTuple):
 
 def as_column(given: Any) -> Any:
     """A list, a numpy array of numbers, or Coded. Anything that is one value for all the events comes back as it is."""
-    if isinstance(given, Coded | list | str | bytes | Mapping) or not isinstance(given, Iterable):
+    if isinstance(given, Coded | list | str | bytes | Mapping) or not hasattr(given, "__iter__"):
         return given
     if not hasattr(given, "dtype"):
         return list(given)
@@ -106,7 +106,7 @@ def as_column(given: Any) -> Any:
 def _length(column: Any) -> int | None:
     if isinstance(column, Coded):
         return len(column.codes)
-    return len(column) if isinstance(column, list) or getattr(column, "ndim", 0) else None
+    return len(column) if isinstance(column, list) or getattr(column, "ndim", None) else None
 
 
 def wire_column(column: Any, rows: slice = slice(None)) -> Any:

@@ -40,7 +40,7 @@ class Keys:
         return cls(read_key(key, secret=True), read_key(server_key, secret=False))
 
 
-def keep_alive(socket: "zmq.Socket[bytes]") -> None:
+def keep_alive(socket: zmq.SyncSocket) -> None:
     """TCP's own probes find a dead peer. ZeroMQ's heartbeats would cut off one that is merely busy."""
     socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 1, 10, 5, 3
 
@@ -50,7 +50,7 @@ class Link:
         self, endpoint: str, keys: Keys | None, kind: int = zmq.DEALER, poller: zmq.Poller | None = None
     ) -> None:
         self.endpoint, self._keys = endpoint, keys
-        self.socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+        self.socket: zmq.SyncSocket = zmq.Context.instance().socket(kind)
         self.socket.linger, self.socket.reconnect_ivl, self.socket.ipv6 = 0, 50, "[" in endpoint
         self.socket.immediate = kind == zmq.DEALER  # queue nothing for a daemon that is not there
         keep_alive(self.socket)

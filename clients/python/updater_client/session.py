@@ -53,7 +53,8 @@ class Session:
 
     def add(self, stream: str, body: Body, observed: float) -> None:
         if not body.data:
-            return self.losses.add("unsendable", body.events, body.fault)
+            self.losses.add("unsendable", body.events, body.fault)
+            return
         self.batches.append(Batch(stream, body, observed))
         self.events += body.events
         self.bytes += len(body.data)

@@ -1,0 +1,248 @@
+import datetime
+import logging
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.support import Daemon, engine, free_port, wait_for
+from updater_client import BufferFull, Client, InDoubt, Rejected, RequestError, watch
+from updater_client.watching import Follower
+
+CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\n'
+
+
+def counts(rows):
+    return {row["labels"]["k"]: (row["total"], row["n"]) for row in rows}
+
+
+def script(daemon, text):
+    prelude = (
+        f"import os, multiprocessing, updater_client\nclient = updater_client.Client({daemon.serve!r}, timeout=5)\n"
+    )
+    return subprocess.run([sys.executable, "-c", prelude + text], capture_output=True, text=True, timeout=100)
+
+
+def test_many_threads_and_a_question_sees_what_was_observed_before_it(start):
+    with start(CONFIG).client() as client:
+
+        def work(name):
+            for number in range(10_000):
+                client.observe("s", number % 4 == 0, k=name)
+
+        threads = [threading.Thread(target=work, args=(name,)) for name in "abcdef"]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        client.flush()
+        client.observe("s", True, k="last")
+        assert counts(client.summary("s")) == dict.fromkeys("abcdef", (2500, 10_000)) | {"last": (1, 1)}
+
+
+def test_an_event_goes_out_with_no_flush_even_after_idling(start):
+    daemon = start(CONFIG)
+    with daemon.client() as client:
+        for total in (1, 2):
+            client.observe("s", True, k="a")
+            wait_for(lambda total=total: daemon.accepted("s") == total)
+            time.sleep(0.1)
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([True, False, 1], ("1", 2.0, 1)),
+        (np.array([True, False, True]), np.array([1, 2, 1], np.uint8)),
+        (np.array([1, 0, 1], ">i4"), np.array(["1", "2", "1"])),
+        (np.array([1, 0, 1], np.float16), np.array([1, 2, 1], np.float32)),
+        (pd.Series([1, 0, 1], dtype="Int64"), pd.Categorical(["1", "2", "1"], ["unused", "2", "1"])),
+        (pd.Series([True, False, True], dtype="boolean"), pd.Series(["1", "2", "1"])),
+        ((value for value in map(np.bool_, (1, 0, 1))), pd.Series([1, 2, 1], index=[7, 8, 9]).astype("category")),
+        (np.array([[1, 9], [0, 9], [1, 9]])[:, 0], [np.int64(1), np.str_("2"), np.float32(1)]),
+    ],
+)
+def test_numpy_and_pandas_columns(values, labels):
+    own = engine(CONFIG)
+    own.observe_many("s", values, k=labels, trials=np.int16(2))
+    own.flush()
+    assert counts(own.summary("s")) == {"1": (2, 4), "2": (0, 2)}
+
+
+def test_missing_values_of_numpy_and_pandas_are_rejected_not_counted():
+    own = engine(CONFIG)
+    own.observe_many("s", pd.Series([1, pd.NA, 1], dtype="Int64"), k=pd.Categorical(["a", "a", None]))
+    own.observe_many("s", np.array([np.nan, 1, 1]), k=pd.Series(["a", None, "a"]))
+    own.observe_many("s", np.ma.array([1, 1], mask=[0, 1]), k="a")
+    own.observe("s", pd.NA, k="a")
+    with pytest.raises(Rejected) as caught:
+        own.flush()
+    assert caught.value.reasons == {"missing_value": 3, "missing_label": 2, "not_a_number": 1}
+    assert counts(own.summary("s")) == {"a": (3, 3)}
+    with pytest.raises(ValueError, match="differ in length"):
+        own.observe_many("s", [1, 1], k=["a"])
+
+
+def test_times_of_numpy_and_pandas():
+    own, text = engine(CONFIG + 'half_life = "1d"'), "2020-09-13T12:26:40"
+    for number, moment in enumerate((np.datetime64(text), pd.Timestamp(text), datetime.datetime.fromisoformat(text))):
+        own.observe("s", 1, k=number, time=moment)
+    zoned = pd.Series(pd.to_datetime([text], utc=True)).dt.tz_convert("Asia/Tokyo")
+    for number, column in enumerate((np.array([text], "M8[ns]"), zoned), 3):
+        own.observe_many("s", [1], k=number, time=column)
+    assert [row["updated"] for row in own.summary("s")] == [1_600_000_000] * 5
+
+
+def test_rejections_are_raised_once_and_cost_no_neighbour(start):
+    with start(CONFIG).client() as client:
+        for event in ({"k": "a"}, {"k": object()}, {"k": "a", "note": "x" * 2**24}, {}, {"k": "a"}):
+            client.observe("s", True, **event)
+        client.observe("typo", True)
+        with pytest.raises(Rejected) as caught:
+            client.flush()
+        assert caught.value.reasons == {"unsendable": 2, "missing_label": 1, "unknown_stream": 1}
+        client.flush()
+        assert counts(client.summary("s")) == {"a": (2, 2)}
+        with pytest.raises(RequestError, match="unknown stream"):
+            client.summary("typo")
+
+
+def test_a_full_buffer_waits_then_raises_and_keeps_what_it_took(tmp_path):
+    daemon = Daemon(tmp_path, CONFIG)
+    client = daemon.client(max_buffer=10, timeout=0.1)
+    for _ in range(10):
+        client.observe("s", True, k="a")
+    with pytest.raises(BufferFull, match="no daemon at"):
+        client.observe("s", True, k="a")
+    with pytest.raises(TimeoutError, match="10 events are not yet on disk"):
+        client.flush()
+    with daemon, client:
+        client.timeout = 30
+        client.observe_many("s", [True] * 95, k="a")
+        client.flush()
+        assert daemon.accepted("s") == 105
+
+
+def test_it_drops_only_when_told_to_and_counts(caplog):
+    client = Client(f"tcp://127.0.0.1:{free_port()}", max_buffer=10, when_full="drop")
+    for _ in range(25):
+        client.observe("s", True)
+    with caplog.at_level(logging.WARNING), pytest.raises(TimeoutError):
+        client.close(timeout=0)
+    assert client.dropped == 15
+    assert "dropped" in caplog.text
+
+
+def test_forked_children_send_their_own_events_once(start):
+    daemon = start(CONFIG)
+    ran = script(
+        daemon,
+        """
+def work(name):
+    for _ in range(100):
+        client.observe("s", True, k=name)
+work("parent")
+client.status()
+work("parent")
+children = [multiprocessing.get_context("fork").Process(target=work, args=(name,)) for name in "ab"]
+[child.start() for child in children]
+[child.join() for child in children]
+work("parent")
+""",
+    )
+    assert (ran.returncode, ran.stderr) == (0, "")
+    assert counts(daemon.ask("summary", "s")) == {"a": (100, 100), "b": (100, 100), "parent": (300, 300)}
+    wait_for(lambda: daemon.ask("status")["producers"] == 0)
+
+
+def test_rejected_and_unsent_events_are_reported_with_no_flush(start):
+    daemon = start(CONFIG)
+    assert "1 event rejected" in script(daemon, 'client.observe("s", 5, k="a")').stderr
+    daemon.stop()
+    assert "1 event is not yet on disk" in script(daemon, 'client.timeout = 0.2\nclient.observe("s", 1, k="a")').stderr
+
+
+def test_the_client_needs_only_zmq_and_msgpack():
+    text = "import sys, updater_client; print(sorted({'numpy', 'msgspec', 'updater'} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", text], text=True) == "[]\n"
+
+
+def test_a_wiped_state_puts_only_what_was_under_way_in_doubt(start):
+    daemon = start(CONFIG)
+    with daemon.client() as client:
+        client.observe("s", True, k="before")
+        client.flush()
+        daemon.process.send_signal(signal.SIGSTOP)
+        client.observe_many("s", [True] * 3, k="under way")
+        with pytest.raises(TimeoutError):
+            client.flush(0.5)
+        daemon.kill()
+        shutil.rmtree(daemon.state)
+        time.sleep(0.3)
+        client.observe("s", True, k="after")
+        daemon.start()
+        with pytest.raises(InDoubt) as caught:
+            client.flush()
+        assert caught.value.reasons == {"in_doubt": 3}
+        assert counts(client.summary("s")) == {"after": (1, 1)}
+
+
+def test_a_backup_restores_and_a_live_client_starts_afresh(start, caplog):
+    daemon = start(CONFIG)
+    with daemon.client() as client:
+        for name in ("saved", "lost"):
+            client.observe("s", True, k=name)
+            client.flush()
+            assert daemon.command("backup", daemon.folder / "copy").returncode == (name == "lost")
+        daemon.kill()
+        shutil.rmtree(daemon.state)
+        (daemon.folder / "copy").rename(daemon.state)
+        daemon.start()
+        client.observe("s", True, k="new")
+        client.flush()
+        assert counts(client.summary("s")) == {"new": (1, 1), "saved": (1, 1)}
+    assert "wiped or restored" in caplog.text
+
+
+def test_watch_yields_whole_tables_through_resets_and_restarts(start):
+    daemon = start(CONFIG)
+    tables = watch(daemon.publish, "s", timeout=30)
+
+    def until(expected):
+        wait_for(lambda: counts(next(tables)) == expected)
+
+    assert next(tables) == []
+    daemon.ask("observe_many", "s", True, k=["a", "b"])
+    until({"a": (1, 1), "b": (1, 1)})
+    daemon.ask("reset", "s", where={"k": "a"})
+    until({"b": (1, 1)})
+    daemon.kill()
+    daemon.start()
+    daemon.ask("observe", "s", False, k="c")
+    until({"b": (1, 1), "c": (0, 1)})
+    daemon.ask("reset", "s")
+    until({})
+    tables.close()
+    with pytest.raises(RequestError, match="unknown stream"):
+        next(watch(daemon.publish, "typo", timeout=30))
+
+
+def test_watch_mends_a_lost_last_message_without_a_full_snapshot(start, monkeypatch):
+    daemon, seen, take = start(CONFIG), [], Follower.take
+
+    def lossy(self, snapshot):
+        seen.append(snapshot["full"])
+        if "lost" not in snapshot["labels"]["k"]:
+            take(self, snapshot)
+
+    monkeypatch.setattr(Follower, "take", lossy)
+    tables = watch(daemon.publish, "s", timeout=30)
+    assert next(tables) == []
+    daemon.ask("observe", "s", True, k="lost")
+    wait_for(lambda: counts(next(tables)) == {"lost": (1, 1)})
+    tables.close()
+    assert seen == [True, False]

@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+from tests.support import engine
+
+
+def counters(settings="", family="poisson"):
+    return engine(f'[streams.s]\nfamily = "{family}"\ncumulative = true\n{settings}')
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_a_drop_is_a_reset(at_once):
+    own = counters()
+    for reading in (100, 150, 20, 30):
+        own.observe("s", reading)
+        at_once or own.flush()
+    assert (own.summary("s")[0]["total"], own.status()["streams"]["s"]["notes"]["resets"]) == (80, 1)
+
+
+def test_a_stale_reading_is_not_a_reset():
+    own = counters()
+    for age, reading in ((30, 100), (10, 150), (20, 120), (0, 160)):
+        own.observe("s", reading, time=own.clock.now - age)
+        own.flush()
+    assert (own.summary("s")[0]["total"], own.status()["streams"]["s"]["notes"]) == (60, {"resets": 0, "stale": 1})
+
+
+def test_successes_may_run_ahead_of_trials_for_a_step():
+    own, seen = counters(family="bernoulli"), []
+    for successes, trials in ((10, 10), (15, 13), (16, 13), (16, 20)):
+        own.observe("s", successes, trials=trials)
+        own.flush()
+        seen += [(row["total"], row["n"]) for row in own.summary("s")]
+    assert seen == [(0, 0), (3, 3), (3, 3), (6, 10)]
+
+
+def test_each_category_is_a_counter_even_within_other():
+    own = counters('categories = ["ok", "rest"]\nother = "rest"', "categorical")
+    own.observe_many("s", ["ok", "a", "b"] * 2, count=[50, 900, 7, 60, 903, 8])
+    assert own.summary("s")[0]["total"] == {"ok": 10, "rest": 4}
+
+
+def test_a_reading_after_an_outage_is_no_spike():
+    own = counters('per = "1s"\nhalf_life = "5m"')
+    own.observe("s", 0)
+    own.clock.now += 3600
+    own.observe("s", 36_000)
+    assert own.summary("s")[0]["mle"] == pytest.approx(10, rel=0.01)
+
+
+def test_two_counters_under_one_key_give_a_message(data):
+    own = counters('time_format = "ms"')
+    readings = [json.loads(line) for line in (data / "nginx_plus_counters.jsonl").read_text().splitlines()]
+    own.observe_many("s", [it["ssl"]["handshakes"] for it in readings], time=[it["timestamp"] for it in readings])
+    status = own.status()["streams"]["s"]
+    assert status["rejected"] == {"mixed_counters": sum(it["ssl"]["handshakes"] < 50_000 for it in readings[1:])}
+    assert "two counters" in status["examples"]["mixed_counters"]
+    assert own.summary("s")[0]["total"] == 72_799 - 23_384

@@ -1,0 +1,108 @@
+"""A state that uses every kind of record and of memory. Run as a module, it writes one to the folder given."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from tests.support import engine
+from updater.config import parse_config
+from updater.core.dispatch import Dispatcher
+from updater.core.jobs import finish
+from updater.core.node import Node
+from updater.core.records import Join
+from updater.store import Store
+
+START = 1_700_000_000.0
+CONFIG = """
+[streams.plain]
+family = "bernoulli"
+labels = ["arm", "site"]
+[streams.fading]
+family = "normal"
+labels = ["arm"]
+half_life = "10m"
+[streams.recent]
+family = "categorical"
+categories = ["a", "b"]
+labels = ["arm"]
+window = "10m"
+expire = "5m"
+[streams.rate]
+family = "poisson"
+per = "1s"
+cumulative = true
+[streams.users]
+family = "bernoulli"
+labels = ["arm"]
+unit = "user"
+[experiments.won]
+stream = "plain"
+arm = "arm"
+control = "A"
+goal = "higher"
+[experiments.open]
+stream = "users"
+arm = "arm"
+control = "A"
+goal = "higher"
+[alerts.high]
+stream = "plain"
+above = 0.3
+half_life = "1h"
+webhook = "http://127.0.0.1:9/never-called"
+[alerts.moved]
+stream = "plain"
+change = true
+"""
+
+
+def stored_engine(folder, now):
+    """An engine on a real store, as the daemon has it."""
+    own, store = engine(CONFIG, now), Store(folder)
+    own.node = Node(store.load(), store)
+    own.node.configure(parse_config(CONFIG), now)
+    own.dispatcher = Dispatcher(own.node)
+    return own, store
+
+
+def feed(own, steps):
+    for step in steps:
+        own.clock.now = START + 20 * step
+        own.observe_many("plain", [10 + step % 3, 40, -1], trials=100, arm=["A", "B", "B"], site="Zürich")
+        own.observe_many("fading", 1e9 + np.arange(4.0) * (step % 5), arm=["A", "B"] * 2)
+        own.observe_many("recent", ["a", "b", "b"], arm=["A", "A", f"C{step // 10}"])
+        own.observe("rate", step % 25 * 40)
+        own.observe_many("users", [False, False, True], user=[2 * step, 2 * step + 1, step], arm=["A", "B", None])
+        own.request({"op": "ingest", "stream": "plain", "json": b"[]", "once": {"key": f"batch {step}"}})
+        own.status()
+
+
+def everything(own):
+    status = own.status()
+    return {
+        "streams": {name: own.summary(name) for name in status["streams"]},
+        "experiments": {name: own.experiment(name) for name in status["experiments"]},
+        "alerts": own.alerts(),
+        "status": status,
+        "waiting": len(own.node.state.notices),
+    }
+
+
+def write(folder):
+    """Half of it in a checkpoint, and half in the log."""
+    own, store = stored_engine(folder, START)
+    own.node.change(Join(time=START, producer="someone"))
+    feed(own, range(20))
+    finish(store.checkpoint(own.node.state))
+    feed(own, range(20, 40))
+    found = everything(own)
+    store.close()
+    return found
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1])
+    (folder / "expected.json").write_text(json.dumps(write(folder), indent=1))
+    (folder / "lock").unlink()

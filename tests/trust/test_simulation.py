@@ -1,0 +1,30 @@
+import pytest
+
+from tests.trust.simulation import simulate
+from updater.core.server import Server
+
+
+def test_acknowledged_events_count_exactly_once():
+    assert sum(simulate(seed).crashes for seed in range(60)) > 120
+
+
+def test_a_seed_replays():
+    first, second = simulate(7), simulate(7)
+    assert (first.sent, first.crashes, first.now) == (second.sent, second.crashes, second.now)
+
+
+class Hasty(Server):
+    """Acknowledges before the commit."""
+
+    def settle(self, now):
+        self.stage(now)
+        for peer, name, op, _ in self._owed:
+            if op == "ack" and name in self._staged:
+                self._send(peer, {"op": "ack", "producer": name, "sequence": self._staged[name], "rejected": {}})
+        super().settle(now)
+
+
+def test_it_catches_an_acknowledgement_before_the_commit():
+    with pytest.raises(AssertionError, match="events counts 0"):
+        for seed in range(60):
+            simulate(seed, Hasty)
