@@ -159,6 +159,7 @@ def test_cells_compared_with_the_config(replay):
         (ARMS, "variant,value\nA,1\nA ,1\n", "keys of their own"),
         (COIN, "value,trials\n3,10\n0,\n", "empty cells in 'trials' count as 1"),
         (COIN + 'where = { method = "GET" }', "value,method\n1,HTTP GET\n", "took nothing"),
+        (COIN, "TRUE\nFALSE\n", "there is no header"),
         (COIN, "Report\n\nvalue\n1\n", "the header is on line 3"),
     ],
 )
@@ -177,5 +178,7 @@ def test_files_feed_the_streams_whose_columns_they_have(replay):
         replay(config, arms)
     with pytest.raises(FileError, match="needs the column 'variant', and the file has 'arm', 'value'"):
         replay(config, "arm,value\nA,1\n")
+    with pytest.raises(FileError, match="needs the column 'value', and the file has 'y'"):
+        replay(COIN, "y\n1\n")
     with pytest.raises(ConfigError, match="unknown stream 'u'"):
         replay(config, arms, streams=["u"])

@@ -106,7 +106,7 @@ def test_what_cannot_be_read_says_why(read, content, message):
 def test_json_lines(read):
     lines = ['{"a": {"b": 1}}', "", '{"a": {"b": true}}', "{oops", '{"a": 5}', "[1]", '{"a": {"b": {"c": 1}}}']
     rows, faults = read("\n".join([*lines, '{"a":' + "[" * 100_000]), [("a", "b")])
-    assert repr(rows) == "{1: (1,), 3: (True,), 5: (None,), 7: ((),)}"
+    assert repr(rows) == "{1: (1,), 3: (True,), 5: (None,), 7: ({},)}"
     assert list(faults) == [4, 6, 8]
 
 

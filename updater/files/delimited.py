@@ -36,7 +36,9 @@ class Delimited(Table):
         self.names = self.header.names or [".".join(lone)]
         self.may_group_by_points = self.header.separator == ";"
         self._named = max((at + 1 for at, name in enumerate(self.names) if name.strip()), default=0)
-        if self.header.names and any(line.strip() for line in lines[: max(self.header.lines - 1, 0)]):
+        if not self.header.names:
+            self.notes = [f"{source.name}: there is no header, so every line is taken for a {self.names[0]!r}"]
+        elif any(line.strip() for line in lines[: max(self.header.lines - 1, 0)]):
             self.notes = [f"{source.name}: the header is on line {self.header.lines}; what is above it was skipped"]
 
     def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
@@ -133,6 +135,8 @@ def _ends_in_totals(rows: list[list[str]]) -> bool:
 
 def _in_threads(work: Callable[[Block], list[Coded] | None], blocks: Iterator[Block]) -> Iterator[Attempt]:
     """Works a few blocks ahead of the caller; numpy lets the threads run side by side."""
+    # Once it has freed an array this large, glibc keeps its pages rather than ask the kernel anew for every block.
+    np.empty(30 * 2**20, np.uint8)
     ahead: deque[tuple[Block, Future[list[Coded] | None]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for block in blocks:

@@ -42,7 +42,9 @@ def find_header(lines: list[str], wanted: Collection[str], given: Collection[str
     separator, at = max(choices, key=merit)
     row = splits[separator][at]
     first = choices[0][1]
-    if not merit((separator, at))[0] and isinstance(read_plain(lines[first]), float | bool):
+    cell = read_plain(lines[first])
+    is_data = isinstance(cell, float) or (isinstance(cell, bool) and len(lines[first].strip()) > 1)  # y, n, t are names
+    if is_data and not merit((separator, at))[0]:
         return Header([], separator, first)
     padded = len(row) > 1 and lines[at].rstrip().count(separator + " ") >= len(row) - 1
     return Header(row, separator, at + 1, padded)

@@ -1,67 +1,66 @@
 """JSON Lines: one object a line."""
 
 from collections.abc import Collection, Iterator
-from typing import Any
+from contextlib import suppress
 
 import msgspec
 import numpy as np
 
-from updater.core.columns import Coded
-from updater.files.columns import Chunk, FieldPath, coded, mapped
-from updater.files.source import Source
+from updater.core.columns import constant, distinct
+from updater.core.decode import UNDECODABLE, EventDecoder
+from updater.files.columns import Chunk, FieldPath, mapped, taken
+from updater.files.source import Block, Source
 from updater.files.table import Table
-
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class JsonLines(Table):
     def __init__(self, source: Source, start: bytes) -> None:
         super().__init__(source)
-        records, _, _ = _records(start.split(b"\n", 100)[:-1], 1)
-        self.names = list(dict.fromkeys(name for record in records for name in record))
+        names: dict[str, object] = {}
+        for line in start.split(b"\n", 100)[:-1]:
+            with suppress(*UNDECODABLE):
+                names |= msgspec.json.decode(line, type=dict[str, msgspec.Raw])
+        self.names = list(names)
 
     def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
         """A field may first appear on any line, so the whole file is searched for the names not yet seen."""
         missing = set(paths)
         for block in self.source.blocks():
             # Only a backslash can hide a name from a search of the bytes.
-            likely = [path for path in missing if path[-1].encode() in block.data or b"\\" in block.data]
-            records = _records(block.data.splitlines(), 1)[0] if likely else []
-            missing -= {path for path in likely if any(cell is not None for cell in _cells(records, path))}
+            if likely := [path for path in missing if f'"{path[-1]}"'.encode() in block.data or b"\\" in block.data]:
+                columns = _chunk(block, 1, likely, _decoder(likely)).columns
+                missing -= {path for path in likely if any(cell is not None for cell in columns[path].values)}
             if not missing:
                 break
         return set(paths) - missing
 
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
-        line = 1
+        line, decoder = 1, _decoder(paths)
         for block in self.source.blocks():
-            texts = block.data.splitlines()
-            records, lines, faults = _records(texts, line)
-            columns = {path: _column(_cells(records, path)) for path in paths}
-            yield Chunk(columns, np.array(lines, np.int64), faults, block.share)
-            line += len(texts)
+            yield _chunk(block, line, paths, decoder)
+            line += block.data.count(b"\n")
 
 
-def _records(texts: list[bytes], first: int) -> tuple[list[dict[str, Any]], list[int], list[tuple[int, str]]]:
-    records, lines, faults = [], [], []
-    for line, text in enumerate(texts, first):
-        try:
-            records.append(_decode(text))
-            lines.append(line)
-        except (msgspec.DecodeError, RecursionError) as error:
-            if text.strip():
-                faults.append((line, f"the line is not one JSON object ({error})"))
-    return records, lines, faults
+def _decoder(paths: Collection[FieldPath]) -> EventDecoder:
+    return EventDecoder({repr(path): path for path in paths}, "json")
 
 
-def _cells(records: list[dict[str, Any]], path: FieldPath) -> list[Any]:
-    cells = [record.get(path[0]) for record in records]
-    for name in path[1:]:
-        cells = [cell.get(name) if type(cell) is dict else None for cell in cells]
-    return cells
+def _chunk(block: Block, first: int, paths: Collection[FieldPath], decoder: EventDecoder) -> Chunk:
+    texts = block.data.splitlines()
+    is_object = np.array([text.lstrip()[:1] == b"{" for text in texts])
+    others, lines = np.flatnonzero(~is_object).tolist(), np.flatnonzero(is_object) + first
+    faults = [(first + at, "the line is not a JSON object") for at in others if texts[at].strip()]
+    decoded, _ = decoder.decode([texts[at] for at in lines - first] if others else texts, 0.0)
+    columns = {
+        path: mapped(distinct(decoded.fields.get(repr(path), constant(None, len(lines)))), _flat) for path in paths
+    }
+    if decoded.malformed:
+        faults += [(int(lines[row]), message) for row, message in decoded.malformed.items()]
+        whole = np.delete(np.arange(len(lines)), list(decoded.malformed))
+        columns, lines = {path: taken(column, whole) for path, column in columns.items()}, lines[whole]
+    return Chunk(columns, lines, sorted(faults), block.share)
 
 
-def _column(cells: list[Any]) -> Coded:
-    # The type is part of the key because True == 1. No field may be a list or a map, so one stands for them all.
-    keys: list[Any] = [(list, ()) if type(cell) in (list, dict) else (type(cell), cell) for cell in cells]
-    return mapped(coded(keys), lambda key: str(key[1]) if key[0] is int and abs(key[1]) >= 2**63 else key[1])
+def _flat(cell: object) -> object:
+    """No field may be a list or a map. An empty one is rejected just as well, and can always be sent."""
+    return type(cell)() if isinstance(cell, list | dict) else cell

@@ -14,7 +14,7 @@ from updater.files.source import Source
 from updater.files.table import Table
 
 CHUNK_ROWS = 500_000
-_FILE = "read_parquet($file, hive_partitioning = false)"
+_FILE = "read_parquet($file, hive_partitioning = false, file_row_number = true)"
 
 
 class Parquet(Table):
@@ -24,7 +24,9 @@ class Parquet(Table):
         super().__init__(source)
         self._file = {"file": glob.escape(str(source.path.resolve()))}  # DuckDB takes a path as a pattern
         with self._connect() as database:
-            described = database.execute(f"FROM {_FILE} LIMIT 0", self._file).description
+            described = database.execute(
+                f"SELECT * EXCLUDE file_row_number FROM {_FILE} LIMIT 0", self._file
+            ).description
             self._rows: int = database.execute(f"SELECT count(*) FROM {_FILE}", self._file).fetchall()[0][0]
         leaves = [leaf for name, kind, *_ in described for leaf in _leaves((name,), kind)]
         self.names = [".".join(path) for path, _ in leaves]
@@ -38,16 +40,16 @@ class Parquet(Table):
         with self._connect() as database:
             for start in range(0, self._rows, CHUNK_ROWS):
                 end = min(start + CHUNK_ROWS, self._rows)
-                rows = f"FROM {_FILE} LIMIT {end - start} OFFSET {start}"
+                rows = f"FROM {_FILE} WHERE file_row_number >= {start} AND file_row_number < {end}"
                 columns = {path: self._column(database, rows, *each) for path, each in selections.items()}
                 yield Chunk(columns, np.arange(start, end) + 1, [], end / self._rows)
 
     def _column(self, database: duckdb.DuckDBPyConnection, rows: str, cell: str, is_text: bool) -> Coded:
-        database.execute(f"CREATE OR REPLACE TABLE part AS SELECT {cell} AS cell {rows}", self._file)
         if is_text:  # as an enum, so that only distinct cells become Python objects
-            database.execute("CREATE OR REPLACE TYPE cells AS ENUM (SELECT DISTINCT cell FROM part WHERE cell NOTNULL)")
-        cells = database.execute(f"SELECT {'enum_code(cell::cells)' if is_text else 'cell'} AS cell FROM part")
-        array = cells.fetchnumpy()["cell"]
+            query = f"SELECT DISTINCT {cell} {rows} AND {cell} NOTNULL"
+            database.execute(f"CREATE OR REPLACE TYPE cells AS ENUM ({query})", self._file)
+            cell = f"enum_code({cell}::cells)"
+        array = database.execute(f"SELECT {cell} AS cell {rows}", self._file).fetchnumpy()["cell"]
         known = np.ma.filled(array, 0)
         wide = known.astype(f"{known.dtype.kind}8" if known.dtype.kind in "uf" else "i8")
         codes, keys = factorize(wide.view(np.int64))
