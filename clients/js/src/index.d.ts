@@ -1,0 +1,139 @@
+/// <reference lib="esnext.disposable" />
+
+/** As a label, 200, 200n and "200" are the same. */
+export type Scalar = string | number | bigint | boolean;
+
+/** Labels and the optional fields of an event. Null and undefined are the same as leaving a field out. */
+export interface Fields {
+  trials?: number | bigint | null;
+  exposure?: number | bigint | null;
+  count?: number | bigint | null;
+  /** A Date, ISO 8601, or Unix seconds (not `Date.now()`). By default, when `observe` was called. */
+  time?: Date | string | number | null;
+  [label: string]: Scalar | Date | null | undefined;
+}
+
+export interface Keys {
+  /** The path of this client's .key file, from `updater keygen`. */
+  key?: string | URL;
+  /** The path of the daemon's .pub file. */
+  serverKey?: string | URL;
+}
+
+export interface Wait {
+  /** Milliseconds; 30,000 unless the client was given another. */
+  timeout?: number;
+}
+
+export interface ClientOptions extends Keys, Wait {
+  /** Milliseconds without progress for which waiting events keep the process running; 10,000. */
+  linger?: number;
+  /** Memory for events that are not acknowledged yet; 64 MiB. */
+  bufferBytes?: number;
+  /** Hears of lost events that no flush has thrown. By default it writes a line to standard error. */
+  onError?: (error: UpdaterError) => void;
+}
+
+export interface SummaryOptions extends Wait {
+  /** Keys that these labels do not tell apart are pooled. */
+  by?: readonly string[];
+  where?: Record<string, Scalar | readonly Scalar[]>;
+  search?: string;
+  /** A field or a label, with a leading "-" for the greatest first. */
+  sort?: string;
+  category?: Scalar;
+  limit?: number;
+  offset?: number;
+}
+
+export interface WatchOptions extends Keys {
+  /** Ends the iteration. */
+  signal?: AbortSignal;
+  /** Where to ask when mending a gap. By default, the port that the daemon announces, on the host watched. */
+  serve?: string;
+  /** Milliseconds to wait for the first message, and for each answer while mending; 30,000. */
+  timeout?: number;
+}
+
+/** Null where it does not exist. */
+export type Figure = number | null;
+/** Pass this as `F` for a categorical stream. */
+export type ByCategory = Record<string, Figure>;
+
+export interface Row<F = Figure> {
+  labels: Record<string, string>;
+  n: number;
+  total: NonNullable<F>;
+  mean: F;
+  sd: F;
+  median: F;
+  lower: F;
+  upper: F;
+}
+
+export interface SummaryRow<F = Figure> extends Row<F> {
+  mode: F;
+  mle: F;
+  /** In the form that `prior` takes. */
+  posterior: Record<string, unknown> | null;
+  log_evidence: Figure;
+  /** Poisson streams only. */
+  dispersion?: Figure;
+  /** Unix seconds. */
+  updated: Figure;
+}
+
+export interface Status {
+  streams: Record<string, { accepted: number; rejected: Record<string, number>; keys: number; [more: string]: unknown }>;
+  [more: string]: unknown;
+}
+
+export class Client {
+  /** Connects in the background. The default address is tcp://127.0.0.1:7401. */
+  constructor(address?: string, options?: ClientOptions);
+  /** Queues one event and returns at once. False if the client had to reject it, which is also reported. */
+  observe(stream: string, value?: Scalar, fields?: Fields): boolean;
+  /** Resolves once all that was observed is on disk. Throws Rejected or InDoubt once, or TimeoutError. */
+  flush(options?: Wait): Promise<void>;
+  /** A row for each key. It does not flush first. */
+  summary<F = Figure>(stream: string, options?: SummaryOptions): Promise<SummaryRow<F>[]>;
+  /** The same with only the fields named, which is quicker. */
+  summary<F = Figure>(
+    stream: string,
+    options: SummaryOptions & { fields: readonly Exclude<keyof SummaryRow, "labels">[] },
+  ): Promise<(Pick<Row, "labels"> & Partial<SummaryRow<F>>)[]>;
+  status(options?: Wait): Promise<Status>;
+  /** Any request of the protocol, such as `request("experiment", { name: "button" })`. */
+  request<Result = unknown>(op: string, fields?: Record<string, unknown>, options?: Wait): Promise<Result>;
+  /** Flushes, and frees the sockets even if that throws. */
+  close(options?: Wait): Promise<void>;
+  [Symbol.asyncDispose](): Promise<void>;
+}
+
+/** The stream's whole table, at first and whenever it changes. `address` is the daemon's `publish`. */
+export function watch<F = Figure>(
+  address: string,
+  stream: string,
+  options?: WatchOptions,
+): AsyncGenerator<Readonly<Row<F>>[], void, void>;
+
+export class UpdaterError extends Error {
+  /** One of the protocol's codes, or rejected, in_doubt, timeout, unsent, closed, bad_key or bad_address. */
+  code: string;
+}
+
+/** Events that were waiting are kept, and still sent, unless the client is closing. */
+export class TimeoutError extends UpdaterError {}
+
+/** These events did not count. All the others did. */
+export class Rejected extends UpdaterError {
+  count: number;
+  reasons: Record<string, { count: number; example: string }>;
+}
+
+/** The daemon forgot this client while these events were under way. They are not sent again. */
+export class InDoubt extends UpdaterError {
+  count: number;
+  /** Rejections from the same period. */
+  rejected: Rejected | undefined;
+}
