@@ -16,15 +16,8 @@ PEER = "bayesian-testing"
 CALLS = 20
 TESTS = 5000
 CONFIG = """
-[streams.s]
-family = "bernoulli"
-labels = ["test", "arm"]
-[experiments.e]
-stream = "s"
-arm = "arm"
-control = "0"
-goal = "higher"
-each = ["test"]
+streams.s = { family = "bernoulli", labels = ["test", "arm"] }
+experiments.e = { stream = "s", arm = "arm", control = "0", goal = "higher", each = ["test"] }
 """
 
 

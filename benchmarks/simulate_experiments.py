@@ -219,11 +219,12 @@ def simulate(setting: Setting, runs: int | None = None, looks: int | None = None
     missed = np.zeros(world.runs, bool)
     if setting.lift:  # so that every run has its arms, and a row, before the first look
         world.engine.observe_many("s", np.zeros(len(world.run), int), trials=0, run=world.run, arm=world.arm)
-    for world.look in range(world.looks):
+    while world.look < world.looks:
         setting.step(world)
         world.engine.flush()
         if setting.lift:
             missed |= world.excluded(setting.lift)
+        world.look += 1
         world.now += setting.every_s
     results = world.engine.experiment("e")
     assert len(results) == world.runs and all(result["arms"] for result in results)
@@ -236,9 +237,7 @@ def simulate(setting: Setting, runs: int | None = None, looks: int | None = None
 
 
 def main(word: str = "") -> int:
-    print(
-        "| Setting | Runs × looks | False winner, or true lift ever outside `safe_lift` | Mean trials an arm to decide |"
-    )
+    print("| Setting | Runs × looks | False winner, or true lift outside `safe_lift` | Mean trials an arm to decide |")
     print("|---|---|---|---|")
     failures, started = 0, time.process_time()
     for seed, setting in enumerate(SETTINGS):

@@ -8,7 +8,7 @@
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,7 +32,7 @@ T = TypeVar("T")
 LOG = logging.getLogger(__name__)
 SHORT_FOR_S = 300
 # Arms handled between two yields.
-LOOKED_AT, REPORTED, REPORTED_SLOWLY, COPIED = 512, 96, 8, 2048
+LOOKED_AT, REPORTED, REPORTED_SLOWLY, COPIED = 512, 96, 4, 2048
 
 
 class Experiment(Monitor[ExperimentConfig]):
@@ -47,6 +47,7 @@ class Experiment(Monitor[ExperimentConfig]):
         self._tally = Tally(self._roster, stream)
         self._decided: dict[tuple[str, ...], bytes] = {}  # by labels; encoded, so that no reader can alter it
         self._results: dict[int, bytes] = {}  # by row, for as long as `reported` is set
+        self._look: Look | None = None
         self._layout = 0  # rises when rows change their meaning
 
     def tables(self) -> dict[str, TableSpec]:
@@ -89,7 +90,7 @@ class Experiment(Monitor[ExperimentConfig]):
                 self._decided.setdefault(labels, codec.encode(decided))
                 self._tests["decided"][tests] = True
             self._tests["invalid"][tests] = decision.data["invalid"]
-            self._tests["reported"][tests], self._tests["untold"][tests] = False, True
+            self._touch(tests)
 
     def results(self, now: float) -> Job[list[Result]]:
         results = yield from self._read(lambda: np.arange(len(self._tests)), now)
@@ -135,23 +136,28 @@ class Experiment(Monitor[ExperimentConfig]):
         self._touch(np.arange(len(self._tests)))
 
     def look(self, tests: Ints) -> Look:
-        return Look(self._roster, self._tally.periods, tests, self._tally.checks_split)
+        """The latest is remembered, since a review is so often followed by a question about the same tests."""
+        if self._look is None or not np.array_equal(self._look.tests, tests):
+            self._look = Look(self._roster, self._tally.periods, tests, self._tally.checks_split)
+        return self._look
 
     def _touch(self, tests: Ints) -> None:
         self._tests["unreviewed"][tests] = self._tests["untold"][tests] = True
         self._tests["reported"][tests] = False
+        self._look = None
 
     def _relaid(self) -> None:
+        self._look = None
         self._layout += 1
         self._results.clear()
         self._tests["reported"][:] = False
 
     def _review(self, now: float, patience_s: float) -> Job[list[Decision]]:
-        def changed(tests: Ints) -> Iterator[int]:
+        def changed(tests: Ints) -> Iterable[int]:
             look = self.look(tests)
             news = look.decisive | (self._invalid(look, now, patience_s) != self._tests["invalid"][tests])
             self._tests["unreviewed"][tests] = news  # so that a decision which fails to be stored is made again
-            return iter(tests[news].tolist())
+            return list(tests[news])
 
         def decisions(tests: Ints) -> Iterator[Decision]:
             look = self.look(tests)
@@ -185,14 +191,14 @@ class Experiment(Monitor[ExperimentConfig]):
         return invalid
 
     def _read(self, pick: Callable[[], Ints], now: float) -> Job[list[Result]]:
-        def report(tests: Ints) -> Iterator[int]:
+        def report(tests: Ints) -> Iterable[int]:
             figures = Report(self._roster, self._tally, self.look(tests), now)
             for row, (test, labels) in enumerate(zip(tests.tolist(), self._roster.labels(tests), strict=True)):
                 self._results[test] = codec.encode(
                     figures.result(row, self._kept(labels), self._tests["invalid"][test])
                 )
             self._tests["reported"][tests] = not self.stream.config.per  # exposure grows with time alone
-            return iter(())
+            return ()
 
         def fail(tests: Ints, error: Exception) -> None:
             (labels,), (test,) = self._roster.labels(tests), tests.tolist()
@@ -207,7 +213,7 @@ class Experiment(Monitor[ExperimentConfig]):
             if (yield from self._in_batches(stale, self._reported_at_once(), report, fail)) is not None:
                 break
             self._tests["untold"][:] = True
-        encoded, results = [self._results[test] for test in tests.tolist()], []
+        encoded, results = [self._results[test] for test in tests.tolist()], list[Result]()
         for part in slices(len(encoded), COPIED):
             results += map(codec.decode, encoded[part])
             yield
@@ -217,7 +223,7 @@ class Experiment(Monitor[ExperimentConfig]):
         self,
         tests: Ints,
         arms_at_once: int,
-        work: Callable[[Ints], Iterator[T]],
+        work: Callable[[Ints], Iterable[T]],
         fail: Callable[[Ints, Exception], None],
     ) -> Job[list[T] | None]:
         """All that `work` gives, or None if rows changed their meaning meanwhile. A batch that fails is halved."""

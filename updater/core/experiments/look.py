@@ -56,9 +56,9 @@ class Contest:
         if config.margin:
             low, high = (evidence.side(1 + end, self.log_threshold) for end in (-config.margin, config.margin))
             self.within_margin = ((low > 0) & (high < 0)).reshape(shape)
-        self.variant_wins: Flags = (self.status > 0).any(axis=1)
-        self.control_wins: Flags = (self.status < 0).all(axis=1)
-        self.equivalent: Flags = (self.within_margin | (self.status < 0)).all(axis=1) & self.within_margin.any(axis=1)
+        self.variant_wins: Flags = np.any(self.status > 0, axis=1)
+        self.control_wins: Flags = np.all(self.status < 0, axis=1)
+        self.equivalent: Flags = np.all(self.within_margin | (self.status < 0), axis=1) & ~self.control_wins
 
 
 class Look:

@@ -56,6 +56,11 @@ class Periods:
         """Elapsed time passes for every arm, so with `per` no period lacks one."""
         return np.zeros((len(cells), cells.shape[3]), bool) if self._timed else sums.sparse_joins(cells)
 
+    def expose_all(self, tests: Ints) -> None:
+        """With `per`, for tests in which an arm began earlier than was known: its silence since then counts too."""
+        position, places = np.nonzero(np.arange(limits.PERIODS) < self._tests["periods"][tests, None])
+        self._expose(tests[position], places)
+
     def _credit(self, arms: Ints, places: Ints, columns: dict[int, Floats]) -> None:
         cells = self._arms["cells"]
         _, height, width = cells.shape

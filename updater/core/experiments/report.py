@@ -13,7 +13,7 @@ from updater.core.experiments.tally import Tally
 from updater.inference.arrays import Floats
 
 Result = dict[str, Any]
-STATUSES = {1: "better", 0: "undecided", -1: "worse"}
+STATUSES: dict[float, str] = {1: "better", 0: "undecided", -1: "worse"}
 
 
 class Report:

@@ -10,7 +10,7 @@ from updater.config import ExperimentConfig
 LEAST_INFORMATION = 2.5  # about five events expected in each of two equal arms
 TOO_MANY_TESTS = (
     f"The experiment is at its limit of {limits.EXPERIMENT_ARMS:,} arms, so further values of `each` are left out; "
-    "narrow it with `where`, or give the stream an `expire`."
+    "declare one that picks fewer with `where`, or give the stream an `expire`."
 )
 
 
@@ -45,7 +45,7 @@ def reason(facts: Facts) -> str:
     if facts.overfull:
         said = (
             f"Arms were left out, past the limit of {limits.ARMS} in a test and {limits.EXPERIMENT_ARMS:,} in all; "
-            "pick some with `where`, and reset the experiment"
+            "declare an experiment that picks fewer with `where`"
         )
     elif verdict == "invalid":
         said = f"The traffic is not split as intended, so the result cannot be trusted: {_shares(facts)}"
@@ -128,7 +128,7 @@ def _progress(facts: Facts) -> str:
     )
     more = rival.growth_needed * sum(arm["n"] for arm in facts.result["arms"].values())
     if not math.isfinite(more):
-        return f"{said}{lift} is too small ever to be likely to show"
+        return f"{said}{lift} is too small to show"
     return f"{said}{lift} would take about {_rough(more)} more {facts.unit}"
 
 

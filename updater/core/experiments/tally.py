@@ -48,6 +48,7 @@ class Tally:
         more = family.pool(stats, group, len(found))[admitted]
         table["stats"][found[admitted]] = family.merge(table["stats"][found[admitted]], more)
         table["seen"][arms] = True
+        backdated = arms[rows.time < table["earliest"][arms]]
         np.minimum.at(table["earliest"], arms, rows.time)
         np.maximum.at(table["latest"], arms, rows.time)
         trials, events = self._counts(stats)
@@ -57,6 +58,8 @@ class Tally:
         np.add.at(table["counted"], arms, columns[MOMENTS.start] if self.has_moments else trials)
         self.periods.add(arms, rows.time, columns)
         tests: Ints = table["test"][arms]
+        if self.stream.config.per and len(backdated):
+            self.periods.expose_all(np.unique(table["test"][backdated]))
         if delta.times is not None and len(delta.times):
             first = np.minimum(delta.times.searchsorted(np.floor(rows.time)), len(delta.times) - 1)
             np.minimum.at(self._roster.tests["began"], tests, delta.times[first])

@@ -26,7 +26,7 @@ def is_bounded(cells: Floats) -> bool:
 def pairs_of(cells: Floats) -> Pairs:
     """A row for each variant of each experiment."""
     events, trials = cells[:, :, EVENTS], cells[:, :, TRIALS]
-    more_a, more_n, more_b, more_m = np.moveaxis(cells[:, 1:, PAIR_CORRECTIONS], 2, 0)
+    more_a, more_n, more_b, more_m = cells[:, 1:, PAIR_CORRECTIONS].transpose(2, 0, 1, 3)
     n, m = trials[:, :1] + more_n, trials[:, 1:] + more_m
     both = (n > 0) & (m > 0)
     n, m = n * both, m * both
@@ -59,7 +59,7 @@ def sparse_joins(cells: Floats) -> Flags:
     """
     sizes = (cells[:, :, TRIALS] if is_bounded(cells) else cells[:, :, RECORDS] + cells[:, :, EVENTS]).sum(axis=1)
     sparse = (sizes > 0) & (sizes < SPARSE)
-    joins = np.zeros_like(sparse)
+    joins = np.zeros(sparse.shape, bool)
     joins[:, 1:] = sparse[:, 1:] & sparse[:, :-1]
     if joins.any():
         sizes *= sparse
@@ -70,7 +70,7 @@ def sparse_joins(cells: Floats) -> Flags:
 
 def places(joins: Flags) -> Ints:
     """Where each period ends up."""
-    return (~joins).cumsum(axis=1) - 1
+    return np.cumsum(~joins, axis=1, dtype=np.intp) - 1
 
 
 def pooled(cells: Floats, joins: Flags) -> Floats:

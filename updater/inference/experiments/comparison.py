@@ -13,7 +13,7 @@ from updater.inference.arrays import Floats
 from updater.inference.experiments.curves import curves_of
 from updater.inference.experiments.lift import curve_lifts, point_lifts
 from updater.inference.experiments.panels import RULE
-from updater.inference.numerics import quietly
+from updater.inference.numerics import floats, quietly
 from updater.inference.priors import Posterior
 
 EXPLORATION = 0.2  # the part of a bandit's traffic that is shared equally, so that every arm goes on being measured
@@ -30,7 +30,7 @@ class Standing:
     @property
     def weight(self) -> Floats:
         """Thompson's allocation, with a floor."""
-        return EXPLORATION / self.p_best.shape[1] + (1 - EXPLORATION) * self.p_best
+        return floats(EXPLORATION / self.p_best.shape[1] + (1 - EXPLORATION) * self.p_best)
 
 
 class Comparison:
@@ -38,10 +38,11 @@ class Comparison:
 
     @quietly
     def __init__(self, posterior: Posterior, arms: int) -> None:
-        self._arms, self._atoms = arms, posterior.atoms
+        atoms = posterior.atoms
+        self._arms, self._atoms = arms, None if atoms is None else _distinct_points(*atoms, arms)
         # Rising values (experiments, panels, order), and their masses (experiments, arms, panels, order).
         if self._atoms is not None:
-            self._values, self._masses = self._point_nodes(*self._atoms)
+            self._values, self._masses = _point_nodes(*self._atoms)
         else:
             self._curves = curves = curves_of(posterior)
             self._z, weights = RULE.place(_distinct(curves.edges.reshape(len(curves.edges) // arms, -1)))
@@ -70,18 +71,21 @@ class Comparison:
         chances = np.array([(1 - level) / 2, 0.5, (1 + level) / 2])
         if self._atoms is None:
             return curve_lifts(self._curves, self._z, self._masses, chances)
-        points, weights = self._atoms
-        return point_lifts(points, weights.reshape(-1, self._arms, len(points)), chances)
+        return point_lifts(*self._atoms, chances)
 
-    def _point_nodes(self, points: Floats, chances: Floats) -> tuple[Floats, Floats]:
-        """Each point is spread evenly over panels of its own, where the order of tied arms is left to chance."""
-        distinct, position = np.unique(points, return_inverse=True)
-        merged = np.zeros((len(chances), len(distinct)))
-        np.add.at(merged, (slice(None), position), chances)
-        panels = 1 + self._arms // RULE.order
-        masses = merged.repeat(panels, axis=1)[..., None] * RULE.weights / (2 * panels)
-        masses = masses.reshape(-1, self._arms, *masses.shape[1:])
-        return np.broadcast_to(distinct.repeat(panels)[:, None], masses[:, 0].shape), masses
+
+def _distinct_points(points: Floats, weights: Floats, arms: int) -> tuple[Floats, Floats]:
+    distinct, position = np.unique(points, return_inverse=True)
+    merged = np.zeros((len(weights), len(distinct)))
+    np.add.at(merged.T, position, weights.T)
+    return distinct, merged.reshape(-1, arms, len(distinct))
+
+
+def _point_nodes(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each point is spread evenly over panels of its own, where the order of tied arms is left to chance."""
+    panels = 1 + weights.shape[1] // RULE.order
+    masses = weights.repeat(panels, axis=2)[..., None] * RULE.weights / (2 * panels)
+    return np.broadcast_to(points.repeat(panels)[:, None], masses[:, 0].shape), masses
 
 
 def _distinct(edges: Floats) -> Floats:

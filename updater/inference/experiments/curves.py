@@ -10,13 +10,13 @@ import numpy as np
 from scipy.special import expit, log_expit, logit, ndtr
 
 from updater.inference.arrays import Flags, Floats
+from updater.inference.experiments.fourier import HUGE
 from updater.inference.experiments.panels import RULE
 from updater.inference.laws import Beta, Gamma
 from updater.inference.priors import Posterior
 
 TAIL = 25.0  # panels end where the density has fallen by e^-25
 BELL = 60.0  # from this shape on, a few cumulants describe a conjugate posterior
-HUGE = 1e7  # trials from which the textbook log density loses too many digits
 WIDEST_STEP = 1.0  # log2 of the widest central panel, in standard deviations
 # Edges in steps from the centre. The wide panels serve the long straight tails of small shapes.
 STEPS = np.concatenate([[1, 2, 3], np.rint(5 * 1.7 ** np.arange(40))])
@@ -33,6 +33,7 @@ class Curves(ABC):
     bounded: bool  # z is a logit
     edges: Floats  # (rows, panels + 1), sorted; panels may be empty
     bell_shaped: Flags
+    parameters: Floats | None = None  # of a conjugate law, as `fourier` takes them, shaped (2, rows)
 
     @abstractmethod
     def log_density(self, z: Floats) -> Floats:
@@ -67,7 +68,9 @@ def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> F
     first, last = LADDER.searchsorted(
         (np.fmin.reduce(lowest, None, initial=-1), np.fmax.reduce(highest, None, initial=1))
     )
-    return (centre + np.minimum(np.maximum(LADDER[max(first - 1, 0) : last + 1], lowest), highest)) * step
+    rungs: Floats = centre + np.minimum(np.maximum(LADDER[max(first - 1, 0) : last + 1], lowest), highest)
+    rungs *= step
+    return rungs
 
 
 class BetaCurves(Curves):
@@ -75,7 +78,7 @@ class BetaCurves(Curves):
 
     def __init__(self, alpha: Floats, beta: Floats) -> None:
         self._shapes = shapes = np.array([alpha, beta])
-        self.bell_shaped = np.minimum(alpha, beta) >= BELL
+        self.parameters, self.bell_shaped = np.array([alpha, alpha + beta]), np.minimum(alpha, beta) >= BELL
         self._mode = mode = np.log(alpha / beta)[:, None]
         (below, above), (left, right) = TAIL / shapes[..., None], 1 / (shapes[..., None] + 1)
         reach = np.sqrt(2 * (below + above))
@@ -104,7 +107,7 @@ class GammaCurves(Curves):
     bounded = False
 
     def __init__(self, shape: Floats, rate: Floats) -> None:
-        self.bell_shaped = shape >= BELL
+        self.parameters, self.bell_shaped = np.array([shape, rate]), shape >= BELL
         self._shape = shape = shape[:, None]
         rate = np.where(rate > 0, rate, np.nan)[:, None]
         self._mode = np.log(shape / rate)

@@ -12,7 +12,7 @@ import numpy as np
 
 from updater.inference.arrays import Flags, Floats, Ints
 from updater.inference.experiments.roots import solve
-from updater.inference.numerics import quietly
+from updater.inference.numerics import floats, quietly
 
 EFFECTS = np.array([0.05, 0.2, 1.0])  # the sizes of log ratio that the mixture looks for
 GROWTHS = np.geomspace(0.01, 10_000, 100)  # amounts of further data, as multiples of what there is
@@ -66,7 +66,8 @@ class Evidence:
     @quietly
     def safe_lifts(self, log_threshold: float) -> Floats:
         """The ends of the lifts that the evidence does not rule out, shaped (pairs, 2). The upper may be infinite."""
-        known = self.information > 1e-9
+        decisive = self.log_e >= log_threshold
+        known = decisive | (self.information > 1e-9)  # less is what rounding leaves of none
         rows, upper = np.nonzero(np.array([known & (self._variant > 0), known & (self._control > 0)]).T)
         critical = _critical_square(self.information[rows], log_threshold)
         control, variant, sign = self._control[rows], self._variant[rows], 2.0 * upper - 1
@@ -76,7 +77,7 @@ class Evidence:
             """Solves U(r)^2 = critical V(r) for log r, as if V(r) / r did not depend on r."""
             slack, own = critical[which] * variance_per_ratio / 2, near[which]
             product = own * far[which]
-            return sign[which] * np.log((product + slack + np.sqrt(slack * (slack + 2 * product))) / own**2)
+            return floats(sign[which] * np.log((product + slack + np.sqrt(slack * (slack + 2 * product))) / own**2))
 
         def move(which: Ints, log_ratio: Floats) -> Floats:
             return end(which, self._variance_per_ratio(rows[which], np.exp(log_ratio))) - log_ratio
@@ -86,7 +87,7 @@ class Evidence:
             ends = solve(move, ends, 1e-6 * np.minimum(np.sqrt(self._variance[rows]) / near, 1))
         lifts = np.full((len(known), 2), [-1, np.inf])
         lifts[rows, upper] = np.expm1(ends)
-        return self._agree_on_zero(lifts, self.log_e >= log_threshold)
+        return self._agree_on_zero(lifts, decisive)
 
     @quietly
     def present_lift(self) -> Floats:
@@ -103,7 +104,7 @@ class Evidence:
 
     def _variance_per_ratio(self, rows: Ints, ratio: Floats) -> Floats:
         if not self._bounded:
-            return self._variance[rows]
+            return floats(self._variance[rows])
         a, n, b, m = (column[rows] for column in self._pairs)
         r = ratio[:, None]
         one, other = n + b, r * (m + a)

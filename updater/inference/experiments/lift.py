@@ -1,7 +1,8 @@
 """Quantiles of the posterior of variant / control - 1.
 
 The cumulants of the logarithm of the ratio are sums of the arms' own. For two bell-shaped arms their Cornish-Fisher
-expansion is the answer. For others it is the first guess, and the distribution function of the ratio is solved.
+expansion is the answer. For others it is a first guess at solving the ratio's distribution function, which comes from
+`fourier` where that converges, and otherwise from quadrature.
 """
 
 from functools import lru_cache
@@ -11,8 +12,10 @@ from scipy.special import log_expit, ndtri
 
 from updater.inference.arrays import Floats, Ints
 from updater.inference.experiments.curves import Curves
+from updater.inference.experiments.fourier import polish
 from updater.inference.experiments.panels import RULE, Rule
 from updater.inference.experiments.roots import solve
+from updater.inference.numerics import floats
 
 RATIO_RULE = Rule(6)  # the panels of two arms, laid over each other, are narrow
 TOLERANCE = 2e-5  # standard deviations, for the last step; the error left after it is far smaller
@@ -29,31 +32,49 @@ def curve_lifts(curves: Curves, z: Floats, masses: Floats, chances: Floats) -> F
     scores, sd = ndtri(chances), np.sqrt(cumulants[1])
     log_ratios = cumulants[0][:, None] + sd[:, None] * _expand(scores, cumulants[2:] / sd**STANDARDISING)
     if not curves.bell_shaped.all():
-        bell_shaped = curves.bell_shaped.reshape(experiments, arms)
-        pair, column = np.nonzero(~(bell_shaped[:, :1] & bell_shaped[:, 1:]).reshape(-1, 1).repeat(len(chances), 1))
-        controls = pair // (arms - 1) * arms
-        variants, ratio, scale = controls + 1 + pair % (arms - 1), _Ratio(curves), sd[pair]
-
-        def move(rows: Ints, at: Floats) -> Floats:
-            chance = ratio.cdf(controls[rows], variants[rows], at)
-            step: Floats = scale[rows] * (scores[column[rows]] - ndtri(np.clip(chance, 1e-12, 1 - 1e-12)))
-            return step
-
-        log_ratios[pair, column] = solve(move, log_ratios[pair, column], TOLERANCE * np.minimum(scale, 1))
+        controls = np.arange(0, experiments * arms, arms).repeat(arms - 1)
+        rows = np.array([controls, controls + 1 + np.arange(len(controls)) % (arms - 1)])
+        rough = ~curves.bell_shaped[rows].all(axis=0)
+        log_ratios[rough] = _solved(curves, rows[:, rough], log_ratios[rough], sd[rough], chances)
     lifts: Floats = np.expm1(log_ratios).reshape(experiments, arms - 1, len(chances))
     return lifts
 
 
+def _solved(curves: Curves, rows: Ints, guesses: Floats, sd: Floats, chances: Floats) -> Floats:
+    """`rows` holds each pair's control and variant, shaped (2, pairs)."""
+    found = np.full_like(guesses, np.nan)
+    if curves.parameters is not None:
+        shapes, totals = curves.parameters[:, rows]
+        found = polish(guesses, sd, chances, shapes, totals, curves.bounded)
+    pair, column = np.nonzero(np.isnan(found))
+    if len(pair):
+        ratio, scale, scores = _Ratio(curves), sd[pair], ndtri(chances)[column]
+
+        def move(which: Ints, at: Floats) -> Floats:
+            chance = ratio.cdf(rows[0, pair[which]], rows[1, pair[which]], at)
+            step: Floats = scale[which] * (scores[which] - ndtri(np.clip(chance, 1e-12, 1 - 1e-12)))
+            return step
+
+        found[pair, column] = solve(move, guesses[pair, column], TOLERANCE * np.minimum(scale, 1))
+    return found
+
+
 def point_lifts(points: Floats, weights: Floats, chances: Floats) -> Floats:
-    """The same under a `points` prior, where the ratio has only so many values. Weights: (experiments, arms, points)."""
-    ratios = np.where(points[:, None] == points, 1, points[:, None] / points).ravel()
-    order = np.argsort(ratios)
-    lifts = np.full((len(weights), weights.shape[1] - 1, len(chances)), np.nan)
-    for experiment, variant in np.ndindex(lifts.shape[:2]):
-        running = np.outer(weights[experiment, variant + 1], weights[experiment, 0]).ravel()[order].cumsum()
-        if running[-1] > 0:
-            lifts[experiment, variant] = ratios[order[running.searchsorted(chances * running[-1])]] - 1
-    return lifts
+    """The same under a `points` prior, from distinct rising points and weights (experiments, arms, points).
+
+    The ratio has only so many values. Halving the range of a float's bits, which are ordered as it is, ends on one.
+    """
+    controls, below = weights[:, :1, None], np.insert(weights[:, 1:, None].cumsum(axis=3), 0, 0, axis=3)
+    both_zero = weights[:, :1, :1] * weights[:, 1:, :1] * (points[0] == 0)  # which is a ratio of 1
+    low = np.full((len(weights), weights.shape[1] - 1, len(chances)), -1)
+    high = np.full(low.shape, np.inf).view(np.int64)
+    while (high - low > 1).any():
+        middle = high - (high - low) // 2
+        ratio = middle.view(np.float64)
+        passed = np.take_along_axis(below, points.searchsorted(ratio[..., None] * points, "right"), axis=3)
+        is_enough = np.vecdot(controls, passed) - both_zero * (ratio < 1) >= chances
+        low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+    return (high.view(np.float64) - 1).round(14)
 
 
 def _cumulants(values: Floats, masses: Floats) -> Floats:
@@ -115,7 +136,7 @@ class _Ratio:
         density = self._evaluate(self._density, large, own_edges_passed, z)
         below = self._evaluate(self._cdf, small, other_edges_passed, shrink - np.logaddexp(-z, rest))
         chance = (density * below * weights).sum(axis=(0, 2))
-        return np.where(flipped, 1 - chance, chance)
+        return floats(np.where(flipped, 1 - chance, chance))
 
     def _evaluate(self, powers: Floats, rows: Ints, edges_passed: Ints, z: Floats) -> Floats:
         panels = self._edges.shape[1] - 1

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.polynomial import legendre, polynomial
 
 from updater.inference.arrays import Floats
+from updater.inference.numerics import floats
 
 
 class Rule:
@@ -14,7 +15,7 @@ class Rule:
         self.nodes, self.weights = legendre.leggauss(order)
         through_nodes = np.linalg.inv(polynomial.polyvander(self.nodes, order - 1)) / self.weights
         # masses @ to_powers: the coefficients of the running integral, a polynomial on (-1, 1)
-        self.to_powers: Floats = polynomial.polyint(through_nodes, lbnd=-1).T
+        self.to_powers = floats(polynomial.polyint(through_nodes, lbnd=-1).T)
         self.to_running: Floats = self.to_powers @ polynomial.polyvander(self.nodes, order).T
 
     def place(self, edges: Floats) -> tuple[Floats, Floats]:
@@ -30,7 +31,7 @@ class Rule:
     def before(self, masses: Floats) -> Floats:
         """The mass to the left of each panel."""
         within = self.within(masses)
-        return within.cumsum(axis=-1) - within
+        return floats(within.cumsum(axis=-1) - within)
 
     def running(self, masses: Floats) -> Floats:
         """The mass to the left of each node."""

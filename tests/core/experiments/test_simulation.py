@@ -1,0 +1,36 @@
+"""A short form of `python -m benchmarks.simulate_experiments`."""
+
+import numpy as np
+import pytest
+
+from benchmarks.simulate_experiments import SETTINGS, simulate
+
+QUICK = [
+    "A/A at 10.0%",
+    "A/A at 99.9%, split 99/1",
+    "A/A, ramp",
+    "A/A, four variants",
+    "A/A, Thompson",
+    "A/A, five users an hour",
+    "A/A, repeated and late-converting users, ramp",
+    "A/A counts, variance 5×, many",
+    "A/A counts, variance 10×, one",
+    "A/A counts, variance 1,000×, one record a period, split",
+    "A/A counts with `per`",
+]
+
+
+def setting(name):
+    return next(it for it in SETTINGS if it.name.startswith(name))
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_false_winners_are_rare(name):
+    outcome = simulate(setting(name), runs=100 if "users," in name else 200, looks=140)
+    assert outcome.wrong <= 0.05 and outcome.invalid <= 0.01
+
+
+def test_a_true_lift_stays_inside_safe_lift_and_is_found_in_time():
+    canary = setting("99% base")
+    outcome = simulate(canary, runs=300, looks=250)
+    assert outcome.wrong <= 0.05 and np.mean(outcome.trials) <= canary.most_trials
