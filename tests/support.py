@@ -69,7 +69,7 @@ class Daemon:
         self.serve, self.listen, self.publish = (f"tcp://127.0.0.1:{free_port()}" for _ in range(3))
         self.http = f"127.0.0.1:{free_port()}" if http else ""
         self.url, self.keys, self.process = f"http://{self.http}", keys or {}, None
-        self._sockets = []
+        self._sockets, self.arguments = [], [*COMMAND, "run", self.path]
         self.write(config, settings)
 
     def write(self, config, settings=""):
@@ -84,7 +84,7 @@ class Daemon:
     def start(self, **options):
         starts = self.log.count("ready: ")
         with self.log_path.open("a") as log:
-            self.process = subprocess.Popen([*COMMAND, "run", self.path], stdout=log, stderr=log, **options)
+            self.process = subprocess.Popen(self.arguments, stdout=log, stderr=log, **options)
         wait_for(lambda: self.log.count("ready: ") > starts or self.process.poll() is not None)
         assert self.process.poll() is None, self.log
         return self

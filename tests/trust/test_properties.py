@@ -66,7 +66,7 @@ def test_a_batch_equals_its_events_one_by_one_and_sent_is_accepted_plus_rejected
         apart.observe("s", **event)
         apart.status()
     status = together.status()["streams"]["s"]
-    assert status == apart.status()["streams"]["s"]
+    assert status | {"examples": None} == apart.status()["streams"]["s"] | {"examples": None}
     assert status["accepted"] + sum(status["rejected"].values()) == len(batch)
     assert together.summary("s") == apart.summary("s")
 

@@ -54,6 +54,7 @@ def updater() -> None:
 def main() -> None:
     """Exits with 0, with 1 for a failure, or with 2 for a wrong call or config."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its threads only slow the start, and compete with ingest
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         sys.exit(updater.main(prog_name="updater", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -72,7 +73,12 @@ def main() -> None:
         _fail(str(error), 2 if is_wrong_call else 1)
 
 
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a label cannot drive the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def _fail(message: str, status: int) -> None:
     for line in message.splitlines():
-        click.echo(f"error: {line if line.isprintable() else repr(line)[1:-1]}", err=True)
+        click.echo(f"error: {printable(line)}", err=True)
     sys.exit(status)

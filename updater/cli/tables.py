@@ -8,6 +8,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from updater.cli import printable
+
 Row = Mapping[str, Any]
 FIGURES = ("n", "total", "mean", "lower", "upper")
 SHOWN_CATEGORIES = 20
@@ -15,7 +17,7 @@ COLOURS = {"winner": "green", "equivalent": "blue", "invalid": "red", "firing": 
 
 
 def safe(value: object, style: str = "") -> Text:
-    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)), style)
+    return Text(printable(str(value)), style)
 
 
 def figure(value: Any) -> str:

@@ -61,7 +61,18 @@ def open_header(frames: Sequence[bytes]) -> dict[str, Any]:
         raise RequestError("bad_request", "the first frame must be a msgpack map") from None
     if header.pop("v", None) != VERSION:
         raise RequestError("version", f"this daemon speaks version {VERSION} of the protocol; upgrade the older side")
+    if not isinstance(header.get("op"), str):
+        raise RequestError("bad_request", "the first frame needs an op")
     return header
+
+
+def check_size(frames: Sequence[bytes]) -> None:
+    if sum(map(len, frames)) > limits.MESSAGE_BYTES:
+        raise RequestError("too_large", f"a message may have at most {limits.MESSAGE_BYTES:,} bytes; split it")
+
+
+def refusal(header: dict[str, Any], error: RequestError) -> dict[str, Any]:
+    return {"op": "error", "id": _echo(header), "code": error.code, "message": str(error)}
 
 
 def open_events(header: dict[str, Any], frames: Sequence[bytes]) -> Events:
@@ -92,9 +103,9 @@ class Server:
         header: dict[str, Any] = {}
         try:
             header = open_header(frames)
-            if sum(map(len, frames)) > limits.MESSAGE_BYTES:
-                raise RequestError("too_large", f"a message may have at most {limits.MESSAGE_BYTES:,} bytes; split it")
-            op = header.get("op")
+            op = header["op"]
+            if op not in self.extra_ops:
+                check_size(frames)
             if op not in ("hello", "events", "bye"):
                 self._start(peer, header, frames, now, role)
                 return
@@ -171,7 +182,7 @@ class Server:
         if len(self.jobs) >= limits.OPEN_QUERIES:
             raise RequestError("unavailable", f"the daemon is already answering {limits.OPEN_QUERIES} requests")
         request = {key: value for key, value in header.items() if key != "id"}
-        extra = self.extra_ops.get(str(header.get("op")))
+        extra = self.extra_ops.get(header["op"])
         job = extra(request, frames[1:], now, role) if extra else self.dispatcher.answer(request, now, role)
         self.jobs.append(self._reply(peer, header, job))
 
@@ -185,7 +196,7 @@ class Server:
             self._refuse(peer, header, RequestError("internal", f"the daemon could not answer: {error!r}"))
 
     def _refuse(self, peer: bytes, header: dict[str, Any], error: RequestError) -> None:
-        self._send(peer, {"op": "error", "id": _echo(header), "code": error.code, "message": str(error)})
+        self._send(peer, refusal(header, error))
 
     def _send(self, peer: bytes, reply: dict[str, Any]) -> None:
         self.outbox.append((peer, msgspec.msgpack.encode(reply)))

@@ -17,19 +17,21 @@ class Access:
         """Reads the files. One that is listed under two roles has the greater."""
         try:
             self.secret = read_key(_private(config.key), secret=True) if config.key else None
-            self._keys = {read_key(path, secret=False): role for role in ROLES for path in config.clients.get(role, ())}
+            self.keys = {read_key(path, secret=False): role for role in ROLES for path in config.clients.get(role, ())}
             self._tokens = {_read_token(path): role for role in ROLES for path in config.tokens.get(role, ())}
         except OSError as error:
             raise ConfigError(f"access: cannot read {error.filename}: {error.strerror}") from None
         except ValueError as error:
             raise ConfigError(f"access: {error}") from None
+        if self.secret:
+            self.keys.setdefault(zmq.curve_public(self.secret), "write")  # a cluster's workers connect with it
 
     @property
     def needs_token(self) -> bool:
         return bool(self._tokens)
 
     def role_of_key(self, public_key: bytes) -> Role | None:
-        return self._keys.get(public_key) if self.secret else "admin"
+        return self.keys.get(public_key) if self.secret else "admin"
 
     def role_of_token(self, token: str) -> Role | None:
         given = token.encode(errors="replace")

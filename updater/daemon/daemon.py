@@ -241,7 +241,7 @@ class Daemon:
 
     def _follow_config(self) -> None:
         self.webhooks.configure(self.config)
-        self.subscriptions.follow(self.config.streams.values(), self.config.daemon.subscribe)
+        self.subscriptions.follow(list(self.config.streams.values()), self.config.daemon.subscribe)
         always: list[Any] = [self.scheduler.alarm.fileno(), self._router, self.publisher.socket, *self.gate.watched]
         self._pollers = [zmq.Poller(), zmq.Poller()]  # with the publishers, and without
         for poller, sockets in zip(self._pollers, (always + self.subscriptions.sockets, always), strict=True):

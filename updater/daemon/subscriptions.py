@@ -2,7 +2,7 @@
 
 import logging
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
 
@@ -30,15 +30,18 @@ class Subscriptions:
         self._held, self._held_bytes, self._held_since = Sorted(), 0, 0.0
         self._cut: set[str] = set()
         self._turn = 0
+        self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
+        self.subscribed: Callable[[list[StreamConfig]], list[StreamConfig]] = list  # those that no worker takes
 
     def listen(self, address: str) -> str:
         self._bound = self._gate.socket(zmq.SUB, QUEUED_MESSAGES)
         self._bound.subscribe(b"")  # everything, so that a misspelt topic can be reported
         return self._gate.bind(self._bound, "listen", address, "write")
 
-    def follow(self, streams: Iterable[StreamConfig], addresses: Sequence[str]) -> None:
+    def follow(self, streams: list[StreamConfig], addresses: Sequence[str]) -> None:
         """Call with nothing held."""
-        before, self._topics = self._topics.prefixes, Topics(streams)
+        before, self._prefixes = self._prefixes, Topics(self.subscribed(streams)).prefixes
+        self._topics = Topics(streams)
         for address in self._connecting.keys() - set(addresses):
             socket, monitor = self._connecting.pop(address)
             socket.disable_monitor()
@@ -47,9 +50,9 @@ class Subscriptions:
         for address in addresses:
             had = before if address in self._connecting else set()
             socket = self._connecting[address][0] if address in self._connecting else self._connect(address)
-            for prefix in self._topics.prefixes - had:
+            for prefix in self._prefixes - had:
                 socket.subscribe(prefix)
-            for prefix in had - self._topics.prefixes:
+            for prefix in had - self._prefixes:
                 socket.unsubscribe(prefix)
 
     def _connect(self, address: str) -> Socket:

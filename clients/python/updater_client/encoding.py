@@ -41,7 +41,7 @@ def _plain(value: Any) -> Any:
         return str(value)
     if kind.__module__ == "numpy" and not value.ndim:
         if value.dtype.kind == "M":
-            return value.astype("datetime64[us]").item()
+            return None if (text := str(value.astype("datetime64[us]"))) == "NaT" else text
         return float(str(value)) if value.dtype.kind == "f" else value.item()  # a float32 of 0.1 is meant as 0.1
     if hasattr(value, "tolist"):
         return value.tolist()

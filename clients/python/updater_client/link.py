@@ -47,10 +47,15 @@ def keep_alive(socket: zmq.SyncSocket) -> None:
 
 class Link:
     def __init__(
-        self, endpoint: str, keys: Keys | None, kind: int = zmq.DEALER, poller: zmq.Poller | None = None
+        self,
+        endpoint: str,
+        keys: Keys | None,
+        kind: int = zmq.DEALER,
+        poller: zmq.Poller | None = None,
+        context: zmq.SyncContext | None = None,
     ) -> None:
         self.endpoint, self._keys = endpoint, keys
-        self.socket: zmq.SyncSocket = zmq.Context.instance().socket(kind)
+        self.socket: zmq.SyncSocket = (context or zmq.Context.instance()).socket(kind)
         self.socket.linger, self.socket.reconnect_ivl, self.socket.ipv6 = 0, 50, "[" in endpoint
         self.socket.immediate = kind == zmq.DEALER  # queue nothing for a daemon that is not there
         keep_alive(self.socket)
@@ -80,8 +85,8 @@ class Link:
         was_lost = False
         while self._monitor in ready and self._monitor.poll(0):
             (event,) = struct.unpack_from("=H", self._monitor.recv_multipart()[0])
+            self.was_refused = not self.is_connected and event != zmq.EVENT_HANDSHAKE_SUCCEEDED
             self.is_connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
-            self.was_refused = bool(event & REFUSED) or (self.was_refused and not self.is_connected)
             self.changes += 1
             was_lost |= not self.is_connected
         return was_lost

@@ -30,8 +30,8 @@ class Sender:
         collect: Callable[[], bool],
     ) -> None:
         self._keys, self._session, self._changed, self._collect = keys, session, changed, collect
-        self._poller = zmq.Poller()
-        self._daemon = Link(endpoint, keys, poller=self._poller)
+        self._poller, self._context = zmq.Poller(), zmq.Context()
+        self._daemon = self._link(endpoint)
         self._worker: Link | None = None
         self._alarm, self._bell = socket.socketpair()
         self._poller.register(self._alarm.fileno(), zmq.POLLIN)
@@ -58,6 +58,9 @@ class Sender:
         cause = session.refusal[1] if session.refusal and self._daemon.is_connected else self._daemon.unreachable()
         return f"{session.events:,} event{'s are' if session.events != 1 else ' is'} not yet on disk: {cause}"
 
+    def _link(self, endpoint: str) -> Link:
+        return Link(endpoint, self._keys, poller=self._poller, context=self._context)
+
     def _run(self) -> None:
         session, is_busy = self._session, True
         while not self._is_stopping:
@@ -83,6 +86,7 @@ class Sender:
             self._daemon.send(goodbye)
         for link in filter(None, (self._daemon, self._worker)):
             link.close(linger_ms=200)
+        self._context.term()  # waits for the goodbye to leave
         self._alarm.close()
         self._bell.close()
 
@@ -92,7 +96,7 @@ class Sender:
         if session.welcome and session.worker != (self._worker and self._worker.endpoint):
             if self._worker:
                 self._worker.close()
-            self._worker = Link(session.worker, self._keys, poller=self._poller) if session.worker else None
+            self._worker = self._link(session.worker) if session.worker else None
         is_ready = not self._worker or self._worker.is_connected
         for frames in session.outgoing(now, is_ready) if self._daemon.is_connected else ():
             link = self._worker if self._worker and session.worker and len(frames) > 1 else self._daemon
@@ -106,7 +110,7 @@ class Sender:
         if not session.batches or not (old.is_connected or old.was_refused):
             self._heard = now
         if now - self._heard > RECONNECT_S:
-            self._daemon, self._heard = Link(old.endpoint, self._keys, poller=self._poller), now
+            self._daemon, self._heard = self._link(old.endpoint), now
             self._daemon.was_refused = old.was_refused
             old.close()
             session.interrupt()
