@@ -95,6 +95,14 @@ def test_each_value_is_a_test_of_its_own_and_only_changed_ones_are_news():
     assert [it["arms"]["A"]["n"] for it in finish(monitor(engine).news(NOW))] == [51]
 
 
+def test_the_posteriors_of_one_test():
+    engine = trial(EACH)
+    send(engine, "x", A=(0, 0), B=(1, 1))
+    engine.flush()
+    below_half = {name: it.cdf(0.5)[0] for name, it in monitor(engine).posteriors(["x"], NOW).items()}
+    assert below_half == approx({"A": 0.5, "B": 0.25}) and monitor(engine).posteriors(["y"], NOW) == {}
+
+
 def test_thousands_of_tests_are_worked_in_slices_while_events_arrive():
     engine = trial(EACH + '\nsplit = "any"')
     engine.observe_many(

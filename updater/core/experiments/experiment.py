@@ -8,7 +8,7 @@
 """
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -27,6 +27,7 @@ from updater.core.records import Decision, Rows, StreamDelta, TableSpec
 from updater.core.stream import Stream
 from updater.inference.arrays import Flags, Ints
 from updater.inference.experiments import cells
+from updater.inference.priors import Posterior
 
 T = TypeVar("T")
 LOG = logging.getLogger(__name__)
@@ -84,8 +85,8 @@ class Experiment(Monitor[ExperimentConfig]):
 
     def decide(self, decision: Decision) -> None:
         labels, decided = tuple(decision.data["labels"]), decision.data["decided"]
-        tests = self._tests.find(KeyList.of([[label] for label in labels]))
-        if tests[0] >= 0:
+        tests = self._find(labels)
+        if len(tests):
             if decided:
                 self._decided.setdefault(labels, codec.encode(decided))
                 self._tests["decided"][tests] = True
@@ -106,6 +107,11 @@ class Experiment(Monitor[ExperimentConfig]):
             return tests
 
         return self._read(untold, now)
+
+    def posteriors(self, labels: Sequence[str], now: float) -> dict[str, Posterior]:
+        """Of the compared parameter, for each arm of the test with these values of `each`; none if it is unknown."""
+        _, arms = self._roster.arms_of(self._find(labels))
+        return {name: self._tally.posterior(arms[[seat]], now)[0] for seat, name in enumerate(self._roster.names(arms))}
 
     def is_empty(self) -> bool:
         return not self._arms["seen"].any()
@@ -140,6 +146,11 @@ class Experiment(Monitor[ExperimentConfig]):
         if self._look is None or not np.array_equal(self._look.tests, tests):
             self._look = Look(self._roster, self._tally.periods, tests, self._tally.checks_split)
         return self._look
+
+    def _find(self, labels: Sequence[str]) -> Ints:
+        """The row of that test, or no rows."""
+        tests = self._tests.find(KeyList.of([[label] for label in labels]))
+        return tests[tests >= 0]
 
     def _touch(self, tests: Ints) -> None:
         self._tests["unreviewed"][tests] = self._tests["untold"][tests] = True
