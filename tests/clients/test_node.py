@@ -8,7 +8,22 @@ from pathlib import Path
 
 import pytest
 
+from tests.cluster.plain import Plain
+from tests.support import wait_for
+
 FOLDER = Path(__file__).parents[2] / "clients" / "js"
+UNTIL_INPUT_ENDS = """
+import { Client } from "./src/index.js";
+const client = new Client(process.argv[1]);
+let pairs = 0;
+const load = setInterval(() => {
+  for (let i = 0; i < 100; i++, pairs++) for (const value of [true, false]) client.observe("coin", value);
+}, 2);
+for await (const _ of process.stdin);
+clearInterval(load);
+await client.close();
+console.log(pairs);
+"""
 
 
 @pytest.fixture
@@ -31,3 +46,19 @@ def test_node_client(node, name):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_totals_are_exact_when_a_clusters_worker_is_killed(node, tmp_path):
+    with Plain(tmp_path, '[streams.coin]\nfamily = "bernoulli"') as cluster:
+        workers = dict(zip(("worker-1", "worker-2"), cluster.start_workers(1, 2), strict=True))
+
+        def busy():
+            return [worker["name"] for worker in cluster.workers() if worker["accepted"] and worker["name"] in workers]
+
+        command = [node, "--input-type=module", "-e", UNTIL_INPUT_ENDS, cluster.serve]
+        with subprocess.Popen(command, cwd=FOLDER, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as sender:
+            workers.pop(wait_for(busy)[0]).kill()
+            wait_for(busy)
+            pairs = int(sender.communicate()[0])
+        (row,) = cluster.ask("summary", "coin")
+        assert (row["n"], row["total"]) == (2 * pairs, pairs)

@@ -31,12 +31,14 @@ export class Batch {
     return this.count >= BATCH_EVENTS || bytes >= BATCH_BYTES;
   }
 
-  /** `names` and `cells` are the event's fields. */
-  add(value, names, cells) {
-    for (let i = 0; i < names.length; i++) {
+  add(value, fields) {
+    let i = 0;
+    for (const name in fields) {
+      if (!Object.prototype.hasOwnProperty.call(fields, name)) continue; // V8 makes this spelling free
       let column = this.#recent[i];
-      if (column === undefined || column.name !== names[i]) column = this.#recent[i] = this.#column(names[i]);
-      column.cells[this.count] = this.#cell(cells[i]);
+      if (column === undefined || column.name !== name) column = this.#recent[i] = this.#column(name);
+      column.cells[this.count] = this.#cell(fields[name]);
+      i++;
     }
     if (value !== undefined) this.#values.cells[this.count] = this.#cell(value);
     this.count++;
@@ -72,16 +74,28 @@ export class Batch {
 
 /** The cheapest spelling of a column. A missing cell is undefined, or a hole. */
 function spell(cells, count) {
-  let [same, booleans, numbers] = [true, true, true];
-  for (let row = 0; row < count && (same || booleans || numbers); row++) {
-    same &&= cells[row] === cells[0];
-    booleans &&= typeof cells[row] === "boolean";
-    numbers &&= typeof cells[row] === "number";
+  return isConstant(cells, count)
+    ? sendable(cells[0])
+    : (booleans(cells, count) ?? numbers(cells, count) ?? coded(cells, count));
+}
+
+function isConstant(cells, count) {
+  for (let row = 1; row < count; row++) if (cells[row] !== cells[0]) return false;
+  return true;
+}
+
+function booleans(cells, count) {
+  const data = new Uint8Array(count);
+  for (let row = 0; row < count; row++) {
+    if (cells[row] === true) data[row] = 1;
+    else if (cells[row] !== false) return undefined;
   }
-  if (same) return sendable(cells[0]);
-  if (booleans) return { dtype: "|b1", data: new Uint8Array(cells) };
-  if (numbers) return { dtype: "<f8", data: new Float64Array(cells) };
-  return coded(cells, count);
+  return { dtype: "|b1", data };
+}
+
+function numbers(cells, count) {
+  for (let row = 0; row < count; row++) if (typeof cells[row] !== "number") return undefined;
+  return { dtype: "<f8", data: new Float64Array(cells) };
 }
 
 function coded(cells, count) {

@@ -1,5 +1,7 @@
 // The public client. index.d.ts describes each method.
 
+import { performance } from "node:perf_hooks"; // the global is a getter, which observe would pay for
+
 import { Batch } from "./batch.js";
 import { checkAmount } from "./deadline.js";
 import { closed, UpdaterError } from "./errors.js";
@@ -10,7 +12,6 @@ import { Producer } from "./producer.js";
 import { Requester } from "./requester.js";
 import { readSummary } from "./rows.js";
 
-const NO_FIELDS = {};
 const BUFFER_FULL = "the client's buffer is full; await flush() now and then, or raise bufferBytes";
 const TOO_MANY_FIELDS = `an event may have at most ${limits.EVENT_FIELDS} fields`;
 
@@ -46,15 +47,13 @@ export class Client {
 
   observe(stream, value, fields) {
     if (this.#closing) throw closed();
-    fields ??= NO_FIELDS;
-    if (typeof fields !== "object") throw new TypeError('fields must be an object, such as { variant: "B" }');
-    // Both are read first, so that a getter that throws leaves no half of an event behind.
-    const names = Object.keys(fields);
-    const cells = Object.values(fields);
-    if (names.length > limits.EVENT_FIELDS) return this.#refuse("too_many_fields", TOO_MANY_FIELDS);
+    if (fields !== undefined && typeof fields !== "object")
+      throw new TypeError('fields must be an object, such as { variant: "B" }');
+    const own = { ...fields }; // read first, so that a getter that throws leaves no half of an event behind
+    if (Object.keys(own).length > limits.EVENT_FIELDS) return this.#refuse("too_many_fields", TOO_MANY_FIELDS);
     if (this.#producer.outbox.bytes > this.#settings.bufferBytes) return this.#refuse("buffer_full", BUFFER_FULL);
     const batch = this.#batchFor(stream);
-    batch.add(value, names, cells);
+    batch.add(value, own);
     if (batch.isFull) this.#seal(batch);
     return true;
   }
@@ -125,7 +124,8 @@ export class Client {
 
   #exit = () => {
     this.#sealAll();
-    if (this.#producer.isWaiting) this.#settings.onError(new UpdaterError("unsent", `exiting with ${this.#producer.backlog}`));
+    if (this.#producer.isWaiting)
+      this.#settings.onError(new UpdaterError("unsent", `exiting with ${this.#producer.backlog}`));
     this.#release();
   };
 }

@@ -51,6 +51,7 @@ export function checked(value) {
   if (typeof value === "string" && !value.isWellFormed()) throw new TypeError("text in a request has a lone surrogate");
   if (value === null || typeof value !== "object" || value instanceof Uint8Array || value instanceof Date) return value;
   if (Array.isArray(value)) return value.map(checked);
-  if (!isPlain(value)) throw new TypeError(`a request takes plain objects and arrays, not a ${value.constructor?.name}`);
+  if (!isPlain(value))
+    throw new TypeError(`a request takes plain objects and arrays, not a ${value.constructor?.name}`);
   return Object.fromEntries(Object.entries(value).map(([name, item]) => [checked(name), checked(item)]));
 }

@@ -37,4 +37,5 @@ export const events = (count) => (count === 1 ? "1 event" : `${count} events`);
 export const closed = () => new UpdaterError("closed", "the client is closed");
 
 /** A daemon hangs up on a wrong key without a word, so silence has to name both causes. */
-export const silence = (address) => `no answer from ${address}; check that the daemon is running, and the keys if it has any`;
+export const silence = (address) =>
+  `no answer from ${address}; check that the daemon is running, and the keys if it has any`;

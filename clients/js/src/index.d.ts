@@ -84,7 +84,10 @@ export interface SummaryRow<F = Figure> extends Row<F> {
 }
 
 export interface Status {
-  streams: Record<string, { accepted: number; rejected: Record<string, number>; keys: number; [more: string]: unknown }>;
+  streams: Record<
+    string,
+    { accepted: number; rejected: Record<string, number>; keys: number; [more: string]: unknown }
+  >;
   [more: string]: unknown;
 }
 

@@ -13,9 +13,14 @@ export function curveOptions({ key, serverKey, ...others }) {
   // Callers pass whatever options they have not taken themselves, so a misspelt one ends up here.
   for (const name of Object.keys(others)) throw new TypeError(`unknown option ${name}`);
   if (key === undefined && serverKey === undefined) return {};
-  if (!key || !serverKey) throw new TypeError("give both key, this client's .key file, and serverKey, the daemon's .pub file");
+  if (!key || !serverKey)
+    throw new TypeError("give both key, this client's .key file, and serverKey, the daemon's .pub file");
   const secret = readKey(key, "secret", ".key");
-  return { curveSecretKey: secret, curvePublicKey: publicKey(secret), curveServerKey: readKey(serverKey, "public", ".pub") };
+  return {
+    curveSecretKey: secret,
+    curvePublicKey: publicKey(secret),
+    curveServerKey: readKey(serverKey, "public", ".pub"),
+  };
 }
 
 function readKey(path, kind, suffix) {
@@ -26,7 +31,11 @@ function readKey(path, kind, suffix) {
 
 /** zeromq needs it, and has no binding for zmq_curve_public. */
 function publicKey(secret) {
-  const key = createPrivateKey({ key: Buffer.concat([X25519_PKCS8_PREFIX, fromZ85(secret)]), format: "der", type: "pkcs8" });
+  const key = createPrivateKey({
+    key: Buffer.concat([X25519_PKCS8_PREFIX, fromZ85(secret)]),
+    format: "der",
+    type: "pkcs8",
+  });
   return toZ85(Buffer.from(createPublicKey(key).export({ format: "jwk" }).x, "base64url"));
 }
 

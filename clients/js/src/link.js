@@ -22,7 +22,9 @@ export function connect(Kind, address, options) {
     socket.connect(address);
   } catch (cause) {
     socket.close();
-    throw new UpdaterError("bad_address", `cannot connect to ${address}; an address is like tcp://127.0.0.1:7401`, { cause });
+    throw new UpdaterError("bad_address", `cannot connect to ${address}; an address is like tcp://127.0.0.1:7401`, {
+      cause,
+    });
   }
   return socket;
 }
@@ -91,7 +93,12 @@ export class Link {
   }
 
   #open() {
-    this.#socket = connect(Dealer, this.address, { immediate: true, sendHighWaterMark: 0, sendTimeout: 0, ...this.#curve });
+    this.#socket = connect(Dealer, this.address, {
+      immediate: true,
+      sendHighWaterMark: 0,
+      sendTimeout: 0,
+      ...this.#curve,
+    });
     this.#unansweredSince = Infinity;
   }
 

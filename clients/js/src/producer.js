@@ -52,7 +52,7 @@ export class Producer {
   add(message) {
     if (this.outbox.isEmpty) {
       const now = performance.now();
-      if (now - this.#heardAt > IDLE_MS) this.#greet();
+      if (now - this.#heardAt > IDLE_MS || this.#routes.wantsWelcome) this.#greet();
       this.#holdUntil = now + this.#lingerMs;
     }
     this.outbox.add(message);
@@ -82,13 +82,15 @@ export class Producer {
     if (!this.isWaiting) return;
     const isLost = this.outbox.underWay > 0 && !this.#destination.isConnected;
     if (isLost || performance.now() - this.#heardAt > GREET_MS) this.#fail();
+    if (this.#routes.wantsWelcome) this.#greet();
     const { daemon } = this.#routes;
     if (this.isGreeting && (daemon.replaceIfSilent() || !daemon.isConnected)) this.#helloDue = 0;
     this.#send();
   }
 
   close() {
-    const leaves = this.#id !== null && this.outbox.isEmpty && this.#routes.daemon.send(header("bye", { producer: this.#id }));
+    const leaves =
+      this.#id !== null && this.outbox.isEmpty && this.#routes.daemon.send(header("bye", { producer: this.#id }));
     this.#routes.close(leaves ? BYE_MS : 0);
     this.#rejectFlushes(new UpdaterError("closed", `closed with ${this.backlog}`));
     this.outbox = new Outbox();
@@ -99,7 +101,11 @@ export class Producer {
     const now = performance.now();
     if (this.isGreeting) {
       if (now < this.#helloDue) return;
-      const hello = header("hello", { greeting: this.#greeting, producer: this.#id, acknowledged: outbox.acknowledged });
+      const hello = header("hello", {
+        greeting: this.#greeting,
+        producer: this.#id,
+        acknowledged: outbox.acknowledged,
+      });
       if (this.#routes.daemon.send(hello)) this.#helloDue = now + GREET_MS;
       return;
     }
@@ -126,7 +132,7 @@ export class Producer {
     if (!this.outbox.acknowledge(sequence)) return;
     this.#refusal = undefined;
     this.#holdUntil = performance.now() + this.#lingerMs;
-    this.#routes.succeeded();
+    this.#routes.succeeded(this.#destination);
   }
 
   #resume(welcome) {
@@ -161,7 +167,8 @@ export class Producer {
     this.#refusal = error;
     this.#fail();
     this.#helloDue = performance.now() + GREET_MS;
-    if (error.code === "forbidden" || error.code === "version") this.#rejectFlushes(new UpdaterError(error.code, this.backlog));
+    if (error.code === "forbidden" || error.code === "version")
+      this.#rejectFlushes(new UpdaterError(error.code, this.backlog));
   }
 
   #rejectFlushes(error) {

@@ -26,7 +26,8 @@ export class Requester {
     const id = ++this.#lastId;
     const given = Object.entries(checked(fields)).filter(([, value]) => value !== undefined);
     const frame = header(checked(op), { ...Object.fromEntries(given), id });
-    if (frame.length > MESSAGE_BYTES) throw new UpdaterError("too_large", "a request may have at most 16 MiB; split it");
+    if (frame.length > MESSAGE_BYTES)
+      throw new UpdaterError("too_large", "a request may have at most 16 MiB; split it");
     const isSafe = op !== "reset" && (op !== "ingest" || Boolean(fields.once));
     const request = { id, frame, isSafe, due: 0, sendings: 0 };
     const reply = waitAmong(this.#pending, request, timeoutMs, () => {
@@ -51,7 +52,8 @@ export class Requester {
   tick() {
     const requests = this.#window();
     // Replacing the socket would lose a slow reply, and that one could not be asked for again.
-    const isLost = !this.#link.isConnected || (this.isWaiting && !requests.some(isUnrepeatable) && this.#link.replaceIfSilent());
+    const isLost =
+      !this.#link.isConnected || (this.isWaiting && !requests.some(isUnrepeatable) && this.#link.replaceIfSilent());
     for (const request of requests) {
       if (isLost) request.due = 0;
       this.#send(request);

@@ -2,6 +2,7 @@
 
 import { randomInt } from "node:crypto";
 
+import { SEEK_WORKERS_MS, SHUN_WORKERS_MS } from "./limits.js";
 import { Link } from "./link.js";
 
 export class Routes {
@@ -11,18 +12,29 @@ export class Routes {
   #direct = new Set();
   #turn = randomInt(2 ** 30); // spreads clients over the workers
   #failures = 0; // in a row
+  #failedAt = 0;
+  #seekAt = Infinity;
 
   constructor(address, curve, owner) {
     this.#open = (to) => new Link(to, curve, owner);
     this.daemon = this.#open(address);
   }
 
+  /** In a cluster, but with no worker for a while: a new welcome may name one. */
+  get wantsWelcome() {
+    return !this.#worker && performance.now() > this.#seekAt;
+  }
+
   /** From a welcome, when nothing is under way. */
   learn({ workers, direct }) {
+    const now = performance.now();
+    this.#seekAt = workers ? now + SEEK_WORKERS_MS : Infinity;
+    if (now - this.#failedAt > SHUN_WORKERS_MS) this.#failures = 0;
     this.#workers = workers ?? [];
     this.#direct = new Set(direct);
     // Once every worker has failed in turn, the daemon takes the events itself.
-    const address = this.#failures < this.#workers.length ? this.#workers[this.#turn % this.#workers.length] : undefined;
+    const address =
+      this.#failures < this.#workers.length ? this.#workers[this.#turn % this.#workers.length] : undefined;
     if (address === this.#worker?.address) return;
     this.#leaveWorker();
     if (address) this.#worker = this.#open(address);
@@ -37,10 +49,11 @@ export class Routes {
     this.#leaveWorker();
     this.#turn++;
     this.#failures++;
+    this.#failedAt = performance.now();
   }
 
-  succeeded() {
-    this.#failures = 0;
+  succeeded(link) {
+    if (link === this.#worker) this.#failures = 0;
   }
 
   listen() {

@@ -2,7 +2,12 @@
 
 import { toKeys, toRows } from "./rows.js";
 
-const identity = (labels) => JSON.stringify(Object.keys(labels).sort().map((name) => labels[name]));
+const identity = (labels) =>
+  JSON.stringify(
+    Object.keys(labels)
+      .sort()
+      .map((name) => labels[name]),
+  );
 
 const keyed = (rows, into = new Map()) => rows.reduce((map, row) => map.set(identity(row.labels), row), into);
 

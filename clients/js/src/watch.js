@@ -23,7 +23,7 @@ export async function* watch(address, stream, { serve, signal, timeout = TIMEOUT
   const stop = () => watcher.close();
   signal?.addEventListener("abort", stop);
   try {
-    for (let rows; (rows = await watcher.next()); ) yield rows;
+    for (let rows; (rows = await watcher.next());) yield rows;
   } finally {
     signal?.removeEventListener("abort", stop);
     stop();
@@ -81,7 +81,8 @@ class Watcher {
     if (topic !== HEARTBEAT) return;
     this.#announced = reachable(message.serve, this.address);
     const sequence = message.sequences[this.topic];
-    if (sequence === undefined) throw new UpdaterError("not_found", `the daemon has no stream ${JSON.stringify(this.stream)}`);
+    if (sequence === undefined)
+      throw new UpdaterError("not_found", `the daemon has no stream ${JSON.stringify(this.stream)}`);
     if (!this.#table.isAt(message.run, sequence)) await this.#mend(message.run, sequence);
   }
 

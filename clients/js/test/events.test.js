@@ -25,10 +25,14 @@ arm = "variant"
 goal = "higher"
 `;
 
-const near = (actual, expected, error = 1e-12) => assert.ok(Math.abs(actual - expected) < error, `${actual} is not ${expected}`);
+const near = (actual, expected, error = 1e-12) =>
+  assert.ok(Math.abs(actual - expected) < error, `${actual} is not ${expected}`);
 
 async function rejections(client) {
-  const error = await client.flush().then(() => assert.fail("nothing was rejected"), (thrown) => thrown);
+  const error = await client.flush().then(
+    () => assert.fail("nothing was rejected"),
+    (thrown) => thrown,
+  );
   assert.ok(error instanceof Rejected, error);
   return Object.fromEntries(Object.entries(error.reasons).map(([reason, { count }]) => [reason, count]));
 }
@@ -59,25 +63,45 @@ test("events and requests", async (t) => {
   });
 
   await t.test("a number and its text are one label", async () => {
-    for (const variant of [1, 1.0, 1n, "1", "1.0", 1.5, true, 2n ** 70n + 1n]) client.observe("checkout", 1n, { variant });
+    for (const variant of [1, 1.0, 1n, "1", "1.0", 1.5, true, 2n ** 70n + 1n])
+      client.observe("checkout", 1n, { variant });
     await client.flush();
     for (const variant of [1, 2]) client.observe("checkout", 1, { variant }); // a column of floats
     await client.flush();
     const big = "1180591620717411303425";
-    assert.deepEqual(await observed(), { 1: [5, 5], 2: [1, 1], "1.0": [1, 1], 1.5: [1, 1], true: [1, 1], [big]: [1, 1] });
-    assert.deepEqual(counts(await client.summary("checkout", { where: { variant: [2n ** 70n + 1n] } })), { [big]: [1, 1] });
+    assert.deepEqual(await observed(), {
+      1: [5, 5],
+      2: [1, 1],
+      "1.0": [1, 1],
+      1.5: [1, 1],
+      true: [1, 1],
+      [big]: [1, 1],
+    });
+    assert.deepEqual(counts(await client.summary("checkout", { where: { variant: [2n ** 70n + 1n] } })), {
+      [big]: [1, 1],
+    });
   });
 
   await t.test("a bad event is rejected alone, and thrown once", async () => {
     const loop = {};
     loop.loop = loop;
-    for (const value of [NaN, "true", () => 1, undefined, null, Infinity, 0.5]) client.observe("checkout", value, { variant: "A" });
+    for (const value of [NaN, "true", () => 1, undefined, null, Infinity, 0.5])
+      client.observe("checkout", value, { variant: "A" });
     const labels = [undefined, null, NaN, loop, Symbol(), ["A"], "\ud800", "x".repeat(20e6), new Date(NaN)];
     for (const variant of labels) client.observe("checkout", true, { variant });
     client.observe("checkout", true, { variant: "A", trials: NaN });
     client.observe("nowhere", true);
     assert.equal(client.observe("checkout", true, { ...Array(201).fill(0) }), false);
-    assert.throws(() => client.observe("checkout", true, { variant: "Z", get trials() { throw new RangeError(); } }), RangeError);
+    assert.throws(
+      () =>
+        client.observe("checkout", true, {
+          variant: "Z",
+          get trials() {
+            throw new RangeError();
+          },
+        }),
+      RangeError,
+    );
     client.observe("checkout", true, { variant: "A", trials: undefined, unread: loop, "\udc00": 1, broken: "\ud800" });
     client.observe("checkout", true, { variant: "😀".repeat(4096) });
     assert.deepEqual(await rejections(client), {
@@ -128,7 +152,10 @@ test("events and requests", async (t) => {
     const startOver = ({ id }) => ({ op: "error", id, code: "start_over", message: "" });
     const relay = await serveRelay(t, daemon.serve, (reply) => [++replies === 2 ? startOver(reply) : reply]);
     const rows = await daemon.client({}, relay.address).summary("many", { fields: ["n"] });
-    assert.deepEqual(relay.seen.slice(0, 4).map(({ op }) => op), ["summary", "page", "summary", "page"]);
+    assert.deepEqual(
+      relay.seen.slice(0, 4).map(({ op }) => op),
+      ["summary", "page", "summary", "page"],
+    );
     assert.deepEqual([rows.length, Object.keys(counts(rows)).length], [60_000, 60_000]);
   });
 

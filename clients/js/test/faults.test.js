@@ -12,7 +12,7 @@ function observe(client, count, variant = "A") {
 const totals = async (daemon) => counts(await daemon.client().summary("checkout"));
 
 // Most of these wait out a silence, so they wait together.
-describe("faults", { concurrency: 3 }, () => {
+describe("faults", { concurrency: 4 }, () => {
   test("a connection that swallows the replies loses nothing and repeats nothing", async (t) => {
     const daemon = await Daemon.start(t);
     const relay = await tcpRelay(t, daemon.serve);
@@ -23,9 +23,28 @@ describe("faults", { concurrency: 3 }, () => {
     relay.swallow("replies");
     observe(client, 100);
     client.observe("checkout", true);
-    const [status] = await Promise.all([client.status(), assert.rejects(client.flush(), { code: "rejected", count: 1 })]);
+    const [status] = await Promise.all([
+      client.status(),
+      assert.rejects(client.flush(), { code: "rejected", count: 1 }),
+    ]);
     assert.ok(status.streams.checkout);
     assert.deepEqual(await totals(daemon), { A: [110, 55] });
+  });
+
+  test("a busy client finds a worker that came up late", async (t) => {
+    const daemon = await Daemon.start(t);
+    const worker = await serveRelay(t, daemon.serve);
+    const workers = [];
+    const head = await serveRelay(t, daemon.serve, (reply) => [{ ...reply, workers }]);
+    const client = daemon.client({}, head.address);
+    let rounds = 0;
+    await waitFor(async () => {
+      observe(client, 2);
+      await client.flush();
+      if (rounds++ === 0) workers.push(worker.address);
+      return worker.seen.length > 0;
+    });
+    assert.deepEqual(await totals(daemon), { A: [2 * rounds, rounds] });
   });
 
   test("SIGKILL under load leaves exact totals", async (t) => {
@@ -77,7 +96,10 @@ describe("faults", { concurrency: 3 }, () => {
     for (let i = 0; i < 100_000; i++) taken += client.observe("checkout", i % 2 === 0, { variant: "A" });
     const observed = Date.now() / 1000;
     assert.ok(taken > 0 && taken < 50_000);
-    await assert.rejects(client.flush({ timeout: 1000 }), { code: "timeout", message: new RegExp(`^${taken} events not ack`) });
+    await assert.rejects(client.flush({ timeout: 1000 }), {
+      code: "timeout",
+      message: new RegExp(`^${taken} events not ack`),
+    });
     await assert.rejects(client.status({ timeout: 50 }), TimeoutError);
     await daemon.start();
     await assert.rejects(client.flush(), (error) => error.reasons.buffer_full.count === 100_000 - taken);
@@ -115,14 +137,19 @@ describe("faults", { concurrency: 3 }, () => {
     const again = await serveRelay(t, daemon.serve, undefined, relay.address);
     await assert.rejects(reset, /may or may not have been done/);
     await client.status();
-    assert.deepEqual(again.seen.map(({ op }) => op), ["status"]);
+    assert.deepEqual(
+      again.seen.map(({ op }) => op),
+      ["status"],
+    );
   });
 
   test("events follow a cluster's workers, and fall back on the daemon", async (t) => {
     const daemon = await Daemon.start(t);
     const workers = [await serveRelay(t, daemon.serve), await serveRelay(t, daemon.serve)];
     const cluster = { workers: workers.map(({ address }) => address), direct: ["other"] };
-    const head = await serveRelay(t, daemon.serve, (reply) => [reply.op === "welcome" ? { ...reply, ...cluster } : reply]);
+    const head = await serveRelay(t, daemon.serve, (reply) => [
+      reply.op === "welcome" ? { ...reply, ...cluster } : reply,
+    ]);
     const client = daemon.client({}, head.address);
     const streams = (relay) => [...new Set(relay.seen.map(({ op, stream }) => stream ?? op))];
     const round = () => {

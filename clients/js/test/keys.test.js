@@ -12,7 +12,7 @@ clients = { write = ["app.pub"], read = ["wall.pub"] }
 
 test("CURVE", async (t) => {
   const daemon = await Daemon.prepare(t, CONFIG + ACCESS);
-  for (const name of ["daemon", "app", "wall"]) daemon.keygen(name);
+  for (const name of ["daemon", "app", "wall", "stranger"]) daemon.keygen(name);
   await daemon.start();
   const keys = (name) => ({ key: daemon.path(`${name}.key`), serverKey: daemon.path("daemon.pub") });
 
@@ -33,14 +33,17 @@ test("CURVE", async (t) => {
   });
 
   await t.test("no key, or one that is not listed, times out with a hint", async () => {
-    for (const options of [{}, keys("daemon")]) {
+    for (const options of [{}, keys("stranger")]) {
       await assert.rejects(daemon.client(options).status({ timeout: 300 }), { code: "timeout", message: /keys/ });
     }
   });
 
   await t.test("the wrong file is named", () => {
     const swapped = { ...keys("app"), key: daemon.path("app.pub") };
-    assert.throws(() => new Client(daemon.serve, swapped), { code: "bad_key", message: /app\.pub holds no secret key/ });
+    assert.throws(() => new Client(daemon.serve, swapped), {
+      code: "bad_key",
+      message: /app\.pub holds no secret key/,
+    });
     assert.throws(() => new Client(daemon.serve, { key: daemon.path("app.key") }), /serverKey/);
   });
 });

@@ -32,7 +32,12 @@ export async function freeAddress() {
   for (;;) {
     const port = 10_000 + (process.pid % 220) * 100 + (portsTaken++ % 100);
     const probe = createServer().listen(port, HOST);
-    if (await once(probe, "listening").then(() => true, () => false)) {
+    if (
+      await once(probe, "listening").then(
+        () => true,
+        () => false,
+      )
+    ) {
       await once(probe.close(), "close");
       return `tcp://${HOST}:${port}`;
     }
@@ -56,7 +61,8 @@ export class Daemon {
     daemon.t = t;
     daemon.folder = mkdtempSync(join(tmpdir(), "updater-"));
     let settings = `[daemon]\nhttp = ""\npublish_every = "20ms"\n`;
-    for (const name of ["serve", "listen", "publish"]) settings += `${name} = "${(daemon[name] = await freeAddress())}"\n`;
+    for (const name of ["serve", "listen", "publish"])
+      settings += `${name} = "${(daemon[name] = await freeAddress())}"\n`;
     writeFileSync(daemon.path("updater.toml"), settings + config);
     t.after(async () => {
       await Promise.allSettled(daemon.clients.map((client) => client.close({ timeout: 0 })));
@@ -119,13 +125,21 @@ export async function tcpRelay(t, target) {
   const server = createServer((near) => {
     const far = connect(portOf(target), HOST);
     pairs.push({ requests: near, replies: far });
-    for (const [from, to] of [[near, far], [far, near]]) from.on("error", () => {}).on("close", () => to.destroy()).pipe(to);
+    for (const [from, to] of [
+      [near, far],
+      [far, near],
+    ])
+      from
+        .on("error", () => {})
+        .on("close", () => to.destroy())
+        .pipe(to);
   }).listen(portOf(address), HOST);
   t.after(() => {
     server.close();
     for (const pair of pairs) pair.requests.destroy();
   });
-  const swallow = (...directions) => pairs.forEach((pair) => directions.forEach((name) => pair[name].unpipe().resume()));
+  const swallow = (...directions) =>
+    pairs.forEach((pair) => directions.forEach((name) => pair[name].unpipe().resume()));
   return { address, swallow };
 }
 

@@ -3,7 +3,13 @@
 import { type ByCategory, Client, InDoubt, Rejected, TimeoutError, watch } from "updater-client";
 
 await using client = new Client("tcp://127.0.0.1:7401", { timeout: 1000, onError: (error) => console.log(error.code) });
-client.observe("checkout", 15, { trials: 35, variant: "A", user: 7n, time: new Date(), country: undefined }) satisfies boolean;
+client.observe("checkout", 15, {
+  trials: 35,
+  variant: "A",
+  user: 7n,
+  time: new Date(),
+  country: undefined,
+}) satisfies boolean;
 try {
   await client.flush({ timeout: 1000 });
 } catch (error) {

@@ -109,7 +109,10 @@ describe("watch", { concurrency: 3 }, () => {
     await client.flush();
     const stop = new AbortController();
     const tables = watch(daemon.publish, "other", { signal: stop.signal });
-    assert.deepEqual((await tables.next()).value.map(({ labels, n }) => [labels, n]), [[{}, 1]]);
+    assert.deepEqual(
+      (await tables.next()).value.map(({ labels, n }) => [labels, n]),
+      [[{}, 1]],
+    );
     await client.request("reset", { name: "other" });
     while ((await tables.next()).value.length > 0);
     setTimeout(() => stop.abort(), 20);
