@@ -1,0 +1,114 @@
+"""The workers as Ray actors. Ray places them, and starts them again when they or their machines die."""
+
+import logging
+import socket
+import time
+from typing import Any
+
+from msgspec.structs import replace
+
+from updater.cluster.hub import Hub
+from updater.cluster.runtime import LOOPBACK, Ray
+from updater.cluster.wire import Post
+from updater.cluster.worker import Worker
+from updater.config import AccessConfig, ConfigError
+from updater.config.rules import is_loopback
+from updater.core.jobs import Job, done
+from updater.daemon import Daemon
+from updater.daemon.access import Access
+from updater_client.errors import UpdaterError
+
+log = logging.getLogger("updater")
+
+PLACING_S = 60.0
+AGAIN_S = 2.0
+WILDCARDS = ("0.0.0.0", "[::]")
+
+
+class Actor:
+    def check(self, post: Post) -> None:
+        Access(AccessConfig(key=post.key))
+
+    def run(self, post: Post) -> None:
+        """Ray calls this again in the actor's next process, which may be on another machine."""
+        import ray  # this process is Ray's own
+
+        if not is_loopback(_host(post.bind)) and (own := _reachable(ray)):
+            post = replace(post, bind=f"tcp://{own}:{post.bind.rpartition(':')[2]}", host=None)
+        Worker(post).run()
+
+
+class Crew:
+    """A Service, which runs a worker for each member of the hub."""
+
+    def __init__(self, ray: Ray, hub: Hub, first_port: int | None) -> None:
+        self._ray, self._hub, self._first_port = ray, hub, first_port
+        self._running: dict[Any, tuple[Any, Post]] = {}  # by the reference to each call of `run`
+        self._look_at = 0.0
+
+    def start(self, daemon: Daemon) -> None:
+        ray = self._ray
+        kind = ray.remote(num_cpus=1, max_restarts=-1, max_task_retries=-1, scheduling_strategy="SPREAD")(Actor)
+        serve = daemon.addresses["serve"]
+        if is_loopback(_host(serve)) and len({node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}) > 1:
+            raise ConfigError(f"workers on other machines cannot reach {serve}; give `serve` this machine's address")
+        crew = [(kind.remote(), post) for post in self._posts(serve, daemon.config.access.key)]
+        checks = [actor.check.remote(post) for actor, post in crew]
+        placed, waiting = ray.wait(checks, num_returns=len(checks), timeout=PLACING_S)
+        if waiting:
+            advice = "each needs a free CPU, so add nodes or lower --workers"
+            raise UpdaterError(f"Ray has placed only {len(placed)} of {len(checks)} workers; {advice}")
+        for check in checks:
+            if failure := self._failure(check):
+                raise UpdaterError(f"a worker cannot start: {failure}")
+        for actor, post in crew:
+            self._running[actor.run.remote(post)] = (actor, post)
+        daemon.every_interval["workers"] = self._watch
+
+    def stop(self) -> None:
+        for actor, _ in self._running.values():
+            self._ray.kill(actor)
+
+    def _posts(self, serve: str, key: str | None) -> list[Post]:
+        """Workers are as open as the daemon is: on loopback if it is, and else at their machine's address."""
+        host = _host(serve)
+        told = (_reachable(self._ray) or socket.gethostname()) if host in WILDCARDS else None
+        daemon = serve.replace(host, _reachable(self._ray) or LOOPBACK) if told else serve
+        return [
+            Post(
+                name=name,
+                daemon=daemon,
+                token=self._hub.token,
+                bind=f"tcp://{host}:{self._first_port + number if self._first_port else 0}",
+                host=told,
+                key=key,
+            )
+            for number, name in enumerate(self._hub.members)
+        ]
+
+    def _watch(self, now: float) -> Job[None]:
+        """Ray sees to processes that die. A worker that merely ends, by an error, is for us to start again."""
+        if time.monotonic() >= self._look_at:
+            self._look_at = time.monotonic() + AGAIN_S
+            for ended in self._ray.wait(list(self._running), num_returns=len(self._running), timeout=0)[0]:
+                actor, post = self._running.pop(ended)
+                log.error("%s has ended, and is started again: %s", post.name, self._failure(ended) or "dismissed")
+                self._running[actor.run.remote(post)] = (actor, post)
+        return done(None)
+
+    def _failure(self, call: Any) -> str | None:
+        try:
+            self._ray.get(call)
+        except self._ray.exceptions.RayError as error:
+            return str(getattr(error, "cause", None) or error).strip().splitlines()[-1]
+        return None
+
+
+def _host(address: str) -> str:
+    return LOOPBACK if address.startswith("ipc://") else address.removeprefix("tcp://").rpartition(":")[0]
+
+
+def _reachable(ray: Ray) -> str | None:
+    """This machine's address in the cluster, unless Ray is on loopback."""
+    address: str = ray.util.get_node_ip_address()
+    return None if is_loopback(address) else f"[{address}]" if ":" in address else address

@@ -1,0 +1,101 @@
+"""A round to one delta. A worker does this without `admit`; the daemon, with it, when a round comes unfolded."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from updater.cluster.wire import Round
+from updater.core.grouping import latest, number_integers, number_pairs
+from updater.core.intake import Message, gather
+from updater.core.keys import KeyList
+from updater.core.plan import Admit, Plan
+from updater.core.records import Delta, Rejections, Rows, Span, StreamDelta, TableSpec, add_rejections, decay
+from updater.core.table import Table
+from updater.inference.arrays import Ints
+from updater.inference.families import Family
+
+PIECE_BYTES = 2**20  # decoded at a time, so that the events are still in the processor's cache when they are folded
+
+
+def spans_of(events: Round) -> list[Span]:
+    return [Span(producer, held[0].sequence, held[-1].sequence) for producer, held in events.messages.items()]
+
+
+def fold_round(plans: Mapping[str, Plan], events: Round, now: float, admit: Callable[[str], Admit] | None) -> Delta:
+    """The delta has a part for each piece that was folded, in the order in which they were admitted."""
+    delta = Delta(time=now, spans=spans_of(events), numbers=events.numbers, rejected=dict(events.rejected))
+    for messages in _pieces(events, delta.spans):
+        piece = gather(plans, messages, now, admit)
+        delta.streams += piece.streams
+        add_rejections(delta.rejected, piece.rejected)
+    for published in events.published:
+        if plan := plans.get(published.stream):
+            admits = admit and admit(published.stream)
+            delta.streams.append(plan.digest_published(published.bodies, published.arrived, now, admits))
+    return delta
+
+
+def _pieces(events: Round, spans: list[Span]) -> Iterator[list[Message]]:
+    piece, size = list[Message](), 0
+    for span in spans:
+        for held in events.messages[span.producer]:
+            piece.append(Message(held.stream, held.body, held.is_columns, held.events, held.time, span))
+            if (size := size + len(held.body)) >= PIECE_BYTES:
+                yield piece
+                piece, size = [], 0
+    yield piece
+
+
+def merged(plans: Mapping[str, Plan], parts: Sequence[StreamDelta]) -> list[StreamDelta]:
+    """One part for each stream. The daemon's work grows with the keys of every part, and not with their events."""
+    by_stream = defaultdict(list)
+    for part in parts:
+        by_stream[part.stream].append(part)
+    return [own[0] if len(own) == 1 else _merge(plans[name], own) for name, own in by_stream.items()]
+
+
+def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:
+    keys, places = _united([part.keys for part in parts])
+    tables = {}
+    for name, spec in plan.specs.items():
+        pieces = [(place, part.tables[name]) for place, part in zip(places, parts, strict=True)]
+        columns = zip(*((place[rows.key], rows.time, rows.stats) for place, rows in pieces), strict=True)
+        tables[name] = _pooled(Rows(*map(np.concatenate, columns)), plan.family, spec)
+    rejected: Rejections = {}
+    for part in parts:
+        add_rejections(rejected, part.rejected)
+    times = [part.times for part in parts if part.times is not None]
+    return StreamDelta(
+        stream=plan.config.name,
+        keys=keys,
+        tables=tables,
+        accepted=sum(part.accepted for part in parts),
+        ignored=sum(part.ignored for part in parts),
+        rejected=rejected,
+        times=np.unique(np.concatenate(times)) if times else None,
+    )
+
+
+def _united(lists: list[KeyList]) -> tuple[KeyList, list[Ints]]:
+    """The distinct keys, and where those of each list are among them."""
+    table = Table(lists[0].labels)
+    places = [table.add(keys) for keys in lists]
+    return table.keys(), places
+
+
+def _pooled(rows: Rows, family: Family, spec: TableSpec) -> Rows:
+    """The rows that `fold` would have made of all their events at once."""
+    group, key = number_integers(rows.key)
+    stats, moments = rows.stats[:, : family.width], rows.stats[:, family.width :]
+    if spec.bucket_s is None:
+        time = latest(rows.time, group, len(key))
+        if spec.half_life_s:
+            left = decay(time[group] - rows.time, spec.half_life_s)
+            stats, moments = family.scale(stats, left), moments * left[:, None]
+    else:
+        starts = np.unique(rows.time)
+        group, own, place = number_pairs(group, np.searchsorted(starts, rows.time), max(1, len(starts)))
+        key, time = key[own], starts[place]
+    sums = [np.bincount(group, column, len(key)).astype(float) for column in moments.T]
+    return Rows(key.astype(np.int32), time, np.column_stack([family.pool(stats, group, len(key)), *sums]))

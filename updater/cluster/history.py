@@ -1,0 +1,105 @@
+"""Many files, read by Ray tasks. The command takes their rows in the order of the files, as if it had read them itself.
+
+A task changes nothing, so one that is retried counts once, and streams that depend on order need no care. Ray hands
+over each of a task's results once, wherever the retry starts.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from updater.cluster.runtime import Ray
+from updater.config import StreamConfig
+from updater.core.plan import Plan
+from updater.files.columns import Chunk
+from updater.files.events import Events
+from updater.files.reading import Reading
+from updater.files.source import FileError, Source
+from updater_client.errors import UpdaterError
+
+RETRIES = 5
+Stamp = tuple[int, int]  # a file's size, and when it was changed
+Piece = tuple[Chunk, list[Events], list[str]]  # with the notes so far
+
+
+def spread(ray: Ray, readings: Sequence[Reading]) -> list[Reading]:
+    tasks = Tasks(ray, readings)
+    return [FarReading(reading, tasks) for reading in readings]
+
+
+class Tasks:
+    def __init__(self, ray: Ray, readings: Sequence[Reading]) -> None:
+        self._ray, self._readings = ray, readings
+        self._read, self._digest = (ray.remote(max_retries=RETRIES)(task) for task in (_read, _digest))
+        self._files = [(replace(it.source, path=it.source.path.resolve()), _stamp(it.source)) for it in readings]
+        self._started: dict[int, Any] = {}
+        self._digests: list[Any] = []
+
+    def digest(self, number: int) -> str:
+        self._digests = self._digests or [self._digest.remote(*file) for file in self._files]
+        return str(self._get(number, self._digests[number]))
+
+    def pieces(self, number: int) -> Iterator[Piece]:
+        """Meanwhile the next files are read, one for each CPU."""
+        ahead = int(self._ray.cluster_resources().get("CPU", 1))
+        for reading in self._readings[number : number + ahead + 1]:
+            if reading.number not in self._started:
+                streams = [(plan.config, plan.needs_time) for plan in reading.plans]
+                self._started[reading.number] = self._read.remote(*self._files[reading.number], reading.number, streams)
+        return (self._get(number, piece) for piece in self._started.pop(number))
+
+    def _get(self, number: int, result: Any) -> Any:
+        try:
+            return self._ray.get(result)
+        except self._ray.exceptions.RayError as error:
+            if isinstance(cause := getattr(error, "cause", None), FileError):
+                raise cause from None
+            name, problem = self._readings[number].source.name, str(error).strip().splitlines()[-1]
+            raise UpdaterError(f"Ray could not read {name}: {problem}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FarSource(Source):
+    tasks: Tasks = field(repr=False)
+    number: int
+
+    def digest(self) -> str:
+        return self.tasks.digest(self.number)
+
+
+class FarReading(Reading):
+    """A file whose header has been read here, and whose rows are read elsewhere."""
+
+    def __init__(self, near: Reading, tasks: Tasks) -> None:
+        vars(self).update(vars(near))
+        self.source, self._tasks = FarSource(**vars(near.source), tasks=tasks, number=near.number), tasks
+
+    def events(self, streams: Collection[str] | None = None) -> Iterator[tuple[Chunk, list[Events]]]:
+        wanted = {plan.config.name for plan in self.plans if streams is None or plan.config.name in streams}
+        for chunk, batches, notes in self._tasks.pieces(self.number) if wanted else ():
+            self.notes.update(dict.fromkeys(notes))
+            yield chunk, [events for events in batches if events.stream in wanted]
+
+
+def _stamp(source: Source) -> Stamp | None:
+    try:
+        found = source.path.stat()
+    except OSError:
+        return None
+    return found.st_size, int(found.st_mtime)
+
+
+def _checked(source: Source, stamp: Stamp) -> Source:
+    if _stamp(source) != stamp:
+        raise source.error(f"it has changed, or a node has another file or none at {source.path}; use shared storage")
+    return source
+
+
+def _digest(source: Source, stamp: Stamp) -> str:
+    return _checked(source, stamp).digest()
+
+
+def _read(source: Source, stamp: Stamp, number: int, streams: list[tuple[StreamConfig, bool]]) -> Iterator[Piece]:
+    reading = Reading(_checked(source, stamp), [Plan(config, [], timed) for config, timed in streams], number)
+    for chunk, batches in reading.events():
+        yield replace(chunk, columns={}), batches, list(reading.notes)

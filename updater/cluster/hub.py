@@ -1,0 +1,195 @@
+"""The daemon's end of a cluster: it briefs the workers, and takes each delivery whole or not at all.
+
+Nothing here is on disk. Clients' events count once because their sequence numbers are committed with them. Publishers'
+events count once because a round's serial is remembered for as long as its worker can be heard: a worker is dismissed
+as soon as another takes its name, and its token is good for this run of the daemon only.
+"""
+
+import hmac
+import logging
+import secrets
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from updater.cluster.folding import fold_round, spans_of
+from updater.cluster.wire import OP, Answer, Briefing, Delivery, Verdict, read_delivery
+from updater.config import StreamConfig
+from updater.config.settings import Role
+from updater.core.dispatch import permit
+from updater.core.ingest import writable
+from updater.core.jobs import Job
+from updater.core.records import Delta, Span
+from updater.daemon import Daemon
+from updater.daemon.topics import Topics
+
+log = logging.getLogger("updater")
+
+SILENT_S = 2.0  # after which clients are no longer sent to a worker
+LAST_CALL_S = 5.0
+
+
+@dataclass
+class Member:
+    """Moments are those of time.monotonic."""
+
+    settled: float  # all that the worker had taken by then is on disk
+    heard: float = float("-inf")
+    life: str = ""
+    address: str = ""
+    pid: int = 0
+    serial: int = 0
+    is_behind: bool = False
+    starts: int = 0
+    events: int = 0
+
+    @property
+    def is_alive(self) -> bool:
+        return time.monotonic() - self.heard < SILENT_S
+
+
+class Hub:
+    """A Service. Whoever starts the workers gives each one of the `members`' names, and the `token`."""
+
+    def __init__(self, workers: int) -> None:
+        self.token = secrets.token_hex(16)
+        self.members = {f"worker-{number}": Member(time.monotonic()) for number in range(1, workers + 1)}
+        self._readers: dict[str, str] = {}  # by publisher; never changed, so that none is ever read by two at once
+
+    def start(self, daemon: Daemon) -> None:
+        self._daemon, self._node = daemon, daemon.node
+        daemon.server.extra_ops[OP] = self._deliver
+        daemon.server.more_welcome = self._welcome
+        daemon.dispatcher.more_status.append(self._status)
+        daemon.subscriptions.subscribed = read_by_daemon
+
+    def stop(self) -> None:
+        """The workers hold nothing that they have acknowledged, so there is nothing to save."""
+
+    def last_call(self) -> Job[None]:
+        """Stop the daemon once the workers have delivered what publishers had sent them by now."""
+        asked = time.monotonic()
+        while time.monotonic() < asked + LAST_CALL_S and any(
+            member.is_alive and (member.settled < asked or member.is_behind) for member in self.members.values()
+        ):
+            yield
+        self._daemon.stop()
+
+    def _deliver(self, request: dict[str, Any], frames: Sequence[bytes], now: float, role: Role) -> Job[bytes]:
+        permit(role, "write")
+        dismissal = msgspec.msgpack.encode(Answer(verdict="dismissed", time=now))
+        if not hmac.compare_digest(str(request.get("token")).encode(), self.token.encode()):
+            return dismissal
+        delivery = read_delivery(frames)
+        member, arrived = self.members[delivery.name], time.monotonic()
+        if delivery.layout is None and delivery.life != member.life:
+            member.life, member.address, member.pid, member.serial = delivery.life, delivery.address, delivery.pid, 0
+            member.starts += 1
+            log.info("%s has joined, at %s", delivery.name, delivery.address)
+        if delivery.life != member.life:
+            return dismissal
+        member.heard = arrived
+        writable(self._node)
+        spans = spans_of(delivery.unfolded) if delivery.unfolded else delivery.delta.spans if delivery.delta else []
+        verdict: Verdict = "taken" if delivery.serial <= member.serial else self._take(delivery, member, spans)
+        yield from self._node.committed()
+        if verdict == "taken":
+            member.settled, member.is_behind = arrived - delivery.age, delivery.is_behind
+        state = self._node.state
+        producers = state.senders.producers
+        answer = Answer(
+            verdict=verdict,
+            time=self._daemon.clock(),
+            producers={span.producer: producers[span.producer] for span in spans if span.producer in producers},
+            briefing=None if delivery.layout == state.layout else self._briefing(delivery.name),
+        )
+        return msgspec.msgpack.encode(answer)
+
+    def _take(self, delivery: Delivery, member: Member, spans: list[Span]) -> Verdict:
+        server, state, now = self._daemon.server, self._node.state, self._daemon.clock()
+        if delivery.layout != state.layout:
+            return "stale"
+        server.stage(now)  # what clients sent straight to the daemon comes first
+        if any(server.last_sequence(span.producer) != span.first - 1 for span in spans):
+            return "overlap"
+        delta = delivery.delta
+        if delivery.unfolded:
+            delta = fold_round(state.plans, delivery.unfolded, now, lambda name: state.streams[name].admit)
+        elif delta and not self._reserve(delta):
+            return "full"
+        if delta:
+            delta.time = now
+            server.stage_delta(delta)
+            member.events += sum(part.accepted for part in delta.streams)
+        member.serial = delivery.serial
+        return "taken"
+
+    def _reserve(self, delta: Delta) -> bool:
+        """Make room for all the keys, or for none. A worker's delta has one part for each stream."""
+        parts = [(self._node.state.streams[part.stream], part.keys) for part in delta.streams]
+        if any(stream.beyond_limit(keys).any() for stream, keys in parts):
+            return False
+        for stream, keys in parts:
+            stream.reserve(keys)
+        return True
+
+    def _briefing(self, name: str) -> Briefing:
+        state = self._node.state
+        own = {config.name for config in read_by_daemon([plan.config for plan in state.plans.values()])}
+        return Briefing(
+            layout=state.layout,
+            streams=[(plan.config, list(plan.specs.values()), plan.needs_time) for plan in state.plans.values()],
+            keys=self._daemon.gate.access.keys,
+            publishers=self._share(name),
+            subscribed=[stream for stream in state.plans if stream not in own],
+        )
+
+    def _share(self, name: str) -> list[str]:
+        publishers = self._daemon.config.daemon.subscribe
+        for publisher in publishers:
+            if publisher not in self._readers:
+                loads = Counter(map(self._readers.get, publishers))
+                self._readers[publisher] = min(self.members, key=loads.__getitem__)
+        return [publisher for publisher in publishers if self._readers[publisher] == name]
+
+    def _welcome(self) -> dict[str, Any]:
+        return {
+            "workers": [member.address for member in self.members.values() if member.is_alive],
+            "direct": [name for name, plan in self._node.state.plans.items() if not plan.is_stateless],
+        }
+
+    def _status(self) -> dict[str, Any]:
+        workers = [
+            {
+                "name": name,
+                "address": member.address,
+                "lag": time.monotonic() - member.settled,
+                "pid": member.pid,
+                "alive": member.is_alive,
+                "starts": member.starts,
+                "accepted": member.events,
+                "publishers": self._share(name),
+            }
+            for name, member in self.members.items()
+        ]
+        return {"workers": workers}
+
+
+def read_by_daemon(streams: list[StreamConfig]) -> list[StreamConfig]:
+    """The streams that cannot be folded without state, and those that a subscription to them would bring along.
+
+    ZeroMQ matches topics by prefix. No message may reach both the daemon and a worker, or it would count twice.
+    """
+    own = [stream for stream in streams if stream.cumulative or stream.unit]
+    for stream in own:  # it grows on the way
+        own += [other for other in streams if other not in own and _overlap(stream, other)]
+    return own
+
+
+def _overlap(*streams: StreamConfig) -> bool:
+    prefixes = sorted(Topics(streams).prefixes)
+    return prefixes[-1].startswith(prefixes[0])

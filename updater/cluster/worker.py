@@ -1,0 +1,222 @@
+"""A worker: one thread that takes events from clients and publishers, folds them, and delivers them to the daemon.
+
+One round is on its way at a time, while the next one fills. A round is offered until it is taken: again as it is after
+a silence, folded anew after a reload or an overlap, and unfolded when only the daemon can decide about its events.
+Clients hear nothing but what the daemon has said is on disk.
+"""
+
+import math
+import os
+import secrets
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import zmq
+
+from updater.cluster.folding import fold_round, merged
+from updater.cluster.inbox import Inbox, gap
+from updater.cluster.wire import OP, Answer, Briefing, Delivery, Held, Post, frames_of, read_answer
+from updater.config import AccessConfig
+from updater.config.settings import Role
+from updater.core.dispatch import permit
+from updater.core.plan import Plan
+from updater.core.server import check_size, open_events, open_header, refusal
+from updater.daemon.access import Access
+from updater.daemon.daemon import NAP_S, QUEUED_MESSAGES, ROUND_MESSAGES
+from updater.daemon.gate import Gate
+from updater.daemon.subscriptions import Subscriptions
+from updater_client.errors import RequestError
+from updater_client.link import Keys, Link
+from updater_client.protocol import VERSION
+
+PACE_S = 0.05  # between rounds; the daemon's work for each worker is in inverse proportion
+IDLE_S = 0.25  # between empty rounds, which is how soon a reload arrives
+PATIENCE_S = 2.0
+MEND_S = 1.0
+
+
+@dataclass
+class Flight:
+    """A round on its way. Moments are those of time.monotonic."""
+
+    inbox: Inbox
+    serial: int
+    closed: float
+    is_for_daemon_to_fold: bool = False
+    attempt: int = 0
+    frames: list[bytes] = field(default_factory=list)
+    due: float = 0.0  # when to send them, for the first time or again
+
+
+class Worker:
+    def __init__(self, post: Post) -> None:
+        self._post, self._life = post, secrets.token_hex(8)
+        self._gate = Gate(Access(AccessConfig(key=post.key)))
+        self._subscriptions = Subscriptions(self._gate)
+        self._router = self._gate.socket(zmq.ROUTER, QUEUED_MESSAGES)
+        try:
+            bound = self._gate.bind(self._router, "serve", post.bind, "read")
+        except BaseException:
+            self._gate.close()
+            raise
+        self.address = f"tcp://{post.host}:{bound.rpartition(':')[2]}" if post.host else bound
+        self._poller, secret = zmq.Poller(), self._gate.access.secret
+        self._link = Link(post.daemon, Keys(secret, zmq.curve_public(secret)) if secret else None, poller=self._poller)
+        self._layout: int | None = None
+        self._plans: dict[str, Plan] = {}
+        self._inbox, self._flight = Inbox(), Flight(Inbox(), 0, time.monotonic())
+        self._is_flying, self._is_dismissed = True, False
+        self._offset = self._nap_until = self._mend_at = 0.0
+
+    def run(self) -> None:
+        """Until the daemon dismisses this worker."""
+        try:
+            self._offer()
+            while not self._is_dismissed:
+                self._turn()
+        finally:
+            self._link.close()
+            self._gate.close()
+
+    def _now(self) -> float:
+        """By the daemon's clock, so that a machine whose own is wrong dates nothing wrong."""
+        return time.monotonic() + self._offset
+
+    def _turn(self) -> None:
+        ready = self._wait()
+        if any(watched in ready for watched in self._gate.watched):
+            self._gate.attend()
+        if self._link.take_events(ready):
+            self._flight.due = 0.0
+        while self._link.socket in ready and self._link.socket.poll(0):
+            self._hear(msgspec.msgpack.decode(self._link.socket.recv()))
+        if self._is_taking:
+            self._take_served()
+            self._take_published()
+        moment = time.monotonic()
+        if not self._is_flying and moment >= self._closing_time():
+            self._release()
+            self._flight, self._inbox = Flight(self._inbox, self._flight.serial + 1, moment), Inbox()
+            self._is_flying = True
+            self._offer()
+        if self._is_flying and moment >= self._flight.due:
+            self._flight.due = time.monotonic() + (PATIENCE_S if self._link.send(self._flight.frames) else PACE_S)
+        if moment >= self._mend_at:
+            self._mend_at = moment + MEND_S
+            self._subscriptions.mend()
+
+    @property
+    def _is_taking(self) -> bool:
+        return self._layout is not None and self._inbox.room > 0
+
+    def _closing_time(self) -> float:
+        is_busy = self._inbox.size or self._subscriptions.is_holding
+        return self._flight.closed + (0 if not self._inbox.room else PACE_S if is_busy else IDLE_S)
+
+    def _wait(self) -> dict[Any, int]:
+        moment, sources = time.monotonic(), [self._router, *self._subscriptions.sockets]
+        until = self._flight.due if self._is_flying else self._closing_time()
+        if moment < self._nap_until:
+            until, sources = min(until, self._nap_until), []
+        watched = self._gate.watched + (sources if self._is_taking else [])
+        poller = zmq.Poller()
+        for socket in (*watched, *(socket for socket, _ in self._poller.sockets)):
+            poller.register(socket, zmq.POLLIN)
+        return dict(poller.poll(max(0, math.ceil(1000 * (until - moment)))))
+
+    def _take_published(self) -> None:
+        subscriptions, now = self._subscriptions, self._now()
+        if not subscriptions.drain(now) and subscriptions.is_holding:
+            self._nap_until = time.monotonic() + NAP_S
+        if subscriptions.is_ripe(now):
+            self._release()
+
+    def _release(self) -> None:
+        if self._subscriptions.is_holding:
+            self._inbox.add_published(*self._subscriptions.release(self._now()))
+
+    def _take_served(self) -> None:
+        with suppress(zmq.Again):
+            for _ in range(ROUND_MESSAGES):
+                peer, frames, role = self._gate.receive(self._router)
+                if role is not None and (reply := self._receive(peer, frames, role)):
+                    self._send(peer, reply)
+                if not self._inbox.room:
+                    break
+
+    def _receive(self, peer: bytes, frames: list[bytes], role: Role) -> dict[str, Any] | None:
+        header: dict[str, Any] = {}
+        try:
+            header = open_header(frames)
+            check_size(frames)
+            if header.get("op") != "events":
+                raise RequestError("bad_request", "this is a worker, which takes only events; connect to the daemon")
+            permit(role, "write")
+            events = open_events(header, frames)
+        except msgspec.ValidationError as error:
+            return refusal(header, RequestError("bad_request", str(error)[:300]))
+        except RequestError as error:
+            return refusal(header, error)
+        held = Held(events.sequence, events.stream, frames[1], events.columns, events.count, self._now() - events.age)
+        is_taken = not self._needs_state(events.stream) and self._inbox.add(peer, events.producer, held)
+        return None if is_taken else gap(events.producer)
+
+    def _needs_state(self, stream: str) -> bool:
+        return stream in self._plans and not self._plans[stream].is_stateless
+
+    def _send(self, peer: bytes, reply: dict[str, Any]) -> None:
+        self._router.send_multipart([peer, msgspec.msgpack.encode(reply)])
+
+    def _offer(self) -> None:
+        flight, post, inbox = self._flight, self._post, self._flight.inbox
+        delivery = Delivery(
+            name=post.name,
+            life=self._life,
+            address=self.address,
+            pid=os.getpid(),
+            serial=flight.serial,
+            layout=self._layout,
+            is_behind=not inbox.room,
+        )
+        if flight.is_for_daemon_to_fold or any(map(self._needs_state, inbox.streams())):
+            delivery.unfolded = inbox.events
+        elif inbox.size:
+            delivery.delta = fold_round(self._plans, inbox.events, self._now(), admit=None)
+            delivery.delta.streams = merged(self._plans, delivery.delta.streams)
+        delivery.age = time.monotonic() - flight.closed
+        flight.attempt += 1
+        header = {"v": VERSION, "op": OP, "id": f"{flight.serial}/{flight.attempt}", "token": post.token}
+        flight.frames, flight.due = [msgspec.msgpack.encode(header), *frames_of(delivery)], 0.0
+
+    def _hear(self, reply: dict[str, Any]) -> None:
+        flight = self._flight
+        if not self._is_flying or reply["id"] != f"{flight.serial}/{flight.attempt}":
+            return
+        if reply["op"] == "reply":
+            self._follow(read_answer(reply["result"]))
+        elif reply["code"] != "unavailable":
+            raise RequestError(reply["code"], f"the daemon refused a delivery: {reply['message']}")
+
+    def _follow(self, answer: Answer) -> None:
+        if answer.verdict == "dismissed":
+            self._is_dismissed = True
+            return
+        self._offset = answer.time - time.monotonic()
+        if answer.briefing:
+            self._brief(answer.briefing)
+        for peer, reply in self._flight.inbox.settle(answer.producers):
+            self._send(peer, reply)
+        self._flight.is_for_daemon_to_fold |= answer.verdict == "full"
+        self._is_flying = answer.verdict != "taken"
+        if self._is_flying:
+            self._offer()
+
+    def _brief(self, briefing: Briefing) -> None:
+        self._release()
+        self._layout, self._plans, self._gate.access.keys = briefing.layout, briefing.plans(), briefing.keys
+        self._subscriptions.follow([self._plans[name].config for name in briefing.subscribed], briefing.publishers)
+        for inbox in (self._inbox, self._flight.inbox):  # the daemon may have been reading the others since the reload
+            inbox.events.published = [it for it in inbox.events.published if it.stream in briefing.subscribed]
