@@ -10,6 +10,7 @@ import click
 from updater.config import load_config
 from updater.daemon import Daemon, Service
 from updater.daemon.reporting import log_to_stderr
+from updater.web.service import Web
 
 
 @click.command("run")
@@ -29,7 +30,7 @@ def open_daemon(path: Path, log_format: str | None = None, services: tuple[Servi
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     importlib.import_module("scipy.special")  # now, and not in the middle of ingest when the first summary needs it
-    daemon = Daemon(path, config, list(services))
+    daemon = Daemon(path, config, [Web(), *services] if config.daemon.http else list(services))
     signal.set_wakeup_fd(daemon.scheduler.bell.fileno(), warn_on_full_buffer=False)  # a signal does not end a poll
     signal.signal(signal.SIGHUP, lambda *_: daemon.ask_to_reload())
     for stopping in (signal.SIGTERM, signal.SIGINT):

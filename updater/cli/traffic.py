@@ -1,4 +1,4 @@
-"""The demo's traffic: a test that B wins, a service whose errors jump and recover, and a shifting mix of devices."""
+"""The demo's traffic: a test that B wins, one that nobody does, a service that fails for a while, a shifting mix."""
 
 import math
 import threading
@@ -10,8 +10,10 @@ from updater_client import Client
 
 STEP_S = 0.1
 COUNTRIES = {"DE": 0.11, "FR": 0.09, "JP": 0.12, "US": 0.10}  # each one's rate under A
-SERVICES = {"search": 0.004, "cart": 0.008, "payments": 0.01, "login": 0.002}
-PLANS = {"free": 12.0, "team": 3.0, "enterprise": 0.4}
+SERVICES = {"search": 0.004, "cart": 0.008, "payments": 0.012, "login": 0.002}
+REGIONS = {"europe": 120.0, "americas": 165.0, "asia": 210.0}
+PLANS = {"free": 12.0, "team": 5.0, "enterprise": 0.8}
+ARTICLES = 2000
 
 
 class Traffic:
@@ -23,22 +25,43 @@ class Traffic:
         self._stopped.set()
 
     def _run(self, serve: str) -> None:
-        client, random, elapsed = Client(serve, timeout=0.2, when_full="drop"), np.random.default_rng(1), 0.0
+        world, elapsed = World(Client(serve, timeout=0.2, when_full="drop")), 0.0
         while not self._stopped.wait(STEP_S):
             elapsed += STEP_S
-            _step(client, random, elapsed)
+            world.step(elapsed)
 
 
-def _step(client: Client, random: np.random.Generator, elapsed: float) -> None:
-    for country, rate in COUNTRIES.items():
-        for variant in random.choice(["A", "B"], 20):
-            client.observe(
-                "checkout", random.random() < rate * (1.15 if variant == "B" else 1), variant=variant, country=country
-            )
-    for service, rate in SERVICES.items():
-        is_failing = service == "payments" and 15 <= elapsed % 75 < 30
-        client.observe("errors", random.binomial(50, 0.12 if is_failing else rate), trials=50, service=service)
-    for plan, rate in PLANS.items():
-        client.observe("signups", random.poisson(rate * STEP_S), plan=plan)
-    phones = 0.5 + 0.25 * math.sin(elapsed / 20)
-    client.observe_many("devices", random.choice(["phone", "desktop", "tablet"], 20, p=[phones, 0.9 - phones, 0.1]))
+class World:
+    """Seeded, so that the story is the same each time."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._random = client, np.random.default_rng(1)
+        self._appeal = self._random.beta(2, 38, ARTICLES)
+
+    def step(self, elapsed: float) -> None:
+        self._visitors(elapsed)
+        self._services(elapsed)
+
+    def _visitors(self, elapsed: float) -> None:
+        client, random = self._client, self._random
+        crowd = 1 + 0.3 * math.sin(elapsed / 7)
+        for country, rate in COUNTRIES.items():
+            variants = random.choice(["A", "B"], random.poisson(25 * crowd))
+            buys = random.random(len(variants)) < np.where(variants == "B", 1.15 * rate, rate)
+            client.observe_many("checkout", buys, variant=variants, country=country)
+        read = (ARTICLES ** random.random(random.poisson(60 * crowd))).astype(int)  # a few get most of the readers
+        layouts = random.choice(["list", "cards", "magazine"], len(read))
+        names = [f"/story/{number}" for number in read]
+        client.observe_many("articles", random.random(len(read)) < self._appeal[read], article=names, layout=layouts)
+        for plan, rate in PLANS.items():
+            client.observe("signups", random.poisson(rate * crowd * STEP_S), plan=plan)
+        phones = 0.48 + 0.25 * math.sin(elapsed / 10)
+        client.observe_many("devices", random.choice(["phone", "desktop", "tablet"], 20, p=[phones, 0.9 - phones, 0.1]))
+
+    def _services(self, elapsed: float) -> None:
+        client, random, is_failing = self._client, self._random, 14 <= elapsed % 75 < 28
+        for service, rate in SERVICES.items():
+            errors = random.binomial(50, 0.1 if is_failing and service == "payments" else rate)
+            client.observe("errors", errors, trials=50, service=service)
+        for region, usual in REGIONS.items():
+            client.observe("latency_ms", random.normal(usual * (1.2 if is_failing else 1), 35), region=region)

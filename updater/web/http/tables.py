@@ -1,0 +1,67 @@
+"""The pages of a summary as one JSON list of rows, or as CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import msgspec
+
+from updater_client.verbs import as_rows
+
+Page = dict[str, Any]
+NOT_CELLS = ("posterior", "problem", "statistics")
+FORMULA = re.compile(r"[\t\r\n']|\s*[-=+@＝＋－＠]")
+
+
+class Format(NamedTuple):
+    media: str
+    head: Callable[[Page], bytes]
+    rows: Callable[[Page], bytes]
+    separator: bytes = b""
+    tail: bytes = b""
+
+
+def as_text(label: str) -> str:
+    """A spreadsheet would run a label that starts like a formula. An apostrophe stops that, and can be undone.
+
+    >>> [as_text(label) for label in ("DE", "=1+1", " @cmd", "'quoted")]
+    ['DE', "'=1+1", "' @cmd", "''quoted"]
+    """
+    return "'" + label if FORMULA.match(label) else label
+
+
+def _csv_head(page: Page) -> bytes:
+    names = [*page["labels"], *["category"] * bool(page["categories"]), *_figures(page)]
+    return "\ufeff".encode() + _csv([list(map(as_text, names))])  # without the mark, Excel does not take it for UTF-8
+
+
+def _csv_rows(page: Page) -> bytes:
+    """A categorical stream has a row for each key and category."""
+    columns = [*(list(map(as_text, column)) for column in page["labels"].values()), *_figures(page).values()]
+    if categories := list(map(as_text, page["categories"])):
+        columns.insert(len(page["labels"]), [categories] * len(columns[0] if columns else ()))
+        cells = ([it if isinstance(it, list) else [it] * len(categories) for it in column] for column in columns)
+        columns = [list(chain.from_iterable(column)) for column in cells]
+    return _csv(zip(*columns, strict=True))
+
+
+def _figures(page: Page) -> dict[str, list[Any]]:
+    return {name: column for name, column in page["columns"].items() if name not in NOT_CELLS}
+
+
+def _csv(rows: Iterable[Sequence[Any]]) -> bytes:
+    """All text is quoted, so that a spreadsheet which splits at semicolons finds no formula inside a label either."""
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue().encode()
+
+
+FORMATS = {
+    "json": Format(
+        "application/json", lambda _: b"[", lambda page: msgspec.json.encode(as_rows(page))[1:-1], b",", b"]"
+    ),
+    "csv": Format("text/csv; charset=utf-8", _csv_head, _csv_rows),
+}

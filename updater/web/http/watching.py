@@ -1,0 +1,119 @@
+"""Server-sent events: what the `publish` socket says, as JSON. Each message is translated once for all its readers.
+
+A reader never misses a message unawares. One that falls too far behind is cut off, and so are all if the feed has
+lost one; on connecting again they start from a full snapshot.
+"""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+
+import msgspec
+import zmq
+import zmq.asyncio
+from aiohttp import web
+
+from updater import limits
+from updater.daemon.publisher import INSIDE
+from updater.web.http.bridge import Bridge
+from updater.web.http.guard import Guard
+from updater_client.errors import RequestError, unknown
+
+QUIET_S = 5.0  # then a comment is sent, so that proxies keep the connection
+TOPICS = {"stream": "snapshot", "experiment": "experiment", "alert": "alert"}
+
+
+class Inbox:
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.transport, self.has_begun = transport, False
+        self._events: deque[bytes] = deque()
+        self._size, self._filled = 0, asyncio.Event()
+
+    def put(self, event: bytes) -> None:
+        self._events.append(event)
+        self._size += len(event)
+        self._filled.set()
+        if self._size > limits.WATCHED_BYTES:
+            self.transport.abort()
+
+    async def get(self) -> bytes:
+        if not self._events:
+            self._filled.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._filled.wait(), QUIET_S)
+        event = self._events.popleft() if self._events else b""
+        self._size -= len(event)
+        return event or b":\n\n"
+
+
+class Feed:
+    def __init__(self, context: zmq.asyncio.Context, topic: str) -> None:
+        self.inboxes, self._topic = set[Inbox](), topic
+        self._socket = context.socket(zmq.SUB)
+        self._socket.connect(INSIDE)
+        self._task = asyncio.create_task(self._relay())
+
+    def join(self, inbox: Inbox) -> None:
+        self.inboxes.add(inbox)
+        self._socket.subscribe(self._topic)  # each subscription brings the whole of the present state
+
+    def close(self) -> None:
+        self._task.cancel()
+        self._socket.close(linger=0)
+
+    async def _relay(self) -> None:
+        kind, sequence = self._topic.partition("/")[0], None
+        while True:
+            message = msgspec.msgpack.decode((await self._socket.recv_multipart())[1])
+            event = b"event: %s\ndata: %s\n\n" % (kind.encode(), msgspec.json.encode(message))
+            for inbox in self.inboxes:
+                if inbox.has_begun and message["sequence"] - 1 != sequence:
+                    inbox.transport.abort()
+                inbox.has_begun |= kind != "snapshot" or (message["full"] and message["part"] == 1)
+                if inbox.has_begun:
+                    inbox.put(event)
+            sequence = message["sequence"]
+            await asyncio.sleep(0)  # a receive that need not wait gives nobody else a turn
+
+
+class Watching:
+    def __init__(self, bridge: Bridge, guard: Guard) -> None:
+        self._daemon, self._guard = bridge.daemon, guard
+        self._context = zmq.asyncio.Context.shadow(bridge.daemon.gate.context.underlying)
+        self._feeds: dict[str, Feed] = {}
+
+    async def watch(self, request: web.Request) -> web.StreamResponse:
+        topic = self._topic(request)
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+        await response.prepare(request)
+        await response.write(b"retry: 1000\n\n")
+        assert request.transport
+        feed = self._feeds[topic] = self._feeds.get(topic) or Feed(self._context, topic)
+        feed.join(inbox := Inbox(request.transport))
+        try:
+            while True:
+                event = await inbox.get()
+                self._guard.role(request)  # a reload may have taken away the token, or what is watched
+                self._topic(request)
+                await response.write(event)
+        except RequestError:
+            return response
+        finally:
+            feed.inboxes.remove(inbox)
+            if not feed.inboxes:
+                self._feeds.pop(topic).close()
+
+    def close(self) -> None:
+        for feed in self._feeds.values():
+            feed.close()
+
+    def _topic(self, request: web.Request) -> str:
+        config, name, wanted = self._daemon.config, request.match_info["name"], request.query.get("kind")
+        names = {kind: getattr(config, f"{kind}s") for kind in TOPICS}
+        if wanted is not None and wanted not in names:
+            raise RequestError("bad_request", unknown("kind", wanted, names))
+        kinds = [wanted] if wanted else list(names)
+        for kind in kinds:
+            if name in names[kind]:
+                return f"{TOPICS[kind]}/{name}/"
+        raise RequestError("not_found", unknown(wanted or "name", name, [it for kind in kinds for it in names[kind]]))

@@ -1,0 +1,187 @@
+"""What Prometheus is told. A figure that does not exist has no series.
+
+Keys, tests and firing alerts can be any number, so each stream, experiment and alert gets a fair share of a fixed
+number of series. It spends that on its busiest, and says how many it left out.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from updater import limits
+from updater.core.jobs import Job, slices
+from updater.core.selection import slice_keys
+from updater.core.stream import Stream
+from updater.core.summary import plain
+from updater.web.reader import Reader, Result, fair_shares
+
+Labels = dict[str, str]
+METRICS = {
+    "ready": "1 while the daemon can write its state.",
+    "start_time_seconds": "When the daemon started, in Unix time.",
+    "config_reload_success": "0 if the last reload was refused.",
+    "connections": "Open ZeroMQ connections.",
+    "connections_refused_total": "ZeroMQ handshakes that were refused.",
+    "producers": "Acknowledged senders that are remembered.",
+    "webhooks_waiting": "Notices that have not been delivered yet.",
+    "webhooks_dropped_total": "Notices that were given up.",
+    "published_messages_lost_total": "Messages of numbering publishers that never came.",
+    "keys": "Keys in the stream.",
+    "events_accepted_total": "Events that were counted.",
+    "events_ignored_total": "Events that the stream's where left out.",
+    "events_rejected_total": "Events that were rejected, by reason.",
+    "posterior_mean": "The posterior mean of a key.",
+    "posterior_lower": "The lower end of a key's credible interval.",
+    "posterior_upper": "The upper end of a key's credible interval.",
+    "posterior_n": "The trials, exposure or values behind a key's posterior.",
+    "experiment_tests": "How many of the experiment's tests have this verdict.",
+    "experiment_verdict": "1 for the verdict that a test has, and 0 for the others.",
+    "experiment_split_mismatch": "1 if the traffic is not split as intended.",
+    "experiment_winner": "1 for the arm that has won.",
+    "experiment_n": "An arm's trials or exposure.",
+    "experiment_mean": "An arm's posterior mean.",
+    "experiment_p_best": "The probability that an arm is the best.",
+    "experiment_lift": "The posterior median of variant / control - 1.",
+    "experiment_safe_lift_lower": "The lower end of the lift's interval that holds at every look.",
+    "experiment_safe_lift_upper": "The upper end of the lift's interval that holds at every look.",
+    "alerts_firing": "How many groups of the alert are firing.",
+    "alert_firing": "1 for each group that is firing.",
+    "series_omitted": "Series left out to stay under the limit.",
+}
+VERDICTS = ("collecting", "winner", "equivalent", "invalid")
+ESTIMATES = ("mean", "lower", "upper")
+TEST_SERIES, ARM_SERIES = len(VERDICTS) + 1, 7
+TAKEN = {"stream", "category", "experiment", "arm", "verdict", "alert", "job", "instance", "le", "quantile"}
+
+
+class Series(defaultdict[str, list[tuple[Labels, float]]]):
+    def add(self, labels: Labels, **values: float | None) -> None:
+        for name, value in values.items():
+            if value is not None:
+                self[name].append((labels, value))
+
+
+def gather(reader: Reader) -> Job[Series]:
+    series, streams, results = Series(list), dict(reader.state.streams), {}
+    _add_health(series, (yield from reader.ask("status")))
+    for name in reader.names("experiment"):
+        results[name] = yield from reader.results(name)
+    firing: dict[str, list[Any]] = {name: [] for name in reader.names("alert")}
+    for notice in (yield from reader.ask("alerts")):
+        firing[notice["alert"]].append(notice)
+    wants = {("stream", name): stream.size * _key_series(stream) for name, stream in streams.items()}
+    wants |= {("experiment", name): sum(map(_test_series, own)) for name, own in results.items()}
+    wants |= {("alert", name): len(notices) for name, notices in firing.items()}
+    for (kind, name), room in fair_shares(wants, limits.METRIC_SERIES).items():
+        if kind == "stream":
+            used = yield from _add_keys(series, reader, streams[name], room)
+        elif kind == "experiment":
+            used = _add_tests(series, name, results[name], room)
+        else:
+            used = _add_firing(series, name, firing[name], room)
+        series.add({kind: name}, series_omitted=max(0, wants[kind, name] - used))
+        yield
+    return series
+
+
+def _add_health(series: Series, status: dict[str, Any]) -> None:
+    series.add(
+        {},
+        ready=status["ready"],
+        start_time_seconds=status["started"],
+        config_reload_success=not status["reload"]["error"],
+        connections=status["connections"],
+        connections_refused_total=status["refused_connections"],
+        producers=status["producers"],
+        webhooks_waiting=status["webhooks"]["waiting"],
+        webhooks_dropped_total=status["webhooks"]["dropped"],
+        published_messages_lost_total=sum(publisher["lost"] for publisher in status["publishers"].values()),
+    )
+    for name, own in status["streams"].items():
+        series.add({"stream": name}, keys=own["keys"], events_accepted_total=own["accepted"])
+        series.add({"stream": name}, events_ignored_total=own["ignored"])
+    for name, own in [("", status), *status["streams"].items()]:
+        for reason, count in own["rejected"].items():
+            series.add({"stream": name, "reason": reason}, events_rejected_total=count)
+
+
+def _key_series(stream: Stream) -> int:
+    return 1 + len(ESTIMATES) * max(1, len(stream.config.categories))
+
+
+def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[int]:
+    config, most = stream.config, min(stream.size, room // _key_series(stream))
+    if most == stream.size:
+        columns = stream.table.keys().take(stream.table["alive"].nonzero()[0]).columns()
+        keys = list(zip(*columns, strict=True)) if columns else [()] * most
+    else:
+        keys = (yield from reader.order(stream, limit=most)).keys if most else []
+    for part in slices(len(keys), max(1, slice_keys(stream) // 4)):
+        present, stats = reader.statistics(stream, keys[part])
+        names = _label_names(config.labels)
+        labelled = [{"stream": config.name, **dict(zip(names, key, strict=True))} for key in present]
+        series["posterior_n"] += zip(labelled, stream.family.counts(stats)[0].tolist(), strict=True)
+        if config.categories:
+            labelled = [labels | {"category": category} for labels in labelled for category in config.categories]
+        for name, column in stream.prior.posterior(stats).figures(ESTIMATES, config.level).items():
+            pairs = zip(labelled, plain(column.ravel()), strict=True)
+            series[f"posterior_{name}"] += [pair for pair in pairs if pair[1] is not None]
+        yield
+    return len(keys) * _key_series(stream)
+
+
+def _test_series(result: Result) -> int:
+    return TEST_SERIES + ARM_SERIES * len(result["arms"])
+
+
+def _add_tests(series: Series, name: str, results: list[Result], room: int) -> int:
+    verdicts, used = Counter(result["verdict"] for result in results), 0
+    for verdict in VERDICTS:
+        series.add({"experiment": name, "verdict": verdict}, experiment_tests=verdicts[verdict])
+    for result in results:
+        if used + _test_series(result) > room:
+            break
+        used, test = used + _test_series(result), {"experiment": name, **_labels(result["labels"])}
+        series.add(test, experiment_split_mismatch=result["split"]["mismatch"])
+        for verdict in VERDICTS:
+            series.add(test | {"verdict": verdict}, experiment_verdict=result["verdict"] == verdict)
+        for arm, figures in result["arms"].items():
+            series.add(
+                test | {"arm": arm},
+                experiment_winner=result["winner"] == arm,
+                experiment_n=figures["n"],
+                experiment_mean=figures["mean"],
+                experiment_p_best=figures["p_best"],
+                experiment_lift=figures.get("lift", {}).get("median"),
+                **{f"experiment_safe_lift_{end}": value for end, value in figures.get("safe_lift", {}).items()},
+            )
+    return used
+
+
+def _add_firing(series: Series, name: str, notices: list[dict[str, Any]], room: int) -> int:
+    series.add({"alert": name}, alerts_firing=len(notices))
+    for notice in notices[:room]:
+        series.add({"alert": name, "stream": notice["stream"], **_labels(notice["labels"])}, alert_firing=1)
+    return room
+
+
+def _labels(labels: Mapping[str, str]) -> Labels:
+    return dict(zip(_label_names(tuple(labels)), labels.values(), strict=True))
+
+
+@lru_cache(1024)
+def _label_names(labels: tuple[str, ...]) -> list[str]:
+    """Distinct names that Prometheus takes, and that it and we do not use ourselves.
+
+    >>> _label_names(("country", "userAgent", "user-agent", "job", "2xx"))
+    ['country', 'user_agent', 'label_user_agent', 'label_job', 'label_2xx']
+    """
+    names: list[str] = []
+    for label in labels:
+        name = re.sub(r"[^a-zA-Z0-9]|(?<=[a-z])(?=[A-Z])", "_", label).lower()
+        while name in TAKEN or name in names or not name[:1].isalpha():
+            name = f"label_{name}"
+        names.append(name)
+    return names

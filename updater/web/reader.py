@@ -1,0 +1,104 @@
+"""The readings whose cost grows with the number of keys, shared between pages, metrics and the history."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from updater import limits
+from updater.core.dispatch import Dispatcher
+from updater.core.jobs import Job
+from updater.core.keys import KeyList
+from updater.core.selection import Selection, pool_all
+from updater.core.stream import Stream
+from updater.inference.arrays import Floats
+from updater.web.memo import Background, Memo
+
+Key = tuple[str, ...]
+Result = dict[str, Any]
+BLOCK = limits.HISTORY_KEYS  # keys are put in order this many at a time
+
+
+class Order(NamedTuple):
+    keys: list[Key]
+    matched: int
+    time: float
+
+
+class Reader:
+    """Lives on the thread that owns the state."""
+
+    def __init__(self, dispatcher: Dispatcher, clock: Callable[[], float], background: Background) -> None:
+        self.dispatcher, self.state, self.clock = dispatcher, dispatcher.node.state, clock
+        self.memo = Memo(self.state, background)
+
+    def ask(self, op: str, **fields: Any) -> Job[Any]:
+        return self.dispatcher.answer({"op": op, **fields}, self.clock(), "read")
+
+    def total(self, stream: Stream) -> Job[Floats]:
+        """One row of statistics for all the keys."""
+        name = ("total", stream.config.name)
+        return self.memo.get(name, lambda: pool_all(stream, {}, self.clock()), _version(stream))
+
+    def order(self, stream: Stream, offset: int = 0, limit: int = BLOCK, **choice: Any) -> Job[Order]:
+        """`choice` holds a summary's `search`, `sort` and `category`. By default the busiest keys come first."""
+        request = {"stream": stream.config.name, "sort": busiest_first(stream), "offset": offset, "limit": limit}
+        request |= {name: value for name, value in choice.items() if value}
+        return self.memo.get(("order", *request.items()), lambda: self._order(request), _version(stream))
+
+    def _order(self, request: dict[str, Any]) -> Job[Order]:
+        page = yield from self.ask("summary", **request, fields=[])
+        order = Order(list(zip(*page["labels"].values(), strict=True)), page["matched"], self.clock())
+        while page["next"]:
+            yield
+            page = yield from self.ask("page", **page["next"])
+            order.keys.extend(zip(*page["labels"].values(), strict=True))
+        return order
+
+    def statistics(self, stream: Stream, keys: Sequence[Key]) -> tuple[list[Key], Floats]:
+        """Those of the keys that still exist, and their statistics as of now."""
+        if not keys:
+            return [], np.zeros((0, stream.family.width))
+        rows = stream.rows_of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
+        present = np.flatnonzero(rows >= 0)
+        stats = Selection.of(stream, rows[present]).read(slice(None), self.clock()).stats
+        return [keys[place] for place in present.tolist()], stats
+
+    def results(self, name: str) -> Job[list[Result]]:
+        """An experiment's results, the busiest test first."""
+        monitor = self.state.monitors.get(("experiment", name))
+        if monitor is None or not monitor.config.each:
+            return self._results(name)
+        return self.memo.get(("results", name), lambda: self._results(name))
+
+    def _results(self, name: str) -> Job[list[Result]]:
+        results = yield from self.ask("experiment", name=name)
+        yield
+        return sorted(results, key=lambda result: -sum(arm["n"] or 0 for arm in result["arms"].values()))
+
+    def names(self, kind: str) -> list[str]:
+        """Of the experiments, or of the alerts."""
+        return [name for its_kind, name in self.state.monitors if its_kind == kind]
+
+
+def busiest_first(stream: Stream) -> str:
+    return "-total" if stream.config.per else "-n"  # with `per`, all keys have the same exposure
+
+
+def fair_shares(wants: Mapping[Any, int], room: int) -> dict[Any, int]:
+    """Equal parts of the room, where what one does not want goes to the others.
+
+    >>> fair_shares({"few": 2, "many": 500, "more": 900}, 100)
+    {'few': 2, 'many': 49, 'more': 49}
+    """
+    shares = {}
+    for place, name in enumerate(sorted(wants, key=wants.__getitem__)):
+        shares[name] = min(wants[name], room // (len(wants) - place))
+        room -= shares[name]
+    return shares
+
+
+def _version(stream: Stream) -> object:
+    """None if the figures change with time alone."""
+    config = stream.config
+    return None if config.half_life or config.window or config.per else (stream.accepted, stream.size)

@@ -1,0 +1,128 @@
+"""Decides what the history follows, and takes its points.
+
+Streams are followed as statistics, which cost next to nothing to take; their figures are worked out when a page reads
+them. A track's name holds what its numbers mean, so after a reset it starts afresh.
+"""
+
+import math
+import time
+import zlib
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from updater import limits
+from updater.core import records
+from updater.core.jobs import Job, slices
+from updater.core.monitor import Monitor
+from updater.core.stream import Stream
+from updater.web.history import History, Name
+from updater.web.reader import Key, Reader, Result, fair_shares
+from updater_client.errors import RequestError
+
+EVERY_S = 1.0
+VIEWED = limits.HISTORY_KEYS // 5  # tracks that are followed because someone looked at them
+VARIANTS = 200  # of one experiment's busiest tests
+NOTICES = 20
+EVENTS: Name = ("events",)
+LIFT = ("n", "mean", "lower", "upper", "safe_lower", "safe_upper")
+
+
+def stream_track(kind: str, stream: Stream) -> Name:
+    """`kind` is "accepted", "total", or "key", whose labels then follow."""
+    return kind, stream.config.name, f"{stream.mark}/{zlib.crc32(repr(stream.config.categories).encode())}"
+
+
+def lift_track(monitor: Monitor[Any], result: Result, arm: str) -> Name:
+    settings = repr([getattr(monitor.config, name) for name in (*monitor.identity, "control")])
+    stamp = f"{monitor.stream.mark}/{zlib.crc32(settings.encode())}"
+    return "lift", monitor.config.name, stamp, *result["labels"].values(), arm
+
+
+def lifts(result: Result) -> dict[str, list[float]]:
+    """The figures of LIFT for each variant."""
+    found = {}
+    for name, arm in result["arms"].items():
+        if lift := arm.get("lift"):
+            figures = arm["n"], lift["median"], lift["lower"], lift["upper"], *arm["safe_lift"].values()
+            found[name] = [math.nan if figure is None else figure for figure in figures]
+    return found
+
+
+class Recorder:
+    def __init__(self, reader: Reader, history: History) -> None:
+        self.reader, self.history, self._due = reader, history, 0.0
+        self.events = sum(history.track(EVENTS, 1).last)  # accepted in all streams; no reset lowers it
+        self.notices: deque[dict[str, Any]] = deque(maxlen=NOTICES)  # of alerts, the latest last
+        self.rejected_at: dict[tuple[str | None, str], float] = {}  # by stream and reason
+
+    def hear(self, record: records.AnyRecord) -> None:
+        match record:
+            case records.Delta():
+                self.rejected_at.update({(None, reason): record.time for reason in record.rejected})
+                for part in record.streams:
+                    self.events += part.accepted
+                    self.rejected_at.update({(part.stream, reason): record.time for reason in part.rejected})
+            case records.Decision(kind="alert") if record.notice:
+                self.notices.append(record.notice)
+            case records.Reset():
+                self.history.drop([name for name in self.history.tracks if name[1:2] == (record.name,)])
+
+    def attend(self, now: float) -> Job[None]:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + EVERY_S - 0.05  # so as not to miss an interval by a hair
+            with suppress(RequestError):  # a reload came in between
+                yield from self.reader.memo.get("history", self._take_points)
+            yield
+            self.history.save_some()
+
+    def _take_points(self) -> Job[None]:
+        reader, history, began = self.reader, self.history, self.reader.clock()
+        looked_at = [name for name, track in history.tracks.items() if track.viewed]
+        viewed = set(sorted(looked_at, key=lambda name: history.tracks[name].viewed)[-VIEWED:])
+        wants = {stream: stream.size * _weight(stream) for stream in reader.state.streams.values()}
+        history.add(EVENTS, began, [self.events])
+        followed = {EVENTS}
+        for stream, share in fair_shares(wants, limits.HISTORY_KEYS).items():
+            followed.update((yield from self._follow_stream(stream, share // _weight(stream), viewed)))
+        for name in reader.names("experiment"):
+            followed.update((yield from self._follow_experiment(name, viewed)))
+        history.drop([name for name, it in history.tracks.items() if name not in followed and it.viewed < began])
+
+    def _follow_stream(self, stream: Stream, most: int, viewed: Iterable[Name]) -> Job[list[Name]]:
+        reader, history = self.reader, self.history
+        accepted, total, prefix = (stream_track(kind, stream) for kind in ("accepted", "total", "key"))
+        history.add(accepted, reader.clock(), [stream.accepted])
+        if not stream.size:
+            return [accepted, total]
+        stats = yield from reader.total(stream)
+        history.add(total, reader.clock(), stats[0].tolist())
+        busiest: list[Key] = (yield from reader.order(stream)).keys[:most] if stream.config.labels else []
+        keys = list(dict.fromkeys([*busiest, *(name[3:] for name in viewed if name[:3] == prefix)]))
+        followed = [accepted, total]
+        for part in slices(len(keys), max(1, 500 // _weight(stream))):
+            (present, stats), now = reader.statistics(stream, keys[part]), reader.clock()
+            for key, figures in zip(present, stats.tolist(), strict=True):
+                followed.append(prefix + key)
+                history.add(followed[-1], now, figures)
+            yield
+        return followed
+
+    def _follow_experiment(self, name: str, viewed: Iterable[Name]) -> Job[list[Name]]:
+        results = yield from self.reader.results(name)
+        monitor, followed = self.reader.state.monitors["experiment", name], list[Name]()
+        wanted = {track[3:-1] for track in viewed if track[:2] == ("lift", name)}
+        for place, result in enumerate(results if wanted else results[:VARIANTS], 1):
+            if len(followed) < VARIANTS or tuple(result["labels"].values()) in wanted:
+                for arm, figures in lifts(result).items():
+                    followed.append(lift_track(monitor, result, arm))
+                    self.history.add(followed[-1], self.reader.clock(), figures)
+            if place % 5000 == 0:
+                yield
+        return followed
+
+
+def _weight(stream: Stream) -> int:
+    """A key with many categories counts as several."""
+    return max(1, stream.family.width // 8)

@@ -1,0 +1,96 @@
+"""A replay as one HTML file: the dashboard's own code and views, with all that they need inside it."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import msgspec
+
+from updater.core.jobs import finish
+from updater.replay import Replay
+from updater.web.assets import PLOTLY_STYLES, STATIC, plotly_script
+from updater.web.history import History
+from updater.web.reader import Reader
+from updater.web.recorder import Recorder
+from updater.web.views import Choice, experiment_view, stream_view
+from updater_client.errors import UpdaterError
+
+PAGES = 8  # of each table
+NOTICES = 500
+PAGE = Template("""<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="$policy">
+<title>Replay · updater</title>
+<style>$styles</style>
+<main></main>
+<noscript>This report needs JavaScript. It uses no network.</noscript>
+<script type="application/json" id="report">$report</script>
+<script type="importmap">$modules</script>
+<script>$plotly</script>
+<script type="module">$start</script>
+</html>
+""")
+
+
+def write_report(replay: Replay, path: Path, files: Sequence[str]) -> None:
+    # A module in a data: address has no folder, so the modules find each other by name in an import map.
+    sources = {file.name: file.read_text("utf-8").replace('from "./', 'from "') for file in STATIC.glob("*.js")}
+    imports = {
+        name: f"data:text/javascript;charset=utf-8;base64,{_base64(it.encode())}" for name, it in sources.items()
+    }
+    scripts = {
+        "modules": _json({"imports": imports}),
+        "plotly": plotly_script().read_text("utf-8"),
+        "start": 'import "report.js";',
+    }
+    styles = "".join(file.read_text("utf-8") for file in sorted(STATIC.glob("*.css")))
+    allowed = " ".join(map(_hash, scripts.values()))
+    policy = f"default-src 'none'; script-src data: {allowed}; style-src {_hash(styles)} {PLOTLY_STYLES}"
+    page = PAGE.substitute(scripts, policy=policy, styles=styles, report=_json(_content(replay, files)))
+    try:
+        path.write_text(page, "utf-8")
+    except OSError as error:
+        raise UpdaterError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _content(replay: Replay, files: Sequence[str]) -> dict[str, Any]:
+    reader = Reader(replay.engine.dispatcher, lambda: replay.now, lambda make: finish(make()))
+    recorder, notices = Recorder(reader, History()), replay.alerts()
+
+    def whole(view: Any, name: str) -> Any:
+        first = finish(view(recorder, name, Choice()))
+        for page in range(2, PAGES + 1):
+            if first["table"] and len(first["table"]["rows"]) < first["table"]["matched"]:
+                first["table"]["rows"] += finish(view(recorder, name, Choice(page=page)))["table"]["rows"]
+        return first
+
+    return {
+        "files": [Path(file).name.encode(errors="replace").decode() for file in files],
+        "start": replay.start,
+        "time": replay.now,
+        "accepted": sum(counts.accepted for counts in replay.outcome.streams.values()),
+        "rejected": replay.outcome.rejected,
+        "rejections": list(replay.outcome.rejections()),
+        "notices": notices[-NOTICES:],
+        "notice_count": len(notices),
+        "experiments": [whole(experiment_view, name) for name in replay.experiments()],
+        "streams": [whole(stream_view, name) for name in replay.outcome.streams],
+    }
+
+
+def _json(value: Any) -> str:
+    """No label can end the script element that holds it."""
+    return msgspec.json.encode(value).decode().replace("<", "\\u003c")
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{_base64(hashlib.sha256(text.encode()).digest())}'"

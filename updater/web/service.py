@@ -1,0 +1,53 @@
+"""The web server's place in the daemon. The port is bound at once; aiohttp is imported when the first caller comes."""
+
+import selectors
+import socket
+import threading
+
+from updater.daemon import Daemon
+from updater.daemon.gate import BindError
+from updater.web.history import History
+from updater.web.reader import Reader
+from updater.web.recorder import Recorder
+
+STOPPING_S = 5.0
+
+
+class Web:
+    def start(self, daemon: Daemon) -> None:
+        self._history = History(daemon.store)
+        self._listener, daemon.addresses["http"] = _listen(daemon.config.daemon.http)
+        recorder = Recorder(Reader(daemon.dispatcher, daemon.clock, daemon.scheduler.submit), self._history)
+        daemon.node.listeners.append(recorder.hear)
+        daemon.every_interval["history"] = recorder.attend
+        self._alarm, self._bell = socket.socketpair()  # the thread ends when the second is closed
+        self._thread = threading.Thread(target=self._serve, args=(daemon, recorder), name="web", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._bell.close()
+        self._thread.join(STOPPING_S)
+        self._history.save_all()
+
+    def _serve(self, daemon: Daemon, recorder: Recorder) -> None:
+        with self._listener, self._alarm:
+            with selectors.DefaultSelector() as selector:
+                for watched in (self._listener, self._alarm):
+                    selector.register(watched, selectors.EVENT_READ)
+                if any(key.fileobj is self._alarm for key, _ in selector.select()):
+                    return
+            from updater.web.http.server import serve
+
+            serve(daemon, recorder, self._listener, self._alarm)
+
+
+def _listen(address: str) -> tuple[socket.socket, str]:
+    """The socket, and an address at which a browser on this machine finds it."""
+    host, _, port = address.rpartition(":")
+    host = {"localhost": "127.0.0.1", "lo": "127.0.0.1", "*": "0.0.0.0"}.get(host, host)
+    family = socket.AF_INET6 if host.startswith("[") else socket.AF_INET
+    try:
+        listener = socket.create_server((host.strip("[]"), int(port)), family=family, backlog=1024)
+    except OSError as error:
+        raise BindError("http", address, error) from None
+    return listener, f"http://{host}:{listener.getsockname()[1]}"

@@ -1,0 +1,121 @@
+// Asks for the view in the address once a second, and says when what is on the screen is no longer current.
+// It polls because a browser allows only six open streams to one address, over all its tabs.
+
+import { drawCharts } from "./charts.js";
+import { h, patch } from "./dom.js";
+import { experimentView } from "./experiment.js";
+import { ago } from "./format.js";
+import { Refusal, download, fetchView, hasToken, keepToken } from "./link.js";
+import { overview } from "./overview.js";
+import { changed, route, viewOf } from "./route.js";
+import { streamView } from "./stream.js";
+
+const EVERY_MS = 1000;
+const STALE_MS = 4000;
+const TYPING_MS = 250;
+const VIEWS = { overview, streams: streamView, experiments: experimentView };
+const [main, link, stale, range, theme] = ["main", "#link", "#stale", "#range", "#theme"].map((it) => document.querySelector(it));
+
+let turn = 0, timer, typing, shownPath, heard = Date.now(), hasHeard = false;
+
+async function refresh() {
+  const mine = ++turn, place = route();
+  clearTimeout(timer);
+  range.value = place.choices.get("range") ?? "";
+  const view = await fetchView(place).catch((error) => error);
+  if (mine !== turn) return;
+  if (!document.hidden) timer = setTimeout(refresh, EVERY_MS);
+  if (!(view instanceof Error)) show(place, view.name, [writeError(view), VIEWS[place.kind](view)]);
+  else if (view.status === 401) show(place, "Token", [signIn()]);
+  else if (view instanceof Refusal && view.status < 500) show(place, "Not found", [refused(view)]);
+}
+
+function show(place, title, content) {
+  if (shownPath !== undefined && shownPath !== place.path) {
+    main.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }
+  [heard, hasHeard, shownPath] = [Date.now(), true, place.path];
+  document.title = title ? `${title} · updater` : "updater";
+  patch(main, content);
+  showLink();
+  drawCharts(main);
+}
+
+function showLink() {
+  const silence = Date.now() - heard, isStale = silence > STALE_MS;
+  const state = isStale ? "Stale" : hasHeard ? "Live" : "Connecting";
+  if (link.textContent !== state) [link.textContent, link.dataset.state] = [state, state.toLowerCase()];
+  document.body.classList.toggle("stale", isStale);
+  stale.hidden = !isStale;
+  stale.textContent = `No answer from the daemon${hasHeard ? `: these figures are from ${ago(silence / 1000)}` : ""}. Still trying.`;
+}
+
+const writeError = ({ write_error }) =>
+  write_error && h("p.banner", { id: "write-error", role: "alert" }, `The daemon cannot write its state, and takes no events: ${write_error}.`);
+
+const refused = (error) =>
+  h("div.card", h("div.empty", h("p", error.message), h("a.back", { href: viewOf() }, "Go to the overview")));
+
+const signIn = () =>
+  h("form.card.sign-in",
+    h("h1", "This daemon needs a token"),
+    h("p.muted", hasToken() ? "The daemon does not know the token that was given." : "Any token in its config will do. It is kept in this browser."),
+    h("input", { type: "password", "aria-label": "Token", placeholder: "Token", autocomplete: "current-password", required: "" }),
+    h("button", "Open the dashboard"));
+
+function takeTokenFromAddress() {
+  if (!location.hash.startsWith("#token=")) return;
+  keepToken(decodeURIComponent(location.hash.slice("#token=".length)));
+  history.replaceState(null, "", "#/");
+}
+
+function setTheme(name) {
+  if (name) localStorage.setItem("updater.theme", (document.documentElement.dataset.theme = name));
+}
+
+theme.addEventListener("click", () => {
+  const isDark = (document.documentElement.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "")) === "dark";
+  setTheme(isDark ? "light" : "dark");
+  drawCharts(main);
+});
+
+addEventListener("input", ({ target }) => {
+  const name = target.dataset.choice;
+  if (!name) return;
+  const { value } = target, { path } = route();
+  clearTimeout(typing);
+  if (name !== "search") location.hash = changed({ [name]: value });
+  else typing = setTimeout(() => path === route().path && location.replace(changed({ search: value, page: null })), TYPING_MS);
+});
+
+addEventListener("submit", (event) => {
+  event.preventDefault();
+  keepToken(event.target.querySelector("input").value);
+  refresh();
+});
+
+main.addEventListener("click", (event) => {
+  if (event.target.closest("td a")) scrollTo({ top: 0, behavior: "smooth" }); // to where the key is shown
+  if (event.target.matches("a[download]") && hasToken()) {
+    event.preventDefault();
+    download(event.target).catch((error) => alert(`The download failed: ${error.message}`));
+  }
+});
+
+addEventListener("keydown", (event) => {
+  const search = main.querySelector("[type=search]");
+  if (event.key !== "/" || !search || event.target.matches("input")) return;
+  event.preventDefault();
+  search.focus();
+});
+
+addEventListener("hashchange", () => {
+  takeTokenFromAddress();
+  refresh();
+});
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+setInterval(showLink, 500);
+setTheme(localStorage.getItem("updater.theme"));
+takeTokenFromAddress();
+refresh();

@@ -1,0 +1,79 @@
+"""An experiment's page: one test in full and, with `each`, a page of all the tests."""
+
+from collections import Counter
+
+from updater.core.experiments import Experiment
+from updater.core.jobs import Job, slices
+from updater.core.summary import plain
+from updater.web.reader import Result
+from updater.web.recorder import LIFT, Recorder, lift_track, lifts
+from updater.web.views.choice import PAGE_ROWS, Choice
+from updater.web.views.figures import Plain, about, curve
+
+SETTINGS = ("name", "arm", "control", "goal", "each", "category", "split", "alpha", "margin")
+
+
+def experiment_card(
+    recorder: Recorder, name: str, results: list[Result], result: Result | None, seconds: float
+) -> Plain:
+    """The settings, the verdicts of all the tests, and one test's result with its arms and lifts."""
+    monitor, now = _monitor(recorder, name), recorder.reader.clock()
+    card = {setting: getattr(monitor.config, setting) for setting in SETTINGS} | {
+        "stream": about(monitor.stream),
+        "verdicts": Counter(result["verdict"] for result in results),
+        "result": None,
+    }
+    if result is None:
+        return card
+    posteriors, present = monitor.posteriors(_key(result), now) if result["arms"] else {}, lifts(result)
+    arms = []
+    for arm, figures in result["arms"].items():
+        bounds = posteriors[arm].figures(["lower", "upper"], monitor.stream.config.level) if arm in posteriors else {}
+        arms.append({"name": arm, **figures, **{end: plain(bound)[0] for end, bound in bounds.items()}})
+        if arm in present:
+            past = recorder.history.read(lift_track(monitor, result, arm), now - seconds, now, present[arm])
+            arms[-1]["history"] = dict(zip(("time", *LIFT), map(plain, past.T), strict=True))
+    return card | {"result": result | {"arms": arms}}
+
+
+def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
+    results = yield from recorder.reader.results(name)
+    monitor, search = _monitor(recorder, name), choice.search.casefold()
+    chosen, matching = results[:1] * (choice.key is None), list[Result]()
+    for part in slices(len(results), 4096):
+        chosen += [result for result in results[part] if _key(result) == choice.key]
+        matching += [result for result in results[part] if search in "\0".join(_key(result)).casefold()]
+        yield
+    result = chosen[0] if chosen else None
+    view = experiment_card(recorder, name, results, result, choice.seconds)
+    if result and result["arms"]:
+        now = recorder.reader.clock()
+        for arm in lifts(result) if choice.key else ():
+            recorder.history.view(lift_track(monitor, result, arm), len(LIFT), now)
+        posteriors = monitor.posteriors(_key(result), now)
+        for figures in view["result"]["arms"]:
+            figures["curve"] = curve(posteriors[figures["name"]]) if figures["name"] in posteriors else {}
+            yield
+    rows = [_row(result) for result in matching[choice.offset : choice.offset + PAGE_ROWS]]
+    table = {"rows": rows, "matched": len(matching), "page": choice.page, "page_rows": PAGE_ROWS}
+    return view | {"table": table if monitor.config.each else None}
+
+
+def _monitor(recorder: Recorder, name: str) -> Experiment:
+    monitor = recorder.reader.state.monitors["experiment", name]
+    assert isinstance(monitor, Experiment)
+    return monitor
+
+
+def _key(result: Result) -> tuple[str, ...]:
+    return tuple(result["labels"].values())
+
+
+def _row(result: Result) -> Plain:
+    n = sum(arm["n"] or 0 for arm in result["arms"].values())
+    return {
+        "key": _key(result),
+        "n": n,
+        "arms": len(result["arms"]),
+        **{it: result[it] for it in ("verdict", "winner")},
+    }

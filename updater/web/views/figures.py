@@ -1,0 +1,83 @@
+"""Statistics to the figures, lines and curves that pages draw."""
+
+from typing import Any
+
+import numpy as np
+
+from updater.core.jobs import Job, slices
+from updater.core.selection import slice_keys
+from updater.core.stream import Stream
+from updater.core.summary import plain
+from updater.inference.arrays import Floats
+from updater.inference.priors import Posterior
+from updater.web.history import Name
+from updater.web.recorder import Recorder
+
+Plain = dict[str, Any]
+ESTIMATES = ("mean", "lower", "upper")
+LINES = 6  # in one chart
+RATE_S = 5.0
+
+
+def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
+    """Counts and estimates for each row of statistics; in a categorical stream, those of one category."""
+    posterior, (n, total) = stream.prior.posterior(stats), stream.family.counts(stats)
+    if category is not None:
+        posterior, total = posterior.share(category), total[:, category]
+    found = {"n": n, "total": total, **posterior.figures(ESTIMATES, stream.config.level), **stream.family.extras(stats)}
+    return {name: plain(column) for name, column in found.items()}
+
+
+def rows(stream: Stream, stats: Floats, category: int | None) -> list[Plain]:
+    found = columns(stream, stats, category) if len(stats) else {}
+    return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
+
+
+def line(
+    recorder: Recorder, stream: Stream, track: Name, stats: Floats, category: int | None, seconds: float
+) -> Job[Plain]:
+    """The present figures of one row of statistics, with their past under "history"."""
+    now = recorder.reader.clock()
+    past = recorder.history.read(track, now - seconds, now, stats)
+    history: Plain = {"time": past[:, 0].tolist()} | {name: [] for name in ESTIMATES}
+    for part in slices(len(past), max(8, slice_keys(stream) // 4)):
+        found = columns(stream, past[part, 1:], category)
+        for name in ESTIMATES:
+            history[name] += found[name]
+        yield
+    named = {} if category is None else {"category": stream.config.categories[category]}
+    return named | {figure: column[-1] for figure, column in found.items()} | {"history": history}
+
+
+def commonest(stream: Stream, stats: Floats) -> list[int]:
+    """The categories that are worth a line, in the order of the config, so that each keeps its colour."""
+    totals = stream.family.counts(stats[None])[1][0]
+    return sorted(np.argsort(-totals, kind="stable")[:LINES].tolist())
+
+
+def curve(posterior: Posterior) -> Plain:
+    """The density, or why there is none. Hypotheses have weights instead."""
+    from updater.inference import questions
+
+    try:
+        return questions.density(posterior) | {"is_discrete": posterior.atoms is not None}
+    except questions.QuestionError as error:
+        return {"problem": str(error)}
+
+
+def rate(recorder: Recorder, track: Name, count: float) -> float:
+    """How fast a running count has risen lately."""
+    now = recorder.reader.clock()
+    times, counts = recorder.history.read(track, now - RATE_S, now, [count]).T
+    return max(0.0, float((count - counts[0]) / max(1.0, now - times[0])))
+
+
+def about(stream: Stream) -> Plain:
+    config = stream.config
+    settings = ("name", "family", "labels", "level", "half_life", "window", "per")
+    return {name: getattr(config, name) for name in settings} | {
+        "is_share": stream.family.bounded,
+        "counts_events": stream.family.counts_events,
+        "keys": stream.size,
+        "accepted": stream.accepted,
+    }

@@ -1,0 +1,69 @@
+"""The first page: what is firing, each experiment and stream at a glance, and what has been rejected."""
+
+import numpy as np
+
+from updater.core.jobs import Job
+from updater.core.stream import Stream
+from updater.web.recorder import EVENTS, Recorder, stream_track
+from updater.web.views.choice import Choice
+from updater.web.views.experiment import experiment_card
+from updater.web.views.figures import LINES, Plain, about, commonest, line, rate
+
+FIRING, RESOLVED, REJECTIONS = 10, 5, 20
+
+
+def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
+    """Of `status`, only counts are passed on: its addresses and paths have no place on a wall."""
+    reader, streams, experiments = recorder.reader, [], []
+    for stream in list(reader.state.streams.values()):
+        streams.append((yield from _stream_card(recorder, stream, choice.seconds)))
+    for name in reader.names("experiment"):
+        results = yield from reader.results(name)
+        experiments.append(experiment_card(recorder, name, results, next(iter(results), None), choice.seconds))
+    firing, status = (yield from reader.ask("alerts")), (yield from reader.ask("status"))
+    rejections, now = _rejections(recorder, status), reader.clock()
+    times, counts = recorder.history.read(EVENTS, now - choice.seconds, now, [recorder.events])[:-1].T
+    return {
+        "streams": streams,
+        "experiments": experiments,
+        "alerts": len(status["alerts"]),
+        "firing": firing[-FIRING:],
+        "firing_count": len(firing),
+        "resolved": [notice for notice in recorder.notices if notice["state"] == "resolved"][-RESOLVED:],
+        "rejections": rejections[:REJECTIONS],
+        "rejected": sum(rejection["count"] for rejection in rejections),
+        "rate": rate(recorder, EVENTS, recorder.events),
+        "rates": {"time": times[1:].tolist(), "mean": (np.diff(counts) / np.diff(times)).tolist()},
+        "reload_failed": bool(status.get("reload", {}).get("error")),
+    }
+
+
+def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plain]:
+    """A line for each category, or for each key if they are few, or else one for all the keys pooled."""
+    reader, lines = recorder.reader, []
+    if stream.config.labels and not stream.config.categories and 0 < stream.size <= LINES:
+        keys, stats = reader.statistics(stream, sorted((yield from reader.order(stream)).keys[:LINES]))
+        for key, row in zip(keys, stats, strict=True):
+            drawn = yield from line(recorder, stream, stream_track("key", stream) + key, row, None, seconds)
+            lines.append(drawn | {"key": key})
+    elif stream.size:
+        (total,) = yield from reader.total(stream)
+        for category in commonest(stream, total) if stream.config.categories else [None]:
+            lines.append((yield from line(recorder, stream, stream_track("total", stream), total, category, seconds)))
+    return about(stream) | {"lines": lines, "rate": rate(recorder, stream_track("accepted", stream), stream.accepted)}
+
+
+def _rejections(recorder: Recorder, status: Plain) -> list[Plain]:
+    """The latest first."""
+    found = [
+        {
+            "stream": name,
+            "reason": reason,
+            "count": count,
+            "example": counts["examples"][reason],
+            "time": recorder.rejected_at.get((name, reason)),
+        }
+        for name, counts in [(None, status), *status["streams"].items()]
+        for reason, count in counts["rejected"].items()
+    ]
+    return sorted(found, key=lambda rejection: -(rejection["time"] or 0))

@@ -1,0 +1,85 @@
+"""A stream's page: one page of its keys, and a closer look at one key or at all of them pooled."""
+
+import numpy as np
+
+from updater.core.jobs import Job, done
+from updater.core.stream import Stream
+from updater.inference.arrays import Floats
+from updater.inference.priors import Posterior
+from updater.web.reader import BLOCK, busiest_first
+from updater.web.recorder import Recorder, stream_track
+from updater.web.views.choice import PAGE_ROWS, Choice
+from updater.web.views.figures import LINES, Plain, about, commonest, curve, line, rate, rows
+from updater_client.errors import RequestError, unknown
+
+FIRING = 10
+
+
+def stream_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
+    reader = recorder.reader
+    stream = reader.dispatcher.stream(name)
+    category = _category(stream, choice)
+    firing = [notice for notice in (yield from reader.ask("alerts")) if notice["stream"] == name]
+    return about(stream) | {
+        "rate": rate(recorder, stream_track("accepted", stream), stream.accepted),
+        "categories": stream.config.categories,
+        "category": None if category is None else stream.config.categories[category],
+        "firing": firing[-FIRING:],
+        "firing_count": len(firing),
+        "table": (yield from _table(recorder, stream, choice, category)) if stream.config.labels else None,
+        "subject": (yield from _subject(recorder, stream, choice, category)),
+    }
+
+
+def _category(stream: Stream, choice: Choice) -> int | None:
+    names = stream.config.categories
+    if choice.category is None:
+        return 0 if names else None
+    if choice.category not in names:
+        raise RequestError("not_found", unknown("category", choice.category, names))
+    return names.index(choice.category)
+
+
+def _table(recorder: Recorder, stream: Stream, choice: Choice, category: int | None) -> Job[Plain]:
+    """The order may be older than the figures, which are cheap."""
+    reader, within = recorder.reader, choice.offset % BLOCK
+    by_category = stream.config.categories[category] if category is not None and choice.sort else None
+    order = yield from reader.order(
+        stream, choice.offset - within, search=choice.search, sort=choice.sort, category=by_category
+    )
+    keys, stats = reader.statistics(stream, order.keys[within : within + PAGE_ROWS])
+    return {
+        "rows": [row | {"key": key} for key, row in zip(keys, rows(stream, stats, category), strict=True)],
+        "sort": choice.sort or busiest_first(stream),
+        "matched": order.matched,
+        "page": choice.page,
+        "page_rows": PAGE_ROWS,
+    }
+
+
+def _subject(recorder: Recorder, stream: Stream, choice: Choice, category: int | None) -> Job[Plain | None]:
+    """None if there is no such key."""
+    reader, key = recorder.reader, choice.key
+    if key is None:
+        track, stats = stream_track("total", stream), (yield from reader.total(stream))
+    else:
+        is_whole = len(key) == len(stream.config.labels) > 0 and "\0" not in "".join(key)
+        track, (present, stats) = stream_track("key", stream) + key, reader.statistics(stream, [key] * is_whole)
+        if not present:
+            return None
+        recorder.history.view(track, stream.family.width, reader.clock())
+    drawn: list[int | None] = [None] if category is None else [*commonest(stream, stats[0])]
+    lines = []
+    for shown in drawn if category in drawn else [*drawn[: LINES - 1], category]:
+        lines.append((yield from line(recorder, stream, track, stats[0], shown, choice.seconds)))
+    prior = yield from reader.memo.get(
+        ("prior", stream.config.name, category),
+        lambda: done(curve(_posterior(stream, np.zeros_like(stats), category))),
+        version="fixed",
+    )
+    return {"key": key, "lines": lines, "prior": prior, "posterior": curve(_posterior(stream, stats, category))}
+
+
+def _posterior(stream: Stream, stats: Floats, category: int | None) -> Posterior:
+    posterior = stream.prior.posterior(stats)
+    return posterior if category is None else posterior.share(category)
