@@ -32,12 +32,12 @@ def free_port():
         return port
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.01):
     """The first true value of `condition()`."""
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

@@ -8,6 +8,8 @@ header says and each then decodes as exactly one map, no other reading of those 
 import re
 from collections import Counter, defaultdict
 
+from updater import limits
+
 SHORT_BYTES = 200
 HEADER = re.compile(rb"[\x91-\x9f]|\xdc..|\xdd....", re.DOTALL)
 OPENING = re.compile(rb"(?:[\x81-\x8f]|\xde..)[\xa1-\xbf]", re.DOTALL)
@@ -28,12 +30,17 @@ def collapse(bodies: list[bytes], cut_lists: bool) -> tuple[list[bytes], list[in
     )
 
 
+def declared_events(body: bytes) -> int:
+    """The length that a msgpack list's header claims, or 0."""
+    header = HEADER.match(body)
+    return 0 if not header else int.from_bytes(header[0][1:]) if header[0][1:] else header[0][0] & 0x0F
+
+
 def _cut(body: bytes) -> tuple[bytes, list[bytes]] | None:
     header = HEADER.match(body)
     first = header and OPENING.match(body, header.end())
-    if not header or not first:
+    if not header or not first or (events := declared_events(body)) > limits.MESSAGE_EVENTS:
         return None
     opening = body[first.start() : first.end() + (first[0][-1] & 0x1F)]
     pieces = body.split(opening)
-    events = int.from_bytes(header[0][1:]) or header[0][0] & 0x0F
     return (opening, pieces) if pieces.pop(0) == header[0] and len(pieces) == events else None

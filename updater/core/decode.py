@@ -1,6 +1,7 @@
 """Bytes to Columns. Only the fields that the stream reads are decoded, and their types are checked later."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -8,7 +9,7 @@ import numpy as np
 
 from updater import limits
 from updater.core import rescue
-from updater.core.collapse import collapse
+from updater.core.collapse import collapse, declared_events
 from updater.core.columns import Coded, Column, Columns, constant
 from updater.inference.arrays import Floats, Ints
 
@@ -28,25 +29,22 @@ class EventDecoder:
         # A comprehension over a fixed slot is twice as fast as attrgetter. No text of the user's is in the source.
         self._getters = {top: eval(f"lambda events: [event.{slot} for event in events]") for top, slot in slots.items()}
         decoder: Any = msgspec.json.Decoder if format == "json" else msgspec.msgpack.Decoder
-        self._one: Callable[[bytes], Any] = decoder(self._event).decode
+        self._one: Callable[[Any], Any] = decoder(self._event).decode
         self._any: Callable[[bytes], Any] = decoder(self._event | list[self._event]).decode  # type: ignore[name-defined]
 
     def decode(self, bodies: list[bytes], arrived: Floats | float) -> tuple[Columns, Ints]:
         """The events in order, and how many each body held. One that is beyond saving counts as one."""
         malformed: dict[int, str] = {}
-        try:
-            decoded = list(map(self._any, bodies))
-        except UNDECODABLE:
-            decoded = None
+        decoded = None
+        if max(map(len, bodies)) <= limits.MESSAGE_EVENTS:  # then none can hold too many
+            with suppress(*UNDECODABLE):
+                decoded = list(map(self._any, bodies))
         if decoded is not None and list not in set(map(type, decoded)):
             events, sizes = decoded, np.ones(len(decoded), np.intp)
         else:
             events, ends = [], [0]
             for number, body in enumerate(bodies):
-                found = self._rescued(body, len(events), malformed) if decoded is None else decoded[number]
-                if isinstance(found, list) and len(found) > limits.MESSAGE_EVENTS:
-                    malformed[len(events)] = f"a message may hold at most {limits.MESSAGE_EVENTS:,} events"
-                    found = self._event()
+                found = self._with_care(body, len(events), malformed) if decoded is None else decoded[number]
                 events += found if isinstance(found, list) else [found]
                 ends.append(len(events))
             sizes = np.diff(ends)
@@ -77,13 +75,18 @@ class EventDecoder:
                 fields[name] = column
         return fields
 
-    def _rescued(self, body: bytes, first_row: int, malformed: dict[int, str]) -> Any:
+    def _with_care(self, body: bytes, first_row: int, malformed: dict[int, str]) -> Any:
+        """The body's event or events, with an empty one in place of each that is malformed."""
+        too_many = ValueError(f"a message may hold at most {limits.MESSAGE_EVENTS:,} events")
         try:
-            return self._any(body)
+            if self._format == "msgpack" and declared_events(body) > limits.MESSAGE_EVENTS:
+                raise too_many
+            found = self._any(body)
+            if isinstance(found, list) and len(found) > limits.MESSAGE_EVENTS:
+                raise too_many
+            return found
         except UNDECODABLE as error:
-            items = None
-            if len(body) <= limits.RESCUED_BYTES:
-                items = rescue.json_items(body) if self._format == "json" else rescue.msgpack_items(body)
+            items = None if error is too_many else rescue.items(body, self._format)
             if items is None or len(items) > limits.MESSAGE_EVENTS:
                 malformed[first_row] = self._explain(error)
                 return self._event()

@@ -1,19 +1,32 @@
 """Take apart a list of events that would not decode whole, so that one bad event does not cost its neighbours.
 
-Neither walk recurses, since deep nesting is one of the faults.
+The library does it, unless an event is nested too deeply or holds JSON's forbidden NaN. Then a slow walk does.
 """
 
 import re
+from collections.abc import Sequence
 
 import msgpack
+import msgspec
+
+from updater import limits
 
 MAP_MARKS = bytes([*range(0x80, 0x90), 0xDE, 0xDF])
 LIST_MARKS = bytes([*range(0x90, 0xA0), 0xDC, 0xDD])
 JSON_PARTS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
 
 
+def items(body: bytes, format: str) -> Sequence[bytes | msgspec.Raw] | None:
+    """The items of a list, still encoded, or None if the body is not one whole list."""
+    try:
+        return (msgspec.json.decode if format == "json" else msgspec.msgpack.decode)(body, type=list[msgspec.Raw])
+    except (msgspec.DecodeError, RecursionError):
+        if len(body) > limits.RESCUED_BYTES:
+            return None
+        return json_items(body) if format == "json" else msgpack_items(body)
+
+
 def msgpack_items(body: bytes) -> list[bytes] | None:
-    """The items of a list, or None if the body is not one whole list."""
     unpacker = msgpack.Unpacker()
     unpacker.feed(body)
     items = []

@@ -1,0 +1,106 @@
+"""A million keys: ingest, memory and restart beside Redis, and what publishing and checkpoints cost meanwhile."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import zmq
+
+from benchmarks import loads
+from benchmarks.harness import ROUNDS, Row, seconds
+from benchmarks.peers import Redis
+from tests.support import Daemon, wait_for
+
+KEYS = 1_000_000
+
+
+def _events() -> tuple[list[str], list[bool]]:
+    """Each key twice, so half of the events bring a new one."""
+    random = np.random.default_rng(0)
+    keys = [f"k{key:07d}" for key in random.permutation(np.tile(np.arange(KEYS), 2)).tolist()]
+    return keys, (random.random(2 * KEYS) < 0.1).tolist()
+
+
+def _ours(messages: loads.Messages, successes: int) -> tuple[float, float, float]:
+    with loads.daemon() as daemon, daemon.client() as client:
+        loads.published(daemon, messages[:1], 1000)
+        client.reset("s")
+        empty = loads.resident_bytes(daemon.process.pid)
+        spent = loads.published(daemon, messages, 2 * KEYS)[0]
+        time.sleep(1.5)  # a checkpoint may be under way
+        memory = loads.resident_bytes(daemon.process.pid) - empty
+        daemon.stop()
+        restart = seconds(lambda: (daemon.start(), client.summary("s", where={"key": "k0000007"})))
+        assert (client.summary("s", by=[])[0]["total"], client.status()["streams"]["s"]["keys"]) == (successes, KEYS)
+    return 2 * KEYS / spent / 1e6, memory / KEYS, restart
+
+
+def _redis(commands: bytes) -> tuple[float, float, float]:
+    with tempfile.TemporaryDirectory() as folder, Redis(Path(folder)).running() as redis:
+        empty = loads.resident_bytes(redis.process.pid)
+        spent = seconds(lambda: redis.pipe(commands))
+        memory = loads.resident_bytes(redis.process.pid) - empty
+        for _ in range(2):  # leave it a compact file to load, as a stopping daemon does
+            wait_for(lambda: "aof_rewrite_in_progress:0" in redis.ask("INFO persistence"))
+            redis.ask("BGREWRITEAOF")
+        wait_for(lambda: "aof_rewrite_in_progress:0" in redis.ask("INFO persistence"))
+        redis.stop()
+        restart = seconds(redis.start)
+        assert redis.ask("DBSIZE") == f":{KEYS}"
+    return 2 * KEYS / spent / 1e6, memory / KEYS, restart
+
+
+def _longest_pause(daemon: Daemon, messages: loads.Messages) -> float:
+    """The slowest acknowledgement of one event while every key is published, and while a checkpoint is written."""
+    subscriber, publisher = daemon.subscriber("snapshot/s/"), daemon.publisher()
+    longest, frames = 0.0, 0
+    with daemon.client() as client:
+        client.observe("s", True, key="k0000000")
+        client.flush()
+        for start in range(0, len(messages), 2):  # rewrites every key, which brings a checkpoint
+            loads.send(publisher, messages[start : start + 2])
+            client.observe("s", True, key="k0000000")
+            longest = max(longest, seconds(client.flush))
+            while subscriber.poll(0):
+                frames += len(subscriber.recv_multipart(zmq.NOBLOCK, copy=False))
+    assert frames > 600
+    subscriber.close()
+    return longest * 1000
+
+
+def _idle_share(daemon: Daemon) -> float:
+    subscriber = daemon.subscriber("")
+    while subscriber.poll(900) and b"\xa4full\xc2" not in subscriber.recv():  # until the first snapshot has passed
+        pass
+    time.sleep(3)
+    before = loads.cpu_seconds(daemon.process.pid)
+    time.sleep(10)
+    return (loads.cpu_seconds(daemon.process.pid) - before) * 10
+
+
+def run() -> Iterator[Row]:
+    keys, values = _events()
+    messages = loads.messages([{"value": value, "key": key} for key, value in zip(keys, values, strict=True)])
+    commands = Redis.increments(keys, values)
+    rounds = [(*_ours(messages, sum(values)), *_redis(commands)) for _ in range(ROUNDS)]
+    rate, memory, restart, *redis = map(statistics.median, zip(*rounds, strict=True))
+    yield Row("1,000,000 keys, half of the events new keys", rate, "M events/s", "Redis `--pipe`", redis[0], 2)
+    yield Row(f"Memory for each key (Redis: {redis[1]:.0f} B)", memory, "B", target=90)
+    yield Row("Restart with 1,000,000 keys, until the first answer", restart, "s", "Redis", redis[2], 2)
+    with loads.daemon() as daemon:
+        loads.published(daemon, messages, 2 * KEYS)
+        pause = statistics.median(_longest_pause(daemon, messages) for _ in range(3))
+    yield Row("Longest pause while they are published and checkpointed", pause, "ms", target=50)
+    alert = 'half_life = "1h"\nexpire = "1d"\n[alerts.a]\nstream = "s"\nabove = 0.999\n'
+    with loads.daemon(loads.STREAM + alert, http=True) as daemon:
+        loads.published(daemon, messages, 2 * KEYS)
+        time.sleep(20)  # the alert has a million keys to look at once
+        yield Row(
+            "Idle with 1,000,000 forgetting keys, an alert and a subscriber",
+            _idle_share(daemon),
+            "% of a core",
+            target=5,
+        )

@@ -1,0 +1,51 @@
+"""From an event to the subscriber who sees it, at half of full load."""
+
+import threading
+import time
+from collections.abc import Iterator
+
+import msgpack
+import numpy as np
+
+from benchmarks import loads
+from benchmarks.harness import Row
+
+SECONDS = 15
+PUBLISH_EVERY_MS = 250
+
+
+def run() -> Iterator[Row]:
+    """Each message also holds one event for the key "probe", whose n therefore tells which messages a snapshot has."""
+    events = loads.events(2_000_000)
+    events[::1000] = [{"value": True, "key": "probe"}] * 2000
+    messages = loads.messages(events)
+    with loads.daemon() as daemon:
+        loads.published(daemon, messages, len(events))
+        a_second = len(messages) / loads.published(daemon, messages, len(events))[0] / 2
+        daemon.ask("reset", "s")
+        subscriber, publisher = daemon.subscriber("snapshot/s/"), daemon.publisher()
+        subscriber.recv_multipart()
+        sent, seen = np.zeros((2, int(SECONDS * a_second)))
+
+        def listen() -> None:
+            count = 0
+            while count < len(sent):
+                snapshot, now = msgpack.unpackb(subscriber.recv_multipart()[1]), time.perf_counter()
+                if "probe" in (keys := snapshot["labels"]["key"]):
+                    before, count = count, snapshot["columns"]["n"][keys.index("probe")]
+                    seen[before:count] = now
+
+        (listener := threading.Thread(target=listen)).start()
+        start = time.perf_counter()
+        for number in range(len(sent)):
+            time.sleep(max(0.0, start + number / a_second - time.perf_counter()))
+            sent[number] = time.perf_counter()
+            publisher.send_multipart(messages[number % len(messages)])
+        listener.join()
+    late = float(np.percentile(seen - sent, 99)) * 1000 - PUBLISH_EVERY_MS
+    yield Row(
+        f"Event to subscriber beyond `publish_every`, 99th percentile, at {a_second / 1000:.1f} M events/s",
+        late,
+        "ms",
+        target=25,
+    )

@@ -1,0 +1,99 @@
+"""The peers that count events: the loop that a Python user would write, and Redis."""
+
+import contextlib
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from tests.support import free_port, wait_for
+
+
+def river_loop(address: str, events: int) -> None:
+    """pyzmq, msgpack and a river Beta for each key. Prints its CPU seconds, and the successes that it counted."""
+    import msgpack
+    import zmq
+    from river.proba import Beta
+
+    subscriber = zmq.Context().socket(zmq.SUB)
+    subscriber.rcvhwm = 10_000
+    subscriber.subscribe(b"")
+    subscriber.bind(address)
+    betas: defaultdict[str, Beta] = defaultdict(Beta)
+    receive, unpack = subscriber.recv, msgpack.unpackb
+    subscriber.poll()
+    start = time.process_time()
+    while events:
+        receive()
+        body = unpack(receive())
+        if type(body) is dict:
+            betas[body["key"]].update(body["value"])
+            events -= 1
+        else:
+            for event in body:
+                betas[event["key"]].update(event["value"])
+            events -= len(body)
+    print(time.process_time() - start, sum(beta.alpha - 1 for beta in betas.values()), flush=True)
+
+
+class Redis:
+    """With appendonly on. It syncs once a second, where updater syncs before each acknowledgement."""
+
+    def __init__(self, folder: Path) -> None:
+        if not shutil.which("redis-server"):
+            sys.exit("this benchmark needs redis-server and redis-cli on the PATH")
+        self.folder, self.port = folder, str(free_port())
+
+    def start(self) -> None:
+        options = [
+            "--port",
+            self.port,
+            "--bind",
+            "127.0.0.1",
+            "--appendonly",
+            "yes",
+            "--save",
+            "",
+            "--dir",
+            self.folder,
+        ]
+        self.process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
+        wait_for(lambda: self.ask("PING") == "+PONG", pause=0.002)
+
+    def stop(self) -> None:
+        self.process.terminate()
+        self.process.wait()
+
+    def ask(self, command: str) -> str:
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", int(self.port))) as connection:
+            connection.sendall(command.encode() + b"\r\n")
+            return connection.recv(65_536).decode().strip()
+        return ""
+
+    def pipe(self, commands: bytes) -> None:
+        subprocess.run(["redis-cli", "-p", self.port, "--pipe"], input=commands, check=True, stdout=subprocess.DEVNULL)
+
+    @staticmethod
+    def increments(keys: list[str], values: list[bool]) -> bytes:
+        """One INCRBY for each event, with successes and trials packed in one integer: Redis at its leanest."""
+        amounts = (str(2**32 * value + 1) for value in values)
+        return "".join(
+            f"*3\r\n$6\r\nINCRBY\r\n${len(key)}\r\n{key}\r\n${len(amount)}\r\n{amount}\r\n"
+            for key, amount in zip(keys, amounts, strict=True)
+        ).encode()
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Redis"]:
+        self.start()
+        try:
+            yield self
+        finally:
+            self.stop()
+
+
+if __name__ == "__main__":
+    river_loop(sys.argv[1], int(sys.argv[2]))
