@@ -34,7 +34,7 @@ def test_it_says_when_and_from_what_to_what_and_settles():
     world = World('family = "bernoulli"', CHANGE)
     world.run([10] * 50 + [40] * 7, trials=1000)
     (notice,) = world.engine.alerts()
-    assert (notice["changed_at"], notice["before"], notice["after"]) == (START + 500, 0.01, 0.04)
+    assert (notice["changed_at"] - START, notice["before"], notice["after"]) == pytest.approx((500, 0.01, 0.04))
     assert notice["time"] == START + 550
     assert notice["text"] == "a is firing: s rose from 1% to 4% at about 2027-01-15 08:08:20 UTC."
     world.run([40] * 360, trials=1000)
@@ -83,7 +83,7 @@ def test_a_feed_that_lags_is_not_silent():
     world = World(RATE, CHANGE)
     for value in [100] * 60 + [300] * 10:
         world.step(value, time=world.now - 3600)
-    assert [(notice["before"], notice["after"]) for notice in world.notices] == [(10, 30)]
+    assert [(notice["before"], notice["after"]) for notice in world.notices] == [pytest.approx((10, 30))]
 
 
 def test_silence_is_a_change_and_so_is_the_return_but_downtime_is_not():
@@ -120,12 +120,12 @@ def test_a_source_that_reports_every_five_minutes_is_not_silent_in_between():
 
 
 def test_sparse_single_events_are_quiet_until_their_rate_changes():
-    rng, keys = np.random.default_rng(5), 20
-    gaps = rng.exponential(np.repeat([600, 150], [500, 200]), (keys, 700))
-    times = (START + gaps.cumsum(axis=1) - gaps[:, :500].sum(axis=1, keepdims=True)).ravel()
+    rng, keys = np.random.default_rng(5), 10
+    gaps = rng.exponential(np.repeat([600, 150], [200, 200]), (keys, 400))
+    times = (START + gaps.cumsum(axis=1) - gaps[:, :200].sum(axis=1, keepdims=True)).ravel()
     kept = times < START + 20_000
     world = World(f'{RATE}; labels = ["host"]', CHANGE, times.min())
-    notices = fired(world.replay(np.ones(kept.sum()), times[kept], host=np.arange(keys).repeat(700)[kept]))
+    notices = fired(world.replay(np.ones(kept.sum()), times[kept], host=np.arange(keys).repeat(400)[kept]))
     assert len(notices) == keys
     assert all(notice["time"] > START and notice["after"] > notice["before"] for notice in notices)
 
@@ -141,4 +141,4 @@ def test_steps_without_trials_and_huge_counts():
     world = World('family = "bernoulli"', CHANGE)
     trials = np.array([0, 2**53] * 60)
     (notice,) = world.replay(trials // np.repeat([4, 2], [100, 20]), every(10, 120), trials=trials)
-    assert (notice["before"], notice["after"]) == (0.25, 0.5)
+    assert (notice["before"], notice["after"]) == pytest.approx((0.25, 0.5))

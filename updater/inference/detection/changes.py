@@ -7,6 +7,8 @@ since it last stood at zero, and it is judged against all the steps before that 
 - A run is judged by the clumping known when it began, or a change would hide behind the variance that it adds.
 - A change needs the CUSUM and a two-sample test to reach the threshold. The test allows for a level known from
   little data and, as Student's t does, for clumping known from little data.
+- False alarms are rationed by time and not by steps, so a series with few steps has a lower threshold.
+- A series that is always drifting forgets its level at the pace of the drift, and so reports only sudden changes.
 - After a change the series starts afresh but for its clumping. A change and its return are kept out of that;
   any more in quick succession are bursts, and are learned.
 
@@ -19,25 +21,33 @@ import numpy as np
 
 from updater.inference.arrays import Array, Floats, Ints
 from updater.inference.detection import clumping
+from updater.inference.numerics import floats
 
 THRESHOLD = 14.0  # a log likelihood ratio: each unit more makes false alarms about e times rarer
+BUSY_STEP_S = 10.0
+MOST_RELIEF = 4.0  # of the threshold, for a series whose steps are further apart than that
 RATIOS = np.array([1 / 4, 1 / 2, 4 / 5, 5 / 4, 2, 4])
 LARGEST_SCORE = 3.0  # of one step
 LONGEST_RUN = 3  # times the steps before it: a run that is still undecided rests on a poorly known level
 SHORT_RUN = 16  # steps that any run may last
+FREAK = 8  # standard deviations
 RARE_CHANGES = 2  # within the memory of the clumping
 
 _LOG_RATIOS = np.log(RATIOS)
+_ONE = np.ones(1)
 _TOTALS = ("y", "t", "steps")
 _RUNS = ("run_y", "run_t", "run_steps", "score")
 
 SERIES = np.dtype(
     [
         ("clumping", clumping.CLUMPING),
-        ("recent_changes", np.float64),
+        ("recent_changes", np.float32),
+        ("relief", np.float32),
+        ("ended", np.float64),
         *((name, np.float64) for name in _TOTALS),  # since the last change
-        *((name, np.float64, RATIOS.shape) for name in ("run_y", "run_t", "run_began")),
-        *((name, np.float32, RATIOS.shape) for name in ("run_steps", "score", "run_factor", "run_freedom")),
+        *((name, np.float64, RATIOS.shape) for name in ("y_before", "run_y", "run_t", "run_began")),
+        *((name, np.float32, RATIOS.shape) for name in ("run_steps", "score")),
+        *((f"run_{name}", np.float32, RATIOS.shape) for name in clumping.FITTED),  # as the run began
     ],
     align=True,
 )
@@ -76,29 +86,34 @@ def detect(
     """
     bursts = series["clumping"]
     fresh = series["score"] == 0
-    np.copyto(series["run_factor"], clumping.factor(bursts)[:, None], where=fresh)
-    np.copyto(series["run_freedom"], bursts["freedom"][:, None], where=fresh)
+    for name in clumping.FITTED:
+        np.copyto(series[f"run_{name}"], bursts[name][:, None], where=fresh)
+    np.copyto(series["y_before"], series["y"][:, None], where=fresh)
     np.copyto(series["run_began"], steps.began[:, None], where=fresh)
     clumping.measure(bursts, steps.y, steps.t, bounded)
-    factor = np.minimum(series["run_factor"], clumping.factor(bursts)[:, None])
+    factor = np.minimum(series["run_excess"] + 1, clumping.factor(bursts)[:, None])
+    factor = np.minimum(factor, clumping.factor_of_runs(bursts, series["run_steps"] + 1))
     factor = np.maximum(factor, clumping.single_step_factor(bursts)[:, None])
+    bar = threshold - _relief(series, steps.ended)
     # With a ceiling on the score, a change that is undone while it is being held falls back at once.
-    _extend_runs(series, steps, factor, bounded, ceiling=threshold + LARGEST_SCORE)
+    _extend_runs(series, steps, factor, bounded, ceiling=bar[:, None] + LARGEST_SCORE)
 
-    if series["score"].max(initial=0) < threshold:
+    ripe = series["score"] >= bar[:, None]
+    if not ripe.any():
         return None
-    ripe = (series["score"] >= threshold) & (steps.ended[:, None] - series["run_began"] >= hold)
+    ripe &= steps.ended[:, None] - series["run_began"] >= hold
     rows = np.flatnonzero(ripe.any(axis=1))
     suspects = series[rows]
     support = _two_sample_support(suspects, bounded)
     freedom = np.maximum(suspects["run_freedom"], 1e-9)
     evidence = (freedom / 2 * np.log1p(2 * support / factor[rows] / freedom) * ripe[rows]).max(axis=1, initial=0)
-    changed = evidence >= threshold
+    changed = evidence >= bar[rows]
     if not changed.any():
         return None
     found, best = suspects[changed], support[changed].argmax(axis=1)  # the run that splits the data best dates it
-    y, t, began = (found[name][np.arange(len(found)), best] for name in ("run_y", "run_t", "run_began"))
-    return Changes(rows[changed], began, (found["y"] - y) / _positive(found["t"] - t), y / t, evidence[changed])
+    run = np.arange(len(found)), best
+    earlier, y, t, began = (found[name][run] for name in ("y_before", "run_y", "run_t", "run_began"))
+    return Changes(rows[changed], began, earlier / _positive(found["t"] - t), y / t, evidence[changed])
 
 
 def restart(series: Array, rows: Ints) -> None:
@@ -106,14 +121,25 @@ def restart(series: Array, rows: Ints) -> None:
     series["recent_changes"][rows] += 1
     rare = rows[series["recent_changes"][rows] <= RARE_CHANGES]
     run = rare, series["score"][rare].argmax(axis=1)
-    clumping.disown(series["clumping"], rare, series["run_factor"][run], series["run_freedom"][run])
+    clumping.disown(series["clumping"], rare, {name: series[f"run_{name}"][run] for name in clumping.FITTED})
     for name in _TOTALS + _RUNS:
         series[name][rows] = 0
 
 
-def _extend_runs(series: Array, steps: Steps, factor: Floats, bounded: bool, ceiling: float) -> None:
+def _relief(series: Array, ended: Floats) -> Floats:
+    """The mean log of how many times fewer steps, and so chances of a false alarm, it has than a busy series."""
+    gaps = series["clumping"]["age"] - 1
+    latest = np.minimum(np.log(np.maximum((ended - series["ended"]) / BUSY_STEP_S, 1)), MOST_RELIEF)
+    series["relief"] += (
+        (latest - series["relief"]) / np.minimum(np.maximum(gaps, 1), clumping.MEMORY_STEPS) * (gaps > 0)
+    )
+    series["ended"] = ended
+    return floats(series["relief"])
+
+
+def _extend_runs(series: Array, steps: Steps, factor: Floats, bounded: bool, ceiling: Floats) -> None:
     y, t = steps.y[:, None], steps.t[:, None]
-    y_before, t_before = series["y"][:, None] - series["run_y"], series["t"][:, None] - series["run_t"]
+    y_before, t_before = series["y_before"], series["t"][:, None] - series["run_t"]
     steps_before = series["steps"][:, None] - series["run_steps"]
     if bounded:  # the level before is its Jeffreys mean, which is never 0
         cost = t * np.log1p(np.minimum((y_before + 0.5) / (t_before + 1), 1) * (RATIOS - 1))
@@ -121,25 +147,38 @@ def _extend_runs(series: Array, steps: Steps, factor: Floats, bounded: bool, cei
         cost = t / _positive(t_before) * (y_before + 0.5) * (RATIOS - 1)
     score = series["score"] + np.minimum((y * _LOG_RATIOS - cost) / factor, LARGEST_SCORE)
     longest = np.maximum(LONGEST_RUN * steps_before, SHORT_RUN)
-    goes_on = (score > 1e-9) & (steps_before > 0) & (series["run_steps"] < longest)
+    goes_on = (score > 1e-9) & (steps_before > 0.5) & (series["run_steps"] < longest)
     series["score"] = np.where(goes_on, np.minimum(score, ceiling), 0)
-    for name, step in zip(_TOTALS, (steps.y, steps.t, np.ones(1)), strict=True):
-        series[name] += step
-        series[f"run_{name}"] = (series[f"run_{name}"] + step[:, None]) * goes_on
+    keep = 1 - floats(series["run_drift"].min(axis=1))
+    tamed = _tamed(series, steps, bounded)
+    for name, step, to_total in zip(_TOTALS, (steps.y, steps.t, _ONE), (tamed, steps.t, _ONE), strict=True):
+        series[name] = series[name] * keep + to_total
+        series[f"run_{name}"] = (series[f"run_{name}"] * keep[:, None] + step[:, None]) * goes_on
+    series["y_before"] *= keep[:, None]
     series["recent_changes"] *= 1 - 1 / clumping.MEMORY_STEPS
+
+
+def _tamed(series: Array, steps: Steps, bounded: bool) -> Floats:
+    """The step as it enters the level. A freak taken whole would raise that, and make normal steps look like a fall."""
+    level = series["y"] / _positive(series["t"])
+    expected, factor = level * steps.t, clumping.factor(series["clumping"])
+    reach = FREAK * (np.sqrt(factor * expected * (np.abs(1 - level) if bounded else 1)) + 4 * factor)
+    tamed = np.minimum(np.maximum(steps.y, expected - reach), expected + reach)
+    return np.where(series["steps"] < SHORT_RUN, steps.y, tamed)
 
 
 def _two_sample_support(series: Array, bounded: bool) -> Floats:
     """The log likelihood ratio of one level in each run and another before it, against one level throughout."""
-    share = series["run_t"] / series["t"][:, None]
+    t = series["t"][:, None]
+    share = series["run_t"] / t
 
-    def support(run: Floats, total: Floats) -> Floats:
-        parts = (run, total[:, None] * share), (total[:, None] - run, total[:, None] * (1 - share))
+    def support(before: Floats, run: Floats) -> Floats:
+        parts = (run, (before + run) * share), (before, (before + run) * (1 - share))
         return np.add(*(seen * np.log(_positive(seen) / _positive(due)) for seen, due in parts))
 
-    found = support(series["run_y"], series["y"])
+    found = support(series["y_before"], series["run_y"])
     if bounded:
-        found += support(series["run_t"] - series["run_y"], series["t"] - series["y"])
+        found += support(t - series["run_t"] - series["y_before"], series["run_t"] - series["run_y"])
     return np.maximum(found, 0)
 
 

@@ -1,0 +1,140 @@
+"""Change detection against river's ADWIN and Page-Hinkley, and a CUSUM that is told both rates.
+
+Every figure is a count from seeded data, so it is the same on any machine. Delays can only be compared at one rate of
+false alarms, and the default's is too low to count in a minute. So every detector is set to one false alarm in a
+million steady trials. `python -m benchmarks.changes` counts the false alarms at those `SETTINGS`, in a few minutes.
+"""
+
+import csv
+import json
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from river import drift
+
+from benchmarks.harness import Row
+from updater.inference.detection import changes
+
+STEP_TRIALS = 32  # ADWIN, too, looks once in 32 trials
+STEADY_TRIALS = 48_000  # before each change
+CHANGED_TRIALS = 12_800
+RUNS = 200
+SETTINGS = {
+    (0.01, 0.02): {"updater": 9.0, "ADWIN": 0.0536, "Page-Hinkley": 10.3, "CUSUM": 7.73},
+    (0.10, 0.05): {"updater": 9.37, "ADWIN": 0.0148, "Page-Hinkley": 18.3, "CUSUM": 9.44},
+}
+
+Alarms = list[list[int]]  # for each run, how many values had been seen at each alarm
+
+
+def ours(y: np.ndarray, size: int, bounded: bool, threshold: float = changes.THRESHOLD, step_s: float = 10) -> Alarms:
+    series, t = np.zeros(len(y), changes.SERIES), np.full(len(y), float(size))
+    alarms: Alarms = [[] for _ in y]
+    for seen, step in enumerate(y.T.astype(float), 1):
+        ended = np.full(len(y), float(seen * step_s))
+        if found := changes.detect(series, changes.Steps(step, t, ended - step_s, ended), bounded, threshold):
+            changes.restart(series, found.rows)
+            for run in found.rows:
+                alarms[run].append(seen * size)
+    return alarms
+
+
+def rivers(make: Callable[[], drift.ADWIN | drift.PageHinkley], runs: np.ndarray) -> Alarms:
+    alarms: Alarms = []
+    for values in runs:
+        detector = make()
+        alarms.append([])
+        for seen, value in enumerate(values.astype(float).tolist(), 1):
+            detector.update(value)
+            if detector.drift_detected:
+                alarms[-1].append(seen)
+    return alarms
+
+
+def cusum(trials: np.ndarray, before: float, after: float, threshold: float) -> Alarms:
+    scores = np.log([(1 - after) / (1 - before), after / before])
+    alarms: Alarms = [[] for _ in trials]
+    for own, run in zip(alarms, trials, strict=True):
+        start = 0
+        while start < len(run):
+            walk = scores[run[start:].view(np.uint8)].cumsum()
+            over = np.flatnonzero(walk - np.minimum.accumulate(np.minimum(walk, 0)) >= threshold)
+            if not len(over):
+                break
+            start += int(over[0]) + 1
+            own.append(start)
+    return alarms
+
+
+def detect(name: str, setting: float, trials: np.ndarray, before: float, after: float) -> Alarms:
+    if name == "updater":
+        return ours(trials.reshape(len(trials), -1, STEP_TRIALS).sum(axis=2), STEP_TRIALS, True, setting)
+    if name == "ADWIN":
+        return rivers(lambda: drift.ADWIN(delta=setting), trials)
+    if name == "Page-Hinkley":  # told the size of the change, and made to forget nothing: both are in its favour
+        return rivers(lambda: drift.PageHinkley(delta=abs(after - before) / 2, threshold=setting, alpha=1), trials)
+    return cusum(trials, before, after, setting)
+
+
+def draw(rates: np.ndarray, runs: int, seed: int) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    return np.array([rng.random(len(rates)) < rates for _ in range(runs)])
+
+
+def mean_delay(alarms: Alarms) -> float:
+    """Over the runs with no false alarm before the change. A miss counts as the whole length."""
+    clean = [run for run in alarms if not run or run[0] > STEADY_TRIALS]
+    assert len(clean) > 0.88 * len(alarms), "these settings give far more false alarms than they were chosen for"
+    return float(np.mean([run[0] - STEADY_TRIALS if run else CHANGED_TRIALS for run in clean]))
+
+
+def stepping_rates() -> Iterator[Row]:
+    for (before, after), settings in SETTINGS.items():
+        trials = draw(np.repeat([before, after], [STEADY_TRIALS, CHANGED_TRIALS]), RUNS, seed=1)
+        delays = {name: mean_delay(detect(name, it, trials, before, after)) for name, it in settings.items()}
+        work = f"Delay in finding {before:.0%} to {after:.0%}"
+        for peer, target in (("ADWIN", 1), ("Page-Hinkley", None), ("CUSUM", 1 / 1.5)):
+            yield Row(work, delays["updater"], "trials", peer, delays[peer], target and round(target, 3))
+        default = mean_delay(detect("updater", changes.THRESHOLD, trials, before, after))
+        yield Row(f"{work}, at the default threshold", default, "trials")
+
+
+def numenta(folder: Path) -> Iterator[Row]:
+    """Both detectors at their defaults. An alarm outside the windows that Numenta labelled is false."""
+    found, false, windows = np.zeros(2, int), np.zeros(2, int), 0
+    for name, labels in json.loads((folder / "nab_labels.json").read_text()).items():
+        with (folder / name).open() as file:
+            rows = list(csv.DictReader(file))
+        times = np.array([row["timestamp"] for row in rows], "datetime64[s]")
+        values = np.array([[float(row["value"]) for row in rows]])
+        starts, ends = np.array(labels["windows"], "datetime64[us]").T
+        windows += len(starts)
+        step_s = np.median(np.diff(times).astype(float))
+        for detector, (alarms,) in enumerate([ours(values, 1, False, step_s=step_s), rivers(drift.ADWIN, values)]):
+            raised = times[np.array(alarms, int) - 1, None]
+            inside = (starts <= raised) & (raised <= ends)
+            found[detector] += inside.any(axis=0).sum()
+            false[detector] += (~inside.any(axis=1)).sum()
+    work = f"Numenta windows missed, of {windows}; ADWIN misses {windows - found[1]}"
+    yield Row(work, windows - found[0], "windows", target=(windows - 1) // 2)
+    yield Row("Numenta false alarms", false[0], "alarms", "ADWIN", false[1], 10)
+
+
+def run() -> Iterator[Row]:
+    yield from stepping_rates()
+    if folder := os.environ.get("UPDATER_TEST_DATA"):
+        yield from numenta(Path(folder))
+
+
+def count_false_alarms() -> None:
+    for (before, after), settings in SETTINGS.items():
+        trials = draw(np.full(4 * STEADY_TRIALS, before), RUNS, seed=2)
+        for name, setting in settings.items():
+            count = sum(map(len, detect(name, setting, trials, before, after)))
+            print(f"{name} at {setting}: {count} false alarms in {trials.size:,} trials at {before:.0%}", flush=True)
+
+
+if __name__ == "__main__":
+    count_false_alarms()
