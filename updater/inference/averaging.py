@@ -9,6 +9,7 @@ from updater.inference.priors import Posterior
 from updater.inference.scales import Scale
 
 TAILS = np.array([1e-15, 1e-12, 1e-9, 1e-6, 1e-3])
+NARROWEST = 32
 SLICES = 256  # of equal mass; a step in the function is then misplaced by a small part of one
 
 
@@ -19,7 +20,9 @@ def as_measure(posterior: Posterior, slices: int) -> Measure:
     shares = np.r_[TAILS, np.arange(1, slices) / slices, 1 - TAILS]
     edges = np.r_[posterior.quantile(shares[None])[0], posterior.corners]
     if (components := posterior.belief.components()) and len(components[0]) > 1:
-        edges = np.r_[edges, components[1].marginal().quantiles((1e-9, 0.5, 1 - 1e-9)).ravel()]
+        # A narrow component with little weight could fall between the nodes.
+        marks = components[1].marginal().quantiles((1e-9, 0.5, 1 - 1e-9))[:, components[0] > 1e-12]
+        edges = np.r_[edges, marks[:, np.argsort(marks[2] - marks[0])[:NARROWEST]].ravel()]
 
     def log_density(x: Floats) -> Floats:
         return posterior.log_density(x.reshape(1, -1)).reshape(x.shape)

@@ -19,7 +19,7 @@ from updater.inference.numerics import floats
 from updater.inference.scales import Scale
 
 ORDER = 16
-TOLERANCE = 1e-8
+TOLERANCE = 1e-10
 MOST_SPLITS = 600  # for each key; only a function that is mostly rounding noise gets there
 EPSILON = float(np.finfo(np.float64).eps)
 

@@ -11,7 +11,9 @@ import numpy as np
 
 from updater.inference.arrays import Floats, Ints
 from updater.inference.averaging import as_measure
+from updater.inference.families import Family
 from updater.inference.integration import Integrand, Measure, refine
+from updater.inference.laws import ScalarLaw
 from updater.inference.numerics import floats
 from updater.inference.priors import Posterior
 
@@ -28,11 +30,11 @@ def predict(posterior: Posterior, n: float, level: float, longest: int) -> tuple
     """The mean, the bounds, and the pmf if the totals are whole and at most `longest` of them are needed."""
     family = posterior.family
     chances = np.array([1 - level, 1 + level]) / 2  # a bound is the lowest total that reaches its chance
-    pmf = _pmf(posterior, n, longest) if family.whole_outcomes else None
+    pmf = _pmf(posterior, n, longest)
     if pmf is not None:
         lower, upper = np.searchsorted(pmf.cumsum(), chances * (1 - TIE)).clip(0, len(pmf) - 1)
-        return n * posterior.figures(["mean"], 0)["mean"][0], lower, upper, pmf
-    mean, cdf = _outcome(posterior, n)
+        return _mean(posterior, n), lower, upper, pmf
+    mean, cdf = _mean(posterior, n), _cdf(posterior, n)
     guesses = n * posterior.quantile(chances[None])[0] if family.counts_events else floats([mean])
     lower, upper = _search(cdf, chances, guesses, family.whole_outcomes, n if family.bounded else np.inf)
     return mean, lower, upper, None
@@ -40,10 +42,12 @@ def predict(posterior: Posterior, n: float, level: float, longest: int) -> tuple
 
 def _pmf(posterior: Posterior, n: float, longest: int) -> Floats | None:
     family = posterior.family
+    if type(family).log_ways is Family.log_ways:
+        return None
     if family.bounded:
         size = n + 1
     else:
-        rate = n * posterior.quantile(1 - LEFT_OUT)[0]
+        rate = family.outcome_mean(posterior.quantile(np.array([[LEFT_OUT, 1 - LEFT_OUT]])), n).max()
         size = rate + 7 * np.sqrt(rate) + 12
     if not size <= longest + 1:
         return None
@@ -66,44 +70,57 @@ def _pmf(posterior: Posterior, n: float, longest: int) -> Floats | None:
     return floats(pmf[: max(np.count_nonzero(pmf[::-1].cumsum() > LEFT_OUT), 1)])
 
 
-def _outcome(posterior: Posterior, n: float) -> tuple[float, Callable[[Floats], Floats]]:
-    """The mean of the total, and its distribution function."""
-    family = posterior.family
-    if atoms := posterior.belief.atoms():
-        points, weights = atoms[0][atoms[1][:, 0] > 0], atoms[1][atoms[1][:, 0] > 0, 0]
-        mean = family.outcome_mean(points, n) @ weights
-        return float(mean), lambda totals: floats(
-            np.nan_to_num(family.outcome_cdf(totals[:, None], points, n)) @ weights
-        )
-    if (components := posterior.belief.components()) and (closed := family.predictive(components[1], n)):
-        shares, law = components[0][:, 0], closed.take((slice(None), 0))
-        return float(law.mean()[shares > 0] @ shares[shares > 0]), lambda totals: law.cdf(totals[:, None]) @ shares
+def _closed(posterior: Posterior, n: float) -> tuple[Floats, ScalarLaw] | None:
+    """The weights and laws of the total, if the family has them in closed form."""
+    components = posterior.belief.components()
+    if components is None or (law := posterior.family.predictive(components[1], n)) is None:
+        return None
+    used = components[0][:, 0] > 0
+    return components[0][used, 0], law.take((used, 0))
+
+
+def _atoms(posterior: Posterior) -> tuple[Floats, Floats] | None:
+    """The weights and points of the hypotheses that are still possible."""
+    if (atoms := posterior.belief.atoms()) is None:
+        return None
+    used = atoms[1][:, 0] > 0
+    return atoms[1][used, 0], atoms[0][used]
+
+
+def _cdf(posterior: Posterior, n: float) -> Callable[[Floats], Floats]:
+    given = posterior.family.outcome_cdf
+    if atoms := _atoms(posterior):
+        return lambda totals: floats(np.nan_to_num(given(totals[:, None], atoms[1], n)) @ atoms[0])
+    if closed := _closed(posterior, n):
+        return lambda totals: closed[1].cdf(totals[:, None]) @ closed[0]
     measure = as_measure(posterior, slices=2)
-    log_mass = _log_averages(measure, lambda x, _: np.zeros_like(x), 1)[0]
-
-    def cdf(totals: Floats) -> Floats:
-        logs = _log_averages(measure, lambda x, keys: np.log(family.outcome_cdf(totals[keys], x, n)), len(totals))
-        return floats(np.exp(logs - log_mass))
-
-    return _mean(posterior, measure, n, log_mass), cdf
+    whole = _log_integrals(measure, lambda x, _: np.zeros_like(x), 1)
+    return lambda totals: np.exp(
+        _log_integrals(measure, lambda x, keys: np.log(given(totals[keys], x, n)), len(totals)) - whole
+    )
 
 
-def _log_averages(measure: Measure, log_factor: Callable[[Floats, Ints], Floats], count: int) -> Floats:
+def _log_integrals(measure: Measure, log_factor: Callable[[Floats, Ints], Floats], count: int) -> Floats:
     return floats(refine(Integrand(measure, log_factor, np.empty((count, 0))), np.arange(count)).log_totals(count)[0])
 
 
-def _mean(posterior: Posterior, measure: Measure, n: float, log_mass: float) -> float:
-    """NaN if the average has not settled at either end of the range, as for a waiting time after a single wait."""
+def _mean(posterior: Posterior, n: float) -> float:
+    """Not finite if there is none, as for the next wait after a single one."""
     family = posterior.family
     if family.counts_events:
         return float(n * posterior.figures(["mean"], 0)["mean"][0])
+    if atoms := _atoms(posterior):
+        return float(family.outcome_mean(atoms[1], n) @ atoms[0])
+    if closed := _closed(posterior, n):
+        return float(closed[1].mean() @ closed[0])
+    measure = as_measure(posterior, slices=2)
+    # An average that still gathers mass where floats end would never settle.
+    ends = measure.scale.to_line(measure.scale.inside).clip(-600, 300)[:, None]
 
     def part(sign: int) -> float:
         integrand = Integrand(measure, lambda x, _: np.log(sign * family.outcome_mean(x, n)), np.empty((1, 0)))
-        total = refine(integrand, np.arange(1)).log_totals(1)[0, 0]
-        ends = measure.scale.to_line(measure.scale.inside) + np.array([30, -1e-3])
-        has_settled = integrand.on_line(ends[:, None], np.arange(1))[1].max() <= total - 14
-        return float(np.exp(total - log_mass)) if has_settled else np.nan
+        total = _log_integrals(measure, integrand.log_factor, 1)[0]
+        return float(np.exp(total)) if integrand.on_line(ends, np.arange(1))[1].max() <= total - 14 else np.nan
 
     return part(1) - part(-1)
 

@@ -21,7 +21,7 @@ from updater.inference.tails import beta_tail
 
 REACHES = (0.3, 1.1, 2.0)  # the largest s in each table. Near ones need few terms; the last takes in Jeffreys' prior
 TERMS_S, TERMS_R = 28, 20
-TABLE_ERROR = 1e-6
+TABLE_ERROR = 1e-7
 NEGLIGIBLE_TERM = 1e-10
 # Products of one fixed, small shape round alike whatever else is in the call, and BLAS keeps them on one thread.
 LANES = 128

@@ -86,7 +86,7 @@ def _between(posterior: Posterior, low: float, high: float) -> Floats:
     ends = floats([low, high]).reshape((2, 1, 1) if posterior.family.categories else (2, 1))
     under, over = posterior.belief.cdf(ends), posterior.belief.sf(ends)
     # Of the two ways to take the difference, use the one between small tails, which keeps their digits.
-    return np.where(under[0] < over[1], under[1] - under[0], over[0] - over[1]).ravel()
+    return floats(np.where(under[0] < over[1], under[1] - under[0], over[0] - over[1]).ravel())
 
 
 @quietly

@@ -33,7 +33,7 @@ class Scale:
         if math.isinf(self.high):
             return self.low + np.exp(t)
         gap = (self.high - self.low) / (1 + np.exp(np.abs(t)))
-        return np.where(t < 0, self.low + gap, self.high - gap)
+        return floats(np.where(t < 0, self.low + gap, self.high - gap))
 
     def log_slope(self, x: Floats) -> Floats:
         """log dx/dt at x."""

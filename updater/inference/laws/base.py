@@ -13,11 +13,13 @@ import numpy as np
 
 from updater.inference import specs
 from updater.inference.arrays import Array, Flags, Floats
-from updater.inference.numerics import floats, quietly
+from updater.inference.numerics import blocks, floats, quietly
 from updater.inference.scales import Scale
 
 if TYPE_CHECKING:
     from updater.inference.panels import Panels
+
+INTEGRATED_AT_ONCE = 512
 
 
 @dataclass
@@ -179,7 +181,12 @@ class ScalarLaw(Law):
     @quietly
     def _integrated(self, figure: Callable[..., Floats], *arguments: Floats) -> Floats:
         shape, law, flat = self.flattened(*arguments)
-        return np.where(law.proper, figure(law._panels(), *flat), np.nan).reshape(shape)
+        proper = np.flatnonzero(law.proper)
+        values = np.full(shape, np.nan)
+        for part in blocks(len(proper), INTEGRATED_AT_ONCE):
+            rows = proper[part]
+            values.flat[rows] = figure(law.take(rows)._panels(), *(argument[rows] for argument in flat))
+        return values
 
 
 @dataclass

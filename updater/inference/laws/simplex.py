@@ -9,9 +9,11 @@ import numpy as np
 from updater.inference.arrays import Floats
 from updater.inference.laws.beta import Beta
 from updater.inference.numerics import floats
+from updater.inference.scales import Scale
 
-MOST_ORDER = 128
+LEAST_ORDER, MOST_ORDER = 20, 128  # a coarser Gauss rule misplaces steps by more than the lattice does
 LATTICE_SIZE, LATTICE_STEP = 4093, 219  # a prime, and a multiplier that spreads its points well
+SCORES = np.linspace(-3.7, 3.7, 149)
 
 
 def _gauss_rule(alpha: float, beta: float, order: int) -> tuple[Floats, Floats]:
@@ -29,14 +31,22 @@ def _broken(shares: Floats) -> Floats:
 
 
 def simplex_nodes(alpha: Floats, budget: int) -> tuple[Floats, Floats]:
+    from scipy.special import ndtr, ndtri
+
     breaks = Beta(alpha[:-1], alpha[:0:-1].cumsum()[::-1])
     order = min(int(budget ** (1 / (len(alpha) - 1))), MOST_ORDER)
-    if order >= 3:
+    if order >= LEAST_ORDER:
         nodes, weights = zip(*map(_gauss_rule, breaks.alpha, breaks.beta, [order] * len(breaks.alpha)), strict=True)
         shares = np.stack(np.meshgrid(*nodes), axis=-1).reshape(-1, len(nodes))
         return _broken(shares), np.prod(np.meshgrid(*weights), axis=0).ravel()
     steps = [pow(LATTICE_STEP, power, LATTICE_SIZE) for power in range(len(alpha) - 1)]
-    x = _broken(breaks.quantile((np.outer(np.arange(LATTICE_SIZE), steps) % LATTICE_SIZE + 0.5) / LATTICE_SIZE))
+    scores = ndtri((np.outer(steps, np.arange(LATTICE_SIZE)) % LATTICE_SIZE + 0.5) / LATTICE_SIZE)
+    # A quantile's logit is nearly straight in its normal score, so a few are solved and the rest read between them.
+    scale = Scale(0, 1)
+    logits = scale.to_line(breaks.quantile(ndtr(SCORES)[:, None]).clip(*scale.inside)).T
+    x = _broken(
+        scale.from_line(np.column_stack([np.interp(s, SCORES, t) for s, t in zip(scores, logits, strict=True)]))
+    )
     mean = alpha / alpha.sum()
     moments = np.vstack([np.ones(LATTICE_SIZE), ((x - mean) / np.sqrt(mean)).T])
     return x, floats(np.linalg.lstsq(moments, np.eye(len(moments))[0], rcond=1e-9)[0])

@@ -37,7 +37,9 @@ def parse(family: Family, spec: Mapping[str, Any]) -> Prior:
     def log_density(at: Floats) -> Floats:
         return floats(np.log(np.interp(at, x, height, left=0, right=0)))
 
-    description = f"straight lines through {len(points)} points; only {x[0]:g} to {x[-1]:g} is possible"
+    description = f"straight lines through {len(points)} points"
+    if (x[0], x[-1]) != family.law.support:
+        description += f"; only {x[0]:g} to {x[-1]:g} is possible"
     return Arbitrary(family, Measure(scale, log_density, x[1:-1]), np.unique(x), description)
 
 

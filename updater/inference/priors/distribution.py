@@ -16,7 +16,7 @@ from updater.inference.priors.base import Prior
 from updater.inference.priors.grid import Arbitrary, check_one_parameter
 from updater.inference.scales import Scale
 
-LADDER = np.array([1e-9, 1e-3, 0.5, 1 - 1e-3, 1 - 1e-9])
+LADDER = np.array([1e-6, 1e-2, 0.5, 1 - 1e-2, 1 - 1e-6])
 LEAST_INSIDE = 0.499  # a half-normal or half-Cauchy is meant; less than that is more likely a mistake
 SLOW = ("ksone", "kstwo", "levy_stable", "studentized_range")  # SciPy integrates for each value of these densities
 
