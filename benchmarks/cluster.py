@@ -15,11 +15,17 @@ import numpy as np
 
 from benchmarks.harness import Row
 from tests.cluster.plain import Caller, Plain
+from tests.support import engine
+from updater.cluster import wire
+from updater.cluster.folding import fold_round
+from updater.cluster.worker import PACE_S
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["key"]\n'
+PACE = 'publish_every = "250ms"'  # the default
+CROWD, CROWD_ROUNDS = 50, 40
 EVENTS, MESSAGES = 1000, 1000  # in a message; different messages
 CLIENTS, WINDOW = 8, 200  # messages under way for each: about 4 MiB
-ROUNDS, ROUND_S = 3, 3.0
+ROUNDS, ROUND_S = 3, 2.0
 
 
 def bodies(keys):
@@ -62,7 +68,7 @@ class Load:
 
 def measure(keys):
     """Events for each second of the worker's CPU, and the daemon's CPU for each such second."""
-    with tempfile.TemporaryDirectory() as folder, closing(Plain(folder, CONFIG, 'publish_every = "250ms"')) as cluster:
+    with tempfile.TemporaryDirectory() as folder, closing(Plain(folder, CONFIG, PACE)) as cluster:
         (worker,) = cluster.start().start_workers(1)
         load = Load(cluster, worker.address, bodies(keys))
         load.run(0, at_least=MESSAGES)  # so that every key exists
@@ -80,6 +86,27 @@ def measure(keys):
     return statistics.median(rates), statistics.median(costs)
 
 
+def delta_cost_s(keys):
+    """The daemon's CPU for one delta, when those of many workers come together. One real delta stands for them all."""
+    plans, now = engine(CONFIG).node.state.plans, time.time()
+    delta = fold_round(plans, wire.Round(published=[wire.Published("s", bodies(keys)[:40], now)]), now, admit=None)
+    assert len(delta.streams[0].keys) == keys
+    with tempfile.TemporaryDirectory() as folder, closing(Plain(folder, CONFIG, PACE, workers=CROWD)) as cluster:
+        caller = Caller(cluster.start(), cluster.serve)
+
+        def from_each(serial, layout):
+            for number in range(1, CROWD + 1):
+                caller.deliver(f"worker-{number}", cluster.token, "life", serial, layout, delta)
+            return [caller.answer() for _ in range(CROWD)]
+
+        layout, before = from_each(0, None)[0].briefing.layout, cpu_s(cluster.process)
+        for serial in range(1, CROWD_ROUNDS + 1):
+            from_each(serial, layout)
+        spent = cpu_s(cluster.process) - before
+        assert cluster.accepted("s") == CROWD * CROWD_ROUNDS * 40 * EVENTS
+    return spent / (CROWD * CROWD_ROUNDS)
+
+
 def run():
     for keys, target in ((1000, 2), (1_000_000, None)):  # 2% of a core each is 50 workers
         rate, cost = measure(keys)
@@ -87,3 +114,6 @@ def run():
         yield Row(f"The daemon's core, for each saturated worker, {keys:,} keys", 100 * cost, "%", target=target)
         yield Row(f"Projection: saturated workers on one daemon, {keys:,} keys", 1 / cost, "workers")
         yield Row(f"Projection: events through them, {keys:,} keys", rate / cost / 1e6, "M/s")
+    cost_s = delta_cost_s(1000)
+    yield Row(f"The daemon's CPU for a delta of 1,000 keys, from {CROWD} senders at once", 1000 * cost_s, "ms")
+    yield Row("Projection: workers that each deliver at the fastest pace, 1,000 keys", PACE_S / cost_s, "workers")

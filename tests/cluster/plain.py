@@ -11,8 +11,8 @@ import zmq
 
 from tests.support import Daemon, free_port, wait_for
 from updater.cli.cluster import serve
+from updater.cluster import wire
 from updater.cluster.hub import Hub
-from updater.cluster.wire import Post
 from updater.cluster.worker import Worker
 
 PROGRAM = [sys.executable, "-m", "tests.cluster.plain"]
@@ -92,6 +92,14 @@ class Caller:
     def hello(self):
         return self.send({"op": "hello", "greeting": "hi"}).reply()
 
+    def deliver(self, name, token, life, serial, layout, delta):
+        """As a worker would."""
+        delivery = wire.Delivery(name=name, life=life, address="", serial=serial, layout=layout, delta=delta)
+        return self.send({"op": wire.OP, "id": 1, "token": token}, *wire.frames_of(delivery))
+
+    def answer(self):
+        return wire.read_answer(self.reply()["result"])
+
     def acknowledged(self, sequence):
         while (reply := self.reply())["sequence"] < sequence:
             pass
@@ -100,7 +108,7 @@ class Caller:
 
 if __name__ == "__main__":
     if sys.argv[1] == "worker":
-        Worker(Post(**json.loads(sys.argv[2]))).run()
+        Worker(wire.Post(**json.loads(sys.argv[2]))).run()
     else:
         path, hub = Path(sys.argv[2]), Hub(int(sys.argv[3]))
         path.with_name("token").write_text(hub.token)

@@ -13,7 +13,6 @@ from tests.cluster.plain import Caller
 from tests.cluster.traffic import CONFIG, as_events, assert_agree, batches
 from tests.support import free_port, updater, wait_for
 from updater import Engine
-from updater.cluster import wire
 from updater.core.records import Delta, Rejected
 from updater_client import Rejected as Refused
 from updater_client.link import Keys
@@ -150,6 +149,20 @@ def test_a_client_that_came_before_the_workers_moves_to_them(plain):
         wait_for(lambda: client.observe("coin", **TOSS) or through_workers(cluster))
 
 
+def test_a_reload_reaches_the_workers(plain):
+    cluster = plain(COIN)
+    cluster.start_workers(1)
+    with cluster.client() as client:
+        client.observe("coin", **TOSS)
+        client.flush()
+        assert cluster.reload(COIN + TEST + '[streams.new]\nfamily = "poisson"\n') is None
+        client.observe("coin", **TOSS)
+        client.observe("new", 7)
+        assert client.summary("new")[0]["total"] == 7
+        assert client.experiment("test")[0]["arms"]["a"]["n"] == 1
+    assert through_workers(cluster) == 3
+
+
 def test_a_delta_larger_than_a_message(plain):
     cluster = plain(COIN + TEST)
     cluster.start_workers(1)
@@ -164,9 +177,7 @@ def test_a_delivery_counts_once_and_only_from_a_present_worker(plain):
 
     def deliver(token, life, serial, layout):
         delta = Delta(time=0, rejected={"marker": Rejected(1, "")})
-        delivery = wire.Delivery(name="worker-1", life=life, address="", serial=serial, layout=layout, delta=delta)
-        header = {"op": wire.OP, "id": 1, "token": token}
-        return wire.read_answer(caller.send(header, *wire.frames_of(delivery)).reply()["result"])
+        return caller.deliver("worker-1", token, life, serial, layout, delta).answer()
 
     token = cluster.token
     layout = deliver(token, "first", 0, None).briefing.layout
@@ -213,9 +224,8 @@ def test_workers_keep_to_the_daemons_keys_and_roles(plain, tmp_path):
     assert caller("reader", worker.address).events(me, 2, "coin", [TOSS]).reply()["code"] == "forbidden"
     for name in ("stranger", None):
         outsider = caller(name, worker.address)
-        outsider.socket.sndtimeo = 300
+        outsider.socket.sndtimeo = outsider.socket.rcvtimeo = 300
         with pytest.raises(zmq.Again):
-            outsider.socket.rcvtimeo = 300
             outsider.events(me, 2, "coin", [TOSS]).reply()
     with cluster.client() as client:
         client.observe("coin", **TOSS)

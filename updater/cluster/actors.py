@@ -33,9 +33,7 @@ class Actor:
         """Ray calls this again in the actor's next process, which may be on another machine."""
         import ray  # this process is Ray's own
 
-        if not is_loopback(_host(post.bind)) and (own := _reachable(ray)):
-            post = replace(post, bind=f"tcp://{own}:{post.bind.rpartition(':')[2]}", host=None)
-        Worker(post).run()
+        Worker(moved(post, _reachable(ray))).run()
 
 
 class Crew:
@@ -52,7 +50,8 @@ class Crew:
         serve = daemon.addresses["serve"]
         if is_loopback(_host(serve)) and len({node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}) > 1:
             raise ConfigError(f"workers on other machines cannot reach {serve}; give `serve` this machine's address")
-        crew = [(kind.remote(), post) for post in self._posts(serve, daemon.config.access.key)]
+        given = posts(self._hub, serve, daemon.config.access.key, self._first_port, _reachable(ray))
+        crew = [(kind.remote(), post) for post in given]
         checks = [actor.check.remote(post) for actor, post in crew]
         placed, waiting = ray.wait(checks, num_returns=len(checks), timeout=PLACING_S)
         if waiting:
@@ -68,23 +67,6 @@ class Crew:
     def stop(self) -> None:
         for actor, _ in self._running.values():
             self._ray.kill(actor)
-
-    def _posts(self, serve: str, key: str | None) -> list[Post]:
-        """Workers are as open as the daemon is: on loopback if it is, and else at their machine's address."""
-        host = _host(serve)
-        told = (_reachable(self._ray) or socket.gethostname()) if host in WILDCARDS else None
-        daemon = serve.replace(host, _reachable(self._ray) or LOOPBACK) if told else serve
-        return [
-            Post(
-                name=name,
-                daemon=daemon,
-                token=self._hub.token,
-                bind=f"tcp://{host}:{self._first_port + number if self._first_port else 0}",
-                host=told,
-                key=key,
-            )
-            for number, name in enumerate(self._hub.members)
-        ]
 
     def _watch(self, now: float) -> Job[None]:
         """Ray sees to processes that die. A worker that merely ends, by an error, is for us to start again."""
@@ -102,6 +84,30 @@ class Crew:
         except self._ray.exceptions.RayError as error:
             return str(getattr(error, "cause", None) or error).strip().splitlines()[-1]
         return None
+
+
+def posts(hub: Hub, serve: str, key: str | None, first_port: int | None, machine: str | None) -> list[Post]:
+    """For workers on the daemon's machine, whose address is `machine` if Ray knows one. They are as open as `serve`."""
+    host = _host(serve)
+    is_wild = host in WILDCARDS
+    return [
+        Post(
+            name=name,
+            daemon=serve.replace(host, machine or LOOPBACK) if is_wild else serve,
+            token=hub.token,
+            bind=f"tcp://{host}:{first_port + number if first_port else 0}",
+            host=socket.gethostname() if is_wild else None,
+            key=key,
+        )
+        for number, name in enumerate(hub.members)
+    ]
+
+
+def moved(post: Post, machine: str | None) -> Post:
+    """For the machine that the worker finds itself on."""
+    if not machine or is_loopback(_host(post.bind)):
+        return post
+    return replace(post, bind=f"tcp://{machine}:{post.bind.rpartition(':')[2]}", host=None)
 
 
 def _host(address: str) -> str:

@@ -50,6 +50,11 @@ def guarded(on_loopback: bool = True) -> Iterator[Ray]:
         yield importlib.import_module("ray")
 
 
+def work_folder() -> str:
+    """Within `guarded`: for Ray's sockets and logs. Ray opens it to everyone, so it lies in a folder that is not."""
+    return str(Path.home() / "ray")
+
+
 @contextmanager
 def session(address: str | None, cpus: int | None = None) -> Iterator[Ray]:
     """Join the Ray at HOST:PORT or, with no address, run one with `cpus` that only this process can use."""
@@ -58,10 +63,10 @@ def session(address: str | None, cpus: int | None = None) -> Iterator[Ray]:
     elif not re.fullmatch(r"[^/\s]+:\d{1,5}", address):
         raise ConfigError(f"expected the address of Ray's head node as HOST:PORT, got {shown(address)}")
     with guarded(on_loopback=address is None or is_loopback(address.rpartition(":")[0])) as ray:
-        own = NODE | {"num_cpus": cpus, "_node_ip_address": LOOPBACK, "_temp_dir": os.environ["HOME"]}
+        own = NODE | {"num_cpus": cpus, "_node_ip_address": LOOPBACK, "_temp_dir": work_folder()}
         try:
             ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
-        except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
+        except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             where = f"join Ray at {address}; run this on one of its nodes" if address else "start Ray"
             raise UpdaterError(f"cannot {where} ({str(error).strip().splitlines()[0]})") from None
         try:
