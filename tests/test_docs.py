@@ -20,7 +20,8 @@ def test_the_examples_of_a_page_run(page, tmp_path, start):
     program, config, daemon = [], None, None
     for language, code in re.findall(r"^```(toml|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL):
         if language == "toml":
-            assert parse_config(config := code).streams
+            config = code
+            assert parse_config(config).streams
             if name := re.match(r"# (\S+\.toml)\n", code):
                 program.append(f"open({name[1]!r}, 'w').write({code!r})")
             continue

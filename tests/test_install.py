@@ -1,4 +1,4 @@
-"""The package works outside the checkout. Its dependencies are this environment's, so only the build tool is fetched."""
+"""The package works outside the checkout. It uses this environment's dependencies; only the build tool is fetched."""
 
 import os
 import subprocess

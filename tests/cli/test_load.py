@@ -172,3 +172,12 @@ def test_replay_shows_a_progress_bar_on_a_terminal(tmp_path):
             shown += more
     assert b"[red].csv" in shown and b"100%" in shown
     assert b"s: 1 accepted" in done.stdout
+
+
+def test_a_file_that_has_grown_counts_only_its_new_rows(start, tmp_path):
+    daemon, rows = start(ARMS), "variant,value\n" + "A,1\nA,0\n" * 1000
+    for more, options, expected in (("", [], 2000), ("A,1\n" * 5, [], 2005), ("A,1\n" * 7, ["--again"], 4012)):
+        assert daemon.command("load", saved(tmp_path / "log.csv", rows + more), *options).returncode == 0
+        assert totals(daemon)[0][1] == expected
+    assert daemon.command("load", saved(tmp_path / "other.csv", rows + "A,0\n" * 9)).returncode == 0
+    assert totals(daemon)[0][1] == 4012 + 2009

@@ -49,7 +49,7 @@ def test_messages_that_are_too_large_or_hold_too_many_events(capped):
 def test_labels_samples_and_arms(capped):
     with capped.client() as client:
         client.observe_many("s", True, k=["x" * limits.LABEL_CHARACTERS, "x" * (limits.LABEL_CHARACTERS + 1)])
-        with pytest.raises(Rejected, match="1 bad_label.*4096"):
+        with pytest.raises(Rejected, match=r"1 bad_label.*4096"):
             client.flush()
         with pytest.raises(RequestError, match="2,000,000"):
             client.sample("s", 10**12)

@@ -1,3 +1,4 @@
+import difflib
 import os
 from contextlib import suppress
 from typing import Any
@@ -30,7 +31,8 @@ def command(client: Client, stream: str, value: str, fields: tuple[str, ...], as
         raise RequestError("not_found", unknown("stream", stream, streams))
     settings = streams[stream]
     for name in given.keys() - {*settings["reads"], "time"}:
-        raise RequestError("bad_request", unknown("field", name, settings["reads"]))
+        if meant := difflib.get_close_matches(name, set(settings["reads"]) - given.keys()):  # else it is ignored
+            raise RequestError("bad_request", unknown("field", name, meant))
     texts = {*settings["labels"], settings["unit"], "time", *["value"] * bool(settings["categories"])}
     columns = {name: text if name in texts else _typed(text) for name, text in given.items()}
     once = {"key": os.urandom(12).hex()}

@@ -51,7 +51,11 @@ def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> R
     if not rows:
         return heading.append(": no data yet", "not bold default")
     labels = [*rows[0]["labels"], *["category"] * isinstance(rows[0]["total"], dict)]
-    notes = [safe(f"{' '.join(row['labels'].values())}: {row['problem']}", "red") for row in rows if row.get("problem")]
+    notes = [
+        safe(f"{' '.join(row['labels'].values()) or name}: {row['problem']}", "red")
+        for row in rows
+        if row.get("problem")
+    ]
     if matched and matched > len(rows):
         notes.append(Text(f"and {matched - len(rows):,} more keys; see --sort, --where and --limit, or --json", "dim"))
     return Group(heading, table(labels, FIGURES, [line for row in rows for line in _lines(row)]), *notes)

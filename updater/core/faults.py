@@ -33,7 +33,7 @@ class Faults:
 
     def tally(self) -> Rejections:
         total: Rejections = {}
-        for _, rejections in self.by_part(np.array([self.columns.size])):
+        for _, rejections in self.by_part(np.array([self.columns.size])) if self.found else ():
             add_rejections(total, rejections)
         return total
 

@@ -19,7 +19,7 @@ def number_values(values: Sequence[Any]) -> tuple[Ints, list[Any]]:
     first = np.fromiter(map(seen.setdefault, values, count()), np.intp, len(values))
     if len(seen) == len(values):
         return first, list(values)
-    return (np.cumsum(first == np.arange(len(first))) - 1)[first], list(seen)
+    return ((first == np.arange(len(first))).cumsum() - 1)[first], list(seen)
 
 
 def number_integers(integers: Ints) -> tuple[Ints, Ints]:

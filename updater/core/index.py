@@ -28,7 +28,7 @@ def grown(array: Array, size: int) -> Array:
 class Index:
     def __init__(self, keys: KeyList, hashes: Array | None = None, seed: int | None = None) -> None:
         self._labels, self._words, self._offsets = keys.labels, keys.words, keys.offsets
-        self._seed = secrets.randbits(63) if seed is None else seed  # so that no sender can aim at one slot
+        self._seed = secrets.randbits(62) if seed is None else seed  # so that no sender can aim at one slot
         self._hashes = self._hash(keys) if hashes is None else hashes
         self.size = len(keys)
         self._build()
@@ -92,13 +92,15 @@ class Index:
         return cls(KeyList(*saved["keys"]), saved["hashes"], saved["seed"])
 
     def _hash(self, keys: KeyList) -> Array:
-        place = np.arange(len(keys.words)) - np.repeat(keys.offsets[:-1], np.diff(keys.offsets))
-        mixed = keys.words ^ ((place + self._seed).view(np.uint64) * MIXERS[0])
+        starts, ends = keys.offsets[:-1], keys.offsets[1:]
+        place = np.arange(len(keys.words)) + (self._seed - starts).repeat(ends - starts)
+        mixed = keys.words ^ (place.view(np.uint64) * MIXERS[0])
         for mixer in MIXERS[1:]:
             mixed ^= mixed >> 31
             mixed *= mixer
-        sums = np.concatenate((np.zeros(1, np.uint64), np.cumsum(mixed)))
-        hashes: Array = (np.diff(sums[keys.offsets]) >> 32).astype(np.uint32)
+        sums = np.zeros(len(mixed) + 1, np.uint64)
+        mixed.cumsum(out=sums[1:])
+        hashes: Array = ((sums[ends] - sums[starts]) >> 32).astype(np.uint32)
         return hashes
 
     def _build(self) -> None:

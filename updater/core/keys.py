@@ -34,8 +34,9 @@ class KeyList(Struct, frozen=True):
         texts = texts if columns else [""] * size
         data = "\0".join(texts).encode() + bytes(8)
         fields = max(1, len(columns))
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)[fields - 1 :: fields][: len(texts)] + 1
-        starts = np.concatenate(([0], ends))[:-1]
+        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0][fields - 1 :: fields][: len(texts)] + 1
+        starts = np.zeros(len(ends), np.int64)
+        starts[1:] = ends[:-1]
         lengths = ends - starts
         places, offsets = _runs(starts, (lengths + 7) >> 3, step=8)
         words = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))[places]
@@ -57,9 +58,8 @@ class KeyList(Struct, frozen=True):
     def equals(self, other: "KeyList") -> Flags:
         """Key by key."""
         if np.array_equal(self.offsets, other.offsets):
-            differ = np.flatnonzero(self.words != other.words)
             same: Flags = np.ones(len(self), bool)
-            same[np.searchsorted(self.offsets, differ, side="right") - 1] = False
+            same[self.offsets.searchsorted((self.words != other.words).nonzero()[0], side="right") - 1] = False
             return same
         same = np.diff(self.offsets) == np.diff(other.offsets)
         rows = np.flatnonzero(same)
@@ -97,5 +97,5 @@ def matches(columns: Mapping[str, Sequence[str]], where: Mapping[str, Sequence[s
 def _runs(starts: Ints, lengths: Ints, step: int = 1) -> tuple[Ints, Ints]:
     """Runs of `lengths` places from `starts`, laid end to end, and where each begins."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return np.repeat(starts - step * offsets[:-1], lengths) + np.arange(0, step * offsets[-1], step), offsets
+    lengths.cumsum(out=offsets[1:])
+    return (starts - step * offsets[:-1]).repeat(lengths) + np.arange(0, step * offsets[-1], step), offsets

@@ -129,6 +129,9 @@ def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
         raise RequestError("bad_request", str(error)) from None
     (prior,) = posterior.as_priors()
     if prior is None:
-        reason = posterior.problems().get(0, "this posterior has no form that `prior` takes; keep the stream's data")
+        cause = (
+            "there is too little data" if stream.prior.is_conjugate else "the stream's data is all that describes it"
+        )
+        reason = posterior.problems().get(0, f"this posterior cannot be written as a prior: {cause}")
         raise RequestError("bad_request", reason)
     return prior | {"data": stream.mark}

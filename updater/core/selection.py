@@ -66,9 +66,8 @@ class Selection:
 
 def slice_keys(stream: Stream) -> int:
     """How many keys to summarise between two yields."""
-    spec = stream.config.prior
-    is_conjugate = not isinstance(spec, dict) or not spec.keys() & {"mixture", "density", "distribution", "points"}
-    return max(1, (4096 if is_conjugate else 256) // max(1, len(stream.config.categories)))
+    prior = stream.prior
+    return max(1, 4096 // (max(1, len(stream.config.categories)) * (1 if prior.is_conjugate else 6 * prior.cost)))
 
 
 def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "") -> Job[Selection]:

@@ -21,12 +21,14 @@ from updater.inference.families import Family
 from updater_client.errors import shown
 
 WHERE = "where:"  # before the name of a column that the stream's `where` looks at
+ONLY_KEY = KeyList.of([])
 
 
 def validate(config: StreamConfig, family: Family, faults: Faults, outside: bool, now: float) -> Batch:
     """The good events of `faults.columns`. An outside source is subject to `where`, `success` and constants."""
     columns = faults.columns
-    faults.reject("malformed", np.fromiter(columns.malformed, np.intp), columns.malformed.__getitem__)
+    if columns.malformed:
+        faults.reject("malformed", np.fromiter(columns.malformed, np.intp), columns.malformed.__getitem__)
     if outside:
         constants = {name: source.constant for name, source in config.fields.items() if not source.path}
         columns.fields |= {name: constant(value, columns.size) for name, value in constants.items()}
@@ -41,8 +43,9 @@ def validate(config: StreamConfig, family: Family, faults: Faults, outside: bool
     time = _times(faults, time_format, now) if "time" in columns.fields else columns.arrived
 
     weight = None if columns.repeats is None else columns.repeats.astype(float)
-    key = np.broadcast_to(np.intp(0), columns.size)
-    batch = Batch(KeyList.of([], min(1, columns.size)), key, events, time, weight, who=who)
+    batch = Batch(
+        ONLY_KEY, labels[0].codes if labels else np.zeros(columns.size, np.intp), events, time, weight, who=who
+    )
     if not faults.good.all():
         rows = np.flatnonzero(faults.good)
         batch, labels = batch.take(rows), [distinct(Coded(label.codes[rows], label.values)) for label in labels]

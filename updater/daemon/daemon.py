@@ -24,17 +24,18 @@ from updater.daemon.reporting import Digest, tell_systemd
 from updater.daemon.scheduler import Scheduler
 from updater.daemon.subscriptions import ROUND_BYTES, Subscriptions
 from updater.daemon.webhooks import Webhooks
-from updater.store import Store
+from updater.store import StateError, Store
 
 log = logging.getLogger("updater")
 
 QUEUED_MESSAGES = 1000
 ROUND_MESSAGES = 2000
+MESSAGE_ALLOWANCE_BYTES = 4096  # small messages do not end a round: each may be of another stream, at a fixed cost
 JOB_SLICE_S = 0.006
 NAP_S = 0.002  # after draining the publishers, so that their next events are taken together
 MOST_STAGED = 16
 RETRY_S = 0.25
-STALLED_S = 5.0  # a loop that stood still for this long was not watching
+STALLED_S = 60.0  # a loop that stood still for this long was not watching
 NEED_RESTART = ("state_dir", "serve", "listen", "publish", "http", "log_format")
 
 
@@ -70,7 +71,7 @@ class Daemon:
         self.started = self._since = self._last_turn = self.clock()
         self.node.configure(self.config, self.started)
         if self.node.failure:
-            raise ConfigError(f"cannot write to {settings.state_dir}: {self.node.failure}")
+            raise StateError(f"cannot write to {settings.state_dir}: {self.node.failure}")
         self.node.tick(self.started, self.started)
         self.dispatcher = Dispatcher(self.node)
         self.dispatcher.more_status.append(self._status)
@@ -169,11 +170,11 @@ class Daemon:
     def _take_served(self, now: float) -> None:
         size = 0
         with suppress(zmq.Again):
-            for _ in range(ROUND_MESSAGES):
+            for count in range(ROUND_MESSAGES):
                 peer, frames, role = self.gate.receive(self._router)
                 if role is not None:  # else its key was taken away by a reload
                     self.server.receive(peer, frames, now, role)
-                if (size := size + sum(map(len, frames))) >= 2 * ROUND_BYTES:
+                if (size := size + sum(map(len, frames))) >= 2 * ROUND_BYTES + count * MESSAGE_ALLOWANCE_BYTES:
                     break
 
     def _commit(self, now: float) -> None:

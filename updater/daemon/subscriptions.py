@@ -20,6 +20,7 @@ log = logging.getLogger("updater")
 QUEUED_MESSAGES = 10_000
 ROUND_BYTES = 2**19
 HOLD_S = 0.02
+STREAMS_A_ROUND = 16  # each stream in a round has a fixed cost, so with more of them the rounds are made larger
 
 
 class Subscriptions:
@@ -29,7 +30,7 @@ class Subscriptions:
         self._connecting: dict[str, tuple[Socket, Socket]] = {}  # with its monitor, by address
         self._held, self._held_bytes, self._held_since = Sorted(), 0, 0.0
         self._cut: set[str] = set()
-        self._turn = 0
+        self._turn = self._last_streams = 0
         self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
         self.subscribed: Callable[[list[StreamConfig]], list[StreamConfig]] = list  # those that no worker takes
 
@@ -75,17 +76,23 @@ class Subscriptions:
     def drain(self, now: float) -> bool:
         """Take what has come. Returns whether more may be waiting."""
         self._held_since = self._held_since if self._held_bytes else now
-        sockets, self._turn = self.sockets, self._turn + 1
+        sockets, self._turn, has_more = self.sockets, self._turn + 1, False
         for number in range(len(sockets)):
             socket = sockets[(self._turn + number) % len(sockets)]
-            frames, size = _frames(socket, ROUND_BYTES - self._held_bytes)
+            room = ROUND_BYTES * self._scale() - self._held_bytes
+            frames, size = _frames(socket, room)
             if frames:
                 self._topics.sort(frames, self._held, count_strays=socket is self._bound)
                 self._held_bytes += size
-        return self._held_bytes >= ROUND_BYTES
+                has_more |= size >= room
+        return has_more
 
     def is_ripe(self, now: float) -> bool:
-        return self._held_bytes >= ROUND_BYTES or (self.is_holding and now - self._held_since >= HOLD_S)
+        scale = self._scale()
+        return self._held_bytes >= ROUND_BYTES * scale or (self.is_holding and now - self._held_since >= HOLD_S * scale)
+
+    def _scale(self) -> int:
+        return min(32, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
 
     @property
     def is_holding(self) -> bool:
@@ -94,7 +101,7 @@ class Subscriptions:
     def release(self, now: float) -> tuple[Iterator[tuple[str, list[bytes]]], float, Delta]:
         """The bodies by stream, when they began to arrive, and a delta of what belongs to no stream."""
         held, is_large, self._held, self._held_bytes = self._held, self._held_bytes > limits.MESSAGE_BYTES, Sorted(), 0
-        rest = Delta(time=now, numbers=held.numbers)
+        rest, self._last_streams = Delta(time=now, numbers=held.numbers), len(held.bodies)
         if held.strays:
             example = f"no stream takes the topic {shown(held.stray_topic[:100].decode(errors='replace'))}"
             rest.rejected["unknown_stream"] = Rejected(held.strays, example)

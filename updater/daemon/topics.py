@@ -47,13 +47,31 @@ class Topics:
 
     def sort(self, frames: list[bytes], into: Sorted, count_strays: bool) -> None:
         """`frames` are whole messages."""
-        topics, bodies = frames[::2], frames[1::2]
-        if len(topics) == len(bodies) and topics.count(topics[0]) == len(topics) and topics[0] in self.prefixes:
-            first, last = min(bodies)[:1], max(bodies)[:1]
-            if b"\x80" <= first <= last <= b"\xdf" or first == last in (b"{", b"["):
-                for name in self.streams(topics[0]):
-                    into.bodies[name] += bodies
-                return
+        if not self._sort_plain(frames[::2], frames[1::2], into):
+            self._sort_any(frames, into, count_strays)
+
+    def _sort_plain(self, topics: list[bytes], bodies: list[bytes], into: Sorted) -> bool:
+        """Nearly always, the frames alternate between a topic that has been seen before and a body."""
+        if len(topics) != len(bodies):
+            return False
+        distinct = {topics[0]} if topics.count(topics[0]) == len(topics) else set(topics)
+        first, last = min(bodies)[:1], max(bodies)[:1]
+        are_bodies = b"\x80" <= first <= last <= b"\xdf" or (
+            b"[" <= first and {it[:1] for it in bodies} <= {b"[", b"{"}
+        )
+        if not (are_bodies and all(map(self._known.get, distinct))):
+            return False
+        lists = {topic: [into.bodies[name] for name in self._known[topic]] for topic in distinct}
+        if len(distinct) == 1:
+            for own in lists[topics[0]]:
+                own += bodies
+        else:
+            for topic, body in zip(topics, bodies, strict=True):
+                for own in lists[topic]:
+                    own.append(body)
+        return True
+
+    def _sort_any(self, frames: list[bytes], into: Sorted, count_strays: bool) -> None:
         place = 0
         while place < len(frames):
             topic, body = frames[place], frames[place + 1] if place + 1 < len(frames) else None

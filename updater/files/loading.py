@@ -2,6 +2,8 @@
 
 The daemon keeps a position for each content and stream, and commits it with the events: the next line to send, or 0 for
 content that it has never met. Every request names the position that it starts from, so it is safe to send twice.
+
+It also keeps the length of the last content that began with a given opening. That finds a grown file's earlier self.
 """
 
 from collections.abc import Sequence
@@ -16,11 +18,13 @@ from updater.core.plan import Plan
 from updater.files.events import Events
 from updater.files.outcome import Outcome, Progress
 from updater.files.reading import Reading
+from updater.files.source import Source
 from updater_client.encoding import wire_column
 from updater_client.errors import RequestError, unknown
 from updater_client.verbs import Verbs
 
 REQUEST_ROWS = 50_000  # more would hold up the daemon's other work
+OPENING_BYTES = 4096  # a shorter file may be the start of another by chance
 
 
 def plans_of(daemon: Verbs, streams: Sequence[str] = ()) -> list[Plan]:
@@ -57,6 +61,18 @@ class Bookmark:
         for half in np.array_split(np.arange(len(events)), 2):
             self.send(events.take(half), outcome)
 
+    def follow_earlier_self(self, source: Source, again: bool) -> None:
+        """A file that has grown since it was loaded goes on from where it got to then."""
+        if (length := source.length()) < OPENING_BYTES:
+            return
+        last = Bookmark(self._daemon, self.stream, f"opening:{source.digest_of_start(OPENING_BYTES)}")
+        if not (again or self.position) and 0 < last.position < length:
+            earlier = Bookmark(self._daemon, self.stream, source.digest_of_start(last.position))
+            if earlier.position:
+                self._move({}, earlier.position)
+        if last.position != length:
+            last._move({}, length)
+
     def rewind(self) -> None:
         self._move({}, 1, again=True)
 
@@ -88,6 +104,8 @@ def load(daemon: Verbs, readings: Sequence[Reading], outcome: Outcome, again: bo
         for bookmark in bookmarks.values():
             bookmark.rewind()
     for reading, own in zip(readings, files, strict=True):
+        for bookmark in (bookmark for bookmark in own if not bookmark.finished):
+            bookmark.follow_earlier_self(reading.source, again)
         _load_file(daemon, reading, own, outcome, progress)
 
 
@@ -102,7 +120,9 @@ def _load_file(daemon: Verbs, reading: Reading, own: list[Bookmark], outcome: Ou
         if bookmark.finished:
             reading.note(f"skipped: already loaded into stream {bookmark.stream!r}; --again counts it once more")
         elif bookmark.position > 1:
-            reading.note(f"resumed for stream {bookmark.stream!r} at {reading.table.place} {bookmark.position}")
+            reading.note(
+                f"resumed for stream {bookmark.stream!r} at {reading.table.place} {bookmark.position}; the rest was loaded before"
+            )
     due = {bookmark.stream: bookmark for bookmark in own if not bookmark.finished}
     if not due:
         return

@@ -62,6 +62,18 @@ class Source:
         with self._open() as (content, _):
             return hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
 
+    def length(self) -> int:
+        with self._open() as (content, _):
+            return content.seek(0, io.SEEK_END)
+
+    def digest_of_start(self, length: int) -> str:
+        """What `digest` was when the file had only this many bytes."""
+        found = hashlib.sha256()
+        with self._open() as (content, _):
+            for done in range(0, length, BLOCK_BYTES):
+                found.update(content.read(min(BLOCK_BYTES, length - done)))
+        return found.hexdigest()
+
     def blocks(self) -> Iterator[Block]:
         with self._open() as (content, stored):
             size = self.path.stat().st_size

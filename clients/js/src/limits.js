@@ -29,6 +29,7 @@ export const CONNECT_POLL_MS = 5;
 export const IDLE_MS = 100; // no daemon restarts faster
 export const SILENCE_MS = 5000; // then a connection is taken for dead
 export const SEEK_WORKERS_MS = 5000;
+export const WORKER_TRIES = 3;
 export const SHUN_WORKERS_MS = 60_000; // after all of them have failed in turn
 export const LONGEST_SILENCE_MS = 60_000;
 export const LONGEST_TIMER_MS = 2 ** 31 - 1; // Node fires a longer one at once

@@ -2,7 +2,7 @@
 
 import { randomInt } from "node:crypto";
 
-import { SEEK_WORKERS_MS, SHUN_WORKERS_MS } from "./limits.js";
+import { SEEK_WORKERS_MS, SHUN_WORKERS_MS, WORKER_TRIES } from "./limits.js";
 import { Link } from "./link.js";
 
 export class Routes {
@@ -32,9 +32,9 @@ export class Routes {
     if (now - this.#failedAt > SHUN_WORKERS_MS) this.#failures = 0;
     this.#workers = workers ?? [];
     this.#direct = new Set(direct);
-    // Once every worker has failed in turn, the daemon takes the events itself.
-    const address =
-      this.#failures < this.#workers.length ? this.#workers[this.#turn % this.#workers.length] : undefined;
+    // Once a few workers have failed in turn, the daemon takes the events itself.
+    const tries = Math.min(WORKER_TRIES, this.#workers.length);
+    const address = this.#failures < tries ? this.#workers[this.#turn % this.#workers.length] : undefined;
     if (address === this.#worker?.address) return;
     this.#leaveWorker();
     if (address) this.#worker = this.#open(address);

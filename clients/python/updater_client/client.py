@@ -28,6 +28,7 @@ from updater_client.verbs import Verbs
 PERMITS = 4096
 BUFFER_BYTES = 256 * 2**20
 BATCH_BYTES = 300  # what a batch takes beside its body
+LINGER_A_BATCH_S, LONGEST_LINGER_S = 0.001, 1.0  # while batches are backed up, the next ones are left to grow
 OWN_EVENTS_S = 2.0  # how long a question waits for the events observed before it
 EXIT_S = 5.0
 
@@ -66,7 +67,8 @@ class Client(Verbs):
         self.dropped = 0
         self._permits: Iterator[bool] = iter(())
         self._queues: dict[str, list[dict[str, Any]]] = {}
-        self._changed = threading.Condition(threading.Lock())
+        self._opened: float | None = None  # when the queues were first seen to hold something
+        self._changed = threading.Condition()  # reentrant, as a logging handler may observe
         self._session = Session(Losses())
         self._sender: Sender | None = None
         self._asker = Asker(self.endpoint, self._keys, self.timeout, self._connect_timeout)
@@ -86,6 +88,7 @@ class Client(Verbs):
         taken, observed = 0, time.monotonic()
         for body in column_bodies(fields if values is None else fields | {"value": values}, self._max_buffer):
             with self._changed:
+                self._seal()  # so that events keep their order
                 if self._make_room(body.events, f"; the first {taken:,} of this call were" if taken else ""):
                     self._add(_name(stream), body, observed)
             taken += body.events
@@ -137,7 +140,7 @@ class Client(Verbs):
         with self._changed:
             if not self._make_room(1):
                 return False
-            self._permits = repeat(True, min(PERMITS, self._max_buffer - self._session.events) - 1)
+            self._permits = repeat(True, min(PERMITS, self._max_buffer - self._held()) - 1)
             return True
 
     def _make_room(self, events: int, also: str = "") -> bool:
@@ -148,13 +151,14 @@ class Client(Verbs):
 
         def has_room() -> bool:
             self._permits = iter(())
-            self._seal()
+            self._seal(at_least=PERMITS // 4)
             size = session.bytes + BATCH_BYTES * len(session.batches)
-            return session.events + events <= self._max_buffer and size < BUFFER_BYTES
+            return self._held() + events <= self._max_buffer and size < BUFFER_BYTES
 
         sender.wake()
         if self._changed.wait_for(has_room, 0 if self._drops else self.timeout):
             return True
+        self._seal()
         if not self._drops:
             raise BufferFull(f"the buffer is full, so this was not taken{also}. {sender.trouble()}")
         self.dropped += events
@@ -172,23 +176,30 @@ class Client(Verbs):
         self._session.add(stream, body, observed)
         self._started().wake()
 
-    def _seal(self) -> bool:
-        """With the lock held: turn what has been observed into batches."""
-        now, added = time.monotonic(), False
+    def _seal(self, at_least: int = 1) -> None:
+        """With the lock held: turn the queues of at least this length into batches."""
+        now = time.monotonic()
+        observed = now if self._opened is None else (self._opened + now) / 2
         for stream, queue in list(self._queues.items()):
-            if count := len(queue):
+            if (count := len(queue)) >= at_least:
                 for body in event_bodies(queue[:count]):
-                    self._session.add(stream, body, now)
+                    self._session.add(stream, body, observed if at_least == 1 else now)
                 del queue[:count]
-                added = True
-        return added
+        self._opened = None if at_least == 1 else self._opened
+
+    def _held(self) -> int:
+        return self._session.events + sum(map(len, list(self._queues.values())))
 
     def _collect(self) -> bool:
         """The thread may sleep once nothing is observed, no permit is left, and it has looked once more after that."""
-        if self._seal():
-            return True
-        had_permits, self._permits = next(self._permits, False), iter(())
-        return had_permits
+        if self._held() == self._session.events:
+            had_permits, self._permits = next(self._permits, False), iter(())
+            return had_permits
+        now = time.monotonic()
+        self._opened = self._opened or now
+        if now - self._opened >= min(LONGEST_LINGER_S, LINGER_A_BATCH_S * len(self._session.batches)):
+            self._seal()
+        return True
 
     def _is_refused(self) -> bool:
         return bool(self._session.refusal and self._session.refusal[0] in ("forbidden", "version"))

@@ -21,7 +21,8 @@ from updater_client.protocol import VERSION
 
 WINDOW_BYTES, WINDOW_BATCHES = 4 * 2**20, 500
 PATIENCE_S = 2.0
-SEEK_WORKERS_S = 5.0
+SEEK_WORKERS_S, SHUN_WORKERS_S = 5.0, 300.0  # while there are none, and after they could not be reached
+WORKER_TRIES = 3
 STALE_S = 60.0  # after this long without a word, the daemon may have let the id expire
 
 
@@ -72,8 +73,8 @@ class Session:
             return
         if self.welcome and now - self._heard > (PATIENCE_S if self._flying or not is_ready else STALE_S):
             self.interrupt()
-        is_off_cluster = self.welcome and "workers" in self.welcome and not (self.worker or self._needs_daemon)
-        if is_off_cluster and now - self._greeted > SEEK_WORKERS_S:
+        workers = self.welcome.get("workers") if self.welcome and not (self.worker or self._needs_daemon) else None
+        if workers is not None and now - self._greeted > (SHUN_WORKERS_S if workers else SEEK_WORKERS_S):
             self.interrupt()
         if not self.welcome:
             if now - self._greeted >= PATIENCE_S:
@@ -118,7 +119,7 @@ class Session:
             if op == "welcome" and not self.welcome:
                 self.welcome, self._greeted, workers = reply, now, reply.get("workers", [])
                 self._choice, self._tries = self._choice + 1, self._tries + 1
-                is_hopeless = self._needs_daemon or self._tries > 2 * len(workers)
+                is_hopeless = self._needs_daemon or not workers or self._tries > WORKER_TRIES
                 self.worker = None if is_hopeless else workers[self._choice % len(workers)]
 
     def goodbye(self) -> list[bytes] | None:
