@@ -1,5 +1,6 @@
 """The demo's traffic: a test that B wins, one that nobody does, a service that fails for a while, a shifting mix."""
 
+import logging
 import math
 import threading
 
@@ -22,6 +23,7 @@ class Traffic:
         threading.Thread(target=self._run, args=(daemon.addresses["serve"],), daemon=True).start()
 
     def stop(self) -> None:
+        logging.getLogger("updater_client").setLevel(logging.ERROR)  # the last few events have nowhere to go
         self._stopped.set()
 
     def _run(self, serve: str) -> None:
@@ -46,7 +48,7 @@ class World:
         client, random = self._client, self._random
         crowd = 1 + 0.3 * math.sin(elapsed / 7)
         for country, rate in COUNTRIES.items():
-            variants = random.choice(["A", "B"], random.poisson(25 * crowd))
+            variants = random.choice(["A", "B"], random.poisson(14 * crowd))
             buys = random.random(len(variants)) < np.where(variants == "B", 1.15 * rate, rate)
             client.observe_many("checkout", buys, variant=variants, country=country)
         read = (ARTICLES ** random.random(random.poisson(60 * crowd))).astype(int)  # a few get most of the readers

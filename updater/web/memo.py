@@ -18,9 +18,10 @@ from updater_client.errors import RequestError
 T = TypeVar("T")
 Background = Callable[[Callable[[], Job[None]]], object]
 
-SHARE = 0.03
+SHARE = 0.025
+GREATER_SHARE = 0.06  # for what people would see lag
 DEAR_S = 0.025
-IN_USE_S, KEPT_S = 10.0, 120.0
+IN_USE_S, KEPT_S = 4.0, 120.0
 ENTRIES = 512
 
 
@@ -40,11 +41,11 @@ class Memo:
         self._entries: dict[Hashable, Entry] = {}  # the least recently used first
         self._charged_s = 0.0
 
-    def get(self, name: Hashable, make: Callable[[], Job[T]], version: object = None) -> Job[T]:
+    def get(self, name: Hashable, make: Callable[[], Job[T]], version: object = None, share: float = SHARE) -> Job[T]:
         """An answer whose `version` is given, and has not changed, stays good for ever."""
         while (entry := self._entry(name)).is_busy and entry.made is None:
             yield
-        if entry.made is None or (not entry.is_busy and self._is_due(entry, entry.made, version)):
+        if entry.made is None or (not entry.is_busy and self._is_due(entry, entry.made, version, share)):
             entry.is_busy = True
             if entry.made is not None and entry.cost_s > DEAR_S:
                 self._background(lambda: self._renew(name, entry, make, version))
@@ -64,11 +65,11 @@ class Memo:
                 return entry
             del self._entries[oldest]
 
-    def _is_due(self, entry: Entry, made: float, version: object) -> bool:
+    def _is_due(self, entry: Entry, made: float, version: object, share: float) -> bool:
         if version is not None and version == entry.version:
             return False
         in_use = (other for other in self._entries.values() if entry.used - other.used < IN_USE_S)
-        return entry.used - made >= sum(min(other.cost_s, entry.cost_s) for other in in_use) / SHARE
+        return entry.used - made >= sum(min(other.cost_s, entry.cost_s) for other in in_use) / share
 
     def _renew(self, name: Hashable, entry: Entry, make: Callable[[], Job[Any]], version: object) -> Job[None]:
         with suppress(RequestError):  # the entry is gone, so the next reader is told

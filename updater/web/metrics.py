@@ -27,7 +27,7 @@ METRICS = {
     "producers": "Acknowledged senders that are remembered.",
     "webhooks_waiting": "Notices that have not been delivered yet.",
     "webhooks_dropped_total": "Notices that were given up.",
-    "published_messages_lost_total": "Messages of numbering publishers that never came.",
+    "published_messages_missed_total": "Messages of numbering publishers that never came.",
     "keys": "Keys in the stream.",
     "events_accepted_total": "Events that were counted.",
     "events_ignored_total": "Events that the stream's where left out.",
@@ -97,7 +97,7 @@ def _add_health(series: Series, status: dict[str, Any]) -> None:
         producers=status["producers"],
         webhooks_waiting=status["webhooks"]["waiting"],
         webhooks_dropped_total=status["webhooks"]["dropped"],
-        published_messages_lost_total=sum(publisher["lost"] for publisher in status["publishers"].values()),
+        published_messages_missed_total=sum(publisher["missed"] for publisher in status["publishers"].values()),
     )
     for name, own in status["streams"].items():
         series.add({"stream": name}, keys=own["keys"], events_accepted_total=own["accepted"])

@@ -18,6 +18,7 @@ from updater.core.jobs import Job, slices
 from updater.core.monitor import Monitor
 from updater.core.stream import Stream
 from updater.web.history import History, Name
+from updater.web.memo import GREATER_SHARE
 from updater.web.reader import Key, Reader, Result, fair_shares
 from updater_client.errors import RequestError
 
@@ -73,7 +74,7 @@ class Recorder:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + EVERY_S - 0.05  # so as not to miss an interval by a hair
             with suppress(RequestError):  # a reload came in between
-                yield from self.reader.memo.get("history", self._take_points)
+                yield from self.reader.memo.get("history", self._take_points, share=GREATER_SHARE)
             yield
             self.history.save_some()
 

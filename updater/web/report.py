@@ -1,7 +1,6 @@
 """A replay as one HTML file: the dashboard's own code and views, with all that they need inside it."""
 
 import base64
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from string import Template
@@ -11,7 +10,7 @@ import msgspec
 
 from updater.core.jobs import finish
 from updater.replay import Replay
-from updater.web.assets import PLOTLY_STYLES, STATIC, plotly_script
+from updater.web.assets import STATIC, allowance, plotly_script, plotly_styles
 from updater.web.history import History
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
@@ -41,7 +40,8 @@ def write_report(replay: Replay, path: Path, files: Sequence[str]) -> None:
     # A module in a data: address has no folder, so the modules find each other by name in an import map.
     sources = {file.name: file.read_text("utf-8").replace('from "./', 'from "') for file in STATIC.glob("*.js")}
     imports = {
-        name: f"data:text/javascript;charset=utf-8;base64,{_base64(it.encode())}" for name, it in sources.items()
+        name: f"data:text/javascript;charset=utf-8;base64,{base64.b64encode(it.encode()).decode()}"
+        for name, it in sources.items()
     }
     scripts = {
         "modules": _json({"imports": imports}),
@@ -49,8 +49,8 @@ def write_report(replay: Replay, path: Path, files: Sequence[str]) -> None:
         "start": 'import "report.js";',
     }
     styles = "".join(file.read_text("utf-8") for file in sorted(STATIC.glob("*.css")))
-    allowed = " ".join(map(_hash, scripts.values()))
-    policy = f"default-src 'none'; script-src data: {allowed}; style-src {_hash(styles)} {PLOTLY_STYLES}"
+    allowed = " ".join(map(allowance, scripts.values()))
+    policy = f"default-src 'none'; script-src data: {allowed}; style-src {allowance(styles)} {plotly_styles()}"
     page = PAGE.substitute(scripts, policy=policy, styles=styles, report=_json(_content(replay, files)))
     try:
         path.write_text(page, "utf-8")
@@ -86,11 +86,3 @@ def _content(replay: Replay, files: Sequence[str]) -> dict[str, Any]:
 def _json(value: Any) -> str:
     """No label can end the script element that holds it."""
     return msgspec.json.encode(value).decode().replace("<", "\\u003c")
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
-
-
-def _hash(text: str) -> str:
-    return f"'sha256-{_base64(hashlib.sha256(text.encode()).digest())}'"

@@ -17,7 +17,7 @@ from aiohttp.typedefs import Handler
 
 from updater.config.settings import Role
 from updater.daemon import Daemon
-from updater.web.assets import PLOTLY_STYLES
+from updater.web.assets import plotly_styles
 from updater.web.http.bridge import refusal
 from updater_client.errors import RequestError, shown
 
@@ -26,8 +26,8 @@ log = logging.getLogger("updater")
 PRIVATE = ("/api/", "/metrics")  # the page's own files and the probes hold no data
 HEADERS = {
     "Content-Security-Policy": (
-        f"default-src 'none'; script-src 'self'; style-src 'self' {PLOTLY_STYLES}; img-src 'self'; connect-src 'self'; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors "
+        f"default-src 'none'; script-src 'self'; style-src 'self' {plotly_styles()}; img-src 'self'; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors "
     ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",

@@ -9,6 +9,7 @@ from updater.core.jobs import Job
 from updater.web.assets import STATIC, plotly_script
 from updater.web.http.bridge import Bridge
 from updater.web.http.query import read_query
+from updater.web.memo import GREATER_SHARE
 from updater.web.recorder import Recorder
 from updater.web.views import Choice, experiment_view, overview, stream_view
 
@@ -30,7 +31,8 @@ class Pages:
     async def view(self, request: web.Request) -> web.Response:
         """Pages with the same address share one answer."""
         asked = request.match_info.get("kind"), request.match_info.get("name", ""), read_query(request, Choice)
-        body = await self._bridge.read(lambda: self._recorder.reader.memo.get(asked, lambda: self._encoded(*asked)))
+        memo = self._recorder.reader.memo
+        body = await self._bridge.read(lambda: memo.get(asked, lambda: self._encoded(*asked), share=GREATER_SHARE))
         return web.Response(body=body, content_type="application/json")
 
     def _encoded(self, kind: str | None, name: str, choice: Choice) -> Job[bytes]:

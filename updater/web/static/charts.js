@@ -45,8 +45,8 @@ function frame(xaxis, yaxis) {
   const { fontFamily, fontSize } = getComputedStyle(document.documentElement);
   const axis = { fixedrange: true, automargin: true, zeroline: false, gridcolor: rule, linecolor: rule, ticklabelstandoff: 6 };
   return {
-    xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, nticks: 6, spikecolor: muted, spikethickness: -1, ...xaxis },
-    yaxis: { ...axis, nticks: 6, ...yaxis },
+    xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, nticks: 7, spikecolor: muted, spikethickness: -1, ...xaxis },
+    yaxis: { ...axis, nticks: 6, showline: false, ...yaxis },
     margin: { l: 16, r: 16, t: 6, b: 24 },
     font: { family: fontFamily, size: 0.86 * parseFloat(fontSize), color: muted },
     hoverlabel: { bgcolor: card, bordercolor: rule, font: { color: text } },

@@ -86,7 +86,7 @@ function split({ result, split }, arms) {
   const seen = shares(arms.map(({ n }) => n));
   const bar = (name, parts) => [h("span.muted", name), h("div.split", arms.map(({ colour }, place) => h("span", { vars: { colour, share: parts[place] } })))];
   const written = arms.map(({ name, colour }, place) =>
-    h("span.named", named(name, colour), h("span.whole", `${(100 * seen[place]).toFixed(1)}%, meant ${(100 * intended[place]).toFixed(1)}%`)));
+    h("span.named", named(`${name}:`, colour), h("span.whole", `${(100 * seen[place]).toFixed(1)}%, meant ${(100 * intended[place]).toFixed(1)}%`)));
   const tone = result.verdict === "invalid" && result.split.mismatch ? "invalid" : "";
   return card(title, badge(tone, result.split.mismatch ? "Traffic is not split as intended" : "No sign of a fault"),
     h("div.splits", bar("Seen", seen), bar("Meant", intended)), h("div.legend", written), twice);

@@ -12,7 +12,7 @@ export function overview(view) {
   const { streams, experiments } = view;
   return [
     view.reload_failed && h("p.banner", { id: "reload" }, "The last reload was refused, so the earlier config is still in force. The daemon's log says why."),
-    h("div.pulse", tiles(view), alerts(view)),
+    h("div.halves.pulse", tiles(view), alerts(view)),
     experiments.length > 0 && [h("h2.section", "Experiments"), h("div.halves", experiments.map(experimentCard))],
     h("h2.section", "Streams"),
     streams.length ? h("div.grid", streams.map((stream) => streamCard(stream, view.firing))) : empty("The config has no streams."),
@@ -32,10 +32,10 @@ function tiles({ rate, rates, streams, rejected }) {
 }
 
 function alerts({ alerts, firing, firing_count, resolved, time }) {
-  const shown = [...firing.toReversed(), ...resolved.toReversed().slice(0, Math.max(0, 3 - firing.length))];
+  const shown = [...firing.toReversed(), ...resolved.toReversed().slice(0, Math.max(0, 2 - firing.length))];
   return h(`section.card.alerts.${firing_count ? "firing" : ""}`,
     h("div.head", h("h2", "Alerts"), h("span.muted.small", alerts ? `${firing_count ? count(firing_count) : "None"} firing · ${counted(alerts, "alert")} set` : "")),
-    shown.length ? notices(shown, firing_count - firing.length, time) : h("p.empty.brief", alerts ? "All is quiet." : "The config has no alerts."));
+    shown.length ? notices(shown, firing_count - firing.length, time) : h("p.muted.notice", alerts ? "All is quiet." : "The config has no alerts."));
 }
 
 function experimentCard(experiment) {
@@ -50,7 +50,7 @@ function experimentCard(experiment) {
     h("p", result.reason),
     h("div.duo",
       h("div.rates", arms.map((arm) => [named(arm.name, arm.colour), intervalBar(arm, range, arm.colour), rateWithCounts(stream, arm)])),
-      lifts.lines.length > 0 && h("div",
+      lifts.lines.length > 0 && h("div.lifts",
         h("div.muted.small", label(`Lift over ${control}`)),
         sparkline("The lift over time", lifts.lines, lifts.range, (end) => (end > 0 ? "+" : "") + percent(end)))),
     result.arms.length > ARMS && h("p.muted.small", `and ${counted(result.arms.length - ARMS, "more arm")}`));

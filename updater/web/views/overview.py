@@ -9,7 +9,7 @@ from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
 from updater.web.views.figures import LINES, Plain, about, commonest, line, rate
 
-FIRING, RESOLVED, REJECTIONS = 10, 5, 20
+FIRING, RESOLVED, REJECTIONS = 10, 2, 20
 
 
 def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:

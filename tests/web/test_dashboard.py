@@ -1,0 +1,179 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import Daemon, updater
+from tests.web.browser import chromium
+from tests.web.calls import MARKUP, post, token_file
+
+CONFIG = """
+[streams.shop]
+family = "bernoulli"
+labels = ["variant", "page"]
+[streams.pages]
+family = "bernoulli"
+labels = ["page"]
+[streams.bursts]
+family = "poisson"
+[experiments.button]
+stream = "shop"
+arm = "variant"
+control = "A"
+goal = "higher"
+[experiments.each]
+stream = "shop"
+arm = "variant"
+control = "A"
+goal = "lower"
+each = ["page"]
+[alerts.high]
+stream = "shop"
+above = 0.3
+half_life = "1h"
+"""
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """Fails the test if a script throws, the policy is broken, a label runs, or anything is fetched from elsewhere."""
+    page, faults = browser.new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("console", lambda it: it.type == "error" and "Failed to load" not in it.text and faults.append(it.text))
+    page.on("request", lambda it: re.match(r"http(?!://127\.0\.0\.1:)", it.url) and faults.append(it.url))
+    yield page
+    assert not page.evaluate("window.ran") and not page.locator("main img, main b").count()
+    page.close()
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory, browser):
+    with Daemon(tmp_path_factory.mktemp("dashboard"), CONFIG, http=True) as daemon:
+        post(daemon, "pages", [{"page": f"p{number}", "value": 1, "trials": number} for number in range(1, 1201)])
+        counts = {"A": 100, MARKUP: 500}
+        post(daemon, "shop", [{"variant": it, "page": MARKUP, "value": counts[it], "trials": 1000} for it in counts])
+        post(daemon, "bursts", [{"value": value} for value in [0] * 30 + [100, MARKUP]])
+        yield daemon
+    assert "Traceback" not in daemon.log, daemon.log
+
+
+def test_search_sort_and_pages_by_keyboard_live_in_the_address(page, daemon):
+    page.goto(f"{daemon.url}/#/streams/pages")
+    first = page.locator("tbody tr:first-child td:first-child")
+    expect(first).to_have_text("p1200")
+    page.get_by_role("link", name="Next").press("Enter")
+    expect(first).to_have_text("p1175")
+    expect(page.get_by_role("link", name="Next")).to_be_focused()
+    page.keyboard.type("/P11")
+    expect(page.locator("nav")).to_contain_text("1 to 25 of 111")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    page.get_by_role("link", name="Mean").press("Enter")
+    expect(first).to_have_text("p11")
+    first.get_by_role("link").press("Enter")
+    expect(page.locator("#subject")).to_have_text("page = p11")
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("P11")
+    expect(page.locator(".figures")).to_contain_text("15.4%")  # 2 / 13
+    expect(page.locator(".chart .scatterlayer .trace")).to_have_count(2 + 3)
+    page.goto(f"{daemon.url}/#/streams/pages?page=48")
+    expect(first).to_have_text("p25")
+
+
+def test_markup_stays_text_and_every_view_fits_a_phone(page, daemon):
+    page.set_viewport_size({"width": 360, "height": 700})
+    views = {
+        "": [f"{MARKUP} wins", "high is firing", "not_a_number"],
+        "streams/shop": [MARKUP, "high is firing"],
+        "streams/bursts": ["far more clumped than Poisson"],
+        "streams/none": ["unknown stream 'none'"],
+        "experiments/each": ["A wins", f"page = {MARKUP}"],
+        "experiments/button": [f"{MARKUP} beats A", "500 of 1,000", "No sign of a fault"],
+    }
+    for path, texts in views.items():
+        page.goto(f"{daemon.url}/#/{path}")
+        for text in texts:
+            expect(page.locator("main")).to_contain_text(text)
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    page.locator(".chart .nsewdrag").last.hover(force=True)
+    page.evaluate(
+        "Plotly.Fx.hover([...document.querySelectorAll('.chart')].at(-1), [{curveNumber: 2, pointNumber: 0}])"
+    )
+    expect(page.locator(".hoverlayer").last).to_contain_text(MARKUP[:12])
+
+
+def test_the_theme_follows_the_system_until_it_is_switched(page, daemon):
+    page.emulate_media(color_scheme="dark")
+    page.goto(daemon.url)
+    expect(page.locator("body")).to_have_css("background-color", "rgb(14, 17, 23)")
+    page.locator("#theme").click()
+    page.reload()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 248)")
+
+
+def test_it_is_live_says_when_it_is_stale_and_comes_back(page, start):
+    daemon = start(CONFIG, http=True)
+    page.goto(daemon.url)
+    button = page.locator("article", has_text="button")
+    expect(button).to_contain_text("Collecting")
+    post(daemon, "shop", [{"variant": v, "page": "p", "value": y, "trials": 200} for v, y in [("A", 20), ("B", 33)]])
+    expect(button).to_contain_text("33 of 200")
+    assert "--good" not in button.inner_html()  # B leads by far, but has not won
+    daemon.kill()
+    expect(page.get_by_role("status")).to_have_text("Stale")
+    expect(page.locator("#stale")).to_be_visible()
+    daemon.start()
+    post(daemon, "shop", [{"variant": v, "page": "p", "value": y, "trials": 800} for v, y in [("A", 80), ("B", 200)]])
+    expect(button).to_contain_text("B wins")
+    expect(page.get_by_role("status")).to_have_text("Live")
+    assert "--good" in button.inner_html()
+
+
+def test_a_token_is_asked_for_and_never_put_in_an_address(page, start, tmp_path):
+    token, line = token_file(tmp_path, "read")
+    daemon, addresses = start(f"[access.tokens]\n{line}{CONFIG}", http=True), []
+    page.on("request", lambda request: addresses.append(request.url))
+    page.goto(f"{daemon.url}/#/streams/bursts")
+    page.get_by_label("Token").fill(token)
+    page.keyboard.press("Enter")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download CSV").click()
+    assert download.value.path().read_text("utf-8-sig").startswith('"n","total"')
+    page.evaluate("localStorage.clear()")
+    expect(page.get_by_label("Token")).to_be_visible()
+    page.goto(f"{daemon.url}/#token={token}")
+    expect(page.locator("#rate")).to_be_visible()
+    assert token not in "".join([page.url, *addresses, daemon.log])
+
+
+def test_a_page_from_elsewhere_cannot_post(browser, daemon, tmp_path):
+    (tmp_path / "other.html").write_text("<p>Another site</p>")
+    other, before = browser.new_page(), daemon.accepted("bursts")
+    other.goto((tmp_path / "other.html").as_uri())
+    send = (
+        "url => fetch(url, {method: 'POST', mode: 'no-cors', body: '{\"value\": 1}'}).catch(() => null).then(() => 0)"
+    )
+    other.evaluate(send, f"{daemon.url}/api/streams/bursts/events")
+    other.close()
+    assert daemon.accepted("bursts") == before
+
+
+def test_the_report_of_a_replay_stands_alone(page, tmp_path):
+    (tmp_path / "c.toml").write_text(CONFIG)
+    label = MARKUP.replace('"', '""')
+    rows = [f'{1.7e9 + 3600 * hour},{v},"{label}",{y},100' for hour in range(10) for v, y in [("A", 10), ("B", 50)]]
+    (tmp_path / "rows.csv").write_text("\n".join(["time,variant,page,value,trials", *rows]))
+    done = updater("replay", "c.toml", "rows.csv", "--stream", "shop", "--html", "out.html", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    page.goto((tmp_path / "out.html").as_uri())
+    for text in ("Replay of rows.csv", "B beats A", "500 of 1,000", "high is firing", MARKUP):
+        expect(page.locator("main")).to_contain_text(text)
+    expect(page.locator(".chart .scatterlayer .trace").first).to_be_visible()
+    assert not page.locator("main a").count()

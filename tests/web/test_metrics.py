@@ -1,0 +1,98 @@
+import json
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support import Daemon, wait_for
+from tests.web.browser import program
+from tests.web.calls import MARKUP, call, get, post
+from updater import limits
+from updater.web.metrics import METRICS
+
+ROOT = Path(__file__).parents[2]
+LABEL = f'{MARKUP}\\"}} 1\nupdater_ready 0\r'
+CONFIG = """
+[streams.shop]
+family = "bernoulli"
+labels = ["variant", "userAgent", "stream"]
+[streams.many]
+family = "poisson"
+labels = ["name"]
+[streams.mix]
+family = "categorical"
+categories = ["a", "b"]
+[streams.improper]
+family = "normal"
+[experiments.button]
+stream = "shop"
+arm = "variant"
+control = "A"
+goal = "higher"
+[alerts.high]
+stream = "shop"
+above = 0.2
+half_life = "1h"
+"""
+
+
+@pytest.fixture(scope="module")
+def text(tmp_path_factory):
+    with Daemon(tmp_path_factory.mktemp("metrics"), CONFIG, http=True) as daemon:
+        key = {"userAgent": LABEL, "stream": "s", "trials": 998}
+        post(daemon, "shop", [key | {"variant": "A", "value": 99}, key | {"variant": "B", "value": 499}, {}])
+        post(daemon, "many", [{"name": name, "value": 1, "exposure": 1 + name} for name in range(5000)])
+        post(daemon, "mix", {"value": "a"})
+        post(daemon, "improper", {"value": 1.5})
+        publisher = daemon.publisher()
+        for number in (b"#web:1", b"#web:4"):
+            publisher.send_multipart([b"mix", b"\x90", number])
+        wait_for(
+            lambda: get(daemon, "/api/alerts") and get(daemon, "/api/status")["publishers"].get("web", {}).get("missed")
+        )
+        return call(daemon, "/metrics").body.decode()
+
+
+def values(text, name, **labels):
+    samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
+    return [it.value for it in samples if it.name == f"updater_{name}" and labels.items() <= it.labels.items()]
+
+
+def test_the_figures(text):
+    text = "\n".join(line for line in text.split("\n") if 'stream="many"' not in line)
+    assert values(text, "ready") == [1]
+    assert values(text, "published_messages_missed_total") == [2]
+    assert values(text, "posterior_mean", variant="A", user_agent=LABEL, label_stream="s") == [pytest.approx(0.1)]
+    assert values(text, "posterior_upper", stream="mix", category="a") == [pytest.approx(0.975**0.5)]
+    assert values(text, "posterior_mean", stream="improper") == []
+    assert values(text, "events_accepted_total", stream="shop") == [2]
+    assert sum(values(text, "events_rejected_total", stream="shop")) == 1
+    assert values(text, "experiment_verdict", verdict="winner") == values(text, "experiment_winner", arm="B") == [1]
+    assert values(text, "alerts_firing") == values(text, "alert_firing", variant="B") == [1]
+
+
+def test_the_busiest_keys_are_kept_and_the_rest_are_counted(text):
+    exposures = values(text, "posterior_n", stream="many")
+    assert limits.METRIC_SERIES - 100 < 4 * len(exposures) <= limits.METRIC_SERIES
+    assert sorted(exposures) == list(range(5001 - len(exposures), 5001))
+    assert values(text, "series_omitted", stream="many") == [4 * (5000 - len(exposures))]
+
+
+def test_promtool_finds_no_fault(text, tmp_path):
+    dashboard = json.loads((ROOT / "configs/grafana.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    rules = [{"record": f"rule{n}", "expr": it.replace("$__rate_interval", "1m")} for n, it in enumerate(queries)]
+    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
+    for check in (["metrics"], ["config", ROOT / "configs/prometheus.yml"], ["rules", tmp_path / "rules.yml"]):
+        done = subprocess.run([program("promtool"), "check", *check], input=text.encode(), capture_output=True)
+        assert done.returncode == 0, done.stderr + done.stdout
+
+
+def test_grafana_and_the_manual_name_the_metrics_that_exist(text):
+    def named(text):
+        return set(re.findall(r"\bupdater_(\w+)", text))
+
+    assert named((ROOT / "configs/grafana.json").read_text()) <= named(text) == METRICS.keys()
+    assert named((ROOT / "docs/http.md").read_text()) == METRICS.keys()
