@@ -1,5 +1,6 @@
 """Comparing arms, beside bayesian-testing; and 5,000 experiments in one stream."""
 
+import gc
 import time
 from collections.abc import Iterator
 
@@ -81,6 +82,7 @@ def many_experiments() -> Iterator[Row]:
             marks += [time.perf_counter() for _ in job]
         return 1000 * np.diff([*marks, time.perf_counter()]).max()
 
+    gc.freeze()  # as the daemon does once its modules are loaded
     for _ in range(168):
         now += 3600
         send(TESTS)
@@ -93,7 +95,7 @@ def many_experiments() -> Iterator[Row]:
     for changed, tests in ("all", TESTS), ("50", 50):
         took = median(lambda tests=tests: after_events(tests, lambda: engine.experiment("e")))
         yield Row(f"{name}: every whole result, {changed} changed", took, "ms")
-    yield Row(f"{name}: longest pause in ingest", median(longest_slice), "ms", target=50)
+    yield Row(f"{name}: longest pause for verdicts and results", median(longest_slice), "ms", target=50)
 
 
 def run() -> Iterator[Row]:

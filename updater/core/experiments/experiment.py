@@ -33,7 +33,7 @@ T = TypeVar("T")
 LOG = logging.getLogger(__name__)
 SHORT_FOR_S = 300
 # Arms handled between two yields.
-LOOKED_AT, REPORTED, REPORTED_SLOWLY, COPIED = 512, 96, 4, 2048
+LOOKED_AT, REPORTED, REPORTED_SLOWLY, COPIED = 512, 96, 4, 512
 
 
 class Experiment(Monitor[ExperimentConfig]):
@@ -173,7 +173,7 @@ class Experiment(Monitor[ExperimentConfig]):
         def decisions(tests: Ints) -> Iterator[Decision]:
             look = self.look(tests)
             report, invalid = Report(self._roster, self._tally, look, now), self._invalid(look, now, patience_s)
-            for row, labels in enumerate(self._roster.labels(tests)):
+            for row, labels in enumerate(report.labels):
                 new = report.decision(row) if look.decisive[row] else None
                 if new or invalid[row] != self._tests["invalid"][tests[row]]:
                     data = {"labels": list(labels), "decided": new, "invalid": bool(invalid[row])}
@@ -185,10 +185,13 @@ class Experiment(Monitor[ExperimentConfig]):
             LOG.error("experiment %s could not review %s: %r", self.config.name, self._roster.labels(tests)[0], error)
 
         due = np.flatnonzero(self._tests["unreviewed"] | self._tests["watched"])
+        if not len(due):
+            return []
         due = due[np.argsort(self._tests["decided"][due], kind="stable")]  # a batch of decided ones needs no evidence
         found = yield from self._in_batches(due, LOOKED_AT, changed, fail)
-        made = yield from self._in_batches(np.array(found or [], np.intp), self._reported_at_once(), decisions, fail)
-        return made or []
+        if not found:
+            return []
+        return (yield from self._in_batches(np.array(found), self._reported_at_once(), decisions, fail)) or []
 
     def _invalid(self, look: Look, now: float, patience_s: float) -> Flags:
         """Which tests should be invalid. Also notes since when each arm has been short."""
@@ -204,7 +207,7 @@ class Experiment(Monitor[ExperimentConfig]):
     def _read(self, pick: Callable[[], Ints], now: float) -> Job[list[Result]]:
         def report(tests: Ints) -> Iterable[int]:
             figures = Report(self._roster, self._tally, self.look(tests), now)
-            for row, (test, labels) in enumerate(zip(tests.tolist(), self._roster.labels(tests), strict=True)):
+            for row, (test, labels) in enumerate(zip(tests.tolist(), figures.labels, strict=True)):
                 self._results[test] = codec.encode(
                     figures.result(row, self._kept(labels), self._tests["invalid"][test])
                 )

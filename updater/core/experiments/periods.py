@@ -98,6 +98,8 @@ class Periods:
 
     def _rounds(self, tests: Ints, times: Floats, rows: Ints) -> list[Ints]:
         """The rows in order of time, in parts that bring no test more new periods than shortening makes room for."""
+        if len(rows) <= ROOM:
+            return [rows]
         number, owners, _ = _distinct(tests[rows], times[rows])
         turn = (ranks(owners) // ROOM)[number]
         order = np.argsort(turn, kind="stable")

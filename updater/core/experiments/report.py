@@ -11,6 +11,7 @@ from updater.core.experiments.roster import Roster
 from updater.core.experiments.sentences import Facts, Rival
 from updater.core.experiments.tally import Tally
 from updater.inference.arrays import Floats
+from updater.inference.numerics import quietly
 
 Result = dict[str, Any]
 STATUSES: dict[float, str] = {1: "better", 0: "undecided", -1: "worse"}
@@ -21,9 +22,9 @@ class Report:
 
     def __init__(self, roster: Roster, tally: Tally, look: Look, now: float) -> None:
         self._config, self._look, self._now, self._unit = roster.config, look, now, tally.unit
-        self._labels = roster.labels(look.tests)
-        self._size = look.seats.shape[1]
-        self._names = roster.names(look.seats.ravel())
+        self._size = size = look.seats.shape[1]
+        *each, self._names = roster.arms.keys().take(look.seats.ravel()).columns()
+        self.labels = list(zip(*each, strict=True))[::size] if each and size else roster.labels(look.tests)
         self._seen = roster.arms["seen"][look.seats].tolist()
         self._crossed = roster.tests["crossed"][look.tests].tolist() if tally.stream.config.unit else None
         self._split_log_e = _plain(look.split.log_e)
@@ -32,6 +33,7 @@ class Report:
         if self._size:
             self._describe(tally)
 
+    @quietly
     def _describe(self, tally: Tally) -> None:
         from updater.inference.experiments.comparison import Comparison  # brings scipy
 
@@ -39,7 +41,7 @@ class Report:
         posterior, trials, events = tally.posterior(self._look.seats.ravel(), self._now)
         comparison = Comparison(posterior, self._size)
         standing = comparison.standing(self._config.goal == "higher")
-        columns = {"n": trials, "total": events, **posterior.figures(["mean"], level)}
+        columns = {"n": trials, "total": events, "mean": posterior.belief.mean()}
         columns |= {"p_best": standing.p_best.ravel(), "expected_loss": standing.expected_loss.ravel()}
         if self._config.split == "any":
             columns["weight"] = standing.weight.ravel()
@@ -78,7 +80,7 @@ class Report:
     def result(self, row: int, decided: dict[str, Any] | None, invalid: bool) -> Result:
         look, own = self._look, slice(row * self._size, (row + 1) * self._size)
         result = bare_result(
-            self._config.name, dict(zip(self._config.each, self._labels[row], strict=True)), decided, invalid
+            self._config.name, dict(zip(self._config.each, self.labels[row], strict=True)), decided, invalid
         )
         result["split"] = {"log_e": self._split_log_e[row], "mismatch": bool(look.split.mismatch[row])}
         result["arms"] = self._own_arms(row)

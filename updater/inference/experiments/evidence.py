@@ -105,7 +105,7 @@ class Evidence:
     def _variance_per_ratio(self, rows: Ints, ratio: Floats) -> Floats:
         if not self._bounded:
             return floats(self._variance[rows])
-        a, n, b, m = (column[rows] for column in self._pairs)
+        a, n, b, m = (column.take(rows, axis=0) for column in self._pairs)
         r = ratio[:, None]
         one, other = n + b, r * (m + a)
         # The likeliest rate of the control if the ratio is r, with the discriminant written so that nothing cancels.
