@@ -7,7 +7,7 @@ them in memory. Rows without times, or whose times nothing needs, are fed as the
 import math
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +19,22 @@ from updater.core.records import AnyRecord, Decision
 from updater.engine import Engine
 from updater.files.events import Events
 from updater.files.outcome import LISTED, Outcome, Progress
-from updater.files.reading import Reading, open_readings
+from updater.files.reading import Reading, Spread, open_readings
 from updater.files.source import Options
 from updater.files.timeline import Timeline, split_by_time
 from updater_client.errors import unknown
 
 STEP_ROWS = 200_000
+LOOK_TRIALS = 30
 EXPIRY_LOOKS = 16  # in each `expire`: how closely a key's removal is timed
+WATCHES = 120
 
 
 class Replay:
     """Feeds the files on creation. Raises FileError or ConfigError.
 
-    `engine` answers any question as of `now`, the latest time. `outcome` says what became of the rows.
+    `engine` answers any question as of `now`, the latest time. `outcome` says what became of the rows. `watch` is
+    called at up to WATCHES even steps of the data's time; it may read the state, but must not review.
     """
 
     def __init__(
@@ -42,10 +45,12 @@ class Replay:
         options: Options | None = None,
         listed: int = LISTED,
         progress: Progress = lambda work, share: None,
+        watch: Callable[["Replay"], None] | None = None,
+        spread: Spread | None = None,
     ) -> None:
-        self.config, self._progress = config, progress
+        self.config, self._progress, self._watch = config, progress, watch
         self.decisions: list[Decision] = []  # of experiments and alerts, as they were made
-        with open_readings(paths, _plans(config, streams), options) as readings:
+        with open_readings(paths, _plans(config, streams), options, spread) as readings:
             self.outcome = Outcome(readings, listed)
             timelines, unusable = self._gather(readings)
             self.start = min((float(timeline.times[0]) for timeline in timelines), default=None)
@@ -100,15 +105,20 @@ class Replay:
         """Each step ends where an experiment's period does, or sooner, and then those whose turn it is look."""
         node, total = self.engine.node, sum(len(timeline.times) for timeline in timelines)
         expiries = [stream.expire / EXPIRY_LOOKS for stream in self.config.streams.values() if stream.expire]
+        span = max((float(timeline.times[-1]) for timeline in timelines), default=self.now) - self.now
+        watch_s, watch_at = max(span / WATCHES, 1e-3), -math.inf
+        cuts = expiries or (
+            [watch_s] if self._watch else []
+        )  # further cuts would move the moments at which keys expire
         while going := [timeline for timeline in timelines if len(timeline.left)]:
             self.now = start = min(float(timeline.left[0]) for timeline in going)
             if any(len(stream.idle(start)) for stream in node.state.streams.values()):
                 for alert in [monitor for monitor in self._monitors if monitor.kind == "alert"]:
                     finish(node.review(alert, start))  # before it forgets the keys
                 finish(node.maintain(start))
-            due = {monitor: _next_look(monitor, start) for monitor in self._monitors}
+            due = {monitor: _next_look(monitor, start, going) for monitor in self._monitors}
             ends = [math.nextafter(line.left[STEP_ROWS], math.inf) for line in going if len(line.left) > STEP_ROWS]
-            end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in expiries)])
+            end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in cuts)])
             steps = [timeline.take_before(end) for timeline in going if timeline.left[0] < end]
             self.now = max(float(timeline.times[timeline.done - 1]) for timeline in timelines if timeline.done)
             for events in steps:
@@ -117,6 +127,9 @@ class Replay:
             for monitor, moment in sorted(due.items(), key=lambda item: item[1]):
                 if moment <= following:
                     finish(node.review(monitor, moment))
+            if self._watch and self.now >= watch_at:
+                watch_at = _next_multiple(self.now, watch_s)
+                self._watch(self)
             self._progress("replaying", sum(timeline.done for timeline in timelines) / total)
 
     def _feed_timeless(self, readings: Sequence[Reading]) -> None:
@@ -136,8 +149,12 @@ def _plans(config: Config, streams: Sequence[str]) -> list[Plan]:
     return [plans[name] for name in dict.fromkeys(streams or plans)]
 
 
-def _next_look(monitor: Monitor[Any], now: float) -> float:
-    return _next_multiple(now, monitor.config.period_s) if monitor.kind == "experiment" else math.inf
+def _next_look(monitor: Monitor[Any], now: float, timelines: list[Timeline]) -> float:
+    """The end of an experiment's period, passing over those too sparse to be compared by themselves."""
+    if monitor.kind != "experiment":
+        return math.inf
+    own = [line.time_of_trials(LOOK_TRIALS) for line in timelines if line.stream == monitor.config.stream]
+    return _next_multiple(max([now, *own]), monitor.config.period_s)
 
 
 def _next_multiple(now: float, step: float) -> float:

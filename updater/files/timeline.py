@@ -3,10 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from updater.core.columns import Coded, constant
+from updater.core.columns import Coded, constant, numbers
 from updater.core.times import EARLIEST, seconds
 from updater.files.events import Events
 from updater.inference.arrays import Floats
@@ -31,12 +32,25 @@ class Timeline:
         times = np.concatenate([part.seconds for part in parts if part.seconds is not None])
         self._order = np.argsort(times, kind="stable")
         self.times = times[self._order]
-        self.done = 0
+        self.stream, self.done = self._events.stream, 0
 
     @property
     def left(self) -> Floats:
         """The times still to come."""
         return self.times[self.done :]
+
+    def time_of_trials(self, count: int) -> float:
+        """When this many more trials or counted events will have come, or else the last time."""
+        place = np.searchsorted(self._trials, (self._trials[self.done - 1] if self.done else 0) + count)
+        return float(self.times[min(place, len(self.times) - 1)])
+
+    @cached_property
+    def _trials(self) -> Floats:
+        size, columns = np.ones(len(self.times)), self._events.columns
+        family = self._events.plan.family
+        for name in columns.keys() & (family.optional if family.bounded else ["value"]):
+            size = np.fmax(size, np.minimum(numbers(columns[name]), 1e6))
+        return np.cumsum(size[self._order])
 
     def take_before(self, end: float) -> Events:
         """The next events, with Unix seconds for their times."""
