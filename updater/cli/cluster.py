@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from updater.cli.files import address_option
 from updater.cli.run import open_daemon
 from updater.cluster.actors import Crew
 from updater.cluster.hub import Hub
@@ -14,7 +15,7 @@ from updater.daemon import Service
 @click.command("cluster")
 @click.argument("config", type=click.Path(path_type=Path))
 @click.option("--workers", type=click.IntRange(1, 1000), default=2, show_default=True, help="Each takes one CPU.")
-@click.option("--address", metavar="HOST:PORT", help="Ray's head node. Without it, Ray is started on this machine.")
+@address_option
 @click.option("--first-port", type=click.IntRange(1, 64_000), help="Workers take the ports from here up, not any.")
 @click.option("--log-format", type=click.Choice(["text", "json"]), help="Instead of the config's log_format.")
 def command(config: Path, workers: int, address: str | None, first_port: int | None, log_format: str | None) -> None:

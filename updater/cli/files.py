@@ -47,6 +47,29 @@ def file_options(command: Command) -> Command:
     return with_options
 
 
+address_option = click.option(
+    "--address", metavar="HOST:PORT", help="Ray's head node. Without it, Ray is started on this machine."
+)
+
+
+def cluster_options(command: Command) -> Command:
+    """Adds the options that have Ray read the files, and passes `spread`."""
+
+    @click.option("--cluster", is_flag=True, help="Read the files in parallel, as Ray tasks.")
+    @address_option
+    @functools.wraps(command)
+    def with_spread(cluster: bool, address: str | None, **arguments: Any) -> Any:
+        if not cluster:
+            if address:
+                raise click.UsageError("--address is that of Ray, and needs --cluster")
+            return command(spread=None, **arguments)
+        from updater.cluster.history import spread
+
+        return command(spread=functools.partial(spread, address), **arguments)
+
+    return with_spread
+
+
 stream_option = click.option(
     "--stream", "streams", multiple=True, metavar="NAME", help="Feed only this stream; may be repeated."
 )

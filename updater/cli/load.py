@@ -2,11 +2,11 @@ import sys
 
 import click
 
-from updater.cli.files import FILE, account, file_options, progress_bar, stream_option, tell
+from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
 from updater.cli.options import connected, json_option, print_json
 from updater.files.loading import load, plans_of
 from updater.files.outcome import Outcome
-from updater.files.reading import open_readings
+from updater.files.reading import Spread, open_readings
 from updater.files.source import Options
 from updater_client import Client, Unreachable
 
@@ -18,6 +18,7 @@ RESUME = "run the same command again to go on from where it stopped"
 @stream_option
 @click.option("--again", is_flag=True, help="Count a file once more, although it has been loaded.")
 @file_options
+@cluster_options
 @json_option
 @connected
 def command(
@@ -27,13 +28,14 @@ def command(
     again: bool,
     options: Options,
     listed: int,
+    spread: Spread | None,
     as_json: bool,
 ) -> None:
     """Feed CSV, JSON Lines or Parquet to a running daemon. A FILE may be gzipped, or - for standard input.
 
     If it is interrupted, run it again: no row counts twice.
     """
-    with open_readings(files, plans_of(client, streams), options) as readings:
+    with open_readings(files, plans_of(client, streams), options, spread) as readings:
         outcome = Outcome(readings, listed)
         try:
             with progress_bar() as progress:

@@ -2,9 +2,10 @@ import sys
 
 import click
 
-from updater.cli.files import FILE, account, file_options, progress_bar, stream_option, tell
+from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
 from updater.cli.options import json_option, print_json
 from updater.config import load_config
+from updater.files.reading import Spread
 from updater.files.source import Options
 from updater.replay import Replay
 
@@ -17,6 +18,7 @@ SHOWN = 50
 @stream_option
 @click.option("--limit", type=click.IntRange(min=0), default=SHOWN, show_default=True, help="Rows in each table.")
 @file_options
+@cluster_options
 @json_option
 def command(
     config: str,
@@ -25,6 +27,7 @@ def command(
     limit: int,
     options: Options,
     listed: int,
+    spread: Spread | None,
     as_json: bool,
 ) -> None:
     """Feed CSV, JSON Lines or Parquet through CONFIG, with no daemon and no state, and show the result.
@@ -32,7 +35,7 @@ def command(
     The data's own times are the clock. A FILE may be gzipped, or - for standard input.
     """
     with progress_bar() as progress:
-        replay = Replay(load_config(config), files, streams, options, listed, progress)
+        replay = Replay(load_config(config), files, streams, options, listed, progress, spread)
     tell(replay.outcome)
     if as_json:
         print_json(replay.result())

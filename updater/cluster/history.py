@@ -5,10 +5,11 @@ over each of a task's results once, wherever the retry starts.
 """
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from updater.cluster.runtime import Ray
+from updater.cluster.runtime import Ray, session
 from updater.config import StreamConfig
 from updater.core.plan import Plan
 from updater.files.columns import Chunk
@@ -22,30 +23,38 @@ Stamp = tuple[int, int]  # a file's size, and when it was changed
 Piece = tuple[Chunk, list[Events], list[str]]  # with the notes so far
 
 
-def spread(ray: Ray, readings: Sequence[Reading]) -> list[Reading]:
-    tasks = Tasks(ray, readings)
-    return [FarReading(reading, tasks) for reading in readings]
+class Identity(NamedTuple):
+    """What `load` knows a file by. Both figures take a pass over it."""
+
+    digest: str
+    length: int
+
+
+@contextmanager
+def spread(address: str | None, readings: Sequence[Reading], plans: Sequence[Plan]) -> Iterator[list[Reading]]:
+    with session(address) as ray:
+        tasks = Tasks(ray, readings, plans)
+        yield [FarReading(reading, tasks) for reading in readings]
 
 
 class Tasks:
-    def __init__(self, ray: Ray, readings: Sequence[Reading]) -> None:
-        self._ray, self._readings = ray, readings
-        self._read, self._digest = (ray.remote(max_retries=RETRIES)(task) for task in (_read, _digest))
+    def __init__(self, ray: Ray, readings: Sequence[Reading], plans: Sequence[Plan]) -> None:
+        self._ray, self._streams = ray, [(plan.config, plan.needs_time) for plan in plans]
+        self._read, self._identify = (ray.remote(max_retries=RETRIES)(task) for task in (_read, _identify))
         self._files = [(replace(it.source, path=it.source.path.resolve()), _stamp(it.source)) for it in readings]
         self._started: dict[int, Any] = {}
-        self._digests: list[Any] = []
+        self._identities: list[Any] = []
 
-    def digest(self, number: int) -> str:
-        self._digests = self._digests or [self._digest.remote(*file) for file in self._files]
-        return str(self._get(number, self._digests[number]))
+    def identity(self, number: int) -> Identity:
+        self._identities = self._identities or [self._identify.remote(*file) for file in self._files]
+        return Identity(*self._get(number, self._identities[number]))
 
     def pieces(self, number: int) -> Iterator[Piece]:
         """Meanwhile the next files are read, one for each CPU."""
         ahead = int(self._ray.cluster_resources().get("CPU", 1))
-        for reading in self._readings[number : number + ahead + 1]:
-            if reading.number not in self._started:
-                streams = [(plan.config, plan.needs_time) for plan in reading.plans]
-                self._started[reading.number] = self._read.remote(*self._files[reading.number], reading.number, streams)
+        for later, file in enumerate(self._files[number : number + ahead + 1], number):
+            if later not in self._started:
+                self._started[later] = self._read.remote(*file, later, self._streams)
         return (self._get(number, piece) for piece in self._started.pop(number))
 
     def _get(self, number: int, result: Any) -> Any:
@@ -54,7 +63,7 @@ class Tasks:
         except self._ray.exceptions.RayError as error:
             if isinstance(cause := getattr(error, "cause", None), FileError):
                 raise cause from None
-            name, problem = self._readings[number].source.name, str(error).strip().splitlines()[-1]
+            name, problem = self._files[number][0].name, str(error).strip().splitlines()[-1]
             raise UpdaterError(f"Ray could not read {name}: {problem}") from None
 
 
@@ -64,7 +73,10 @@ class FarSource(Source):
     number: int
 
     def digest(self) -> str:
-        return self.tasks.digest(self.number)
+        return self.tasks.identity(self.number).digest
+
+    def length(self) -> int:
+        return self.tasks.identity(self.number).length
 
 
 class FarReading(Reading):
@@ -95,8 +107,8 @@ def _checked(source: Source, stamp: Stamp) -> Source:
     return source
 
 
-def _digest(source: Source, stamp: Stamp) -> str:
-    return _checked(source, stamp).digest()
+def _identify(source: Source, stamp: Stamp) -> Identity:
+    return Identity(_checked(source, stamp).digest(), source.length())
 
 
 def _read(source: Source, stamp: Stamp, number: int, streams: list[tuple[StreamConfig, bool]]) -> Iterator[Piece]:

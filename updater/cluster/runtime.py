@@ -14,7 +14,7 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +62,11 @@ def session(address: str | None, cpus: int | None = None) -> Iterator[Ray]:
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
     elif not re.fullmatch(r"[^/\s]+:\d{1,5}", address):
         raise ConfigError(f"expected the address of Ray's head node as HOST:PORT, got {shown(address)}")
-    with guarded(on_loopback=address is None or is_loopback(address.rpartition(":")[0])) as ray:
-        own = NODE | {"num_cpus": cpus, "_node_ip_address": LOOPBACK, "_temp_dir": work_folder()}
+    on_loopback = address is None or is_loopback(address.rpartition(":")[0])
+    with guarded(on_loopback) as ray, redirect_stdout(sys.stderr):  # Ray's remarks must not get into the results
+        own = {} if address else NODE | {"num_cpus": cpus, "_node_ip_address": LOOPBACK, "_temp_dir": work_folder()}
         try:
-            ray.init(address or "local", logging_level=logging.ERROR, **({} if address else own))
+            ray.init(address or "local", logging_level=logging.ERROR, **own)
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
             where = f"join Ray at {address}; run this on one of its nodes" if address else "start Ray"
             raise UpdaterError(f"cannot {where} ({str(error).strip().splitlines()[0]})") from None

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -105,9 +105,12 @@ class Reading:
         return column
 
 
+Spread = Callable[[list[Reading], Sequence[Plan]], AbstractContextManager[list[Reading]]]  # has them read elsewhere
+
+
 @contextmanager
 def open_readings(
-    paths: Sequence[str | Path], plans: Sequence[Plan], options: Options | None = None
+    paths: Sequence[str | Path], plans: Sequence[Plan], options: Options | None = None, spread: Spread | None = None
 ) -> Iterator[list[Reading]]:
     """Each file feeds the streams whose columns it has. Raises FileError unless every file and stream has a match."""
     if not plans:
@@ -125,7 +128,7 @@ def open_readings(
                     others = " ".join(f"--stream {name}" for name in sorted(fed))
                     raise reading.source.error(f"{reading.lack(stream)}; to feed only the others, add {others}")
                 reading.note(f"left out, because {reading.lack(stream)}")
-        yield readings
+        yield stack.enter_context(spread(readings, plans)) if spread else readings
 
 
 def _is_needed(plan: Plan, name: str) -> bool:
