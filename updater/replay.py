@@ -45,8 +45,8 @@ class Replay:
         options: Options | None = None,
         listed: int = LISTED,
         progress: Progress = lambda work, share: None,
-        watch: Callable[["Replay"], None] | None = None,
         spread: Spread | None = None,
+        watch: Callable[["Replay"], None] | None = None,
     ) -> None:
         self.config, self._progress, self._watch = config, progress, watch
         self.decisions: list[Decision] = []  # of experiments and alerts, as they were made
@@ -107,9 +107,7 @@ class Replay:
         expiries = [stream.expire / EXPIRY_LOOKS for stream in self.config.streams.values() if stream.expire]
         span = max((float(timeline.times[-1]) for timeline in timelines), default=self.now) - self.now
         watch_s, watch_at = max(span / WATCHES, 1e-3), -math.inf
-        cuts = expiries or (
-            [watch_s] if self._watch else []
-        )  # further cuts would move the moments at which keys expire
+        cuts = [watch_s] if self._watch and not expiries else expiries  # more would move the moments of expiry
         while going := [timeline for timeline in timelines if len(timeline.left)]:
             self.now = start = min(float(timeline.left[0]) for timeline in going)
             if any(len(stream.idle(start)) for stream in node.state.streams.values()):

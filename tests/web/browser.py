@@ -19,9 +19,9 @@ QUIET = [
 
 def program(*names):
     """Skips the test for want of it, or fails if UPDATER_TEST_EVERYTHING is set."""
-    if path := next(filter(None, map(shutil.which, names)), None):
-        return path
-    (pytest.fail if os.environ.get("UPDATER_TEST_EVERYTHING") else pytest.skip)(f"{names[0]} is not on PATH")
+    if not (path := next(filter(None, map(shutil.which, names)), None)):
+        (pytest.fail if os.environ.get("UPDATER_TEST_EVERYTHING") else pytest.skip)(f"{names[0]} is not on PATH")
+    return path
 
 
 @contextmanager

@@ -175,5 +175,10 @@ def test_the_report_of_a_replay_stands_alone(page, tmp_path):
     page.goto((tmp_path / "out.html").as_uri())
     for text in ("Replay of rows.csv", "B beats A", "500 of 1,000", "high is firing", MARKUP):
         expect(page.locator("main")).to_contain_text(text)
-    expect(page.locator(".chart .scatterlayer .trace").first).to_be_visible()
+    lift = page.get_by_role("img", name="The lift over time").first
+    expect(lift.locator(".scatterlayer .trace")).to_have_count(3)
+    assert lift.evaluate("chart => chart.data[2].y.length") == 10
+    plain = updater("replay", "c.toml", "rows.csv", "--stream", "shop", cwd=tmp_path)
+    assert plain.stdout == done.stdout
+    assert "left as it is" in updater("replay", "c.toml", "--html", "rows.csv", "rows.csv", cwd=tmp_path).stderr
     assert not page.locator("main a").count()

@@ -36,7 +36,7 @@ def recording(config):
 
 def take_points(made, recorder):
     made.flush()
-    finish(recorder._take_points())
+    finish(recorder.take_points())
     made.clock.now += 1
 
 

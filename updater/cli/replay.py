@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import click
 
@@ -17,6 +18,7 @@ SHOWN = 50
 @click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
 @stream_option
 @click.option("--limit", type=click.IntRange(min=0), default=SHOWN, show_default=True, help="Rows in each table.")
+@click.option("--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a report that stands alone.")
 @file_options
 @cluster_options
 @json_option
@@ -25,6 +27,7 @@ def command(
     files: tuple[str, ...],
     streams: tuple[str, ...],
     limit: int,
+    html: Path | None,
     options: Options,
     listed: int,
     spread: Spread | None,
@@ -34,9 +37,17 @@ def command(
 
     The data's own times are the clock. A FILE may be gzipped, or - for standard input.
     """
+    report = watch = None
+    if html:
+        from updater.web.report import Report
+
+        report = Report(html)
+        watch = report.watch
     with progress_bar() as progress:
-        replay = Replay(load_config(config), files, streams, options, listed, progress, spread)
+        replay = Replay(load_config(config), files, streams, options, listed, progress, spread, watch)
     tell(replay.outcome)
+    if report:
+        report.write(replay, files)
     if as_json:
         print_json(replay.result())
     else:

@@ -4,14 +4,17 @@ import base64
 import hashlib
 import re
 from functools import cache
-from importlib.metadata import distribution
+from importlib.util import find_spec
 from pathlib import Path
 
 STATIC = Path(__file__).with_name("static")
 
 
 def plotly_script() -> Path:
-    return Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
+    """Found without importing plotly, which is slow."""
+    package = find_spec("plotly")
+    assert package and package.origin
+    return Path(package.origin).with_name("package_data") / "plotly.min.js"
 
 
 @cache

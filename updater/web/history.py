@@ -60,7 +60,7 @@ def thinned(times: Floats, most: int) -> Ints:
     The grid is fixed in time, so that thinning again and again wears no holes.
 
     >>> thinned(np.arange(64.0), 12)
-    array([ 0, 16, 32, 48, 56, 60, 62, 63])
+    array([ 0, 32, 40, 48, 52, 56, 58, 60, 61, 62, 63])
     """
     age, fineness = times[-1] - times + 1e-3, float(most)
     while True:

@@ -9,10 +9,12 @@ from updater import limits
 from updater.core.dispatch import Dispatcher
 from updater.core.jobs import Job
 from updater.core.keys import KeyList
+from updater.core.monitor import Monitor
 from updater.core.selection import Selection, pool_all
 from updater.core.stream import Stream
 from updater.inference.arrays import Floats
 from updater.web.memo import Background, Memo
+from updater_client.errors import RequestError, unknown
 
 Key = tuple[str, ...]
 Result = dict[str, Any]
@@ -65,14 +67,16 @@ class Reader:
         return [keys[place] for place in present.tolist()], stats
 
     def results(self, name: str) -> Job[list[Result]]:
-        """An experiment's results, the busiest test first."""
+        """An experiment's results as of its last review, the busiest test first."""
         monitor = self.state.monitors.get(("experiment", name))
-        if monitor is None or not monitor.config.each:
-            return self._results(name)
-        return self.memo.get(("results", name), lambda: self._results(name))
+        if monitor is None:
+            raise RequestError("not_found", unknown("experiment", name, self.names("experiment")))
+        if not monitor.config.each:
+            return monitor.results(self.clock())
+        return self.memo.get(("results", name), lambda: self._tests(monitor))
 
-    def _results(self, name: str) -> Job[list[Result]]:
-        results = yield from self.ask("experiment", name=name)
+    def _tests(self, monitor: Monitor[Any]) -> Job[list[Result]]:
+        results = yield from monitor.results(self.clock())
         yield
         return sorted(results, key=lambda result: -sum(arm["n"] or 0 for arm in result["arms"].values()))
 

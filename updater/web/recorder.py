@@ -74,18 +74,18 @@ class Recorder:
         if time.monotonic() >= self._due:
             self._due = time.monotonic() + EVERY_S - 0.05  # so as not to miss an interval by a hair
             with suppress(RequestError):  # a reload came in between
-                yield from self.reader.memo.get("history", self._take_points, share=GREATER_SHARE)
+                yield from self.reader.memo.get("history", self.take_points, share=GREATER_SHARE)
             yield
             self.history.save_some()
 
-    def _take_points(self) -> Job[None]:
+    def take_points(self, keys: int = limits.HISTORY_KEYS) -> Job[None]:
         reader, history, began = self.reader, self.history, self.reader.clock()
         looked_at = [name for name, track in history.tracks.items() if track.viewed]
         viewed = set(sorted(looked_at, key=lambda name: history.tracks[name].viewed)[-VIEWED:])
         wants = {stream: stream.size * _weight(stream) for stream in reader.state.streams.values()}
         history.add(EVENTS, began, [self.events])
         followed = {EVENTS}
-        for stream, share in fair_shares(wants, limits.HISTORY_KEYS).items():
+        for stream, share in fair_shares(wants, keys).items():
             followed.update((yield from self._follow_stream(stream, share // _weight(stream), viewed)))
         for name in reader.names("experiment"):
             followed.update((yield from self._follow_experiment(name, viewed)))
@@ -99,7 +99,7 @@ class Recorder:
             return [accepted, total]
         stats = yield from reader.total(stream)
         history.add(total, reader.clock(), stats[0].tolist())
-        busiest: list[Key] = (yield from reader.order(stream)).keys[:most] if stream.config.labels else []
+        busiest: list[Key] = (yield from reader.order(stream)).keys[:most] if stream.config.labels and most else []
         keys = list(dict.fromkeys([*busiest, *(name[3:] for name in viewed if name[:3] == prefix)]))
         followed = [accepted, total]
         for part in slices(len(keys), max(1, 500 // _weight(stream))):

@@ -36,7 +36,29 @@ PAGE = Template("""<!doctype html>
 """)
 
 
-def write_report(replay: Replay, path: Path, files: Sequence[str]) -> None:
+class Report:
+    def __init__(self, path: Path) -> None:
+        if path.is_file() and path.suffix.lower() not in (".html", ".htm"):  # as when the name after --html is left out
+            raise UpdaterError(f"{path} exists, and is left as it is; give the report a name that ends in .html")
+        self._path, self._history = path, History()
+
+    def watch(self, replay: Replay) -> None:
+        finish(self._recorder(replay).take_points(keys=0))
+
+    def write(self, replay: Replay, files: Sequence[str]) -> None:
+        page = _page(_content(replay, self._recorder(replay), files))
+        try:
+            self._path.write_text(page, "utf-8")
+        except OSError as error:
+            raise UpdaterError(f"cannot write {self._path}: {error.strerror}") from None
+
+    def _recorder(self, replay: Replay) -> Recorder:
+        """A new one each time, since a reader holds on to answers for a while by the wall clock."""
+        reader = Reader(replay.engine.dispatcher, lambda: replay.now, lambda make: finish(make()))
+        return Recorder(reader, self._history)
+
+
+def _page(content: dict[str, Any]) -> str:
     # A module in a data: address has no folder, so the modules find each other by name in an import map.
     sources = {file.name: file.read_text("utf-8").replace('from "./', 'from "') for file in STATIC.glob("*.js")}
     imports = {
@@ -51,16 +73,11 @@ def write_report(replay: Replay, path: Path, files: Sequence[str]) -> None:
     styles = "".join(file.read_text("utf-8") for file in sorted(STATIC.glob("*.css")))
     allowed = " ".join(map(allowance, scripts.values()))
     policy = f"default-src 'none'; script-src data: {allowed}; style-src {allowance(styles)} {plotly_styles()}"
-    page = PAGE.substitute(scripts, policy=policy, styles=styles, report=_json(_content(replay, files)))
-    try:
-        path.write_text(page, "utf-8")
-    except OSError as error:
-        raise UpdaterError(f"cannot write {path}: {error.strerror}") from None
+    return PAGE.substitute(scripts, policy=policy, styles=styles, report=_json(content))
 
 
-def _content(replay: Replay, files: Sequence[str]) -> dict[str, Any]:
-    reader = Reader(replay.engine.dispatcher, lambda: replay.now, lambda make: finish(make()))
-    recorder, notices = Recorder(reader, History()), replay.alerts()
+def _content(replay: Replay, recorder: Recorder, files: Sequence[str]) -> dict[str, Any]:
+    notices = replay.alerts()
 
     def whole(view: Any, name: str) -> Any:
         first = finish(view(recorder, name, Choice()))

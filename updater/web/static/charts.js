@@ -5,7 +5,13 @@ import { extent } from "./scales.js";
 
 const CONFIG = { displayModeBar: false, responsive: true, showTips: false };
 const drawn = new Set();
-let loading;
+const READING_MS = 5000;
+let loading, pointedAt = -Infinity;
+
+addEventListener("pointermove", () => (pointedAt = performance.now()));
+
+/** Drawing again would take away the label under the pointer. */
+const isBeingRead = (node) => node.querySelector(".hoverlayer > *") && performance.now() - pointedAt < READING_MS;
 
 export const chart = (description, figure) => h("div.chart", { role: "img", "aria-label": description, figure });
 
@@ -14,6 +20,7 @@ export async function drawCharts(root) {
   if (!window.Plotly) return;
   for (const node of drawn) if (!node.isConnected && drawn.delete(node)) Plotly.purge(node);
   for (const node of root.querySelectorAll(".chart")) {
+    if (isBeingRead(node)) continue;
     const { data, layout } = node.figure();
     drawn.add(node);
     Plotly.react(node, data, layout, CONFIG);
@@ -49,7 +56,7 @@ function frame(xaxis, yaxis) {
     yaxis: { ...axis, nticks: 6, showline: false, ...yaxis },
     margin: { l: 16, r: 16, t: 6, b: 24 },
     font: { family: fontFamily, size: 0.86 * parseFloat(fontSize), color: muted },
-    hoverlabel: { bgcolor: card, bordercolor: rule, font: { color: text } },
+    hoverlabel: { namelength: -1, bgcolor: card, bordercolor: rule, font: { color: text } },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     showlegend: false,

@@ -33,7 +33,7 @@ function test(view, isLive) {
       h("p.sentence", result.reason)),
     arms.length > 0 && [
       h("section.card.flush", { "aria-label": "Arms" }, armsTable(view, arms)),
-      h("div.halves", overlaid(view, arms), isLive && past(view, arms)),
+      h("div.halves", overlaid(view, arms), past(view, arms, isLive)),
       split(view, arms),
     ],
   ];
@@ -71,10 +71,10 @@ function overlaid({ stream }, arms) {
   return card("Posteriors", legend(curves), drawn);
 }
 
-function past({ control }, arms) {
+function past({ control }, arms, isLive) {
   const { lines, range } = liftChart(arms);
-  if (!lines.length) return null;
-  const scales = { isShare: true, hasZero: true, span: timeSpan(lines), range };
+  if (!lines.some(({ time }) => isLive || time.length > 2)) return null;
+  const scales = { isShare: true, hasZero: true, span: timeSpan(lines, isLive), range };
   return card(`Lift over ${control}`, h("span.muted.small", "The band holds at every look"), chart("The lift over time", () => overTime(lines, scales)));
 }
 

@@ -1,5 +1,7 @@
 // Requests to the daemon. A token stays in this browser, and leaves it only in a header.
 
+import { rangeSeconds } from "./route.js";
+
 const TOKEN = "updater.token";
 const PATIENCE_MS = 20_000;
 
@@ -21,7 +23,7 @@ async function request(path, signal) {
 }
 
 export async function fetchView({ path, choices }) {
-  const query = new URLSearchParams({ seconds: choices.get("range") ?? 3600 });
+  const query = new URLSearchParams({ seconds: rangeSeconds() });
   for (const name of ["key", "search", "sort", "category", "page"]) if (choices.has(name)) query.set(name, choices.get(name));
   return (await request(`api/views/${path || "overview"}?${query}`, AbortSignal.timeout(PATIENCE_MS))).json();
 }

@@ -14,7 +14,7 @@ export const card = (title, beside, ...content) => h("section.card", h("div.head
 export const tile = (name, value) => h("div.card.tile", h("span.muted.clipped", name), h("strong.clipped", value));
 export const table = (heads, rows) => h("div.scroll", h("table", h("thead", h("tr", heads)), h("tbody", rows)));
 
-/** A report is not live: it has no other views to go to, and no past. */
+/** A report is not live: it has no other views to go to. */
 export function heading(view, facts, isLive, ...controls) {
   return h("div.head",
     h("div", isLive && h("a.back.small", { href: viewOf() }, "← Overview"), h("h1", view.name), h("p.muted", facts.filter(Boolean).join(" · "))),

@@ -7,6 +7,8 @@ export function route() {
   return { kind: isDetail ? kind : "overview", path: isDetail ? `${kind}/${name}` : "", choices: new URLSearchParams(query) };
 }
 
+export const rangeSeconds = () => route().choices.get("range") ?? 3600;
+
 function address(path, choices, changes) {
   for (const [name, value] of Object.entries(changes)) {
     if (value === null || value === undefined || value === "") choices.delete(name);

@@ -1,13 +1,14 @@
 // What part of time and of the values a chart shows.
 
-import { route } from "./route.js";
+import { rangeSeconds } from "./route.js";
 
 const finite = (values) => values.filter(Number.isFinite);
 export const extent = (values) => [Math.min(...finite(values)), Math.max(...finite(values))];
 
-export function timeSpan(lines) {
+export function timeSpan(lines, isLive = true) {
   const [first, last] = extent(lines.flatMap(({ time }) => [time[0], time.at(-1)]));
-  return [Math.min(last - 10, Math.max(first, last - (route().choices.get("range") ?? 3600))), last];
+  const seconds = isLive ? rangeSeconds() : Infinity;
+  return [Math.min(last - 10, Math.max(first, last - seconds)), last];
 }
 
 /** The first moments of a line have little data and wild values, which must not squeeze all that follows. */

@@ -45,7 +45,7 @@ function closeLook(view, isLive) {
       tile(nName, count(row.n)),
       tile(totalName, count(row.total))),
     isClumped(row) && h("p.banner", { id: "clumped" }, clumping(row, !subject.key && view.keys > 1)),
-    h("div.halves", beliefs(view, seriesColour(place), isLive), isLive ? past(view) : category !== null && shares(view)),
+    h("div.halves", beliefs(view, seriesColour(place), isLive), past(view, isLive) ?? (category !== null && shares(view))),
   ];
 }
 
@@ -73,9 +73,10 @@ function beliefs({ subject: { prior, posterior }, is_share }, colour, isLive) {
     chart("The densities of the prior and the posterior", () => densities(curves, is_share, isWide)));
 }
 
-function past(view) {
+function past(view, isLive) {
   const lines = streamLines(view.subject.lines, "Mean");
-  const scales = { isShare: view.is_share, span: timeSpan(lines), range: streamRange(view, lines) };
+  if (!isLive && lines[0].time.length < 3) return null;
+  const scales = { isShare: view.is_share, span: timeSpan(lines, isLive), range: streamRange(view, lines) };
   const key = lines.length > 1 ? legend(lines) : h("span.muted.small", `Mean, with its ${percent(view.level)} interval`);
   return card("Over time", key, chart("The mean and its interval over time", () => overTime(lines, scales)));
 }
