@@ -120,3 +120,19 @@ def test_events_pile_up_no_further_than_their_steps_while_nobody_reviews():
     for _ in range(60):
         world.engine.observe_many("s", np.zeros(5000), service="web", host=np.arange(5000))
     assert sum(len(key) for key, _, _ in world.alert.inbox.save()) <= 110_000
+
+
+def test_a_storm_is_told_in_parts_and_in_full():
+    world = World(STREAM, HIGH)
+    world.load(90, np.full(12_000, START), trials=100, service="web", host=np.arange(12_000))
+    assert [len(world.engine.alerts()) for _ in range(3)] == [10_000, 12_000, 12_000]
+
+
+def test_a_key_that_goes_and_returns_between_reviews_ends_up_firing():
+    world = World(STREAM, HIGH)
+    world.step(90, trials=100, **WEB)
+    world.engine.reset("s", where=WEB)
+    world.load(90, [START + 20], trials=100, **WEB)
+    world.wait(1, seconds=30)
+    assert [notice["state"] for notice in sorted(world.notices, key=lambda it: it["time"])] == world.states
+    assert world.states == ["firing", "resolved", "firing"]

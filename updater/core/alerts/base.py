@@ -11,6 +11,7 @@ going through those steps again tells nothing that is dated before the group's l
 import math
 from abc import abstractmethod
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -29,6 +30,7 @@ from updater.inference.arrays import Floats, Ints
 Notice: TypeAlias = dict[str, Any]
 
 SLICE_SERIES = 2048  # looked at between two yields
+NOTICES_A_REVIEW = 10_000  # they are committed at once, so the rest of a storm waits for the next
 
 
 class Alert(Monitor[AlertConfig]):
@@ -63,7 +65,7 @@ class Alert(Monitor[AlertConfig]):
     def look(self, rows: Ints, until: Floats) -> None:
         """Look at these groups as of their due times, and put those later. No more data is coming before `until`."""
 
-    def horizon(self, now: float) -> float:
+    def horizon(self, now: float, is_last: bool = False) -> float:
         """The time up to which groups can be looked at."""
         return now
 
@@ -96,9 +98,12 @@ class Alert(Monitor[AlertConfig]):
         self.inbox.rewrite(lambda rows: rows.take(np.flatnonzero(self.groups["members"][rows.key])))
 
     def review(self, now: float) -> Job[list[Decision]]:
-        return self._review(now, self.horizon(now))
+        return self._review(now, self.horizon(now), NOTICES_A_REVIEW)
 
-    def _review(self, now: float, horizon: float) -> Job[list[Decision]]:
+    def conclude(self, now: float) -> Job[list[Decision]]:
+        return self._review(now, self.horizon(now, is_last=True), None)
+
+    def _review(self, now: float, horizon: float, most: int | None) -> Job[list[Decision]]:
         self._tidy(now)
         self.inbox.line_up(self.stream.family, self.step_s)
         while head := self.inbox.head(self.slice_groups):
@@ -117,7 +122,7 @@ class Alert(Monitor[AlertConfig]):
                 self.look(rows, np.full(len(rows), horizon))
                 yield
         self.reviewed = now
-        notices = sorted(self._untold.values(), key=lambda notice: notice["time"])
+        notices = islice(self._untold.values(), most)
         return [Decision(time=now, kind=self.kind, name=self.config.name, data={}, notice=it) for it in notices]
 
     def _tidy(self, now: float) -> None:
@@ -126,8 +131,9 @@ class Alert(Monitor[AlertConfig]):
             self.reviewed = now
             for column in (self.groups[name] for name in (*self.dates, "due")):
                 column[np.isfinite(column) & (column > now)] = self.step_start(now)
-        for labels in self._gone:
-            self._add_notice(labels, "resolved", now, {}, "is no longer watched: it has expired or been reset")
+        for labels in sorted(self._gone):  # dated before anything that the same key may have done since
+            time = max(self.reviewed, self._firing[labels]["time"]) if labels in self._firing else now
+            self._add_notice(labels, "resolved", time, {}, "is no longer watched: it has expired or been reset")
         self._gone = set()
         renumbered = self.groups.compact()
         if renumbered is not None:

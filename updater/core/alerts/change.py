@@ -16,8 +16,7 @@ from updater.core.alerts import wording
 from updater.core.alerts.base import Alert, Notice
 from updater.core.alerts.groups import Columns
 from updater.core.alerts.steps import OpenSteps
-from updater.core.jobs import Job
-from updater.core.records import Decision, Rows
+from updater.core.records import Rows
 from updater.core.stream import Stream
 from updater.inference.arrays import Array, Floats, Ints
 from updater.inference.detection import changes
@@ -47,11 +46,8 @@ class ChangeAlert(Alert):
     def columns(self) -> Columns:
         return {**OpenSteps.columns(self.width), "series": ((changes.SERIES, (self.width,)), 0), "gap": (float, 0)}
 
-    def horizon(self, now: float) -> float:
-        return now - self.lag - min(GRACE_S, self.step_s)
-
-    def conclude(self, now: float) -> Job[list[Decision]]:
-        return self._review(now, self.step_start(now, 1))
+    def horizon(self, now: float, is_last: bool = False) -> float:
+        return float(self.step_start(now, 1)) if is_last else now - self.lag - min(GRACE_S, self.step_s)
 
     def take(self, rows: Rows, now: float) -> None:
         if self.stream.uptime:

@@ -9,6 +9,7 @@ from updater.core.alerts.groups import Columns, Groups
 from updater.core.records import Rows, decay
 from updater.inference.arrays import Floats, Ints
 from updater.inference.families import Family
+from updater.inference.numerics import floats
 
 PARTS = 10  # time is resolved to this part of a half-life or window
 
@@ -84,7 +85,7 @@ class Windowed(Memory):
         return family.pool(groups["stats"][rows[row], slot], row, len(rows))
 
     def start(self, at: Floats) -> Floats:
-        return np.multiply(np.floor(at / self.part_s) - PARTS, self.part_s)
+        return floats((np.floor(at / self.part_s) - PARTS) * self.part_s)
 
 
 def _divided(whole: float, longest: float) -> float:

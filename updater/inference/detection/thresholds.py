@@ -45,7 +45,7 @@ def pick(figures: Floats, category: int | None) -> Floats:
 def judge(
     prior: Prior, threshold: Threshold, recent: Statistics, exposure: Floats | None, series: Array, firing: Flags
 ) -> Verdict:
-    """`exposure` replaces that of the `recent` data. Each row's clumping `series` can hold an alarm back, not end it."""
+    """`exposure` replaces that of the `recent` data. A row's clumping `series` can hold an alarm back, not end it."""
     family, (side, value, probability, category) = prior.family, threshold
     stats = recent if exposure is None else family.with_exposure(recent, exposure)
     estimate = pick(family.mle(stats), category)
