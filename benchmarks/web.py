@@ -33,7 +33,7 @@ family = "bernoulli"
 labels = ["key"]
 """
 KEYS, PAGES, SENDERS = 1_000_000, 20, 16
-INGEST_S, IDLE_S = 3.0, 4.0
+INGEST_S, IDLE_S = 3.0, 8.0
 VIEWS = [
     *["overview"] * 4,
     *(f"streams/many?sort={sort}" for sort in ("-n", "mean", "-mean", "-lower", "key")),

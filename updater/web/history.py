@@ -29,7 +29,8 @@ class Track:
     def __init__(self, name: Name, width: int, data: bytes = b"", viewed: float = 0.0) -> None:
         self.shard = zlib.crc32("\0".join(name).encode()) % SHARDS
         self.width, self.viewed, self._cells = width, viewed, array("d", data)
-        self._most = (width + 1) * min(limits.HISTORY_POINTS, max(16, TRACK_CELLS // width))
+        points = limits.HISTORY_POINTS - self.shard  # so that tracks which began together are not all thinned at once
+        self._most = (width + 1) * min(points, max(16, TRACK_CELLS // width))
         self.last: list[float] = self._cells[-width:].tolist()
         self._is_flat = False
 

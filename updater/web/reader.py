@@ -25,6 +25,11 @@ class Order(NamedTuple):
     keys: list[Key]
     matched: int
     time: float
+    version: object
+
+    def age_s(self, stream: Stream, now: float) -> float:
+        """For how long it may have been out of date."""
+        return 0.0 if self.version and self.version == _version(stream) else now - self.time
 
 
 class Reader:
@@ -46,11 +51,12 @@ class Reader:
         """`choice` holds a summary's `search`, `sort` and `category`. By default the busiest keys come first."""
         request = {"stream": stream.config.name, "sort": busiest_first(stream), "offset": offset, "limit": limit}
         request |= {name: value for name, value in choice.items() if value}
-        return self.memo.get(("order", *request.items()), lambda: self._order(request), _version(stream))
+        return self.memo.get(("order", *request.items()), lambda: self._order(stream, request), _version(stream))
 
-    def _order(self, request: dict[str, Any]) -> Job[Order]:
+    def _order(self, stream: Stream, request: dict[str, Any]) -> Job[Order]:
+        began = self.clock(), _version(stream)
         page = yield from self.ask("summary", **request, fields=[])
-        order = Order(list(zip(*page["labels"].values(), strict=True)), page["matched"], self.clock())
+        order = Order(list(zip(*page["labels"].values(), strict=True)), page["matched"], *began)
         while page["next"]:
             yield
             page = yield from self.ask("page", **page["next"])

@@ -53,7 +53,8 @@ def lifts(result: Result) -> dict[str, list[float]]:
 
 class Recorder:
     def __init__(self, reader: Reader, history: History) -> None:
-        self.reader, self.history, self._due = reader, history, 0.0
+        self.reader, self.history = reader, history
+        self._due = time.monotonic() + EVERY_S  # a daemon that has just started has callers waiting
         self.events = sum(history.track(EVENTS, 1).last)  # accepted in all streams; no reset lowers it
         self.notices: deque[dict[str, Any]] = deque(maxlen=NOTICES)  # of alerts, the latest last
         self.rejected_at: dict[tuple[str | None, str], float] = {}  # by stream and reason
@@ -102,7 +103,7 @@ class Recorder:
         busiest: list[Key] = (yield from reader.order(stream)).keys[:most] if stream.config.labels and most else []
         keys = list(dict.fromkeys([*busiest, *(name[3:] for name in viewed if name[:3] == prefix)]))
         followed = [accepted, total]
-        for part in slices(len(keys), max(1, 500 // _weight(stream))):
+        for part in slices(len(keys), max(1, 250 // _weight(stream))):
             (present, stats), now = reader.statistics(stream, keys[part]), reader.clock()
             for key, figures in zip(present, stats.tolist(), strict=True):
                 followed.append(prefix + key)

@@ -32,10 +32,14 @@ class Pages:
         """Pages with the same address share one answer."""
         asked = request.match_info.get("kind"), request.match_info.get("name", ""), read_query(request, Choice)
         memo = self._recorder.reader.memo
-        body = await self._bridge.read(lambda: memo.get(asked, lambda: self._encoded(*asked), share=GREATER_SHARE))
-        return web.Response(body=body, content_type="application/json")
+        made, body = await self._bridge.read(
+            lambda: memo.get(asked, lambda: self._encoded(*asked), share=GREATER_SHARE)
+        )
+        age_s = max(0, int(self._bridge.daemon.clock() - made))
+        return web.Response(body=body, content_type="application/json", headers={"Age": str(age_s)})
 
-    def _encoded(self, kind: str | None, name: str, choice: Choice) -> Job[bytes]:
+    def _encoded(self, kind: str | None, name: str, choice: Choice) -> Job[tuple[float, bytes]]:
         recorder, daemon = self._recorder, self._bridge.daemon
         view = yield from (VIEWS[kind](recorder, name, choice) if kind else overview(recorder, choice))
-        return msgspec.json.encode(view | {"time": daemon.clock(), "write_error": daemon.node.failure})
+        now = daemon.clock()
+        return now, msgspec.json.encode(view | {"time": now, "write_error": daemon.node.failure})

@@ -16,7 +16,7 @@ const TYPING_MS = 250;
 const VIEWS = { overview, streams: streamView, experiments: experimentView };
 const [main, link, stale, range, theme] = ["main", "#link", "#stale", "#range", "#theme"].map((it) => document.querySelector(it));
 
-let turn = 0, timer, typing, shownPath, heard = Date.now(), hasHeard = false;
+let turn = 0, timer, typing, shownPath, heard = Date.now(), hasHeard = false, age = 0;
 
 async function refresh() {
   const mine = ++turn, place = route();
@@ -25,6 +25,7 @@ async function refresh() {
   const view = await fetchView(place).catch((error) => error);
   if (mine !== turn) return;
   if (!document.hidden) timer = setTimeout(refresh, EVERY_MS);
+  age = view.age ?? 0;
   if (!(view instanceof Error)) show(place, view.name, [writeError(view), VIEWS[place.kind](view)]);
   else if (view.status === 401) show(place, "Token", [signIn()]);
   else if (view instanceof Refusal && view.status < 500) show(place, "Not found", [refused(view)]);
@@ -45,7 +46,8 @@ function show(place, title, content) {
 function showLink() {
   const silence = Date.now() - heard, isStale = silence > STALE_MS;
   const state = isStale ? "Stale" : hasHeard ? "Live" : "Connecting";
-  if (link.textContent !== state) [link.textContent, link.dataset.state] = [state, state.toLowerCase()];
+  const text = !isStale && 1000 * age > STALE_MS ? `As of ${ago(age)}` : state;
+  if (link.textContent !== text) [link.textContent, link.dataset.state] = [text, state.toLowerCase()];
   document.body.classList.toggle("stale", isStale);
   stale.hidden = !isStale;
   stale.textContent = `No answer from the daemon${hasHeard ? `: these figures are from ${ago(silence / 1000)}` : ""}. Still trying.`;

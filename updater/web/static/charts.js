@@ -23,6 +23,7 @@ export async function drawCharts(root) {
     if (isBeingRead(node)) continue;
     const { data, layout } = node.figure();
     drawn.add(node);
+    layout.xaxis.nticks = Math.max(3, Math.floor(node.clientWidth / (8 * layout.font.size)));
     Plotly.react(node, data, layout, CONFIG);
   }
 }
@@ -52,7 +53,7 @@ function frame(xaxis, yaxis) {
   const { fontFamily, fontSize } = getComputedStyle(document.documentElement);
   const axis = { fixedrange: true, automargin: true, zeroline: false, gridcolor: rule, linecolor: rule, ticklabelstandoff: 6 };
   return {
-    xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, nticks: 7, spikecolor: muted, spikethickness: -1, ...xaxis },
+    xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, spikecolor: muted, spikethickness: -1, ...xaxis },
     yaxis: { ...axis, nticks: 6, showline: false, ...yaxis },
     margin: { l: 16, r: 16, t: 6, b: 24 },
     font: { family: fontFamily, size: 0.86 * parseFloat(fontSize), color: muted },

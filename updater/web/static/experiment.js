@@ -94,12 +94,12 @@ function split({ result, split }, arms) {
 
 function tests(view, isLive) {
   const chosen = JSON.stringify(Object.values(view.result?.labels ?? {}));
-  const heads = [view.each.map((name) => h("th", name)), h("th.number.roomy", "Arms"), h("th.number", view.stream.is_share ? "Trials" : "Exposure"), h("th", "Verdict")];
+  const heads = [view.each.map((name) => h("th", name)), h("th.number.roomy", "Arms"), h("th.number", view.stream.is_share ? "Trials" : "Exposure"), h("th.number", "Verdict")];
   const rows = view.table.rows.map((row) =>
     h("tr", { "aria-current": JSON.stringify(row.key) === chosen && "true" },
       row.key.length ? keyCells(row.key, isLive) : h("td", { colspan: view.each.length }, "Tests past the limit"),
       h("td.number.roomy", count(row.arms)),
       h("td.number", count(row.n)),
-      h("td", h("div.named", verdictBadge(row)))));
+      h("td.number", h("div.named", verdictBadge(row)))));
   return card("Tests", isLive && searchBox("tests"), rows.length ? table(heads, rows) : empty("No test matches."), pager(view.table, isLive));
 }

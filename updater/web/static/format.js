@@ -12,7 +12,7 @@ function written(value, options) {
 export function number(value, digits = 3) {
   if (!Number.isFinite(value)) return NONE;
   const size = Math.abs(value);
-  if (size && (size < 1e-4 || size >= 1e15)) return value.toExponential(digits - 1).replaceAll("-", "−");
+  if (size && (size < 1e-5 || size >= 1e15)) return value.toExponential(digits - 1).replaceAll("-", "−");
   if (!size || size >= 10 ** digits) return written(value, { maximumFractionDigits: 0 });
   return written(value, { minimumSignificantDigits: digits, maximumSignificantDigits: digits });
 }

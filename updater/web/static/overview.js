@@ -1,7 +1,7 @@
 import { armRange, colouredArms, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
 import { h } from "./dom.js";
 import { ago, count, counted, estimate, interval, keyName, percent } from "./format.js";
-import { badge, card, empty, label, named, notices, seriesColour, streamFacts, streamLines, table, tile } from "./parts.js";
+import { badge, card, clumpedMark, empty, label, named, notices, seriesColour, streamFacts, streamLines, table, tile } from "./parts.js";
 import { viewOf } from "./route.js";
 import { streamRange, valueRange } from "./scales.js";
 import { intervalBar, sparkline } from "./sparks.js";
@@ -65,7 +65,8 @@ function streamCard(stream, allFiring) {
     h(`li.${isFiring(line) ? "firing" : ""}`,
       h("div.muted.small", named(lines[place].name, lines[place].colour)),
       h("strong", estimate(stream, line.mean, line)),
-      lines.length === 1 && h("span.muted.aside", interval(stream, line))));
+      lines.length === 1 && h("span.muted.aside", interval(stream, line)),
+      h("span.aside", clumpedMark(line))));
   const write = (end) => (stream.is_share ? percent(end) : String(Number(end.toPrecision(6))));
   return h(`article.card.${firing.length ? "firing" : ""}`,
     h("div.head",

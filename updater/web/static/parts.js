@@ -11,8 +11,13 @@ export const legend = (entries) => h("div.legend", entries.map(({ name, colour }
 export const badge = (tone, text) => h(`span.badge.clipped.${tone}`, text);
 export const empty = (text) => h("p.empty", text);
 export const card = (title, beside, ...content) => h("section.card", h("div.head", h("h2", title), beside), content);
-export const tile = (name, value) => h("div.card.tile", h("span.muted.clipped", name), h("strong.clipped", value));
+export const tile = (name, value) => h("div.card.tile", h("span.muted.clipped", name), h("strong", value));
 export const table = (heads, rows) => h("div.scroll", h("table", h("thead", h("tr", heads)), h("tbody", rows)));
+
+// Dispersion is noisy while counts are few.
+export const isClumped = ({ dispersion, total }) => dispersion > 2 && total >= 50;
+export const clumpedMark = (row) =>
+  isClumped(row) && h("span.clumped", { title: "Far more clumped than Poisson, so the interval is too narrow" }, "clumped");
 
 /** A report is not live: it has no other views to go to. */
 export function heading(view, facts, isLive, ...controls) {

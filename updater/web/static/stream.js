@@ -1,13 +1,10 @@
 import { chart, densities, overTime } from "./charts.js";
 import { h } from "./dom.js";
-import { count, estimate, interval, keyName, number, percent } from "./format.js";
-import { card, empty, heading, keyCells, label, legend, notices, pager, searchBox, seriesColour, streamFacts, streamLines, table, tile } from "./parts.js";
+import { ago, count, estimate, interval, keyName, number, percent } from "./format.js";
+import { card, clumpedMark, empty, heading, isClumped, keyCells, label, legend, notices, pager, searchBox, seriesColour, streamFacts, streamLines, table, tile } from "./parts.js";
 import { changed, route } from "./route.js";
 import { extent, streamRange, timeSpan } from "./scales.js";
 import { intervalBar } from "./sparks.js";
-
-// Dispersion is noisy while counts are few.
-const isClumped = ({ dispersion, total }) => dispersion > 2 && total >= 50;
 
 export function streamView(view, isLive = true) {
   const { subject, firing } = view;
@@ -76,6 +73,7 @@ function beliefs({ subject: { prior, posterior }, is_share }, colour, isLive) {
 function past(view, isLive) {
   const lines = streamLines(view.subject.lines, "Mean");
   if (!isLive && lines[0].time.length < 3) return null;
+  if (lines[0].lower.every((end) => end === null)) return card("Over time", null, empty("Nothing to draw yet."));
   const scales = { isShare: view.is_share, span: timeSpan(lines, isLive), range: streamRange(view, lines) };
   const key = lines.length > 1 ? legend(lines) : h("span.muted.small", `Mean, with its ${percent(view.level)} interval`);
   return card("Over time", key, chart("The mean and its interval over time", () => overTime(lines, scales)));
@@ -110,10 +108,11 @@ function keys(view, isLive) {
       keyCells(row.key, isLive),
       h("td.number", count(row.n)),
       h("td.number.roomy", count(row.total)),
-      h("td.number", isClumped(row) && h("span.clumped", { title: clumping(row) }, "clumped"), h("strong", estimate(view, row.mean, row))),
+      h("td.number", clumpedMark(row), h("strong", estimate(view, row.mean, row))),
       h("td.bars", intervalBar(row, range, seriesColour(0))),
       [row.lower, row.upper].map((end) => h("td.number.muted.roomy", estimate(view, end, row)))));
-  return card(view.category === null ? "Keys" : `Share of ${view.category}, by key`, isLive && searchBox("keys"),
+  return card(view.category === null ? "Keys" : `Share of ${view.category}, by key`,
+    isLive && [h("span.muted.small", view.table.age > 5 && `Sorted ${ago(view.table.age)}`), searchBox("keys")],
     rows.length ? table(heads, body) : empty(view.keys ? "No key matches." : "No data yet."),
     pager(view.table, isLive));
 }

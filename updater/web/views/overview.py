@@ -4,7 +4,7 @@ import numpy as np
 
 from updater.core.jobs import Job
 from updater.core.stream import Stream
-from updater.web.recorder import EVENTS, Recorder, stream_track
+from updater.web.recorder import EVENTS, EVERY_S, Recorder, stream_track
 from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
 from updater.web.views.figures import LINES, Plain, about, commonest, line, rate
@@ -21,8 +21,7 @@ def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
         results = yield from reader.results(name)
         experiments.append(experiment_card(recorder, name, results, next(iter(results), None), choice.seconds))
     firing, status = (yield from reader.ask("alerts")), (yield from reader.ask("status"))
-    rejections, now = _rejections(recorder, status), reader.clock()
-    times, counts = recorder.history.read(EVENTS, now - choice.seconds, now, [recorder.events])[:-1].T
+    rejections = _rejections(recorder, status)
     return {
         "streams": streams,
         "experiments": experiments,
@@ -33,9 +32,17 @@ def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
         "rejections": rejections[:REJECTIONS],
         "rejected": sum(rejection["count"] for rejection in rejections),
         "rate": rate(recorder, EVENTS, recorder.events),
-        "rates": {"time": times[1:].tolist(), "mean": (np.diff(counts) / np.diff(times)).tolist()},
+        "rates": _rates(recorder, choice.seconds),
         "reload_failed": bool(status.get("reload", {}).get("error")),
     }
+
+
+def _rates(recorder: Recorder, seconds: float) -> Plain:
+    """Each rate holds for the whole stretch between two points, so that a long silence is drawn flat."""
+    now = recorder.reader.clock()
+    times, counts = recorder.history.read(EVENTS, now - seconds, now, [recorder.events])[:-1].T
+    ends = np.column_stack([np.minimum(times[:-1] + EVERY_S, times[1:]), times[1:]])
+    return {"time": ends.ravel().tolist(), "mean": (np.diff(counts) / np.diff(times)).repeat(2).tolist()}
 
 
 def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plain]:

@@ -52,6 +52,7 @@ def _table(recorder: Recorder, stream: Stream, choice: Choice, category: int | N
         "rows": [row | {"key": key} for key, row in zip(keys, rows(stream, stats, category), strict=True)],
         "sort": choice.sort or busiest_first(stream),
         "matched": order.matched,
+        "age": order.age_s(stream, reader.clock()),
         "page": choice.page,
         "page_rows": PAGE_ROWS,
     }
