@@ -14,26 +14,13 @@ import pytest
 from tests.support import COMMAND, updater, wait_for
 
 CONFIG = """
-[streams.clicks]
-family = "bernoulli"
-labels = ["variant"]
+[streams]
+clicks = { family = "bernoulli", labels = ["variant"] }
+recent = { family = "bernoulli", labels = ["variant"], half_life = "1h" }
+users = { family = "bernoulli", labels = ["variant"], unit = "user" }
 
-[streams.recent]
-family = "bernoulli"
-labels = ["variant"]
-half_life = "1h"
-
-[streams.users]
-family = "bernoulli"
-labels = ["variant"]
-unit = "user"
-
-[experiments.button]
-stream = "clicks"
-arm = "variant"
-control = "A"
-goal = "higher"
-start = 1500000000
+[experiments]
+button = { stream = "clicks", arm = "variant", control = "A", goal = "higher", start = 1500000000 }
 """
 ROWS = 60_000
 

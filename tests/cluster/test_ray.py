@@ -4,6 +4,7 @@ import itertools
 import os
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -150,3 +151,7 @@ def test_an_address_must_name_a_head_node(tmp_path):
     (config := tmp_path / "updater.toml").write_text(CONFIG)
     done = updater("cluster", config, "--address", "local")
     assert (done.returncode, "HOST:PORT" in done.stderr) == (2, True)
+    with socket.socket() as unanswering:
+        unanswering.bind(("127.0.0.1", 0))
+        done = updater("cluster", config, "--address", f"127.0.0.1:{unanswering.getsockname()[1]}")
+    assert (done.returncode, done.stderr.startswith("error: no Ray at")) == (1, True)

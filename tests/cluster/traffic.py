@@ -6,30 +6,14 @@ import numpy as np
 import pytest
 
 CONFIG = """
-[streams.checkout]
-family = "bernoulli"
-labels = ["variant", "country"]
+[streams]
+checkout = { family = "bernoulli", labels = ["variant", "country"] }
+latency = { family = "normal", labels = ["country"], half_life = "1h" }
+errors = { family = "poisson", labels = ["country"], window = "1d" }
+status = { family = "categorical", categories = ["200", "404", "500"] }
 
-[streams.latency]
-family = "normal"
-labels = ["country"]
-half_life = "1h"
-
-[streams.errors]
-family = "poisson"
-labels = ["country"]
-window = "1d"
-
-[streams.status]
-family = "categorical"
-categories = ["200", "404", "500"]
-
-[experiments.button]
-stream = "checkout"
-arm = "variant"
-control = "A"
-goal = "higher"
-start = 1500000000
+[experiments]
+button = { stream = "checkout", arm = "variant", control = "A", goal = "higher", start = 1500000000 }
 """
 STREAMS = ("checkout", "latency", "errors", "status")
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from updater.cluster.runtime import LOOPBACK, NODE, guarded, work_folder
+from updater.cluster.runtime import LOOPBACK, NODE, guarded
 
 QUICK_TO_MISS_A_NODE = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
 
@@ -11,7 +11,7 @@ if __name__ == "__main__":
         from ray.cluster_utils import Cluster
 
         settings = NODE | {"num_cpus": 2, "node_ip_address": LOOPBACK}
-        head = settings | {"_system_config": QUICK_TO_MISS_A_NODE, "temp_dir": work_folder()}
+        head = settings | {"_system_config": QUICK_TO_MISS_A_NODE}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             second = cluster.add_node(**settings)

@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 import site
+import socket
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -24,6 +25,7 @@ from updater_client.errors import UpdaterError, shown
 
 Ray = Any  # the module
 LOOPBACK = "127.0.0.1"
+CONNECT_S = 10.0
 NODE = {"include_dashboard": False, "num_gpus": 0}  # for every node that is started here
 
 
@@ -42,6 +44,7 @@ def guarded(on_loopback: bool = True) -> Iterator[Ray]:
         os.environ.update(
             PYTHONUSERBASE=site.getuserbase(),  # packages installed under the real home stay importable
             HOME=scratch,
+            RAY_TMPDIR=scratch,  # for its sockets and logs, which it opens to everyone
             RAY_USAGE_STATS_ENABLED="0",
             RAY_USAGE_STATS_REPORT_URL=f"http://{LOOPBACK}:0/",  # it reports even that reporting is off
         )
@@ -50,27 +53,32 @@ def guarded(on_loopback: bool = True) -> Iterator[Ray]:
         yield importlib.import_module("ray")
 
 
-def work_folder() -> str:
-    """Within `guarded`: for Ray's sockets and logs. Ray opens it to everyone, so it lies in a folder that is not."""
-    return str(Path.home() / "ray")
-
-
 @contextmanager
 def session(address: str | None, cpus: int | None = None) -> Iterator[Ray]:
     """Join the Ray at HOST:PORT or, with no address, run one with `cpus` that only this process can use."""
     if address is None:  # without a token, anyone on this machine could have it run code
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    elif not re.fullmatch(r"[^/\s]+:\d{1,5}", address):
-        raise ConfigError(f"expected the address of Ray's head node as HOST:PORT, got {shown(address)}")
-    on_loopback = address is None or is_loopback(address.rpartition(":")[0])
+    on_loopback = address is None or is_loopback(_answering_host(address))
     with guarded(on_loopback) as ray, redirect_stdout(sys.stderr):  # Ray's remarks must not get into the results
-        own = {} if address else NODE | {"num_cpus": cpus, "_node_ip_address": LOOPBACK, "_temp_dir": work_folder()}
+        own = {} if address else NODE | {"num_cpus": cpus, "_node_ip_address": LOOPBACK}
         try:
             ray.init(address or "local", logging_level=logging.ERROR, **own)
         except (OSError, RuntimeError, ray.exceptions.RayError) as error:
-            where = f"join Ray at {address}; run this on one of its nodes" if address else "start Ray"
-            raise UpdaterError(f"cannot {where} ({str(error).strip().splitlines()[0]})") from None
+            work = f"join Ray at {address}" if address else "start Ray"
+            raise UpdaterError(f"cannot {work}: {str(error).strip().splitlines()[0]}") from None
         try:
             yield ray
         finally:
             ray.shutdown()
+
+
+def _answering_host(address: str) -> str:
+    """Ray itself would try a wrong address for many minutes."""
+    found = re.fullmatch(r"\[?([\w.:-]+)\]?:(\d{1,5})", address)
+    if not found or int(found[2]) > 65535:
+        raise ConfigError(f"expected the address of Ray's head node as HOST:PORT, got {shown(address)}")
+    try:
+        socket.create_connection((found[1], int(found[2])), CONNECT_S).close()
+    except (OSError, UnicodeError) as error:
+        raise UpdaterError(f"no Ray at {address} ({error}); start one with `ray start --head`") from None
+    return found[1]
