@@ -5,11 +5,13 @@ import numpy as np
 from updater.inference.arrays import Floats
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS, scatter_of
 from updater.inference.experiments.evidence import TINY, Pairs
+from updater.inference.numerics import quietly
 
 FEWEST_RECORDS = 10  # beyond one in each period
 FEWEST_CLUMPS = 30
 
 
+@quietly
 def clumping_of(cells: Floats, pairs: Pairs) -> Floats:
     """At least 1 for each pair, or NaN while there are too few records to tell."""
     scatter, expected, records = scatter_of(cells).sum(axis=3).reshape(-1, 3).T
