@@ -193,3 +193,10 @@ def test_an_absurd_but_finite_value_leaves_every_figure_finite(family):
     )
     row = own.summary("s")[0]
     assert all(math.isfinite(row[name]) for name in ("n", "total", "mean", "sd", "lower", "upper"))
+
+
+@pytest.mark.parametrize("odd", [None, "2020-09-13T12:26:40Z", "2020-13-13T00:00", 1_600_000_000])
+def test_one_odd_time_among_iso_times_changes_no_other(odd):
+    own = engine('[streams.s]\nfamily = "poisson"\nlabels = ["k"]\nhalf_life = "1d"')
+    own.observe_many("s", 1, k=["a", "b", "odd"], time=["2020-09-13 12:26:40.5", "1970-01-02", odd])
+    assert [row["updated"] for row in own.summary("s")[:2]] == [1_600_000_000.5, 86_400]

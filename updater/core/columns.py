@@ -73,6 +73,8 @@ def numbers(column: Column, booleans: bool = False, default: float = np.nan) -> 
     allowed, kinds = {int, float, bool} if booleans else {int, float}, set(map(type, column))
     if booleans and kinds == {bool}:
         return np.frombuffer(bytes(column), bool)
+    if kinds == {str}:
+        return np.full(len(column), np.nan)
     if kinds <= allowed:
         try:
             return np.fromiter(column, float, len(column))
@@ -92,7 +94,7 @@ def distinct(column: Column) -> Coded:
             codes, values = number_values(column)
         except TypeError:  # a list or a map among the values
             return Coded(np.arange(len(column)), column)
-        if set(map(type, values)) != {str} and any(value in (0, 1) for value in values):
+        if set(map(type, values)) != {str} and (0 in values or 1 in values):
             kinds = set(map(type, column))
             if bool in kinds and kinds & {int, float}:  # True equals 1, but their texts differ
                 return Coded(np.arange(len(column)), column)
@@ -108,7 +110,9 @@ def distinct(column: Column) -> Coded:
 def texts(column: Column) -> tuple[Coded, Flags | None]:
     """The column as distinct texts, and the rows that have none, if there are such."""
     codes, values = distinct(column)
-    if _all_usable(values) and (isinstance(column, list) or len(set(values)) == len(values)):
+    if values and type(values[0]) is int and set(map(type, values)) == {int}:
+        values = list(map(str, values))
+    if _all_usable(values) and (not isinstance(column, Coded) or len(set(values)) == len(values)):
         return Coded(codes, values), None
     converted = [text if text is not None and _all_usable([text]) else None for text in map(as_text, values)]
     merged, values = number_values(converted)

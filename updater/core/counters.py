@@ -35,17 +35,19 @@ class Counter:
     known: bool
 
     def is_another(self, events: float) -> bool:
+        if not 0 <= events - self.before_leap <= NEAR * self.before_leap:  # the quick half of the test
+            return False
         leap = min(abs(self.events - self.before_leap), self.events, self.before_leap)
-        return leap >= LEAP and 0 <= events - self.before_leap <= NEAR * leap
+        return leap >= LEAP and events - self.before_leap <= NEAR * leap
 
     def advance(self, events: float, trials: float) -> tuple[float, float, bool]:
         """The new events and trials, and whether the counter was reset."""
         reset = events < self.events or trials < self.trials
         if abs(events - self.events) > abs(self.events - self.before_leap) / 2:
             self.before_leap = self.events
-        more = (events, trials) if reset else (events - self.events, trials - self.trials)
+        more, span = (events, trials) if reset else (events - self.events, trials - self.trials)
         self.events, self.trials = events, trials
-        return *more, reset
+        return more, span, reset
 
 
 class Counters(Recall):
@@ -67,23 +69,23 @@ class Counters(Recall):
         trials = batch.events[self._optional] if has_trials else np.zeros(len(batch))
         order = np.argsort(batch.times(), kind="stable")
         readings = (column[order].tolist() for column in (counter, batch.times(), batch.events[counted], trials))
-        steps, mixed, notes = [], [], {"resets": 0, "stale": 0}
+        steps, mixed, stale, resets, lifetime_s = list[float](), [], 0, 0, self.lifetime_s
         for row, number, time, events, total in zip(order.tolist(), *readings, strict=True):
             state = counters[number]
-            if not state.known or time - state.time > self.lifetime_s:
+            if not state.known or time - state.time > lifetime_s:
                 counters[number] = Counter(time, events, total, 0, events, True)
-                steps.append((row, time, 0.0, 0.0))
+                steps += row, time, 0.0, 0.0
             elif time < state.time:
-                notes["stale"] += 1
+                stale += 1
             elif state.is_another(events):
                 state.before_leap = events
                 mixed.append(row)
             else:
                 more, span, reset = state.advance(events, total)
-                notes["resets"] += reset
+                resets += reset
                 owed = state.owed + more
                 more = (min(owed, span) if self._bounded else owed * (span > 0)) if has_trials else owed
-                steps.append((row, state.time, more, span if has_trials else 1.0))
+                steps += row, state.time, more, span if has_trials else 1.0
                 state.time, state.owed = time, owed - more
         faults.reject("mixed_counters", batch.origins(np.array(mixed, np.intp)), lambda row: self._mixed(faults, row))
 
@@ -98,7 +100,7 @@ class Counters(Recall):
         }
         memory = self._remember(keys, rows, columns, np.arange(len(keys)))
         result = _spread(result, since) if self.config.per else result
-        return replace(result.trimmed(), memory=memory, notes=notes)
+        return replace(result.trimmed(), memory=memory, notes={"resets": resets, "stale": stale})
 
     def _counters(self, batch: Batch) -> tuple[Ints, KeyList]:
         if batch.who is None:

@@ -56,7 +56,7 @@ class EventDecoder:
         self._resting -= 1
         if self._resting <= 0:
             distinct, counts = collapse(bodies, cut_lists=self._format == "msgpack")
-            if len(distinct) > max(2000, sum(counts) // 2):
+            if len(distinct) > max(2000, sum(counts) // 5):
                 self._resting = REST_ROUNDS
             columns, sizes = self.decode(distinct, arrived)
             if not columns.malformed:

@@ -1,13 +1,16 @@
 """Event times as Unix seconds."""
 
 import math
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from itertools import repeat
+from operator import itemgetter, sub
 from typing import Any
 
 import numpy as np
 
 from updater.config.values import as_text, moment
-from updater.core.columns import Column, distinct, numbers
+from updater.core.columns import Coded, Column, distinct, numbers
 from updater.inference.arrays import Floats
 
 EARLIEST = -62_135_596_800  # the year 1
@@ -42,4 +45,17 @@ def seconds(column: Column, time_format: str | None) -> Floats:
         plain = numbers(column).astype(float, copy=False)
         if not np.isnan(plain).any():
             return plain / 1000 if time_format else plain
-    return distinct(column).map(lambda value: parse_time(value, time_format), float)
+    codes, values = distinct(column)
+    if time_format is None:
+        with suppress(TypeError, ValueError, LookupError):
+            return _all_iso(values)[codes]
+    return Coded(codes, values).map(lambda value: parse_time(value, time_format), float)
+
+
+def _all_iso(texts: list[str]) -> Floats:
+    """As `parse_time`, with no Python for each. Raises unless all are ISO 8601, either with a zone or without."""
+    if set(map(itemgetter(4), texts)) != {"-"}:
+        raise ValueError
+    moments = list(map(datetime.fromisoformat, texts))
+    epoch = datetime(1970, 1, 1, tzinfo=moments[0].tzinfo and UTC)
+    return np.fromiter(map(timedelta.total_seconds, map(sub, moments, repeat(epoch))), float, len(moments))

@@ -7,7 +7,7 @@ its exposure. After `convert_within` the user is new again, however the events f
 Users are held as 128-bit digests, so an id of any length takes the same room and none is stored.
 """
 
-from hashlib import blake2b
+from hashlib import blake2s
 from typing import Any
 
 import numpy as np
@@ -39,8 +39,8 @@ class Users(Recall):
     def increments(self, batch: Batch, faults: Faults, generation: int) -> Batch:
         assert batch.who is not None
         user, names = distinct(batch.who)
-        digests = b"".join([blake2b(name.encode(), digest_size=16).digest() for name in names])
-        ids = KeyList(0, np.frombuffer(digests, "<u8"), np.arange(0, 2 * len(names) + 1, 2))
+        digests = np.frombuffer(b"".join(map(blake2s.digest, map(blake2s, map(str.encode, names)))), "<u8")
+        ids = KeyList(0, digests.reshape(-1, 4)[:, :2].ravel(), np.arange(0, 2 * len(names) + 1, 2))
         rows, users = self._read(ids)
         before = {name: column.copy() for name, column in users.items()}
         known = (rows >= 0) & (users["generation"] >= self._emptied(users["origin"]))
