@@ -1,5 +1,6 @@
 import importlib.util
 import os
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -9,16 +10,10 @@ from tests.cluster.plain import Plain
 @pytest.fixture
 def plain(tmp_path):
     """Starts a daemon that workers can join, and afterwards ends them all and checks that none of them crashed."""
-    clusters = []
-
-    def started(config, settings="", **options):
-        clusters.append(Plain(tmp_path / f"cluster{len(clusters)}", config, settings, **options))
-        return clusters[-1].start()
-
-    yield started
-    for cluster in clusters:
-        cluster.close()
-    assert not [cluster.log for cluster in clusters if "Traceback" in cluster.log]
+    folder = tmp_path / "cluster"
+    with ExitStack() as stack:
+        yield lambda *given, **options: stack.enter_context(closing(Plain(folder, *given, **options))).start()
+    assert "Traceback" not in (folder / "log").read_text()
 
 
 @pytest.fixture
