@@ -57,7 +57,7 @@ class Topics:
         distinct = {topics[0]} if topics.count(topics[0]) == len(topics) else set(topics)
         first, last = min(bodies)[:1], max(bodies)[:1]
         are_bodies = b"\x80" <= first <= last <= b"\xdf" or (
-            b"[" <= first and {it[:1] for it in bodies} <= {b"[", b"{"}
+            first >= b"[" and {it[:1] for it in bodies} <= {b"[", b"{"}
         )
         if not (are_bodies and all(map(self._known.get, distinct))):
             return False
