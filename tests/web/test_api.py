@@ -3,6 +3,7 @@ import gzip
 import io
 import json
 from concurrent.futures import ThreadPoolExecutor
+from http.client import IncompleteRead
 
 import pytest
 
@@ -150,6 +151,18 @@ def test_a_retry_counts_once_even_after_a_kill(start):
     assert post(daemon, "posted", events, key).json["repeat"]
     assert post(daemon, "posted", events[:1], key).status == 409
     assert daemon.accepted("posted") == 3
+
+
+def test_a_download_that_a_reload_cuts_short_does_not_look_whole(start):
+    daemon = start(CONFIG, http=True)
+    with daemon.client() as client:
+        client.observe_many("many", 1, name=[f"{number:0200}" for number in range(100_000)])
+    connection = connect(daemon)
+    connection.request("GET", "/api/streams/many?format=csv")
+    response = connection.getresponse()
+    assert daemon.reload(CONFIG) is None
+    with pytest.raises(IncompleteRead):
+        response.read()
 
 
 def watch(daemon, name):

@@ -14,12 +14,21 @@ const EVERY_MS = 1000;
 const STALE_MS = 4000;
 const TYPING_MS = 250;
 const VIEWS = { overview, streams: streamView, experiments: experimentView };
-const [main, link, stale, range, theme] = ["main", "#link", "#stale", "#range", "#theme"].map((it) => document.querySelector(it));
+const [main, link, stale, range, theme] = ["main", "#link", "#stale", "#range", "#theme"].map((it) =>
+  document.querySelector(it),
+);
 
-let turn = 0, timer, typing, shownPath, heard = Date.now(), hasHeard = false, age = 0;
+let turn = 0,
+  timer,
+  typing,
+  shownPath,
+  heard = Date.now(),
+  hasHeard = false,
+  age = 0;
 
 async function refresh() {
-  const mine = ++turn, place = route();
+  const mine = ++turn,
+    place = route();
   clearTimeout(timer);
   range.value = place.choices.get("range") ?? "";
   const view = await fetchView(place).catch((error) => error);
@@ -44,7 +53,8 @@ function show(place, title, content) {
 }
 
 function showLink() {
-  const silence = Date.now() - heard, isStale = silence > STALE_MS;
+  const silence = Date.now() - heard,
+    isStale = silence > STALE_MS;
   const state = isStale ? "Stale" : hasHeard ? "Live" : "Connecting";
   const text = !isStale && 1000 * age > STALE_MS ? `As of ${ago(age)}` : state;
   if (link.textContent !== text) [link.textContent, link.dataset.state] = [text, state.toLowerCase()];
@@ -54,17 +64,35 @@ function showLink() {
 }
 
 const writeError = ({ write_error }) =>
-  write_error && h("p.banner", { id: "write-error", role: "alert" }, `The daemon cannot write its state, and takes no events: ${write_error}.`);
+  write_error &&
+  h(
+    "p.banner",
+    { id: "write-error", role: "alert" },
+    `The daemon cannot write its state, and takes no events: ${write_error}.`,
+  );
 
 const refused = (error) =>
   h("div.card", h("div.empty", h("p", error.message), h("a.back", { href: viewOf() }, "Go to the overview")));
 
 const signIn = () =>
-  h("form.card.sign-in",
+  h(
+    "form.card.sign-in",
     h("h1", "This daemon needs a token"),
-    h("p.muted", hasToken() ? "The daemon does not know the token that was given." : "Any token in its config will do. It is kept in this browser."),
-    h("input", { type: "password", "aria-label": "Token", placeholder: "Token", autocomplete: "current-password", required: "" }),
-    h("button", "Open the dashboard"));
+    h(
+      "p.muted",
+      hasToken()
+        ? "The daemon does not know the token that was given."
+        : "Any token in its config will do. It is kept in this browser.",
+    ),
+    h("input", {
+      type: "password",
+      "aria-label": "Token",
+      placeholder: "Token",
+      autocomplete: "current-password",
+      required: "",
+    }),
+    h("button", "Open the dashboard"),
+  );
 
 function takeTokenFromAddress() {
   if (!location.hash.startsWith("#token=")) return;
@@ -77,7 +105,9 @@ function setTheme(name) {
 }
 
 theme.addEventListener("click", () => {
-  const isDark = (document.documentElement.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "")) === "dark";
+  const isDark =
+    (document.documentElement.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "")) ===
+    "dark";
   setTheme(isDark ? "light" : "dark");
   drawCharts(main);
 });
@@ -85,10 +115,15 @@ theme.addEventListener("click", () => {
 addEventListener("input", ({ target }) => {
   const name = target.dataset.choice;
   if (!name) return;
-  const { value } = target, { path } = route();
+  const { value } = target,
+    { path } = route();
   clearTimeout(typing);
   if (name !== "search") location.hash = changed({ [name]: value });
-  else typing = setTimeout(() => path === route().path && location.replace(changed({ search: value, page: null })), TYPING_MS);
+  else
+    typing = setTimeout(
+      () => path === route().path && location.replace(changed({ search: value, page: null })),
+      TYPING_MS,
+    );
 });
 
 addEventListener("submit", (event) => {

@@ -21,13 +21,20 @@ export function colouredArms({ control, result }) {
 export const armRange = (arms) => extent(arms.flatMap(({ lower, upper }) => [lower, upper]));
 
 export const rateWithCounts = (stream, arm) =>
-  h("div.rate", h("strong", estimate(stream, arm.mean, arm)), h("span.muted.small", `${count(arm.total)} ${stream.is_share ? "of" : "in"} ${count(arm.n)}`));
+  h(
+    "div.rate",
+    h("strong", estimate(stream, arm.mean, arm)),
+    h("span.muted.small", `${count(arm.total)} ${stream.is_share ? "of" : "in"} ${count(arm.n)}`),
+  );
 
 /** The band is the interval that holds at every look. Where it has no bound, it runs off the chart. */
 export function liftChart(arms) {
   const lines = arms.filter((arm) => arm.history).map(({ name, colour, history }) => ({ name, colour, ...history }));
-  const present = lines.flatMap((line) => [line.safe_lower.at(-1), line.safe_upper.at(-1)]).filter((end) => Math.abs(end) < 2);
-  const range = valueRange(lines, [0, ...present.flatMap((end) => [1.3 * end, -0.1 * end])]), beyond = 2 * (range[1] - range[0]);
+  const present = lines
+    .flatMap((line) => [line.safe_lower.at(-1), line.safe_upper.at(-1)])
+    .filter((end) => Math.abs(end) < 2);
+  const range = valueRange(lines, [0, ...present.flatMap((end) => [1.3 * end, -0.1 * end])]),
+    beyond = 2 * (range[1] - range[0]);
   for (const line of lines) {
     line.lower = line.safe_lower.map((end) => Math.max(end ?? -Infinity, range[0] - beyond));
     line.upper = line.safe_upper.map((end) => Math.min(end ?? Infinity, range[1] + beyond));

@@ -6,7 +6,8 @@ import { extent } from "./scales.js";
 const CONFIG = { displayModeBar: false, responsive: true, showTips: false };
 const drawn = new Set();
 const READING_MS = 5000;
-let loading, pointedAt = -Infinity;
+let loading,
+  pointedAt = -Infinity;
 
 addEventListener("pointermove", () => (pointedAt = performance.now()));
 
@@ -23,7 +24,8 @@ export async function drawCharts(root) {
     if (isBeingRead(node)) continue;
     const { data, layout } = node.figure();
     drawn.add(node);
-    layout.xaxis.nticks = Math.max(3, Math.floor(node.clientWidth / (8 * layout.font.size)));
+    const tickWidth = (layout.xaxis.type === "date" ? 8 : 5.5) * layout.font.size;
+    layout.xaxis.nticks = Math.max(3, Math.floor(node.clientWidth / tickWidth));
     Plotly.react(node, data, layout, CONFIG);
   }
 }
@@ -40,7 +42,9 @@ function loadPlotly() {
 function resolved(colour, opacity = 1) {
   const probe = document.body.appendChild(h("span"));
   probe.style.color = colour;
-  const channels = getComputedStyle(probe).color.match(/[\d.]+/g).slice(0, 3);
+  const channels = getComputedStyle(probe)
+    .color.match(/[\d.]+/g)
+    .slice(0, 3);
   probe.remove();
   return `rgba(${channels},${opacity})`;
 }
@@ -51,7 +55,14 @@ const asText = (name) => name.slice(0, 40).replace(/[&<>%]/g, (character) => `&#
 function frame(xaxis, yaxis) {
   const [rule, muted, card, text] = ["rule", "muted", "card", "text"].map((name) => resolved(`var(--${name})`));
   const { fontFamily, fontSize } = getComputedStyle(document.documentElement);
-  const axis = { fixedrange: true, automargin: true, zeroline: false, gridcolor: rule, linecolor: rule, ticklabelstandoff: 6 };
+  const axis = {
+    fixedrange: true,
+    automargin: true,
+    zeroline: false,
+    gridcolor: rule,
+    linecolor: rule,
+    ticklabelstandoff: 6,
+  };
   return {
     xaxis: { ...axis, showgrid: false, showline: true, tickangle: 0, spikecolor: muted, spikethickness: -1, ...xaxis },
     yaxis: { ...axis, nticks: 6, showline: false, ...yaxis },
@@ -65,7 +76,8 @@ function frame(xaxis, yaxis) {
   };
 }
 
-const ticks = (isShare) => (isShare ? { tickformat: ".6~p", hoverformat: ".4p" } : { hoverformat: ".5~g", exponentformat: "SI" });
+const ticks = (isShare) =>
+  isShare ? { tickformat: ".6~p", hoverformat: ".4p" } : { hoverformat: ".5~g", exponentformat: "SI" };
 
 /** Curves are {name, colour, x, density, is_discrete}. A `faint` one sets no scale, unless `isWide`. */
 export function densities(curves, isShare, isWide) {
@@ -73,11 +85,16 @@ export function densities(curves, isShare, isWide) {
   const [low, high] = extent((isWide ? curves : leading).flatMap(({ x }) => [x[0], x.at(-1)]));
   const isDiscrete = leading[0].is_discrete;
   const data = curves.map(({ name, colour, x, density, faint }) => ({
-    x, y: density, name: asText(name),
+    x,
+    y: density,
+    name: asText(name),
     ...(isDiscrete
       ? { type: "bar", marker: { color: resolved(colour, faint ? 0.4 : 1) }, hovertemplate: "%{x}: %{y}" }
       : {
-          mode: "lines", fill: "tozeroy", fillcolor: resolved(colour, faint ? 0.08 : 0.18), hoverinfo: "x",
+          mode: "lines",
+          fill: "tozeroy",
+          fillcolor: resolved(colour, faint ? 0.08 : 0.18),
+          hoverinfo: "x",
           line: { color: resolved(colour), width: 2, dash: faint ? "dot" : "solid" },
         }),
   }));
@@ -96,15 +113,27 @@ function peak({ x, density }) {
 /** Lines are {name, colour, time, mean, lower, upper}. */
 export function overTime(lines, { isShare, span, range, hasZero }) {
   const data = lines.flatMap(({ name, colour, time, mean, lower, upper }) => {
-    const x = time.map((seconds) => new Date(1000 * seconds)), edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
+    const x = time.map((seconds) => new Date(1000 * seconds)),
+      edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
     return [
       { ...edge, y: lower },
       { ...edge, y: upper, fill: "tonexty", fillcolor: resolved(colour, 0.15) },
-      { x, y: mean, name: asText(name), mode: x.length > 1 ? "lines" : "markers", line: { color: resolved(colour), width: 2 } },
+      {
+        x,
+        y: mean,
+        name: asText(name),
+        mode: x.length > 1 ? "lines" : "markers",
+        line: { color: resolved(colour), width: 2 },
+      },
     ];
   });
-  const zero = hasZero ? { zeroline: true, zerolinecolor: resolved("var(--neutral)"), tickformat: "+.6~p" } : {};
+  const zero = hasZero ? { zeroline: true, zerolinecolor: resolved("var(--neutral)") } : {};
   const clock = span[1] - span[0] < 86400 ? { tickformat: span[1] - span[0] < 900 ? "%H:%M:%S" : "%H:%M" } : {};
-  const xaxis = { type: "date", range: span.map((seconds) => new Date(1000 * seconds)), hoverformat: "%e %b %H:%M:%S", ...clock };
+  const xaxis = {
+    type: "date",
+    range: span.map((seconds) => new Date(1000 * seconds)),
+    hoverformat: "%e %b %H:%M:%S",
+    ...clock,
+  };
   return { data, layout: { ...frame(xaxis, { ...ticks(isShare), range, ...zero }), hovermode: "x unified" } };
 }

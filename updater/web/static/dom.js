@@ -41,7 +41,8 @@ function update(old, node) {
     for (const { name } of [...old.attributes]) if (!node.hasAttribute(name)) old.removeAttribute(name);
     for (const { name, value } of node.attributes) {
       if (old.getAttribute(name) === value) continue;
-      if (name === "style") old.style.cssText = value; // the policy forbids setting it as an attribute
+      if (name === "style")
+        old.style.cssText = value; // the policy forbids setting it as an attribute
       else old.setAttribute(name, value);
     }
     const value = node.value;

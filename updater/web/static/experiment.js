@@ -17,20 +17,33 @@ export function experimentView(view, isLive = true) {
     view.margin && `margin ${percent(view.margin)}`,
   ];
   return [
-    heading(view, facts, isLive, isLive && h("a.button", { href: viewOf("streams", stream.name) }, label(`Stream ${stream.name}`))),
+    heading(
+      view,
+      facts,
+      isLive,
+      isLive && h("a.button", { href: viewOf("streams", stream.name) }, label(`Stream ${stream.name}`)),
+    ),
     h("div.stack", result ? test(view, isLive) : h("div.card", empty("This test has no data yet."))),
     view.table && tests(view, isLive),
   ];
 }
 
 function test(view, isLive) {
-  const { result } = view, arms = colouredArms(view);
-  const name = Object.entries(result.labels).map(([it, value]) => `${it} = ${value}`).join(", ");
+  const { result } = view,
+    arms = colouredArms(view);
+  const name = Object.entries(result.labels)
+    .map(([it, value]) => `${it} = ${value}`)
+    .join(", ");
   return [
-    h(`section.card.verdict.${result.verdict}`,
-      h("div.head", h("div.named", verdictBadge(result), name && h("h2.clipped", label(name))),
-        result.decided && h("span.muted.small", `Decided ${moment(result.decided.time)}`)),
-      h("p.sentence", result.reason)),
+    h(
+      `section.card.verdict.${result.verdict}`,
+      h(
+        "div.head",
+        h("div.named", verdictBadge(result), name && h("h2.clipped", label(name))),
+        result.decided && h("span.muted.small", `Decided ${moment(result.decided.time)}`),
+      ),
+      h("p.sentence", result.reason),
+    ),
     arms.length > 0 && [
       h("section.card.flush", { "aria-label": "Arms" }, armsTable(view, arms)),
       h("div.halves", overlaid(view, arms), past(view, arms, isLive)),
@@ -40,10 +53,15 @@ function test(view, isLive) {
 }
 
 function armsTable({ stream, control }, arms) {
-  const range = armRange(arms), hasLift = arms.some((arm) => arm.lift);
+  const range = armRange(arms),
+    hasLift = arms.some((arm) => arm.lift);
   const liftCell = (arm) =>
     arm.lift
-      ? h("div.rate", h("strong", arm.lift.median === null ? "–" : lift(arm.lift.median)), h("span.muted.small", safeLift(arm.safe_lift)))
+      ? h(
+          "div.rate",
+          h("strong", arm.lift.median === null ? "–" : lift(arm.lift.median)),
+          h("span.muted.small", safeLift(arm.safe_lift)),
+        )
       : h("span.muted", arm.name === control ? "control" : "–");
   const heads = [
     h("th", "Arm"),
@@ -53,21 +71,32 @@ function armsTable({ stream, control }, arms) {
     h(`th.number.${hasLift ? "roomy" : ""}`, "Chance of being best"),
     hasLift && h("th.number.roomy", "Status"),
   ];
-  return table(heads, arms.map((arm) =>
-    h("tr",
-      h("td", h("strong", named(arm.name, arm.colour))),
-      h("td", rateWithCounts(stream, arm)),
-      h("td.bars.roomy", intervalBar(arm, range, arm.colour)),
-      hasLift && h("td.number", liftCell(arm)),
-      h(`td.number.${hasLift ? "roomy" : ""}`, chance(arm.p_best)),
-      hasLift && h("td.number.muted.roomy", arm.status ?? "–"))));
+  return table(
+    heads,
+    arms.map((arm) =>
+      h(
+        "tr",
+        h("td", h("strong", named(arm.name, arm.colour))),
+        h("td", rateWithCounts(stream, arm)),
+        h("td.bars.roomy", intervalBar(arm, range, arm.colour)),
+        hasLift && h("td.number", liftCell(arm)),
+        h(`td.number.${hasLift ? "roomy" : ""}`, chance(arm.p_best)),
+        hasLift && h("td.number.muted.roomy", arm.status ?? "–"),
+      ),
+    ),
+  );
 }
 
-const safeLift = ({ lower, upper }) => (lower === null && upper === null ? "no bounds yet" : `${lift(lower)} to ${lift(upper)}`);
+const safeLift = ({ lower, upper }) =>
+  lower === null && upper === null ? "no bounds yet" : `${lift(lower)} to ${lift(upper)}`;
 
 function overlaid({ stream }, arms) {
-  const curves = arms.filter(({ curve }) => curve.x?.length).map(({ name, colour, curve }) => ({ name, colour, ...curve }));
-  const drawn = curves.length ? chart("The posterior density of each arm", () => densities(curves, stream.is_share)) : empty("Too little data yet.");
+  const curves = arms
+    .filter(({ curve }) => curve.x?.length)
+    .map(({ name, colour, curve }) => ({ name, colour, ...curve }));
+  const drawn = curves.length
+    ? chart("The posterior density of each arm", () => densities(curves, stream.is_share))
+    : empty("Too little data yet.");
   return card("Posteriors", legend(curves), drawn);
 }
 
@@ -75,31 +104,66 @@ function past({ control }, arms, isLive) {
   const { lines, range } = liftChart(arms);
   if (!lines.some(({ time }) => isLive || time.length > 2)) return null;
   const scales = { isShare: true, hasZero: true, span: timeSpan(lines, isLive), range };
-  return card(`Lift over ${control}`, h("span.muted.small", "The band holds at every look"), chart("The lift over time", () => overTime(lines, scales)));
+  return card(
+    `Lift over ${control}`,
+    h("span.muted.small", "The band holds at every look"),
+    chart("The lift over time", () => overTime(lines, scales)),
+  );
 }
 
 function split({ result, split }, arms) {
-  const title = "Split check", twice = result.users_in_two_arms > 0 && h("p", `Users seen in two arms: ${count(result.users_in_two_arms)}.`);
+  const title = "Split check",
+    twice = result.users_in_two_arms > 0 && h("p", `Users seen in two arms: ${count(result.users_in_two_arms)}.`);
   if (result.split.log_e === null) return card(title, badge("", "Not checked"), twice);
   const shares = (weights) => weights.map((weight) => weight / (weights.reduce((sum, it) => sum + it) || 1));
-  const intended = shares(arms.map(({ name }) => (split?.constructor === Object ? split[name] ?? 0 : 1)));
+  const intended = shares(arms.map(({ name }) => (split?.constructor === Object ? (split[name] ?? 0) : 1)));
   const seen = shares(arms.map(({ n }) => n));
-  const bar = (name, parts) => [h("span.muted", name), h("div.split", arms.map(({ colour }, place) => h("span", { vars: { colour, share: parts[place] } })))];
+  const bar = (name, parts) => [
+    h("span.muted", name),
+    h(
+      "div.split",
+      arms.map(({ colour }, place) => h("span", { vars: { colour, share: parts[place] } })),
+    ),
+  ];
   const written = arms.map(({ name, colour }, place) =>
-    h("span.named", named(`${name}:`, colour), h("span.whole", `${(100 * seen[place]).toFixed(1)}%, meant ${(100 * intended[place]).toFixed(1)}%`)));
+    h(
+      "span.named",
+      named(`${name}:`, colour),
+      h("span.whole", `${(100 * seen[place]).toFixed(1)}%, meant ${(100 * intended[place]).toFixed(1)}%`),
+    ),
+  );
   const tone = result.verdict === "invalid" && result.split.mismatch ? "invalid" : "";
-  return card(title, badge(tone, result.split.mismatch ? "Traffic is not split as intended" : "No sign of a fault"),
-    h("div.splits", bar("Seen", seen), bar("Meant", intended)), h("div.legend", written), twice);
+  return card(
+    title,
+    badge(tone, result.split.mismatch ? "Traffic is not split as intended" : "No sign of a fault"),
+    h("div.splits", bar("Seen", seen), bar("Meant", intended)),
+    h("div.legend", written),
+    twice,
+  );
 }
 
 function tests(view, isLive) {
   const chosen = JSON.stringify(Object.values(view.result?.labels ?? {}));
-  const heads = [view.each.map((name) => h("th", name)), h("th.number.roomy", "Arms"), h("th.number", view.stream.is_share ? "Trials" : "Exposure"), h("th.number", "Verdict")];
+  const heads = [
+    view.each.map((name) => h("th", name)),
+    h("th.number.roomy", "Arms"),
+    h("th.number", view.stream.is_share ? "Trials" : "Exposure"),
+    h("th.number", "Verdict"),
+  ];
   const rows = view.table.rows.map((row) =>
-    h("tr", { "aria-current": JSON.stringify(row.key) === chosen && "true" },
+    h(
+      "tr",
+      { "aria-current": JSON.stringify(row.key) === chosen && "true" },
       row.key.length ? keyCells(row.key, isLive) : h("td", { colspan: view.each.length }, "Tests past the limit"),
       h("td.number.roomy", count(row.arms)),
       h("td.number", count(row.n)),
-      h("td.number", h("div.named", verdictBadge(row)))));
-  return card("Tests", isLive && searchBox("tests"), rows.length ? table(heads, rows) : empty("No test matches."), pager(view.table, isLive));
+      h("td.number", h("div.named", verdictBadge(row))),
+    ),
+  );
+  return card(
+    "Tests",
+    isLive && searchBox("tests"),
+    rows.length ? table(heads, rows) : empty("No test matches."),
+    pager(view.table, isLive),
+  );
 }

@@ -24,7 +24,8 @@ async function request(path, signal) {
 
 export async function fetchView({ path, choices }) {
   const query = new URLSearchParams({ seconds: rangeSeconds() });
-  for (const name of ["key", "search", "sort", "category", "page"]) if (choices.has(name)) query.set(name, choices.get(name));
+  for (const name of ["key", "search", "sort", "category", "page"])
+    if (choices.has(name)) query.set(name, choices.get(name));
   const response = await request(`api/views/${path || "overview"}?${query}`, AbortSignal.timeout(PATIENCE_MS));
   return { ...(await response.json()), age: Number(response.headers.get("Age")) };
 }

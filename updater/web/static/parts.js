@@ -7,7 +7,11 @@ import { changed, route, viewOf } from "./route.js";
 export const seriesColour = (place) => `var(--series-${place % 6})`;
 export const label = (text) => h("span.label.clipped", { title: text }, text);
 export const named = (name, colour) => h("span.named", h("span.dot", { vars: { colour } }), label(name));
-export const legend = (entries) => h("div.legend", entries.map(({ name, colour }) => named(name, colour)));
+export const legend = (entries) =>
+  h(
+    "div.legend",
+    entries.map(({ name, colour }) => named(name, colour)),
+  );
 export const badge = (tone, text) => h(`span.badge.clipped.${tone}`, text);
 export const empty = (text) => h("p.empty", text);
 export const card = (title, beside, ...content) => h("section.card", h("div.head", h("h2", title), beside), content);
@@ -17,13 +21,21 @@ export const table = (heads, rows) => h("div.scroll", h("table", h("thead", h("t
 // Dispersion is noisy while counts are few.
 export const isClumped = ({ dispersion, total }) => dispersion > 2 && total >= 50;
 export const clumpedMark = (row) =>
-  isClumped(row) && h("span.clumped", { title: "Far more clumped than Poisson, so the interval is too narrow" }, "clumped");
+  isClumped(row) &&
+  h("span.clumped", { title: "Far more clumped than Poisson, so the interval is too narrow" }, "clumped");
 
 /** A report is not live: it has no other views to go to. */
 export function heading(view, facts, isLive, ...controls) {
-  return h("div.head",
-    h("div", isLive && h("a.back.small", { href: viewOf() }, "← Overview"), h("h1", view.name), h("p.muted", facts.filter(Boolean).join(" · "))),
-    controls);
+  return h(
+    "div.head",
+    h(
+      "div",
+      isLive && h("a.back.small", { href: viewOf() }, "← Overview"),
+      h("h1", view.name),
+      h("p.muted", facts.filter(Boolean).join(" · ")),
+    ),
+    controls,
+  );
 }
 
 export function streamFacts(stream) {
@@ -47,28 +59,50 @@ export function streamLines(lines, whole) {
 /** With no `now`, times are written in full. */
 export function notices(list, more, now) {
   const rows = list.map(({ state, stream, text, time }) =>
-    h(`li.notice.${now ? state : ""}`,
+    h(
+      `li.notice.${now ? state : ""}`,
       badge(state, state === "firing" ? "Firing" : "Resolved"),
-      now ? h(`a.says.${state === "firing" ? "" : "muted"}`, { href: viewOf("streams", stream) }, text) : h("span.says", text),
-      h("span.muted.small", now ? ago(now - time) : moment(time))));
+      now
+        ? h(`a.says.${state === "firing" ? "" : "muted"}`, { href: viewOf("streams", stream) }, text)
+        : h("span.says", text),
+      h("span.muted.small", now ? ago(now - time) : moment(time)),
+    ),
+  );
   return h("ul", rows, more > 0 && h("li.muted", `and ${count(more)} more`));
 }
 
 export const searchBox = (what) =>
-  h("input", { type: "search", "data-choice": "search", placeholder: `Search ${what}`, "aria-label": `Search ${what}`, value: route().choices.get("search") ?? "" });
+  h("input", {
+    type: "search",
+    "data-choice": "search",
+    placeholder: `Search ${what}`,
+    "aria-label": `Search ${what}`,
+    value: route().choices.get("search") ?? "",
+  });
 
 /** The cells of a key's labels. Each leads to the key, but only the first is a stop for the keyboard. */
 export function keyCells(key, isLive) {
   return key.map((text, place) =>
-    h("td", isLive ? h("a", { href: changed({ key }), tabindex: place ? -1 : null }, label(text || '""')) : label(text)));
+    h(
+      "td",
+      isLive ? h("a", { href: changed({ key }), tabindex: place ? -1 : null }, label(text || '""')) : label(text),
+    ),
+  );
 }
 
 export function pager({ rows, matched, page, page_rows }, isLive) {
-  const first = (page - 1) * page_rows, hasMore = first + page_rows < matched;
+  const first = (page - 1) * page_rows,
+    hasMore = first + page_rows < matched;
   const step = (text, to, isOpen) =>
     h("a.button", { href: changed({ page: isOpen ? to : page }), "aria-disabled": isOpen ? null : "true" }, text);
   if (page === 1 && !hasMore) return null;
-  return h("nav.head", { "aria-label": "Pages" },
+  return h(
+    "nav.head",
+    { "aria-label": "Pages" },
     h("span.muted", rows.length ? `${count(first + 1)} to ${count(first + rows.length)} of ${count(matched)}` : ""),
-    isLive && [step("Previous", Math.max(1, Math.min(page - 1, Math.ceil(matched / page_rows))), page > 1), step("Next", page + 1, hasMore)]);
+    isLive && [
+      step("Previous", Math.max(1, Math.min(page - 1, Math.ceil(matched / page_rows))), page > 1),
+      step("Next", page + 1, hasMore),
+    ],
+  );
 }

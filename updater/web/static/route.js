@@ -4,7 +4,11 @@ export function route() {
   const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
   const [kind, name] = path.split("/");
   const isDetail = ["streams", "experiments"].includes(kind) && name;
-  return { kind: isDetail ? kind : "overview", path: isDetail ? `${kind}/${name}` : "", choices: new URLSearchParams(query) };
+  return {
+    kind: isDetail ? kind : "overview",
+    path: isDetail ? `${kind}/${name}` : "",
+    choices: new URLSearchParams(query),
+  };
 }
 
 export const rangeSeconds = () => route().choices.get("range") ?? 3600;

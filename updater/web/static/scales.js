@@ -14,7 +14,8 @@ export function timeSpan(lines, isLive = true) {
 /** The first moments of a line have little data and wild values, which must not squeeze all that follows. */
 export function valueRange(lines, including = []) {
   const values = lines.flatMap(({ time, mean, lower = mean, upper = mean }) => {
-    const settled = (column, share) => column.filter((_, place) => time[place] - time[0] >= share * (time.at(-1) - time[0]));
+    const settled = (column, share) =>
+      column.filter((_, place) => time[place] - time[0] >= share * (time.at(-1) - time[0]));
     return [...settled(mean, 0.03), ...settled(lower, 0.3), ...settled(upper, 0.3)];
   });
   if (!finite(values).length) return [0, 1];

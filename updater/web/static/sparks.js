@@ -8,21 +8,36 @@ export function sparkline(description, lines, [low, high], write) {
   const [start, end] = timeSpan(lines);
   const y = (value) => Math.max(-500, Math.min(600, (100 * (high - value)) / (high - low))).toFixed(2);
   const points = (time, values) =>
-    values.flatMap((value, place) => (value === null ? [] : `${((100 * (time[place] - start)) / (end - start)).toFixed(2)},${y(value)}`));
-  const path = (kind, colour, corners) => corners.length > 1 && h(kind, { d: `M${corners.join("L")}`, vars: { colour } });
+    values.flatMap((value, place) =>
+      value === null ? [] : `${((100 * (time[place] - start)) / (end - start)).toFixed(2)},${y(value)}`,
+    );
+  const path = (kind, colour, corners) =>
+    corners.length > 1 && h(kind, { d: `M${corners.join("L")}`, vars: { colour } });
   const level = (kind, value) => h(kind, { x1: 0, x2: 100, y1: y(value), y2: y(value) });
-  const plot = h("div.plot",
-    h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": description },
+  const plot = h(
+    "div.plot",
+    h(
+      "svg",
+      { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": description },
       write && [level("line.floor", high), level("line.floor", low)],
       low < 0 && high > 0 && level("line.zero", 0),
-      lines.map(({ colour, time, lower, upper }) => lower && path("path.band", colour, [...points(time, lower), ...points(time, upper).reverse()])),
-      lines.map(({ colour, time, mean }) => path("path", colour, points(time, mean)))));
+      lines.map(
+        ({ colour, time, lower, upper }) =>
+          lower && path("path.band", colour, [...points(time, lower), ...points(time, upper).reverse()]),
+      ),
+      lines.map(({ colour, time, mean }) => path("path", colour, points(time, mean))),
+    ),
+  );
   return write ? h("div.scaled", plot, h("div.scale", h("span", write(high)), h("span", write(low)))) : plot;
 }
 
 export function intervalBar({ lower, mean, upper }, [low, high], colour) {
   if (!Number.isFinite(lower) || !Number.isFinite(upper)) return h("span.interval");
   const at = (value) => `${Math.max(0, Math.min(100, (100 * (value - low)) / (high - low || 1))).toFixed(2)}%`;
-  return h("span.interval", { vars: { colour, from: at(lower), to: at(upper), at: at(mean ?? lower) } },
-    h("span.span"), mean !== null && h("span.point"));
+  return h(
+    "span.interval",
+    { vars: { colour, from: at(lower), to: at(upper), at: at(mean ?? lower) } },
+    h("span.span"),
+    mean !== null && h("span.point"),
+  );
 }

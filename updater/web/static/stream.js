@@ -1,7 +1,24 @@
 import { chart, densities, overTime } from "./charts.js";
 import { h } from "./dom.js";
 import { ago, count, estimate, interval, keyName, number, percent } from "./format.js";
-import { card, clumpedMark, empty, heading, isClumped, keyCells, label, legend, notices, pager, searchBox, seriesColour, streamFacts, streamLines, table, tile } from "./parts.js";
+import {
+  card,
+  clumpedMark,
+  empty,
+  heading,
+  isClumped,
+  keyCells,
+  label,
+  legend,
+  notices,
+  pager,
+  searchBox,
+  seriesColour,
+  streamFacts,
+  streamLines,
+  table,
+  tile,
+} from "./parts.js";
 import { changed, route } from "./route.js";
 import { extent, streamRange, timeSpan } from "./scales.js";
 import { intervalBar } from "./sparks.js";
@@ -9,9 +26,25 @@ import { intervalBar } from "./sparks.js";
 export function streamView(view, isLive = true) {
   const { subject, firing } = view;
   return [
-    heading(view, [...streamFacts(view), isLive && `${count(view.rate)} events a second`], isLive, isLive && [categoryPicker(view), csvLink(view)]),
-    isLive && firing.length > 0 && h("section.card.alerts.firing", { id: "firing" }, notices(firing.toReversed(), view.firing_count - firing.length, view.time)),
-    h("div.stack", subject ? closeLook(view, isLive) : [subjectHead("No such key", true), h("div.card", empty("This key has no data, or has expired."))]),
+    heading(
+      view,
+      [...streamFacts(view), isLive && `${count(view.rate)} events a second`],
+      isLive,
+      isLive && [categoryPicker(view), csvLink(view)],
+    ),
+    isLive &&
+      firing.length > 0 &&
+      h(
+        "section.card.alerts.firing",
+        { id: "firing" },
+        notices(firing.toReversed(), view.firing_count - firing.length, view.time),
+      ),
+    h(
+      "div.stack",
+      subject
+        ? closeLook(view, isLive)
+        : [subjectHead("No such key", true), h("div.card", empty("This key has no data, or has expired."))],
+    ),
     view.table && keys(view, isLive),
   ];
 }
@@ -22,32 +55,55 @@ function categoryPicker({ categories, category }) {
 }
 
 function csvLink({ name }) {
-  const search = route().choices.get("search"), query = new URLSearchParams({ format: "csv", ...(search && { search }) });
-  return h("a.button", { href: `api/streams/${encodeURIComponent(name)}?${query}`, download: `${name}.csv` }, "Download CSV");
+  const search = route().choices.get("search"),
+    query = new URLSearchParams({ format: "csv", ...(search && { search }) });
+  return h(
+    "a.button",
+    { href: `api/streams/${encodeURIComponent(name)}?${query}`, download: `${name}.csv` },
+    "Download CSV",
+  );
 }
 
 const subjectHead = (name, isKey) =>
-  h("div.head", h("h2", { id: "subject" }, label(name)), isKey && h("a.back", { href: changed({ key: null }) }, "Show all keys pooled"));
+  h(
+    "div.head",
+    h("h2", { id: "subject" }, label(name)),
+    isKey && h("a.back", { href: changed({ key: null }) }, "Show all keys pooled"),
+  );
 
 function closeLook(view, isLive) {
   const { subject, category, labels } = view;
-  const place = Math.max(0, subject.lines.findIndex((line) => line.category === category)), row = subject.lines[place];
-  const name = subject.key ? labels.map((it, at) => `${it} = ${keyName([subject.key[at]])}`).join(", ") : "All keys pooled";
+  const place = Math.max(
+      0,
+      subject.lines.findIndex((line) => line.category === category),
+    ),
+    row = subject.lines[place];
+  const name = subject.key
+    ? labels.map((it, at) => `${it} = ${keyName([subject.key[at]])}`).join(", ")
+    : "All keys pooled";
   const [nName, totalName] = countNames(view);
   return [
     labels.length > 0 && subjectHead(name, Boolean(subject.key)),
-    h("div.tiles.figures",
+    h(
+      "div.tiles.figures",
       tile(category === null ? "Mean" : `Share of ${category}`, estimate(view, row.mean, row)),
       tile(`${percent(view.level)} interval`, interval(view, row)),
       tile(nName, count(row.n)),
-      tile(totalName, count(row.total))),
+      tile(totalName, count(row.total)),
+    ),
     isClumped(row) && h("p.banner", { id: "clumped" }, clumping(row, !subject.key && view.keys > 1)),
-    h("div.halves", beliefs(view, seriesColour(place), isLive), past(view, isLive) ?? (category !== null && shares(view))),
+    h(
+      "div.halves",
+      beliefs(view, seriesColour(place), isLive),
+      past(view, isLive) ?? (category !== null && shares(view)),
+    ),
   ];
 }
 
 function clumping({ dispersion }, isPooled) {
-  const effect = isPooled ? "The keys differ, or events come in bursts" : `The interval is about ${number(Math.sqrt(dispersion), 2)} times too narrow`;
+  const effect = isPooled
+    ? "The keys differ, or events come in bursts"
+    : `The interval is about ${number(Math.sqrt(dispersion), 2)} times too narrow`;
   return `These counts are far more clumped than Poisson: their variance is ${number(dispersion, 2)} times their mean. ${effect}.`;
 }
 
@@ -58,16 +114,27 @@ function countNames({ category, is_share, counts_events }) {
 
 function beliefs({ subject: { prior, posterior }, is_share }, colour, isLive) {
   const title = "Prior and posterior";
-  if (!posterior.x?.length) return card(title, null, empty(`No posterior yet: ${posterior.problem ?? "it is too narrow to draw"}.`));
+  if (!posterior.x?.length)
+    return card(title, null, empty(`No posterior yet: ${posterior.problem ?? "it is too narrow to draw"}.`));
   const isWide = route().choices.has("wide");
   const curves = [
     ...(prior.x?.length ? [{ ...prior, name: "Prior", colour: "var(--neutral)", faint: true }] : []),
     { ...posterior, name: "Posterior", colour },
   ];
-  const zoom = curves.length > 1 && !prior.is_discrete && isLive &&
-    h("a.back.small", { href: changed({ wide: isWide ? null : 1 }) }, isWide ? "Zoom to posterior" : "Show whole prior");
-  return card(title, [legend(curves), zoom, prior.problem && h("span.muted.small", "The prior is improper")],
-    chart("The densities of the prior and the posterior", () => densities(curves, is_share, isWide)));
+  const zoom =
+    curves.length > 1 &&
+    !prior.is_discrete &&
+    isLive &&
+    h(
+      "a.back.small",
+      { href: changed({ wide: isWide ? null : 1 }) },
+      isWide ? "Zoom to posterior" : "Show whole prior",
+    );
+  return card(
+    title,
+    [legend(curves), zoom, prior.problem && h("span.muted.small", "The prior is improper")],
+    chart("The densities of the prior and the posterior", () => densities(curves, is_share, isWide)),
+  );
 }
 
 function past(view, isLive) {
@@ -75,19 +142,37 @@ function past(view, isLive) {
   if (!isLive && lines[0].time.length < 3) return null;
   if (lines[0].lower.every((end) => end === null)) return card("Over time", null, empty("Nothing to draw yet."));
   const scales = { isShare: view.is_share, span: timeSpan(lines, isLive), range: streamRange(view, lines) };
-  const key = lines.length > 1 ? legend(lines) : h("span.muted.small", `Mean, with its ${percent(view.level)} interval`);
-  return card("Over time", key, chart("The mean and its interval over time", () => overTime(lines, scales)));
+  const key =
+    lines.length > 1 ? legend(lines) : h("span.muted.small", `Mean, with its ${percent(view.level)} interval`);
+  return card(
+    "Over time",
+    key,
+    chart("The mean and its interval over time", () => overTime(lines, scales)),
+  );
 }
 
 function shares(view) {
-  const { lines } = view.subject, range = [0, extent(lines.map((line) => line.upper))[1]];
-  return card("Commonest categories", null, h("div.rates", lines.map((line, place) =>
-    [label(line.category), intervalBar(line, range, seriesColour(place)), h("strong", estimate(view, line.mean, line))])));
+  const { lines } = view.subject,
+    range = [0, extent(lines.map((line) => line.upper))[1]];
+  return card(
+    "Commonest categories",
+    null,
+    h(
+      "div.rates",
+      lines.map((line, place) => [
+        label(line.category),
+        intervalBar(line, range, seriesColour(place)),
+        h("strong", estimate(view, line.mean, line)),
+      ]),
+    ),
+  );
 }
 
 function keys(view, isLive) {
-  const { rows, sort } = view.table, chosen = JSON.stringify(view.subject?.key);
-  const range = extent(rows.flatMap(({ lower, upper }) => [lower, upper])), ends = { lower: range[0], upper: range[1] };
+  const { rows, sort } = view.table,
+    chosen = JSON.stringify(view.subject?.key);
+  const range = extent(rows.flatMap(({ lower, upper }) => [lower, upper])),
+    ends = { lower: range[0], upper: range[1] };
   const head = (kind, text, field, first = `-${field}`) => {
     const order = sort === field ? "ascending" : sort === `-${field}` ? "descending" : null;
     const next = { ascending: `-${field}`, descending: field }[order] ?? first;
@@ -99,20 +184,32 @@ function keys(view, isLive) {
     head("th.number", nName, "n"),
     head("th.number.roomy", totalName, "total"),
     head("th.number", "Mean", "mean"),
-    h("th.bars", h("div.axis.roomy", range.map((end) => h("span", estimate(view, end, ends))))),
+    h(
+      "th.bars",
+      h(
+        "div.axis.roomy",
+        range.map((end) => h("span", estimate(view, end, ends))),
+      ),
+    ),
     head("th.number.roomy", "Lower", "lower"),
     head("th.number.roomy", "Upper", "upper"),
   ];
   const body = rows.map((row) =>
-    h("tr", { "aria-current": JSON.stringify(row.key) === chosen && "true" },
+    h(
+      "tr",
+      { "aria-current": JSON.stringify(row.key) === chosen && "true" },
       keyCells(row.key, isLive),
       h("td.number", count(row.n)),
       h("td.number.roomy", count(row.total)),
       h("td.number", clumpedMark(row), h("strong", estimate(view, row.mean, row))),
       h("td.bars", intervalBar(row, range, seriesColour(0))),
-      [row.lower, row.upper].map((end) => h("td.number.muted.roomy", estimate(view, end, row)))));
-  return card(view.category === null ? "Keys" : `Share of ${view.category}, by key`,
+      [row.lower, row.upper].map((end) => h("td.number.muted.roomy", estimate(view, end, row))),
+    ),
+  );
+  return card(
+    view.category === null ? "Keys" : `Share of ${view.category}, by key`,
     isLive && [h("span.muted.small", view.table.age > 5 && `Sorted ${ago(view.table.age)}`), searchBox("keys")],
     rows.length ? table(heads, body) : empty(view.keys ? "No key matches." : "No data yet."),
-    pager(view.table, isLive));
+    pager(view.table, isLive),
+  );
 }
