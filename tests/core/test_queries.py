@@ -99,3 +99,13 @@ def test_a_batch_with_a_key_counts_once(own):
     assert (first["accepted"], first["repeat"], first["rejections"][0]["row"]) == (1, False, 1)
     assert again == first | {"repeat": True}
     assert picked(own.summary("s", where={"v": "N"})) == [("N", "", 1)]
+
+
+def test_a_reset_between_pages_is_not_taken_for_the_end():
+    own = engine(CONFIG)
+    own.observe_many("s", 0, v=np.arange(5000), c=0)
+    pages = own.pages("s")
+    next(pages)
+    own.reset("s")
+    with pytest.raises(RequestError, match="ask again"):
+        next(pages)

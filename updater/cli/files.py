@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from updater.cli import printable
 from updater.cli.options import Command
 from updater.files.outcome import LISTED, Outcome, Progress
 from updater.files.source import Options
@@ -87,7 +88,7 @@ def progress_bar() -> Iterator[Progress]:
     columns = words, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     with progress.Progress(*columns, console=console.Console(stderr=True), transient=True) as bar:
         task = bar.add_task("starting", total=1.0001)  # the clock would stop at the end of the first stage
-        yield lambda work, share: bar.update(task, description=_printable(work), completed=share)
+        yield lambda work, share: bar.update(task, description=printable(work), completed=share)
 
 
 def tell(outcome: Outcome) -> None:
@@ -97,7 +98,7 @@ def tell(outcome: Outcome) -> None:
     if unlisted := outcome.rejected - len(rejections):
         lines.append(f"rejected: {unlisted:,} more; --list-all names them")
     for line in lines:
-        click.echo(_printable(line), err=True)
+        click.echo(printable(line), err=True)
 
 
 def account(outcome: Outcome) -> Iterator[str]:
@@ -109,7 +110,3 @@ def account(outcome: Outcome) -> Iterator[str]:
         yield f"{name}: {', '.join(parts)}"
     if outcome.malformed:
         yield f"{outcome.malformed:,} malformed row{'s' * (outcome.malformed > 1)} rejected"
-
-
-def _printable(line: str) -> str:
-    return line if line.isprintable() else repr(line)[1:-1]

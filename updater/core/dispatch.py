@@ -24,7 +24,7 @@ def permit(role: Role, needed: Role) -> None:
 
 class Dispatcher:
     def __init__(self, node: Node) -> None:
-        self.node, self.summaries = node, Summaries()
+        self.node, self.summaries = node, Summaries(node.state)
         self.more_status: list[Callable[[], dict[str, Any]]] = []  # what the layers above know
 
     def answer(self, given: dict[str, Any], now: float, role: Role = "admin") -> Job[Any]:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from updater.config.settings import Where
 from updater.core import requests
 from updater.core.jobs import Job, slices
 from updater.core.selection import Selection, by_text, by_value, pool, pool_all, select, slice_keys
+from updater.core.state import State
 from updater.core.stream import Stream
 from updater.core.summary import field_names, figures, summarise
 from updater.inference.arrays import Ints
@@ -42,48 +44,51 @@ def _category(stream: Stream, given: Any) -> int | None:
     return stream.config.categories.index(values.text(given))
 
 
-class Summaries:
-    """A summary longer than a page leaves a cursor, which holds its keys and their order but not their figures."""
+@dataclass
+class Cursor:
+    """What is left of a summary that is longer than a page: its keys and their order, but not their figures."""
 
-    def __init__(self) -> None:
-        self._cursors: dict[str, tuple[Selection, list[str], Any, float]] = {}
+    found: Selection
+    names: list[str]
+    layout: int
+    used: float
+
+
+class Summaries:
+    def __init__(self, state: State) -> None:
+        self._state, self._cursors = state, dict[str, Cursor]()
 
     def first_page(self, stream: Stream, request: requests.Summary, now: float) -> Job[dict[str, Any]]:
         names = field_names(stream) if request.fields is None else request.fields
         _check("field", request.fields or (), [*field_names(stream), "statistics"])
         _check("label", request.by or (), stream.config.labels)
-        family = stream.family
         found = yield from select(stream, checked_where(stream, request.where), request.search)
         if request.by is not None and tuple(request.by) != found.labels:
             found = yield from pool(found, list(dict.fromkeys(request.by)), now)
         matched, end = len(found), None if request.limit is None else request.offset + request.limit
         if request.sort is not None or matched <= SORTED_BY_DEFAULT:
             found = found.take((yield from _order(found, request, end, now)))
-        found = found.take(slice(request.offset, end))
-        return self._page(secrets.token_hex(8), found, names, family, 0, now) | {"matched": matched}
+        cursor = Cursor(found.take(slice(request.offset, end)), names, self._state.layout, now)
+        return self._page(secrets.token_hex(8), cursor, 0, now) | {"matched": matched}
 
     def next_page(self, request: requests.Page, now: float) -> dict[str, Any]:
-        found, names, family, _ = self._cursors.pop(request.cursor, (None, [], None, 0.0))
-        if found is None:
-            raise RequestError("start_over", "the summary took too long to read; ask again")
-        return self._page(request.cursor, found, names, family, request.offset, now)
+        cursor = self._cursors.pop(request.cursor, None)
+        if cursor is None or cursor.layout != self._state.layout:
+            raise RequestError("start_over", "the summary took too long, or a reload or reset came between; ask again")
+        return self._page(request.cursor, cursor, request.offset, now)
 
     def expire(self, now: float) -> None:
-        self._cursors = {cursor: held for cursor, held in self._cursors.items() if now - held[-1] < 60}
+        self._cursors = {name: cursor for name, cursor in self._cursors.items() if now - cursor.used < 60}
 
-    def _page(
-        self, cursor: str, found: Selection, names: list[str], family: Any, offset: int, now: float
-    ) -> dict[str, Any]:
-        stream = found.stream
-        if stream.family is not family:
-            raise RequestError("start_over", "the config was reloaded meanwhile; ask again")
+    def _page(self, name: str, cursor: Cursor, offset: int, now: float) -> dict[str, Any]:
+        found, stream = cursor.found, cursor.found.stream
         end = offset + max(1, slice_keys(stream) // 2)
-        page = summarise(stream, found.labels, found.read(slice(offset, end), now), names)
+        page = summarise(stream, found.labels, found.read(slice(offset, end), now), cursor.names)
         if end < len(found):
-            self._cursors[cursor] = (found, names, family, now)
+            self._cursors[name], cursor.used = cursor, now
             if len(self._cursors) > limits.CURSORS:
                 del self._cursors[next(iter(self._cursors))]
-        more = {"cursor": cursor, "offset": end} if end < len(found) else None
+        more = {"cursor": name, "offset": end} if end < len(found) else None
         return page | {"categories": list(stream.config.categories), "next": more}
 
 
