@@ -62,7 +62,7 @@ class Engine(Verbs):
         now = self.clock()
         with self._lock:
             if not 0 <= now - self._observed <= SAME_MOMENT_S or not self._queues:
-                self._seal()
+                self._turn_to(now)
                 self._observed = now
             self._queues.setdefault(stream, []).append(fields)
             self._held += 1
@@ -71,8 +71,7 @@ class Engine(Verbs):
 
     def observe_many(self, stream: str, values: Any = None, /, **fields: Any) -> None:
         with self._lock:
-            self._seal()
-            now = self.clock()
+            self._turn_to(now := self.clock())
             for body in column_bodies(fields if values is None else fields | {"value": values}):
                 self._hold(stream, body, now)
                 self._take_in(now)
@@ -105,6 +104,12 @@ class Engine(Verbs):
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if error is None:
             self.flush()
+
+    def _turn_to(self, now: float) -> None:
+        """Before more events come. A key that has been idle for too long goes first, as it would have in a daemon."""
+        self._seal()
+        if now - self._reviewed >= REVIEW_S and any(it.config.expire for it in self.node.state.streams.values()):
+            self._take_in(now, review=True)
 
     def _seal(self) -> None:
         for stream, events in self._queues.items():

@@ -246,3 +246,17 @@ def test_watch_mends_a_lost_last_message_without_a_full_snapshot(start, monkeypa
     wait_for(lambda: counts(next(tables)) == {"lost": (1, 1)})
     tables.close()
     assert seen == [True, False]
+
+
+def test_a_flush_in_a_signal_handler_counts_nothing_twice(start):
+    daemon = start(CONFIG)
+    text = """
+import signal
+signal.signal(signal.SIGALRM, lambda *_: (client.flush(), signal.setitimer(signal.ITIMER_REAL, 0.003)))
+signal.setitimer(signal.ITIMER_REAL, 0.003)
+for _ in range(300_000):
+    client.observe("s", True, k="a")
+signal.signal(signal.SIGALRM, signal.SIG_IGN)
+"""
+    assert script(daemon, text).stderr == ""
+    assert daemon.accepted("s") == 300_000

@@ -57,3 +57,44 @@ def test_two_counters_under_one_key_give_a_message(data):
     assert status["rejected"] == {"mixed_counters": sum(it["ssl"]["handshakes"] < 50_000 for it in readings[1:])}
     assert "two counters" in status["examples"]["mixed_counters"]
     assert own.summary("s")[0]["total"] == 72_799 - 23_384
+
+
+def test_readings_without_times_keep_their_order_whenever_they_are_dated():
+    own = counters()
+    for reading, late in ((5000, 0), (5001, 1), (5002, -2), (5003, 0.5)):
+        own.clock.now += late
+        own.observe("s", reading)
+    assert own.summary("s")[0]["total"] == 3
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+@pytest.mark.parametrize(
+    "readings",
+    [
+        [(5, 5000), (7, 5020), (6, 5010), (8, 5030)],  # the source's clock is a little ahead
+        [(7205, 5000), (7207, 5020), (7206, 5010), (7208, 5030)],  # or in another zone
+        [(-3, 5000), (80_000, 5010), (-1, 5020), (0, 5030)],  # or wrong for one reading
+    ],
+)
+def test_a_clock_that_is_ahead_makes_no_reset(readings, at_once):
+    own = counters()
+    for ahead, reading in readings:
+        own.observe("s", reading, time=own.clock.now + ahead)
+        at_once or own.flush()
+    assert own.summary("s")[0]["total"] == 30
+
+
+def test_the_counters_within_other_are_bounded():
+    own = counters('categories = ["ok", "rest"]\nother = "rest"\nmax_keys = 1', "categorical")
+    own.observe_many("s", range(10_100), count=1)
+    assert own.status()["streams"]["s"]["rejected"] == {"max_keys": 98}
+
+
+def test_a_short_downtime_is_no_spike_either():
+    own = counters('per = "1s"\nhalf_life = "5s"')
+    for second in [*range(30), 50]:
+        own.clock.now = 1_700_000_000.0 + second
+        own._started = own.clock.now if second == 50 else own._started  # as after a restart
+        own.observe("s", 100 * second)
+        own.flush()
+    assert own.summary("s")[0]["mle"] == pytest.approx(100, rel=0.03)

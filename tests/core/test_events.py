@@ -161,6 +161,7 @@ def test_keys_past_max_keys_are_rejected_and_the_others_go_on():
         ("", 1_600_000_000),
         ("", "1600000000"),
         ("", "2020-09-13T12:26:40"),
+        ("", "20200913T122640Z"),
         ("", "2020-09-13T14:26:40+02:00"),
         ("", msgpack.Timestamp(1_600_000_000)),
         ("", datetime(2020, 9, 13, 12, 26, 40, tzinfo=UTC)),

@@ -121,3 +121,20 @@ def test_idle_keys_expire_and_free_their_rows(setting):
     assert len(own.node.state.streams["s"].table) <= 152
     own.observe("s", True, k="18-0")
     assert own.summary("s", where={"k": "18-0"})[0]["n"] == 1
+
+
+def test_one_event_at_the_end_of_a_downtime_does_not_make_it_silence():
+    uptime = Uptime()
+    uptime.watch(0, 100)
+    uptime.cover(np.array([100.1]))
+    uptime.watch(1000, 1000)
+    uptime.cover(np.array([999.9]))
+    assert uptime.seconds(-math.inf, 1000) == pytest.approx(100.1)
+
+
+def test_an_event_after_its_key_was_due_to_expire_starts_it_afresh():
+    own = stream('expire = "1m"')
+    own.observe("s", True)
+    own.clock.now += 100
+    own.observe("s", True)
+    assert own.summary("s")[0]["n"] == 1

@@ -64,3 +64,9 @@ def test_an_experiment_outlives_the_expiry_of_its_streams_keys():
     own.reload(parse_config(T))
     own.reload(parse_config(S + E))
     assert (own.summary("s"), own.experiment("e")[0]["arms"]["A"]["n"]) == ([], 3)
+
+
+def test_a_name_cannot_pass_between_a_stream_and_an_experiment():
+    own = fed(S + T)
+    with pytest.raises(ConfigError, match="a stored stream has this name"):
+        own.reload(parse_config(S + E.replace("experiments.e", "experiments.t")))

@@ -76,3 +76,11 @@ def test_the_memory_of_users_is_bounded():
         own.observe_many("s", False, user=range(50 * turn, 50 * turn + 50), arm="A")
     assert totals(own) == {"A": (0, 5000)}
     assert len(own.node.state.streams["s"].recall.table) <= 50 * 14
+
+
+def test_history_counts_each_user_once_in_a_stream_that_is_live():
+    own = engine(CONFIG)
+    own.observe("s", False, user="live", arm="A")
+    for _ in range(3):
+        own.observe_many("s", False, user=range(50), arm="B", time=own.clock.now - 10_000)
+    assert totals(own) == {"A": (0, 1), "B": (0, 50)}

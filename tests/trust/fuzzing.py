@@ -76,6 +76,7 @@ class Fuzzer:
         self.node.configure(SETTINGS, NOW)
         self.node.change(Join(time=NOW, producer="p"))
         self.server, self.topics = Server(Dispatcher(self.node)), Topics(SETTINGS.streams.values())
+        self.plain_topics = Topics(it for it in SETTINGS.streams.values() if it.topic is None)
         self.canaries = 0
 
     def twisted(self, value):
@@ -102,22 +103,22 @@ class Fuzzer:
         )
 
     def round(self, messages):
-        frames = []
+        published = []
         for _ in range(messages):
             name, way = self.chance.choice(NAMES), self.chance.random()
             if way < 0.6:
                 body = json.dumps(self.events()).encode() if name == "web" else msgpack.packb(self.events())
                 parts = [self.mutated(b"web.1" if name == "web" else name.encode(), 0.1), self.mutated(body)]
-                frames += [b"".join(parts)] if way < 0.1 else parts + [self.mutated(b"#p:1")] * (way < 0.2)
+                published.append([b"".join(parts)] if way < 0.1 else parts + [self.mutated(b"#p:1")] * (way < 0.2))
             elif way < 0.97:
                 self.send_events(name, as_columns=way > 0.93)
             else:
                 request = self.twisted(self.chance.choice(REQUESTS) | {"v": 1, "stream": name})
                 self.server.receive(b"peer", [self.mutated(msgpack.packb(request), 0.2)], self.now)
             if self.chance.random() < 0.1:
-                frames += [b"canary", b"\x81\xa5value\xc3"]
+                published.append([b"canary", b"\x81\xa5value\xc3"])
                 self.canaries += 1
-        self.publish(frames)
+        self.publish(published)
         self.server.settle(self.now)
         while self.server.jobs:
             finish(self.server.jobs.popleft())
@@ -139,10 +140,12 @@ class Fuzzer:
         header = self.twisted(header) if self.chance.random() < 0.3 else header
         self.server.receive(b"peer", [self.mutated(msgpack.packb(header), 0.05), self.mutated(body)], self.now)
 
-    def publish(self, frames):
+    def publish(self, messages):
         found, state, now = Sorted(), self.node.state, self.now
-        if frames:
-            self.topics.sort(frames, found, count_strays=True)
+        if self.chance.random() < 0.5:
+            self.topics.sort(messages, found, count_strays=True)
+        else:
+            self.plain_topics.sort_flat([frame for frames in messages for frame in frames], found, count_strays=True)
         parts = [
             state.plans[name].digest_published(bodies, now, now, state.streams[name].admit)
             for name, bodies in found.bodies.items()

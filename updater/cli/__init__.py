@@ -73,12 +73,9 @@ def main() -> None:
         _fail(str(error), 2 if is_wrong_call else 1)
 
 
-def printable(text: str) -> str:
-    """With control characters spelt out, so that a label cannot drive the terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
 def _fail(message: str, status: int) -> None:
+    from updater_client.errors import printable
+
     for line in message.splitlines():
         click.echo(f"error: {printable(line)}", err=True)
     sys.exit(status)

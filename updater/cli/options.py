@@ -12,6 +12,7 @@ from updater_client.protocol import DEFAULT_SERVE
 
 Command = Callable[..., Any]
 CONNECT_S = 2.0
+SHOWN = 50  # rows in a table
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 category_option = click.option("--category", help="The category that is meant, in a categorical stream.")

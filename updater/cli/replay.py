@@ -4,13 +4,11 @@ from pathlib import Path
 import click
 
 from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
-from updater.cli.options import json_option, print_json
+from updater.cli.options import SHOWN, json_option, print_json
 from updater.config import load_config
 from updater.files.reading import Spread
 from updater.files.source import Options
 from updater.replay import Replay
-
-SHOWN = 50
 
 
 @click.command("replay")

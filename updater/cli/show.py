@@ -4,12 +4,11 @@ from typing import Any
 
 import click
 
-from updater.cli.options import category_option, connected, json_option, print_json, where_option
+from updater.cli.options import SHOWN, category_option, connected, json_option, print_json, where_option
 from updater_client import Client, RequestError, Unreachable
 from updater_client.errors import unknown
 from updater_client.verbs import as_rows
 
-SHOWN = 50
 WATCH_S = 0.5
 
 

@@ -8,7 +8,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from updater.cli import printable
+from updater_client.errors import printable
 
 Row = Mapping[str, Any]
 FIGURES = ("n", "total", "mean", "lower", "upper")

@@ -2,7 +2,11 @@
 
 import ipaddress
 import re
+import warnings
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+
+import msgspec
 
 from updater import limits
 from updater.config.settings import AlertConfig, Config, ExperimentConfig, StreamConfig
@@ -100,8 +104,23 @@ def _stream(stream: StreamConfig, family: Family) -> Iterator[str]:
         yield "running totals cannot be combined with unit or success"
     if stream.half_life and stream.window:
         yield "choose half_life or window, not both"
-    if stream.time_format not in (None, "ms") and "%" not in str(stream.time_format):
-        yield 'time_format is "ms" or a strptime pattern, such as "%d/%b/%Y:%H:%M:%S %z"'
+    if stream.unit and stream.expire and stream.expire < stream.convert_within:
+        yield "expire must be at least convert_within (30d by default), or users would be counted again"
+    if stream.time_format not in (None, "ms") and not _reads_a_year(str(stream.time_format)):
+        yield 'time_format is "ms" or a strptime pattern with a year and no part twice, such as "%d/%b/%Y:%H:%M:%S %z"'
+    try:
+        msgspec.msgpack.encode(stream)
+    except OverflowError:
+        yield "a whole number here has too many digits; write it as text, or as 1e20"
+
+
+def _reads_a_year(pattern: str) -> bool:
+    example = datetime(2021, 3, 4, tzinfo=UTC)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Python's own warning, for a pattern with no year
+            return datetime.strptime(example.strftime(pattern), pattern).year == example.year
+    except (ValueError, re.error):
+        return False
 
 
 def _picks(stream: StreamConfig, labels: Iterable[str], category: str | None, needed: bool) -> Iterator[str]:

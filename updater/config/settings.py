@@ -18,6 +18,10 @@ Where = dict[str, list[str]]
 ROLES: tuple[Role, ...] = ("read", "write", "admin")  # each may do all that those before it may
 
 
+def allows(role: Role, needed: str) -> bool:
+    return needed in ROLES[: ROLES.index(role) + 1]
+
+
 class Source(Struct, frozen=True):
     """Where an outside source keeps a field: at a path into nested maps or, with no path, nowhere but here."""
 

@@ -58,6 +58,15 @@ def duration(value: object) -> float:
     return float(match[1]) * SECONDS[match[2]]
 
 
+def duration_text(seconds: float) -> str:
+    """
+    >>> duration_text(2_592_000), duration_text(90), duration_text(0.25)
+    ('30d', '90s', '250ms')
+    """
+    unit = next((unit for unit in ("d", "h", "m", "s") if seconds % SECONDS[unit] == 0), "ms")
+    return f"{round(seconds / SECONDS[unit])}{unit}"
+
+
 def positive_duration(value: object) -> float:
     seconds = duration(value)
     if seconds < 0.001:

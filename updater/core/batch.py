@@ -16,7 +16,9 @@ class Batch:
     keys: KeyList  # distinct
     key: Ints  # -1 for a user's conversion that came without labels
     events: dict[str, Array]  # `value` and the optional fields that were given; a category is its index
-    time: Floats | float
+    time: Floats | float  # never after `now`
+    now: float
+    stamp: Floats | None = None  # the time that the event itself gave, or NaN
     weight: Floats | None = None  # how many events a row stands for
     rows: Ints | None = None  # where each stood in the columns, if any were left out
     who: Coded | None = None  # the user or, for running totals of categories, the category as it was written
@@ -25,6 +27,7 @@ class Batch:
     generation: Ints | None = None
     memory: Memory | None = None
     crossed: Rows | None = None
+    since: float | None = None  # when the earliest of these increments began to build up
     notes: dict[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -45,6 +48,7 @@ class Batch:
             events={name: column[rows] for name, column in self.events.items()},
             time=self.time[rows] if isinstance(self.time, np.ndarray) else self.time,
             weight=None if self.weight is None else self.weight[rows],
+            stamp=None if self.stamp is None else self.stamp[rows],
             rows=self.origins(rows),
             who=self.who and Coded(self.who.codes[rows], self.who.values),
             generation=None if self.generation is None else self.generation[rows],

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from updater.config import Config, StreamConfig
+from updater.config.values import duration_text
 from updater.core.monitor import Monitor
 from updater.core.stream import Stream
 
@@ -15,7 +16,7 @@ def misreadings(old: StreamConfig, new: StreamConfig) -> Iterator[str]:
         if getattr(old, setting) != getattr(new, setting):
             yield f"{setting} = {_toml(getattr(old, setting))}"
     if old.window != new.window:
-        yield f'window = "{old.window:g}s"' if old.window else "no window"
+        yield f'window = "{duration_text(old.window)}"' if old.window else "no window"
     if bool(old.per) != bool(new.per):
         yield "per" if old.per else "no per"
     if lost := set(old.categories) - set(new.categories):
@@ -30,18 +31,22 @@ def refusals(config: Config, streams: Mapping[str, Stream], experiments: Mapping
     """Why this config cannot be put on these stored streams and experiments."""
     for name, settings in config.streams.items():
         stream = streams.get(name)
+        if name in experiments:
+            yield f"streams.{name}: a stored experiment has this name. {WAY_FORWARD.format(name)}"
         if stream is None:
             continue
         tested = any(test.stream is stream and not test.is_empty() for test in experiments.values())
         if (stream.size or tested) and (was := list(misreadings(stream.config, settings))):
             yield f"streams.{name}: its data was stored with {' and '.join(was)}. {WAY_FORWARD.format(name)}"
-        if stream.size and settings.prior_mark == stream.mark:
+        if stream.size and stream.mark == settings.prior_mark != stream.config.prior_mark:
             yield (
                 f"streams.{name}: this prior was exported from the data that the stream still holds, which would "
                 f"count twice. Keep the earlier prior, or run `updater reset {name}` first"
             )
     for name, test in config.experiments.items():
         known = experiments.get(name)
+        if name in streams:
+            yield f"experiments.{name}: a stored stream has this name. {WAY_FORWARD.format(name)}"
         if known and not known.is_empty() and (changed := changed_identity(known, test)):
             yield f"experiments.{name}: its data was gathered under another {changed[0]}. {WAY_FORWARD.format(name)}"
 

@@ -1,7 +1,8 @@
 """Running totals to increments.
 
 The first reading is the baseline, and a drop is a reset: the counter has started again from zero. A reading dated
-before the last is stale, and changes nothing. Successes that run ahead of their trials are owed until those come.
+before the last is stale, and changes nothing; those that name no time are taken as they come.
+Successes that run ahead of their trials are owed until those come.
 A reading that leaps back to just where the counter was before its last leap belongs to a second counter under the same
 key. It is rejected; were it taken, every switch between the two would count their whole difference.
 """
@@ -11,28 +12,34 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from updater import limits
 from updater.config import StreamConfig
 from updater.core.batch import Batch
 from updater.core.faults import Faults
 from updater.core.grouping import number_pairs
 from updater.core.keys import KeyList
 from updater.core.recall import Recall
-from updater.inference.arrays import Floats, Ints
+from updater.inference.arrays import Flags, Floats, Ints
 from updater.inference.families import Family
 
 LEAP = 1000  # smaller steps are never taken for a second counter
 NEAR = 0.02  # of the leap
-SPREAD_S, MOST_PIECES = 60.0, 64
+PIECE_S, PIECES_A_MEMORY, MOST_PIECES = 30.0, 8, 64
+WILD_S = 300.0  # a reading dated further ahead than this cannot make one that is dated sanely look stale
 
 
 @dataclass(slots=True)
 class Counter:
     time: float
+    stamp: float
     events: float
     trials: float
     owed: float
     before_leap: float
     known: bool
+
+    def is_later_than(self, time: float, stamp: float) -> bool:
+        return stamp < self.stamp and (stamp > time + WILD_S or self.stamp <= self.time + WILD_S)
 
     def is_another(self, events: float) -> bool:
         if not 0 <= events - self.before_leap <= NEAR * self.before_leap:  # the quick half of the test
@@ -53,7 +60,9 @@ class Counter:
 class Counters(Recall):
     def __init__(self, config: StreamConfig, family: Family) -> None:
         labels = len(config.labels) + bool(family.categories)
-        super().__init__(config, labels, events=float, trials=float, owed=float, before_leap=float, known=bool)
+        super().__init__(
+            config, labels, stamp=float, events=float, trials=float, owed=float, before_leap=float, known=bool
+        )
         self._bounded, self._optional, self._categorical = family.bounded, family.optional[0], bool(family.categories)
 
     @property
@@ -67,15 +76,20 @@ class Counters(Recall):
         counted = self._optional if self._categorical else "value"
         has_trials = not self._categorical and self._optional in batch.events
         trials = batch.events[self._optional] if has_trials else np.zeros(len(batch))
-        order = np.argsort(batch.times(), kind="stable")
-        readings = (column[order].tolist() for column in (counter, batch.times(), batch.events[counted], trials))
+        stamps = np.full(len(batch), np.nan) if batch.stamp is None else batch.stamp
+        is_sortable = (stamps <= batch.now + WILD_S).all() or (stamps > batch.now + WILD_S).all()
+        order = np.argsort(stamps, kind="stable") if is_sortable else np.arange(len(batch))
+        order = order[self._have_room(batch, faults, counter, rows)[order]]
+        readings = (
+            column[order].tolist() for column in (counter, batch.times(), stamps, batch.events[counted], trials)
+        )
         steps, mixed, stale, resets, lifetime_s = list[float](), [], 0, 0, self.lifetime_s
-        for row, number, time, events, total in zip(order.tolist(), *readings, strict=True):
+        for row, number, time, stamp, events, total in zip(order.tolist(), *readings, strict=True):
             state = counters[number]
             if not state.known or time - state.time > lifetime_s:
-                counters[number] = Counter(time, events, total, 0, events, True)
+                counters[number] = Counter(time, stamp, events, total, 0, events, True)
                 steps += row, time, 0.0, 0.0
-            elif time < state.time:
+            elif state.is_later_than(time, stamp):
                 stale += 1
             elif state.is_another(events):
                 state.before_leap = events
@@ -86,7 +100,7 @@ class Counters(Recall):
                 owed = state.owed + more
                 more = (min(owed, span) if self._bounded else owed * (span > 0)) if has_trials else owed
                 steps += row, state.time, more, span if has_trials else 1.0
-                state.time, state.owed = time, owed - more
+                state.time, state.stamp, state.owed = time, stamp, owed - more
         faults.reject("mixed_counters", batch.origins(np.array(mixed, np.intp)), lambda row: self._mixed(faults, row))
 
         kept, since, more, span = np.array(steps).reshape(-1, 4).T
@@ -98,8 +112,10 @@ class Counters(Recall):
         columns = {
             name: np.array([getattr(state, name) for state in counters], columns[name].dtype) for name in columns
         }
-        memory = self._remember(keys, rows, columns, np.arange(len(keys)))
-        result = _spread(result, since) if self.config.per else result
+        memory = self._remember(keys, rows, columns, np.flatnonzero(columns["known"]), batch.now)
+        if self.config.per and len(result):
+            memory_s = self.config.half_life or self.config.window or math.inf
+            result = replace(_spread(result, since, min(PIECE_S, memory_s / PIECES_A_MEMORY)), since=since.min())
         return replace(result.trimmed(), memory=memory, notes={"resets": resets, "stale": stale})
 
     def _counters(self, batch: Batch) -> tuple[Ints, KeyList]:
@@ -107,6 +123,11 @@ class Counters(Recall):
             return batch.key, batch.keys
         counter, key, category = number_pairs(batch.key, batch.who.codes, max(1, len(batch.who.values)))
         return counter, KeyList.of([*batch.keys.take(key).columns(), [batch.who.values[i] for i in category]])
+
+    def _have_room(self, batch: Batch, faults: Faults, counter: Ints, rows: Ints) -> Flags:
+        """`max_keys` does not bound the categories that `other` takes in, and each of those is a counter."""
+        most = self.config.max_keys * len(self.config.categories) + limits.CATEGORIES if self._categorical else math.inf
+        return self._room_for(batch, faults, counter, rows, most, "max_keys", "counters; raise max_keys, or set expire")
 
     def _mixed(self, faults: Faults, row: int) -> str:
         reading = faults.columns.cell(self._optional if self._categorical else "value", row)
@@ -116,10 +137,10 @@ class Counters(Recall):
         )
 
 
-def _spread(batch: Batch, since: Floats) -> Batch:
+def _spread(batch: Batch, since: Floats, piece_s: float) -> Batch:
     """Spread each increment over the time since the last reading, so that one after an outage is no spike."""
     elapsed = batch.times() - since
-    pieces = np.where(elapsed > SPREAD_S, np.minimum(np.ceil(6 * elapsed / SPREAD_S), MOST_PIECES), 0).astype(np.intp)
+    pieces = np.where(elapsed > 2 * piece_s, np.minimum(np.ceil(elapsed / piece_s), MOST_PIECES), 0).astype(np.intp)
     if not pieces.any():
         return batch
     source = np.repeat(np.arange(len(batch)), pieces + 1)

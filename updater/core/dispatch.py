@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from updater.config.settings import ROLES, Role
+from updater.config.settings import Role, allows
 from updater.core import records, requests
 from updater.core.ingest import ingest, writable
 from updater.core.jobs import Job, slices
@@ -18,7 +18,7 @@ from updater_client.errors import RequestError, unknown
 
 
 def permit(role: Role, needed: Role) -> None:
-    if ROLES.index(role) < ROLES.index(needed):
+    if not allows(role, needed):
         raise RequestError("forbidden", f"this needs a key or token with the role {needed}, and yours has {role}")
 
 

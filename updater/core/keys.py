@@ -57,8 +57,9 @@ class KeyList(Struct, frozen=True):
 
     def equals(self, other: "KeyList") -> Flags:
         """Key by key."""
+        same: Flags
         if np.array_equal(self.offsets, other.offsets):
-            same: Flags = np.ones(len(self), bool)
+            same = np.ones(len(self), bool)
             same[self.offsets.searchsorted((self.words != other.words).nonzero()[0], side="right") - 1] = False
             return same
         same = np.diff(self.offsets) == np.diff(other.offsets)

@@ -60,7 +60,7 @@ class Plan:
         rejected = faults.tally()
         times = None
         if self.config.per and len(batch):
-            times = np.atleast_1d(batch.time)
+            times = np.append(batch.time, [] if batch.since is None else batch.since)
             times = np.append(times[np.unique(np.floor(times), return_index=True)[1]], times.max())
         delta = StreamDelta(
             stream=self.config.name,

@@ -38,7 +38,7 @@ class Senders(Struct):
     def number(self, name: str, runs: list[int]) -> None:
         known = self.publishers.pop(name, None) or Numbering(runs[0] - 1)
         for first, last in zip(runs[::2], runs[1::2], strict=True):
-            known.missed += max(0, first - known.last - 1)
+            known.missed = min(limits.LARGEST_COUNT, known.missed + max(0, first - known.last - 1))
             known.gaps += first > known.last + 1
             known.restarts += first <= known.last
             known.last = last

@@ -61,7 +61,7 @@ class StreamDelta(Struct, kw_only=True):
     ignored: int = 0  # left out by the stream's `where`
     rejected: Rejections = {}
     notes: dict[str, int] = {}  # counts for `status`, such as counter resets
-    times: Array | None = None  # with `per`: the distinct times of the events, to the second, in order
+    times: Array | None = None  # with `per`: a time from each second that had events, and the last, in order
     memory: Memory | None = None
     crossed: Rows | None = None  # with `unit`: users newly seen under another value, by first key; a column a label
 

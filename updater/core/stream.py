@@ -97,16 +97,16 @@ class Stream:
         if not self._in_flight:  # the log is being replayed
             self.reserve(delta.keys)
             if self.recall and delta.memory:
-                self.recall.replay(delta.memory, delta.keys)
+                self.recall.replay(delta.memory, delta.keys, now)
         rows = self._in_flight.popleft()
         totals, *buckets = (delta.tables[spec.name] for spec in self.tables())
         self._add(rows[totals.key], totals, now)
         if self.window:
             self.window.add(rows, buckets[0], now)
         if self.uptime and delta.times is not None:
-            self.uptime.cover(delta.times)
+            self.uptime.cover(delta.times, is_unbroken=self.config.cumulative)
         if self.recall and not self._in_flight:
-            self.recall.prune()
+            self.recall.prune(now)
         self.accepted += delta.accepted
         self.ignored += delta.ignored
         self.notes.update(delta.notes)

@@ -16,7 +16,8 @@ class Table:
     >>> table = Table(1, hits=float, pair=(float, 2))
     >>> table.add(KeyList.of([["a", "b"]]))
     array([0, 1])
-    >>> table["hits"][table.add(KeyList.of([["c", "a"]]))] += 1
+    >>> rows = table.add(KeyList.of([["c", "a"]]))
+    >>> table["hits"][rows] += 1
     >>> table["hits"], table["pair"].shape
     (array([1., 0., 1.]), (3, 2))
     """

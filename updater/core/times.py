@@ -30,7 +30,7 @@ def parse_time(value: Any, time_format: str | None = None) -> float:
             if not isinstance(value, str):
                 return math.nan
     try:
-        if text is None or ":" in text or "-" in text[1:]:
+        if text is None or ":" in text or "T" in text or "-" in text[1:]:
             return moment(value)
         return float(text) / (1000 if time_format == "ms" else 1)
     except (ValueError, OverflowError):

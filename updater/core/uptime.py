@@ -19,28 +19,30 @@ UNFILLED = (math.inf, -math.inf)
 class Uptime:
     def __init__(self) -> None:
         self._live: list[tuple[float, float]] = []
-        self._filled: list[tuple[float, float]] = [UNFILLED]  # the gap before each live span, and after the last
+        self._filled: list[tuple[float, float]] = []  # in the gap before each live span
 
     def watch(self, since: float, now: float) -> None:
         if self._live and since <= self._live[-1][1]:
             self._live[-1] = (self._live[-1][0], max(now, self._live[-1][1]))
             return
-        ahead = self._filled[-1]
         self._live.append((since, now))
-        self._filled.append(ahead if ahead[1] > now else UNFILLED)
+        self._filled.append(UNFILLED)
         if len(self._live) > MOST_SPANS:  # close the oldest gap by moving what lies before it, keeping its length
             start, end = self._live[1]
             self._live[:2] = [(start - float(self.seconds(-math.inf, start)), end)]
             self._filled[:2] = [UNFILLED]
 
-    def cover(self, times: Floats) -> None:
-        """Events arrived with these times."""
-        starts, ends = np.array(self._live).reshape(-1, 2).T
-        gap = np.searchsorted(starts, times, side="right")
-        outside = times > np.append(-math.inf, ends)[gap]
-        for number in np.unique(gap[outside]).tolist():
-            (first, last), own = self._filled[number], times[outside & (gap == number)]
-            self._filled[number] = (min(first, float(own.min())), max(last, float(own.max())))
+    def cover(self, times: Floats, is_unbroken: bool = False) -> None:
+        """Events arrived with these times, in order. Running totals account for all the time between them too."""
+        if not self._live or times[-1] > self._live[-1][1]:  # the daemon is taking them, so it is watching
+            self.watch(self._live[-1][1] if self._live else float(times[-1]), float(times[-1]))
+        starts, ends = np.array(self._live).T
+        lows = np.append(-math.inf, ends[:-1])
+        for gap in np.flatnonzero((times[0] < starts) & (times[-1] > lows)).tolist():
+            own = times if is_unbroken else times[(times > lows[gap]) & (times < starts[gap])]
+            if len(own):
+                first, last = self._filled[gap]
+                self._filled[gap] = (min(first, float(own[0])), max(last, float(own[-1])))
 
     def seconds(self, start: Any, end: Any, half_life_s: float | None = None) -> Floats:
         """Watched seconds from each start to each end; with a half-life, weighted by their age at that end."""
@@ -53,7 +55,7 @@ class Uptime:
         return np.asarray((np.exp(rate * (highs - end)) * -np.expm1(rate * (lows - highs))).sum(axis=-1) / rate)
 
     def _spans(self) -> Floats:
-        edges = [-math.inf, *(edge for span in self._live for edge in span), math.inf]
+        edges = [-math.inf, *(edge for span in self._live for edge in span)][:-1]
         gaps = zip(self._filled, edges[::2], edges[1::2], strict=True)
         filled = [(max(first, low), min(last, high)) for (first, last), low, high in gaps]
         return np.array([span for span in self._live + filled if span[0] < span[1]]).reshape(-1, 2).T

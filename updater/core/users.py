@@ -44,15 +44,15 @@ class Users(Recall):
         rows, users = self._read(ids)
         before = {name: column.copy() for name, column in users.items()}
         known = (rows >= 0) & (users["generation"] >= self._emptied(users["origin"]))
-        refused = ((rows < 0) & (np.cumsum(rows < 0) > limits.USERS - len(self.table)))[user]
-        message = f"the stream already remembers {limits.USERS:,} users; shorten convert_within"
-        faults.reject("too_many_users", batch.origins(np.flatnonzero(refused)), lambda row: message)
+        fits = self._room_for(
+            batch, faults, user, rows, limits.USERS, "too_many_users", "users; shorten convert_within"
+        )
 
         origin = np.append(self._origins.add(batch.keys) + 1, 0)[batch.key]
         time, converts = batch.times(), batch.events["value"] == 1
         counted: list[Floats] = [np.zeros((5, 0))]
         crossings: list[Ints] = [np.zeros((2, 0), np.intp)]
-        left = np.flatnonzero(~refused)
+        left = np.flatnonzero(fits)
         left = left[np.argsort(time[left], kind="stable")]
         while len(left):  # once, unless the batch spans more than a lifetime
             events = user[left], time[left], origin[left], converts[left]
@@ -62,7 +62,8 @@ class Users(Recall):
             left = left[~current]
 
         changed = np.flatnonzero(known & ((rows < 0) | np.any([users[n] != before[n] for n in users], axis=0)))
-        return self._batch(np.hstack(counted), np.hstack(crossings), self._remember(ids, rows, users, changed))
+        memory = self._remember(ids, rows, users, changed, batch.now)
+        return self._batch(np.hstack(counted), np.hstack(crossings), memory, batch.now)
 
     def _one_lifetime(
         self,
@@ -110,20 +111,20 @@ class Users(Recall):
             found.append(np.stack([users["origin"][differ], np.full(len(differ), label)]))
         return np.hstack(found)
 
-    def _batch(self, counted: Floats, crossings: Ints, memory: Memory) -> Batch:
+    def _batch(self, counted: Floats, crossings: Ints, memory: Memory, now: float) -> Batch:
         """Renumber the origins as keys of the delta, since a record never holds a row number of the state."""
         origin, time, generation, won, tried = counted
         parts = [np.zeros(1, np.intp), origin.astype(np.intp), crossings[0], memory.columns["origin"]]
         numbers, used = number_integers(np.concatenate(parts))
         _, key, crossed_key, own = np.split(numbers, np.cumsum([len(part) for part in parts[:-1]]))
         memory.columns["origin"] = own.astype(np.int32)
-        batch = Batch(self._origins.keys().take(used[1:] - 1), key - 1, {"value": won, "trials": tried}, time)
+        batch = Batch(self._origins.keys().take(used[1:] - 1), key - 1, {"value": won, "trials": tried}, time, now)
         batch.generation, batch.memory = generation.astype(np.intp), memory
         if len(crossed_key):
             group, keys = number_integers(crossed_key - 1)
             counts = np.zeros((len(keys), len(self.config.labels)))
             np.add.at(counts, (group, crossings[1]), 1)
-            batch.crossed = Rows(keys, np.full(len(keys), self._newest), counts)
+            batch.crossed = Rows(keys, np.full(len(keys), now), counts)
             totals = zip(self.config.labels, counts.sum(axis=0).tolist(), strict=True)
             batch.notes = {f"users seen under a second {label}": int(total) for label, total in totals if total}
         return batch
@@ -133,17 +134,17 @@ class Users(Recall):
         emptied[origin > 0] = self._origins["emptied"][origin[origin > 0] - 1]
         return emptied
 
-    def replay(self, memory: Memory, keys: KeyList) -> None:
+    def replay(self, memory: Memory, keys: KeyList, now: float) -> None:
         origin = np.append(0, self._origins.add(keys) + 1)[memory.columns["origin"]]
-        super().replay(Memory(memory.keys, memory.columns | {"origin": origin}), keys)
+        super().replay(Memory(memory.keys, memory.columns | {"origin": origin}), keys, now)
 
     def forget(self, keys: KeyList, generation: int) -> None:
         """A user whose trial is gone is new again: their conversion would be a success without one."""
         rows = self._origins.find(keys)
         self._origins["emptied"][rows[rows >= 0]] = generation
 
-    def prune(self) -> bool:
-        if pruned := super().prune():
+    def prune(self, now: float) -> bool:
+        if pruned := super().prune(now):
             numbers, used = number_integers(np.append(0, self.table["origin"]))
             self.table["origin"][:] = numbers[1:]
             self._origins.keep(used[1:] - 1)

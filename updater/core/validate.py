@@ -40,12 +40,12 @@ def validate(config: StreamConfig, family: Family, faults: Faults, outside: bool
     excused = events["value"] == 1 if config.unit else None  # a conversion needs no labels
     labels = [_text(faults, label, "label", excused) for label in config.labels]
     time_format = None if columns.in_seconds else config.time_format
-    time = _times(faults, time_format, now) if "time" in columns.fields else columns.arrived
+    stamp = _stamps(faults, time_format, now) if "time" in columns.fields else None
+    time = columns.arrived if stamp is None else np.where(np.isnan(stamp), columns.arrived, np.minimum(stamp, now))
 
+    key = labels[0].codes if labels else np.zeros(columns.size, np.intp)
     weight = None if columns.repeats is None else columns.repeats.astype(float)
-    batch = Batch(
-        ONLY_KEY, labels[0].codes if labels else np.zeros(columns.size, np.intp), events, time, weight, who=who
-    )
+    batch = Batch(ONLY_KEY, key, events, time, now, stamp, weight, who=who)
     if not faults.good.all():
         rows = np.flatnonzero(faults.good)
         batch, labels = batch.take(rows), [distinct(Coded(label.codes[rows], label.values)) for label in labels]
@@ -153,18 +153,17 @@ def _as_number(text: Any) -> float:
     return np.nan
 
 
-def _times(faults: Faults, time_format: str | None, now: float) -> Floats:
+def _stamps(faults: Faults, time_format: str | None, now: float) -> Floats:
     column = faults.columns.fields["time"]
     found = seconds(column, time_format)
     if not (found >= EARLIEST).all():
-        found = np.where(missing(column), faults.columns.arrived, found)
         wanted = (
             f"match time_format {time_format!r}" if time_format else "be Unix seconds or ISO 8601 (or set time_format)"
         )
-        faults.reject("bad_time", ~(found >= EARLIEST), _complaint(faults, "time", f"must {wanted}"))
+        faults.reject("bad_time", ~(found >= EARLIEST) & ~missing(column), _complaint(faults, "time", f"must {wanted}"))
     problem = 'is more than a day ahead (for milliseconds, set time_format = "ms")'
     faults.reject("future_time", found > now + limits.AHEAD_S, _complaint(faults, "time", problem))
-    return np.minimum(found, now)
+    return found
 
 
 def _keys(labels: list[Coded]) -> tuple[Ints, KeyList]:

@@ -119,6 +119,7 @@ class Daemon:
         now, moment = self.clock(), time.monotonic()
         if not 0 <= now - self._last_turn <= STALLED_S:
             self._since = now
+            self.node.tick(now, now)
         self._last_turn = now
         if self.scheduler.alarm.fileno() in ready:
             self.scheduler.quiet()
@@ -236,6 +237,7 @@ class Daemon:
         else:
             self.config, self.gate.access = config, access
             self._reload = {"count": self._reload["count"] + 1, "time": now, "error": None}
+            self.node.tick(self._since, now)
             self._follow_config()
             log.info("reloaded %s", self.path)
         tell_systemd("READY=1")

@@ -3,17 +3,16 @@
 import errno
 import socket as sockets
 import stat
-import struct
 from pathlib import Path
 
 import zmq
 from zmq.utils import z85
 
 from updater import limits
-from updater.config.settings import ROLES, Role
+from updater.config.settings import Role, allows
 from updater.daemon.access import Access
 from updater_client.errors import UpdaterError
-from updater_client.link import keep_alive
+from updater_client.link import keep_alive, monitor_events
 
 Socket = zmq.SyncSocket
 FRAME_BYTES = 2 * limits.MESSAGE_BYTES  # ZeroMQ drops the connection beyond this; up to it we can refuse in words
@@ -57,8 +56,7 @@ class Gate:
 
     def attend(self) -> None:
         for monitor in self.watched[1:]:
-            while monitor.poll(0):
-                (event,) = struct.unpack_from("=H", monitor.recv_multipart()[0])
+            for event in monitor_events(monitor):
                 self.connections += 1 if event == zmq.EVENT_ACCEPTED else -1
         for _ in range(100):
             if not self._handshakes.poll(0):
@@ -66,7 +64,7 @@ class Gate:
             version, request, domain, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
             key = z85.encode(keys[0]) if keys else b""
             role = self.access.role_of_key(key)
-            is_allowed = role is not None and ROLES.index(role) >= ROLES.index(domain.decode())
+            is_allowed = role is not None and allows(role, domain.decode())
             code = b"400" if not is_allowed else b"500" if self.connections > limits.CONNECTIONS else b"200"
             self.refused += code != b"200"
             self._handshakes.send_multipart([version, request, code, b"", key, b""])

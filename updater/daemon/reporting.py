@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from updater.core import records
 from updater.core.records import Rejections, add_rejections
+from updater_client.errors import printable
 
 log = logging.getLogger("updater")
 REJECTIONS_EVERY_S = 10.0
@@ -29,8 +30,7 @@ class Formatter(logging.Formatter):
             return json.dumps(
                 {"time": moment, "level": level, "message": message} | ({"trace": trace} if trace else {})
             )
-        message = message if message.isprintable() else repr(message)[1:-1]  # a label cannot forge a line
-        return f"{moment} {level} {message}\n{trace}".rstrip()
+        return f"{moment} {level} {printable(message)}\n{trace}".rstrip()
 
 
 def log_to_stderr(log_format: str) -> None:

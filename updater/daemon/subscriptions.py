@@ -1,7 +1,6 @@
 """The SUB sockets. What they bring is held briefly, so that even single events are decoded by the thousand."""
 
 import logging
-import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import repeat
@@ -14,11 +13,13 @@ from updater.core.records import Delta, Rejected, add_rejections
 from updater.daemon.gate import Gate, Socket
 from updater.daemon.topics import Sorted, Topics
 from updater_client.errors import shown
+from updater_client.link import monitor_events
 
 log = logging.getLogger("updater")
 
 QUEUED_MESSAGES = 10_000
 ROUND_BYTES = 2**19
+MESSAGE_COST_BYTES = 100  # taking a message whole costs as much time as this much of a body
 HOLD_S = 0.02
 STREAMS_A_ROUND = 16  # each stream in a round has a fixed cost, so with more of them the rounds are made larger
 
@@ -80,11 +81,16 @@ class Subscriptions:
         for number in range(len(sockets)):
             socket = sockets[(self._turn + number) % len(sockets)]
             room = ROUND_BYTES * self._scale() - self._held_bytes
-            frames, size = _frames(socket, room)
-            if frames:
-                self._topics.sort(frames, self._held, count_strays=socket is self._bound)
-                self._held_bytes += size
-                has_more |= size >= room
+            topics, is_bound = self._topics, socket is self._bound
+            if topics.are_plain:
+                frames, size = _frames(socket, room)
+                if frames:
+                    topics.sort_flat(frames, self._held, count_strays=is_bound)
+            else:
+                messages, size = _messages(socket, room)
+                topics.sort(messages, self._held, count_strays=is_bound)
+            self._held_bytes += size
+            has_more |= size >= room
         return has_more
 
     def is_ripe(self, now: float) -> bool:
@@ -116,8 +122,7 @@ class Subscriptions:
         """ZeroMQ reconnects by itself, except after an oversized frame. Then a disconnect is its last word."""
         for address, (socket, monitor) in self._connecting.items():
             was_cut = address in self._cut
-            while monitor.poll(0):
-                (event,) = struct.unpack_from("=H", monitor.recv_multipart()[0])
+            for event in monitor_events(monitor):
                 (self._cut.add if event == zmq.EVENT_DISCONNECTED else self._cut.discard)(address)
                 was_cut = False
             if was_cut and not socket.poll(0):
@@ -128,8 +133,18 @@ class Subscriptions:
                 socket.connect(address)
 
 
+def _messages(socket: Socket, room: int) -> tuple[list[list[bytes]], int]:
+    """Messages of about `room` bytes between them, or all that there are, and their size."""
+    messages, size = [], 0
+    with suppress(zmq.Again):
+        while size < room:
+            messages.append(frames := socket.recv_multipart(zmq.NOBLOCK))
+            size += sum(map(len, frames)) + MESSAGE_COST_BYTES
+    return messages, size
+
+
 def _frames(socket: Socket, room: int) -> tuple[list[bytes], int]:
-    """Whole messages of about `room` bytes between them, or all that there are, and their size."""
+    """The same as one flat list of frames, which is several times quicker."""
     frames, count, size = list[bytes](), 2, 0
     while size < room or (frames and socket.rcvmore):
         start, count = len(frames), count if size < room else 1

@@ -1,8 +1,8 @@
-"""Sort the frames that publishers sent by stream.
+"""Sort what publishers sent by stream.
 
-Asking ZeroMQ whether a frame has another after it costs five times as much as receiving it. So frames are drained into
-one flat list, and messages are told apart by content: a body opens as a map or a list does, a message's number with
-"#", and a topic with neither.
+Asking ZeroMQ whether a frame has another after it costs five times as much as receiving it. Where every topic is a
+plain name, we need not: no body and no number can begin as a topic does, so a flat list of frames tells its own
+messages apart. A topic that is empty or ends in `*` could begin any way, and then the messages must be taken whole.
 """
 
 import re
@@ -15,6 +15,7 @@ from updater.config import StreamConfig
 
 BODY = re.compile(rb"\s*[\[{]|[\x80-\x9f\xdc-\xdf]")
 NUMBER = re.compile(rb"#([ -~]{1,%d}):(\d{1,18})" % limits.NAME_CHARACTERS)
+PLAIN = re.compile(rb"[^\s\[{#\xdc-\xdf].*(?<!\*)", re.DOTALL)
 
 
 @dataclass
@@ -27,14 +28,15 @@ class Sorted:
 
 class Topics:
     def __init__(self, streams: Iterable[StreamConfig]) -> None:
-        self._wanted = [
-            ((stream.name if stream.topic is None else stream.topic).encode(), stream.name) for stream in streams
-        ]
+        self._wanted = [((it.name if it.topic is None else it.topic).encode(), it.name) for it in streams]
         self.prefixes = {topic.removesuffix(b"*") for topic, _ in self._wanted}
+        self.are_plain = all(PLAIN.fullmatch(topic) for topic, _ in self._wanted)
         self._openings = tuple(sorted(self.prefixes - {b""}, key=len, reverse=True))
         self._known: dict[bytes, list[str]] = {}
 
     def streams(self, topic: bytes) -> list[str]:
+        if len(topic) > limits.LABEL_CHARACTERS:
+            return []
         if topic not in self._known:
             if len(self._known) > 10_000:
                 self._known.clear()
@@ -45,23 +47,31 @@ class Topics:
             ]
         return self._known[topic]
 
-    def sort(self, frames: list[bytes], into: Sorted, count_strays: bool) -> None:
-        """`frames` are whole messages."""
-        if not self._sort_plain(frames[::2], frames[1::2], into):
-            self._sort_any(frames, into, count_strays)
+    def sort(self, messages: Iterable[list[bytes]], into: Sorted, count_strays: bool) -> None:
+        for frames in messages:
+            if number := len(frames) > 1 and NUMBER.fullmatch(frames[-1]):
+                _count(into.numbers, number[1].decode(), int(number[2]))
+            topic, body = frames[:2] if len(frames) - bool(number) > 1 else self._split(frames[0])
+            names = self.streams(topic)
+            for name in names:
+                into.bodies[name].append(body)
+            if count_strays and not names:
+                into.strays, into.stray_topic = into.strays + 1, topic
 
-    def _sort_plain(self, topics: list[bytes], bodies: list[bytes], into: Sorted) -> bool:
-        """Nearly always, the frames alternate between a topic that has been seen before and a body."""
+    def sort_flat(self, frames: list[bytes], into: Sorted, count_strays: bool) -> None:
+        """The frames of whole messages, end to end. Only for plain topics."""
+        if not self._sort_pairs(frames[::2], frames[1::2], into):
+            self.sort(self._messages(frames), into, count_strays)
+
+    def _sort_pairs(self, topics: list[bytes], bodies: list[bytes], into: Sorted) -> bool:
+        """Nearly always, the frames alternate between a topic and a body."""
         if len(topics) != len(bodies):
             return False
         distinct = {topics[0]} if topics.count(topics[0]) == len(topics) else set(topics)
-        first, last = min(bodies)[:1], max(bodies)[:1]
-        are_bodies = b"\x80" <= first <= last <= b"\xdf" or (
-            first >= b"[" and {it[:1] for it in bodies} <= {b"[", b"{"}
-        )
-        if not (are_bodies and all(map(self._known.get, distinct))):
+        is_msgpack = min(bodies) >= b"\x80" and max(bodies) < b"\xe0" and max(self._openings) < b"\x80"
+        if not (distinct <= self.prefixes and (is_msgpack or all(map(BODY.match, bodies)))):
             return False
-        lists = {topic: [into.bodies[name] for name in self._known[topic]] for topic in distinct}
+        lists = {topic: [into.bodies[name] for name in self.streams(topic)] for topic in distinct}
         if len(distinct) == 1:
             for own in lists[topics[0]]:
                 own += bodies
@@ -71,36 +81,26 @@ class Topics:
                     own.append(body)
         return True
 
-    def _sort_any(self, frames: list[bytes], into: Sorted, count_strays: bool) -> None:
-        place = 0
-        while place < len(frames):
-            topic, body = frames[place], frames[place + 1] if place + 1 < len(frames) else None
-            place += 1
-            if topic[:1] == b"#" and (number := NUMBER.fullmatch(topic)) and not self.streams(topic):
-                _count(into.numbers, number[1].decode(), int(number[2]))
-                continue
-            if topic not in self.prefixes and (lone := self._split(topic)):
-                topic, body = lone
-            elif body is not None and (BODY.match(body) or not body.startswith(self._openings)):
-                place += 1
+    def _messages(self, frames: list[bytes]) -> list[list[bytes]]:
+        messages, awaits_body = [[frames[0]]], self._is_topic(frames[0])
+        for frame in frames[1:]:
+            if not frame.startswith(self._openings) and (awaits_body or NUMBER.fullmatch(frame)):
+                messages[-1].append(frame)
+                awaits_body = False
             else:
-                body = b""
-            names = self.streams(topic) if len(topic) <= limits.LABEL_CHARACTERS else []
-            for name in names:
-                into.bodies[name].append(body)
-            if count_strays and not names:
-                into.strays, into.stray_topic = into.strays + 1, topic
+                messages.append([frame])
+                awaits_body = self._is_topic(frame)
+        return messages
 
-    def _split(self, frame: bytes) -> tuple[bytes, bytes] | None:
-        """The topic and the body, if the frame holds both."""
-        if self._known.get(frame):
-            return None
+    def _is_topic(self, frame: bytes) -> bool:
+        return frame in self.prefixes or not self._split(frame)[1]
+
+    def _split(self, frame: bytes) -> tuple[bytes, bytes]:
+        """The topic and the body of a lone frame."""
         start = next((len(opening) for opening in self._openings if frame.startswith(opening)), 0)
         end = _end_of_text(frame, start)
-        if not BODY.match(frame, end):
-            return None
-        topic = frame[:end]
-        return topic if topic in self.prefixes else topic.rstrip(), frame[end:]
+        topic = frame[:end] if frame[:end] in self.prefixes else frame[:end].rstrip()
+        return (b"", frame) if not self.streams(topic) and self.streams(b"") else (topic, frame[end:])
 
 
 def _end_of_text(frame: bytes, start: int) -> int:

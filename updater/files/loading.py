@@ -121,7 +121,7 @@ def _load_file(daemon: Verbs, reading: Reading, own: list[Bookmark], outcome: Ou
             reading.note(f"skipped: already loaded into stream {bookmark.stream!r}; --again counts it once more")
         elif bookmark.position > 1:
             reading.note(
-                f"resumed for stream {bookmark.stream!r} at {reading.table.place} {bookmark.position}; the rest was loaded before"
+                f"resumed for stream {bookmark.stream!r} at {reading.table.place} {bookmark.position}, where it had got to"
             )
     due = {bookmark.stream: bookmark for bookmark in own if not bookmark.finished}
     if not due:

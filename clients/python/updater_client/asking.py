@@ -6,7 +6,7 @@ from typing import Any
 
 import msgpack
 
-from updater_client.encoding import pack
+from updater_client.encoding import UNPACKABLE, pack
 from updater_client.errors import RequestError, Unreachable
 from updater_client.link import Keys, Link
 from updater_client.protocol import MESSAGE_BYTES, VERSION
@@ -19,7 +19,11 @@ class Asker:
         self._has_connected = False
 
     def request(self, request: dict[str, Any], *bodies: bytes) -> Any:
-        frames = [pack({"v": VERSION, "id": (number := os.urandom(8).hex()), **request}), *bodies]
+        number = os.urandom(8).hex()
+        try:
+            frames = [pack({"v": VERSION, "id": number, **request}), *bodies]
+        except UNPACKABLE as error:
+            raise RequestError("bad_request", f"this cannot be sent: {error}") from None
         if sum(map(len, frames)) > MESSAGE_BYTES:
             raise RequestError("too_large", f"a request may have at most {MESSAGE_BYTES:,} bytes; split it")
         can_repeat = request["op"] not in ("reset", "ingest") or bool(request.get("once"))

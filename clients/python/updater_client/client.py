@@ -64,7 +64,8 @@ class Client(Verbs):
         _clients.add(self)
 
     def _begin(self) -> None:
-        self.dropped = 0
+        self.dropped = self._seals = 0
+        self._finalizer: Any = None
         self._permits: Iterator[bool] = iter(())
         self._queues: dict[str, list[dict[str, Any]]] = {}
         self._opened: float | None = None  # when the queues were first seen to hold something
@@ -97,7 +98,8 @@ class Client(Verbs):
         """Wait until all that was observed is on disk. Raises Rejected, once, or TimeoutError, which loses nothing."""
         with self._changed:
             if not self._drain(self.timeout if timeout is None else timeout):
-                assert self._sender
+                if not self._sender:
+                    raise Unreachable(f"the client was closed with {self._session.events:,} events unsent")
                 if self._is_refused() and self._session.refusal:
                     raise RequestError(self._session.refusal[0], self._sender.trouble())
                 raise Unreachable(self._sender.trouble())
@@ -119,6 +121,8 @@ class Client(Verbs):
                 self._session.losses.log(at_once=True)
             if sender:
                 sender.stop()
+            if self._finalizer:
+                self._finalizer.cancel()
             self._asker.close()
 
     def __enter__(self) -> Self:
@@ -169,7 +173,7 @@ class Client(Verbs):
         if self._sender is None:
             self._sender = Sender(self.endpoint, self._keys, self._session, self._changed, self._collect)
             if util := sys.modules.get("multiprocessing.util"):  # its children leave without running atexit
-                util.Finalize(None, self._close_quietly, exitpriority=0)
+                self._finalizer = util.Finalize(None, self._close_quietly, exitpriority=0)
         return self._sender
 
     def _add(self, stream: str, body: Body, observed: float) -> None:
@@ -182,9 +186,13 @@ class Client(Verbs):
         observed = now if self._opened is None else (self._opened + now) / 2
         for stream, queue in list(self._queues.items()):
             if (count := len(queue)) >= at_least:
-                for body in event_bodies(queue[:count]):
-                    self._session.add(stream, body, observed if at_least == 1 else now)
+                seals, bodies = self._seals, list(event_bodies(queue[:count]))
+                if seals != self._seals:  # a signal handler flushed meanwhile, and has sent these
+                    continue
+                self._seals += 1
                 del queue[:count]
+                for body in bodies:
+                    self._session.add(stream, body, observed if at_least == 1 else now)
         self._opened = None if at_least == 1 else self._opened
 
     def _held(self) -> int:
@@ -215,7 +223,7 @@ class Client(Verbs):
                 self._changed.wait_for(lambda: session.settled >= last or self._is_refused(), timeout)
             finally:
                 sender.waiters -= 1
-        return session.settled >= last or self._is_closed
+        return session.settled >= last
 
 
 def _name(stream: object) -> str:

@@ -48,6 +48,11 @@ class InDoubt(Rejected):
         return "rejected or in doubt" if len(self.reasons) > 1 else "in doubt"
 
 
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a label cannot drive a terminal or forge a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def shown(value: object) -> str:
     """Someone else's value, made short and safe to print."""
     if isinstance(value, list | dict):

@@ -1,6 +1,7 @@
 """A connecting socket that knows whether it is connected, and why not."""
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,12 @@ def keep_alive(socket: zmq.SyncSocket) -> None:
     socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 1, 10, 5, 3
 
 
+def monitor_events(monitor: zmq.SyncSocket) -> Iterator[int]:
+    """Those that have come. pyzmq's own reader would import asyncio, which doubles a command's start-up."""
+    while monitor.poll(0):
+        yield struct.unpack_from("=H", monitor.recv_multipart()[0])[0]
+
+
 class Link:
     def __init__(
         self,
@@ -83,8 +90,7 @@ class Link:
     def take_events(self, ready: dict[Any, int]) -> bool:
         """After a poll: whether a connection was lost."""
         was_lost = False
-        while self._monitor in ready and self._monitor.poll(0):
-            (event,) = struct.unpack_from("=H", self._monitor.recv_multipart()[0])
+        for event in monitor_events(self._monitor) if self._monitor in ready else ():
             self.was_refused = not self.is_connected and event != zmq.EVENT_HANDSHAKE_SUCCEEDED
             self.is_connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
             self.changes += 1

@@ -38,7 +38,7 @@ class Follower:
         if snapshot["full"] and snapshot["part"] == 1:
             self._building, self.has_gap = {}, False
         elif self._position != (run, sequence - 1):
-            self._lose(run)
+            self._lose()
         self._position, self.is_amid_snapshot = (run, sequence), snapshot["part"] < snapshot["parts"]
         table = self.table if self._building is None else self._building
         for key in zip(*snapshot["removed"].values(), strict=True):
@@ -50,13 +50,13 @@ class Follower:
     def hear(self, run: str, sequence: int) -> None:
         """The heartbeat says which message was the last."""
         if self._position != (run, sequence):
-            self._lose(run)
+            self._lose()
             self._position, self.is_amid_snapshot = (run, sequence), False
 
     def mend(self, rows: list[Row]) -> None:
         self.table, self._building, self.is_whole, self.has_gap = dict(_keyed(rows)), None, True, False
 
-    def _lose(self, run: str) -> None:
+    def _lose(self) -> None:
         self.is_whole, self.has_gap, self._building = False, True, None
 
 

@@ -40,6 +40,7 @@ class Pairs(NamedTuple):
 class Evidence:
     """Of many pairs at once. Counts with no upper bound come with their `clumping`, which is NaN while unknown."""
 
+    @quietly
     def __init__(self, pairs: Pairs, clumping: Floats | None = None) -> None:
         self._pairs, self._bounded = pairs, clumping is None
         self._control, self._variant = (terms.sum(axis=1) for terms in pairs.cross_sums())
