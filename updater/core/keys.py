@@ -57,7 +57,6 @@ class KeyList(Struct, frozen=True):
 
     def equals(self, other: "KeyList") -> Flags:
         """Key by key."""
-        same: Flags
         if np.array_equal(self.offsets, other.offsets):
             same = np.ones(len(self), bool)
             same[self.offsets.searchsorted((self.words != other.words).nonzero()[0], side="right") - 1] = False
@@ -65,7 +64,7 @@ class KeyList(Struct, frozen=True):
         same = np.diff(self.offsets) == np.diff(other.offsets)
         rows = np.flatnonzero(same)
         same[rows] = self.take(rows).equals(other.take(rows))
-        return same
+        return np.asarray(same)
 
     def project(
         self, labels: Sequence[str], by: Sequence[str], where: Mapping[str, Sequence[str]]

@@ -120,9 +120,7 @@ def _load_file(daemon: Verbs, reading: Reading, own: list[Bookmark], outcome: Ou
         if bookmark.finished:
             reading.note(f"skipped: already loaded into stream {bookmark.stream!r}; --again counts it once more")
         elif bookmark.position > 1:
-            reading.note(
-                f"resumed for stream {bookmark.stream!r} at {reading.table.place} {bookmark.position}, where it had got to"
-            )
+            reading.note(f"resumed for stream {bookmark.stream!r} at {reading.table.place} {bookmark.position}")
     due = {bookmark.stream: bookmark for bookmark in own if not bookmark.finished}
     if not due:
         return
