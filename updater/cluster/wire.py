@@ -1,7 +1,7 @@
 """What a worker and the daemon say to each other (docs/cluster.md)."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
@@ -88,11 +88,7 @@ class Answer(Struct, kw_only=True):
     briefing: Briefing | None = None
 
 
-def _as_it_is(kind: type, value: Any) -> Any:
-    return value
-
-
-_decode = msgspec.msgpack.Decoder(Delivery, ext_hook=codec.decode_array, dec_hook=_as_it_is).decode
+_decode = msgspec.msgpack.Decoder(Delivery, ext_hook=codec.decode_array, dec_hook=codec.as_it_is).decode
 read_answer = msgspec.msgpack.Decoder(Answer).decode
 
 

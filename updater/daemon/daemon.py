@@ -19,6 +19,7 @@ from updater.core.node import Node, WriteError
 from updater.core.server import Server
 from updater.daemon.access import Access
 from updater.daemon.gate import Gate
+from updater.daemon.memory import release_free_memory
 from updater.daemon.publisher import Publisher
 from updater.daemon.reporting import Digest, tell_systemd
 from updater.daemon.scheduler import Scheduler
@@ -163,10 +164,11 @@ class Daemon:
                 self._nap_until = moment + NAP_S
         if self.subscriptions.is_ripe(now) or (at_once and self.subscriptions.is_holding):
             streams, arrived, rest = self.subscriptions.release(now)
-            state = self.node.state
+            state, start = self.node.state, time.perf_counter()
             for name, bodies in streams:
                 rest.streams.append(state.plans[name].digest_published(bodies, arrived, now, state.streams[name].admit))
             self.node.stage(rest)
+            self.subscriptions.pace(time.perf_counter() - start)
 
     def _take_served(self, now: float) -> None:
         size = 0
@@ -211,6 +213,7 @@ class Daemon:
         self.dispatcher.summaries.expire(now)
         self.node.dismiss_idle_producers(now)
         self._digest.write()
+        release_free_memory()
         tell_systemd("WATCHDOG=1")
 
     def _checkpoint(self) -> Job[None]:

@@ -21,6 +21,7 @@ QUEUED_MESSAGES = 10_000
 ROUND_BYTES = 2**19
 MESSAGE_COST_BYTES = 100  # taking a message whole costs as much time as this much of a body
 HOLD_S = 0.02
+ROUND_S, MOST_EASE = 0.015, 3
 STREAMS_A_ROUND = 16  # each stream in a round has a fixed cost, so with more of them the rounds are made larger
 
 
@@ -32,6 +33,7 @@ class Subscriptions:
         self._held, self._held_bytes, self._held_since = Sorted(), 0, 0.0
         self._cut: set[str] = set()
         self._turn = self._last_streams = 0
+        self._ease, self._released_bytes = 1, 0
         self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
         self.subscribed: Callable[[list[StreamConfig]], list[StreamConfig]] = list  # those that no worker takes
 
@@ -80,7 +82,7 @@ class Subscriptions:
         sockets, self._turn, has_more = self.sockets, self._turn + 1, False
         for number in range(len(sockets)):
             socket = sockets[(self._turn + number) % len(sockets)]
-            room = ROUND_BYTES * self._scale() - self._held_bytes
+            room = ROUND_BYTES * self._scale(self._ease) - self._held_bytes
             topics, is_bound = self._topics, socket is self._bound
             if topics.are_plain:
                 frames, size = _frames(socket, room)
@@ -94,11 +96,16 @@ class Subscriptions:
         return has_more
 
     def is_ripe(self, now: float) -> bool:
-        scale = self._scale()
-        return self._held_bytes >= ROUND_BYTES * scale or (self.is_holding and now - self._held_since >= HOLD_S * scale)
+        is_full = self._held_bytes >= ROUND_BYTES * self._scale(self._ease)
+        return is_full or (self.is_holding and now - self._held_since >= HOLD_S * self._scale(1))
 
-    def _scale(self) -> int:
-        return min(32, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
+    def pace(self, seconds: float) -> None:
+        """The last round took this long. Rounds that are quick for their size may be larger, which is cheaper still."""
+        if self._released_bytes >= ROUND_BYTES:
+            self._ease = max(1, min(MOST_EASE, int(ROUND_S / seconds * self._released_bytes / ROUND_BYTES)))
+
+    def _scale(self, ease: int) -> int:
+        return min(32, ease + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
 
     @property
     def is_holding(self) -> bool:
@@ -106,6 +113,7 @@ class Subscriptions:
 
     def release(self, now: float) -> tuple[Iterator[tuple[str, list[bytes]]], float, Delta]:
         """The bodies by stream, when they began to arrive, and a delta of what belongs to no stream."""
+        self._released_bytes = self._held_bytes
         held, is_large, self._held, self._held_bytes = self._held, self._held_bytes > limits.MESSAGE_BYTES, Sorted(), 0
         rest, self._last_streams = Delta(time=now, numbers=held.numbers), len(held.bodies)
         if held.strays:

@@ -171,7 +171,7 @@ def _outline(saved: dict[str, Any]) -> tuple[bytes, list[Any]]:
         if value.nbytes < 65_536:
             return codec.encode_array(value)
         arrays.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        return msgspec.msgpack.Ext(APART, codec.describe(value))
+        return msgspec.msgpack.Ext(APART, msgspec.msgpack.encode([value.dtype.str, value.shape]))
 
     return msgspec.msgpack.encode(saved, enc_hook=apart), arrays
 
