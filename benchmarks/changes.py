@@ -20,9 +20,9 @@ from updater.inference.detection import changes
 STEP_TRIALS = 32  # ADWIN, too, looks once in 32 trials
 STEADY_TRIALS = 48_000  # before each change
 CHANGED_TRIALS = 12_800
-RUNS = 200
+RUNS = 300
 SETTINGS = {
-    (0.01, 0.02): {"updater": 9.0, "ADWIN": 0.0536, "Page-Hinkley": 10.3, "CUSUM": 7.73},
+    (0.01, 0.02): {"updater": 8.8, "ADWIN": 0.047, "Page-Hinkley": 10.3, "CUSUM": 7.73},
     (0.10, 0.05): {"updater": 9.37, "ADWIN": 0.0148, "Page-Hinkley": 18.3, "CUSUM": 9.44},
 }
 
