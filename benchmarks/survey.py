@@ -1,6 +1,7 @@
 """Each feature through each way in, on inputs unlike those that were tuned to, beside the plain path."""
 
 import json
+import logging
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -137,7 +138,8 @@ def _queries(keys: int) -> Iterator[Row]:
                 client.flush(),
             )
         )
-        yield Row(f"{keys:,} new keys, by `observe_many`", keys / spent / 1e6, "M events/s")
+        yield Row(f"{keys:,} new keys, by `observe_many`", spent * 1000, "ms")
+        time.sleep(keys / 2e6)  # for the checkpoint
         asked = {
             "one key": lambda: client.summary("s", where={"key": 7, "group": trials[7] % 10}),
             "pooled by a label": lambda: client.summary("s", by=["group"]),
@@ -156,6 +158,7 @@ def _start_up() -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
+    logging.getLogger("updater_client").setLevel(logging.ERROR)  # one case has rejections on purpose
     yield from _start_up()
     yield from _features()
     for keys in (1000, 10**6, 10**7):

@@ -1,10 +1,12 @@
 """The wall clock, less its jumps. A clock set a year ahead for a moment would make every stream forget for good."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
 
 JUMP_S = 2.0
+RECHECK_S = 0.01
 BELIEVED_AFTER_S = 300.0
 
 _steady = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))  # counts suspended time
@@ -15,13 +17,16 @@ class Clock:
 
     def __init__(self, wall: Callable[[], float] = time.time, steady: Callable[[], float] = _steady) -> None:
         self._wall, self._steady = wall, steady
-        self._offset, self._jumped = wall() - steady(), 0.0
+        self._offset, self._jumped, self._checked = wall() - steady(), 0.0, math.inf
 
     def __call__(self) -> float:
-        steady, wall = self._steady(), self._wall()
+        wall = self._wall()
+        if 0 <= wall - self._checked < RECHECK_S:
+            return wall
+        steady, self._checked = self._steady(), math.inf
         if abs(wall - steady - self._offset) > JUMP_S:
             self._jumped = self._jumped or steady
             if steady - self._jumped < BELIEVED_AFTER_S:
                 return steady + self._offset
-        self._offset, self._jumped = wall - steady, 0.0
+        self._offset, self._jumped, self._checked = wall - steady, 0.0, wall
         return wall

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +20,7 @@ from updater_client.encoding import Body, column_bodies, event_bodies, pack
 from updater_client.losses import Losses
 from updater_client.verbs import Verbs
 
-HELD_EVENTS = 16_384
+HELD_EVENTS, HELD_A_STREAM = 16_384, 512  # taking in has a fixed cost for each stream
 SAME_MOMENT_S = 0.005
 REVIEW_S = 0.25
 
@@ -42,7 +43,7 @@ class Engine(Verbs):
         self._started = self._observed = self._reviewed = self.clock()
         self.node.configure(config, self._started)
         self._lock = threading.RLock()
-        self._queues: dict[str, list[dict[str, Any]]] = {}  # all observed at about the same moment
+        self._queues: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)  # all of about the same moment
         self._messages: list[Message] = []
         self._span, self._held = Span("", 0, 0), 0
         self._losses = Losses()
@@ -64,9 +65,9 @@ class Engine(Verbs):
             if not 0 <= now - self._observed <= SAME_MOMENT_S or not self._queues:
                 self._turn_to(now)
                 self._observed = now
-            self._queues.setdefault(stream, []).append(fields)
+            self._queues[stream].append(fields)
             self._held += 1
-            if self._held >= HELD_EVENTS:
+            if self._held >= HELD_EVENTS and self._held >= HELD_A_STREAM * len(self.node.state.streams):
                 self._take_in(now)
 
     def observe_many(self, stream: str, values: Any = None, /, **fields: Any) -> None:

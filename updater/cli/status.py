@@ -58,7 +58,7 @@ def _troubles(status: dict[str, Any]) -> Iterator[str]:
         yield f"the last reload was refused: {status['reload']['error']}"
     hooks = status["webhooks"]
     for name, error in hooks["errors"].items():
-        yield f"the webhook of {name} is failing ({error}); {hooks['waiting']:,} notices wait"
+        yield f"the webhook of {name} is failing ({error}); waiting: {hooks['waiting']:,}"
     if hooks["dropped"]:
         yield f"{hooks['dropped']:,} notices never reached their webhook"
     if status["refused_connections"]:
