@@ -77,9 +77,9 @@ class Simulation:
         node, transaction = Node(self.store.load(), self.store), self.store.database.transaction
 
         @contextmanager
-        def unreliable():
+        def unreliable(**options):
             self.maybe_fail()
-            with transaction():
+            with transaction(**options):
                 yield
             self.maybe_fail()
 

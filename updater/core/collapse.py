@@ -10,14 +10,14 @@ from collections import Counter, defaultdict
 
 from updater import limits
 
-SHORT_BYTES = 200
+SHORT_BYTES, SAMPLE_STEP = 200, 16
 HEADER = re.compile(rb"[\x91-\x9f]|\xdc..|\xdd....", re.DOTALL)
 OPENING = re.compile(rb"(?:[\x81-\x8f]|\xde..)[\xa1-\xbf]", re.DOTALL)
 
 
 def collapse(bodies: list[bytes], cut_lists: bool) -> tuple[list[bytes], list[int]]:
     """Bodies that hold the same events between them, and how often each is to be counted."""
-    if not cut_lists or max(map(len, bodies)) < SHORT_BYTES:
+    if not cut_lists or max(map(len, bodies[::SAMPLE_STEP])) < SHORT_BYTES:
         counts = Counter(bodies)
         return list(counts), list(counts.values())
     by_opening: defaultdict[bytes, Counter[bytes]] = defaultdict(Counter)

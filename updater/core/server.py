@@ -95,6 +95,11 @@ class Server:
         self._leaving: list[str] = []
         self.node.listeners.append(lambda record: self._staged.clear())
 
+    @property
+    def is_owing(self) -> bool:
+        """Whether a producer waits for a commit."""
+        return bool(self._owed or self._leaving)
+
     def receive(self, peer: bytes, frames: Sequence[bytes], now: float, role: Role = "admin") -> None:
         header: dict[str, Any] = {}
         try:

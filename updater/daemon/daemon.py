@@ -33,8 +33,8 @@ QUEUED_MESSAGES = 1000
 ROUND_MESSAGES = 2000
 MESSAGE_ALLOWANCE_BYTES = 4096  # small messages do not end a round: each may be of another stream, at a fixed cost
 JOB_SLICE_S = 0.006
-NAP_S = 0.002  # after draining the publishers, so that their next events are taken together
-MOST_STAGED = 16
+NAP_S = 0.004  # after draining the publishers, so that their next events are taken together
+MOST_STAGED = 4
 RETRY_S = 0.25
 STALLED_S = 60.0  # a loop that stood still for this long was not watching
 NEED_RESTART = ("state_dir", "serve", "listen", "publish", "http", "log_format")
@@ -134,7 +134,8 @@ class Daemon:
             self._take_served(now)
         if self.node.failure is None or moment >= self._retry_at:
             self._retry_at = moment + RETRY_S
-            if is_due or self._router in ready or self.node.failure or len(self.node.staged) > MOST_STAGED:
+            is_wanted = self.server.is_owing or (self._router in ready and not self._is_backlogged)
+            if is_due or is_wanted or self.node.failure or len(self.node.staged) > MOST_STAGED:
                 self._commit(now)
         if self._wants_reload:
             self._reload_config(now)

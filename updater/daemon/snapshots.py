@@ -15,7 +15,7 @@ from updater.core.summary import summarise
 from updater_client.protocol import SNAPSHOT_COLUMNS
 
 FULL_SHARE = 0.25  # of the time, at most, goes into full snapshots, since each one goes to every subscriber
-DRIFT_SHARE = 0.015  # and this much, over all streams, into keys that changed only by forgetting
+DRIFT_SHARE = 0.01  # and this much, over all streams, into keys that changed only by forgetting
 DRIFT_EVERY_S = 1.0
 
 

@@ -20,7 +20,7 @@ log = logging.getLogger("updater")
 QUEUED_MESSAGES = 10_000
 ROUND_BYTES = 2**19
 MESSAGE_COST_BYTES = 100  # taking a message whole costs as much time as this much of a body
-HOLD_S = 0.02
+HOLD_S = 0.05
 ROUND_S, MOST_EASE = 0.015, 3
 STREAMS_A_ROUND = 16  # each stream in a round has a fixed cost, so with more of them the rounds are made larger
 

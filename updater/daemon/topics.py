@@ -68,7 +68,7 @@ class Topics:
         if len(topics) != len(bodies):
             return False
         distinct = {topics[0]} if topics.count(topics[0]) == len(topics) else set(topics)
-        is_msgpack = min(bodies) >= b"\x80" and max(bodies) < b"\xe0" and max(self._openings) < b"\x80"
+        is_msgpack = min(bodies) >= b"\x80" > max(self._openings)  # so none of them begins as a topic does
         if not (distinct <= self.prefixes and (is_msgpack or all(map(BODY.match, bodies)))):
             return False
         lists = {topic: [into.bodies[name] for name in self.streams(topic)] for topic in distinct}

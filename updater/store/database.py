@@ -95,7 +95,7 @@ class Database:
                 )
             self.sql.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-                "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 4000000"
+                "PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 4000000"
             )
         except BaseException:
             self.sql.close()
@@ -118,8 +118,10 @@ class Database:
         self.sql.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?)", (place, checksum(place, data), data))
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, synced: bool = True) -> Iterator[None]:
+        """One that is not synced may be undone by a power cut, until the next one that is."""
         try:
+            self.sql.execute(f"PRAGMA synchronous = {'FULL' if synced else 'NORMAL'}")
             self.sql.execute("BEGIN IMMEDIATE")
             yield
             self.sql.execute("COMMIT")

@@ -96,7 +96,7 @@ class Store:
         self.keep("head", self._head)  # an earlier try may have reached the disk though it reported failure
         try:
             for chunk in _chunks([memoryview(outline), *arrays]):
-                with database.transaction():
+                with database.transaction(synced=False):
                     database.put("chunks", first + count, chunk)
                 count, size = count + 1, size + len(chunk)
                 yield
@@ -109,7 +109,7 @@ class Store:
         yield from self._delete("log", "position <= ?", then.position)
         yield from self._delete("chunks", "id NOT BETWEEN ? AND ?", first, first + count - 1)
         while database.one("PRAGMA freelist_count") * 16384 > 3 * max(size, SHORTEST_LOG_BYTES):
-            with database.transaction():  # the state has shrunk: give the room back
+            with database.transaction(synced=False):  # the state has shrunk: give the room back
                 for _ in range(64):
                     database.sql.execute("PRAGMA incremental_vacuum(1)").fetchall()
             yield
@@ -118,7 +118,7 @@ class Store:
         query = f"SELECT rowid, length(data) FROM {table} WHERE {condition} LIMIT 500"
         while rows := self.database.sql.execute(query, parameters).fetchall():
             count = 1 + int(np.searchsorted(np.cumsum([length for _, length in rows]), 4 * CHUNK_BYTES))
-            with self.database.transaction():
+            with self.database.transaction(synced=False):
                 self.database.sql.executemany(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in rows[:count]])
             yield
 

@@ -18,7 +18,7 @@ from updater_client.errors import RequestError
 T = TypeVar("T")
 Background = Callable[[Callable[[], Job[None]]], object]
 
-SHARE = 0.025
+SHARE = 0.015
 GREATER_SHARE = 0.06  # for what people would see lag
 DEAR_S = 0.025
 IN_USE_S, KEPT_S = 4.0, 120.0
