@@ -81,6 +81,16 @@ def _idle_share(daemon: Daemon) -> float:
     return (loads.cpu_seconds(daemon.process.pid) - before) * 10
 
 
+def _user_bytes(users: int = 10 * KEYS) -> float:
+    with loads.daemon(loads.STREAM + 'unit = "user"') as daemon, daemon.client(timeout=120) as client:
+        empty = loads.resident_bytes(daemon.process.pid)
+        client.observe_many("s", False, user=np.arange(users), key="A")
+        client.flush()
+        time.sleep(8)  # a checkpoint may be under way
+        assert client.summary("s")[0]["n"] == users
+        return (loads.resident_bytes(daemon.process.pid) - empty) / users
+
+
 def run() -> Iterator[Row]:
     keys, values = _events()
     messages = loads.messages([{"value": value, "key": key} for key, value in zip(keys, values, strict=True)])
@@ -89,6 +99,7 @@ def run() -> Iterator[Row]:
     rate, memory, restart, *redis = map(statistics.median, zip(*rounds, strict=True))
     yield Row("1,000,000 keys, half of the events new keys", rate, "M events/s", "Redis `--pipe`", redis[0], 2)
     yield Row(f"Memory for each key (Redis: {redis[1]:.0f} B)", memory, "B", target=90)
+    yield Row("Memory for each of 10,000,000 users", _user_bytes(), "B", target=100)
     yield Row("Restart with 1,000,000 keys, until the first answer", restart, "s", "Redis", redis[2], 2)
     with loads.daemon() as daemon:
         loads.published(daemon, messages, 2 * KEYS)
