@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from updater.core.jobs import finish
 from updater.core.node import Node
 from updater.core.records import Join
 from updater.store import Store
+from updater_client import Rejected
 
 START = 1_700_000_000.0
 CONFIG = """
@@ -76,7 +78,8 @@ def feed(own, steps):
         own.observe("rate", step % 25 * 40)
         own.observe_many("users", [False, False, True], user=[2 * step, 2 * step + 1, step], arm=["A", "B", None])
         own.request({"op": "ingest", "stream": "plain", "json": b"[]", "once": {"key": f"batch {step}"}})
-        own.status()
+        with suppress(Rejected):
+            own.flush()
 
 
 def everything(own):

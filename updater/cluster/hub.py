@@ -72,9 +72,10 @@ class Hub:
 
     def last_call(self) -> Job[None]:
         """Stop the daemon once the workers have delivered what publishers had sent them by now."""
-        asked = time.monotonic()
-        while time.monotonic() < asked + LAST_CALL_S and any(
-            member.is_alive and (member.settled < asked or member.is_behind) for member in self.members.values()
+        end = time.monotonic() + LAST_CALL_S
+        due = [(member, member.serial + 2) for member in self.members.values()]  # the next may be on its way already
+        while time.monotonic() < end and any(
+            it.is_alive and (it.serial < serial or it.is_behind) for it, serial in due
         ):
             yield
         self._daemon.stop()

@@ -95,7 +95,7 @@ class Database:
                 )
             self.sql.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-                "PRAGMA wal_autocheckpoint = 200; PRAGMA journal_size_limit = 4000000"
+                "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 4000000"
             )
         except BaseException:
             self.sql.close()

@@ -33,8 +33,7 @@ export class Routes {
     this.#workers = workers ?? [];
     this.#direct = new Set(direct);
     // Once a few workers have failed in turn, the daemon takes the events itself.
-    const tries = Math.min(WORKER_TRIES, this.#workers.length);
-    const address = this.#failures < tries ? this.#workers[this.#turn % this.#workers.length] : undefined;
+    const address = this.#failures < WORKER_TRIES ? this.#workers[this.#turn % this.#workers.length] : undefined;
     if (address === this.#worker?.address) return;
     this.#leaveWorker();
     if (address) this.#worker = this.#open(address);
