@@ -60,7 +60,7 @@ def _longest_pause(daemon: Daemon, messages: loads.Messages) -> float:
     with daemon.client() as client:
         client.observe("s", True, key="k0000000")
         client.flush()
-        for start in range(0, len(messages), 2):  # rewrites every key, which brings a checkpoint
+        for start in range(0, len(messages), 2):  # enough to outgrow the state, which brings a checkpoint
             loads.send(publisher, messages[start : start + 2])
             client.observe("s", True, key="k0000000")
             longest = max(longest, seconds(client.flush))
@@ -103,7 +103,7 @@ def run() -> Iterator[Row]:
     yield Row("Restart with 1,000,000 keys, until the first answer", restart, "s", "Redis", redis[2], 2)
     with loads.daemon() as daemon:
         loads.published(daemon, messages, 2 * KEYS)
-        pause = statistics.median(_longest_pause(daemon, messages) for _ in range(3))
+        pause = statistics.median(_longest_pause(daemon, messages * 2) for _ in range(3))
     yield Row("Longest pause while they are published and checkpointed", pause, "ms", target=50)
     alert = 'half_life = "1h"\nexpire = "1d"\n[alerts.a]\nstream = "s"\nabove = 0.999\n'
     with loads.daemon(loads.STREAM + alert, http=True) as daemon:

@@ -81,7 +81,7 @@ def test_the_size_does_not_grow_with_the_events(tmp_path):
     sizes = []
     for _ in range(400):
         own.observe_many("fading", 1.0, arm=np.arange(500))
-        if store.is_checkpoint_due:
+        if store.is_checkpoint_due(own.node.state):
             finish(store.checkpoint(own.node.state))
         sizes.append(sum(file.stat().st_size for file in tmp_path.iterdir()))
     store.close()

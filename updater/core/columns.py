@@ -4,6 +4,7 @@ Nothing here trusts a type: numpy would turn "1.5", None and True into numbers w
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
@@ -109,6 +110,11 @@ def distinct(column: Column) -> Coded:
 
 def texts(column: Column) -> tuple[Coded, Flags | None]:
     """The column as distinct texts, and the rows that have none, if there are such."""
+    if isinstance(column, list) and column and type(column[0]) is str:
+        with suppress(TypeError):  # the usual case, in the fewest passes
+            codes, values = number_values(column)
+            if _all_usable(values):
+                return Coded(codes, values), None
     codes, values = distinct(column)
     if values and type(values[0]) is int and set(map(type, values)) == {int}:
         values = list(map(str, values))

@@ -45,8 +45,8 @@ class Index:
         while len(unsure):
             looking = unsure
             while len(looking):
-                rows[looking] = found = self._slots[slot[looking]] - 1
-                looking = looking[(found >= 0) & (self._hashes[found] != hashes[looking])]
+                rows[looking] = found = self._slots.take(slot.take(looking)) - 1
+                looking = looking[(found >= 0) & (self._hashes.take(found) != hashes.take(looking))]
                 slot[looking] += 1
             unsure = unsure[rows[unsure] >= 0]
             asked = keys if len(unsure) == len(keys) else keys.take(unsure)

@@ -122,7 +122,9 @@ class Stream:
             if half_life:
                 old = family.scale(old, decay(after - before, half_life))
                 more = family.scale(more, decay(after - new.time, half_life))
-            table["stats"][rows] = family.merge(old, more)
+            merged = np.ascontiguousarray(family.merge(old, more))
+            row_type = f"V{merged.itemsize * family.width}"  # rows as single items are scattered several times faster
+            table["stats"].view(row_type)[rows, 0] = merged.view(row_type)[:, 0]
         table["updated"][rows] = after
         table["alive"][rows] = table["changed"][rows] = True
         self.size += len(rows) - int(np.count_nonzero(alive))

@@ -50,7 +50,7 @@ def validate(config: StreamConfig, family: Family, faults: Faults, outside: bool
         rows = np.flatnonzero(faults.good)
         batch, labels = batch.take(rows), [distinct(Coded(label.codes[rows], label.values)) for label in labels]
     if labels:
-        batch.key, batch.keys = _keys(labels)
+        batch.key, batch.keys = _keys(labels, may_lack=excused is not None)
         return batch
     return batch if len(batch) else batch.trimmed()
 
@@ -166,7 +166,7 @@ def _stamps(faults: Faults, time_format: str | None, now: float) -> Floats:
     return found
 
 
-def _keys(labels: list[Coded]) -> tuple[Ints, KeyList]:
+def _keys(labels: list[Coded], may_lack: bool) -> tuple[Ints, KeyList]:
     """Number the combinations of labels, with -1 for those that lack one."""
     key = labels[0].codes
     picks: list[Ints] = [np.arange(len(labels[0].values))]
@@ -175,7 +175,7 @@ def _keys(labels: list[Coded]) -> tuple[Ints, KeyList]:
         picks = [*(pick[earlier] for pick in picks), own]
     whole = np.ones(len(picks[0]), bool)
     for label, pick in zip(labels, picks, strict=True):
-        if None in label.values:
+        if may_lack and None in label.values:
             whole &= pick != label.values.index(None)
     if not whole.all():
         key, picks = number_integers(np.where(whole[key], key, -1))[0] - 1, [pick[whole] for pick in picks]

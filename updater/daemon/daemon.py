@@ -204,7 +204,7 @@ class Daemon:
         for topic, job in list(self.publisher.jobs()):
             self.scheduler.start(topic, job)
         self.webhooks.attend(now)
-        if self.store.is_checkpoint_due and moment >= self._checkpoint_at:
+        if self.store.is_checkpoint_due(self.node.state) and moment >= self._checkpoint_at:
             self.scheduler.start("checkpoint", self._checkpoint)
 
     def _every_second(self, now: float, moment: float) -> None:

@@ -25,6 +25,7 @@ from updater.store.database import FILE, Database, StateError, private_file, syn
 CHUNK_BYTES = 2**20
 SHORTEST_LOG_BYTES = 2**20
 LONGEST_LOG_COMMITS = 2000  # each costs time at a restart, however small it is
+KEY_BYTES = 50  # about the least that a key takes in a checkpoint
 APART = 2  # the extension type of a large array, whose bytes follow the outline
 
 
@@ -76,11 +77,12 @@ class Store:
     def commits_since_checkpoint(self) -> int:
         return self._head.position - self._head.checkpoint
 
-    @property
-    def is_checkpoint_due(self) -> bool:
-        if self._log_bytes > max(SHORTEST_LOG_BYTES, self._checkpoint_bytes):
+    def is_checkpoint_due(self, state: State) -> bool:
+        """Not while new keys make the state grow faster than the log, when a checkpoint would save nothing."""
+        size = max(self._checkpoint_bytes, KEY_BYTES * sum(stream.size for stream in state.streams.values()))
+        if self._log_bytes > max(SHORTEST_LOG_BYTES, size):
             return True
-        return self.commits_since_checkpoint > max(LONGEST_LOG_COMMITS, self._checkpoint_bytes // 20_000)
+        return self.commits_since_checkpoint > max(LONGEST_LOG_COMMITS, size // 20_000)
 
     def checkpoint(self, state: State) -> Job[None]:
         """Call with nothing staged; commits may go on while the job runs. After a WriteError the old one holds."""
