@@ -1,5 +1,6 @@
 """The long runs: `python -m tests.trust.campaign [NAME[=SIZE]...]`. `seed=N` replays one simulation."""
 
+import logging
 import sys
 import tempfile
 import time
@@ -89,6 +90,7 @@ def churn(events=10**8):
 
 
 if __name__ == "__main__":
+    logging.getLogger("updater_client").setLevel(logging.ERROR)  # the rejections and outages are on purpose
     for argument in sys.argv[1:] or ["simulation", "fuzzing", "kills", "soak", "churn"]:
         name, _, size = argument.partition("=")
         began = time.monotonic()
