@@ -98,3 +98,9 @@ def test_a_short_downtime_is_no_spike_either():
         own.observe("s", 100 * second)
         own.flush()
     assert own.summary("s")[0]["mle"] == pytest.approx(100, rel=0.03)
+
+
+def test_a_counter_that_restarts_again_and_again_is_one_counter():
+    own = counters()
+    own.observe_many("s", [0, 1500, 3000, 0, 1500, 3000, 0, 1500])
+    assert own.summary("s")[0]["total"] == 7500

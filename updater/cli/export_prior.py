@@ -15,6 +15,8 @@ from updater_client import Client
 def command(client: Client, stream: str, where: dict[str, list[str]] | None, as_json: bool) -> None:
     """Print a posterior of STREAM as a line for the config. The keys that --where picks are pooled."""
     print_prior(client.export_prior(stream, where), as_json)
+    if not next(client.pages(stream, where=where, limit=0))["matched"]:
+        click.echo("note: no key matches, so this is the prior itself", err=True)
 
 
 def print_prior(prior: Any, as_json: bool) -> None:

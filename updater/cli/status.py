@@ -56,6 +56,8 @@ def _troubles(status: dict[str, Any]) -> Iterator[str]:
         yield f"cannot write the state: {status['write_error']}"
     if status["reload"]["error"]:
         yield f"the last reload was refused: {status['reload']['error']}"
+    for name, error in status["failed"].items():
+        yield f"{name} has failed with {error}; reset an experiment, or reload for an alert"
     hooks = status["webhooks"]
     for name, error in hooks["errors"].items():
         yield f"the webhook of {name} is failing ({error}); waiting: {hooks['waiting']:,}"

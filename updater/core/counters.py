@@ -50,7 +50,7 @@ class Counter:
     def advance(self, events: float, trials: float) -> tuple[float, float, bool]:
         """The new events and trials, and whether the counter was reset."""
         reset = events < self.events or trials < self.trials
-        if abs(events - self.events) > abs(self.events - self.before_leap) / 2:
+        if abs(events - self.events) > NEAR * abs(self.events - self.before_leap):
             self.before_leap = self.events
         more, span = (events, trials) if reset else (events - self.events, trials - self.trials)
         self.events, self.trials = events, trials

@@ -72,6 +72,8 @@ class Dispatcher:
                 if monitor is None:
                     names = [name for kind, name in state.monitors if kind == "experiment"]
                     raise RequestError("not_found", unknown("experiment", request.name, names))
+                if monitor.failure:
+                    raise RequestError("internal", f"this experiment has failed with {monitor.failure}; reset it")
                 yield from node.review(monitor, now)
                 return (yield from monitor.results(now))
             case requests.Alerts():

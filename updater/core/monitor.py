@@ -27,6 +27,7 @@ class Monitor(ABC, Generic[Settings]):
         self.config: Settings = config
         self.stream = stream
         self.generation = stream.generation
+        self.failure: str | None = None  # if `apply` fails all the same, the monitor stands still
 
     @abstractmethod
     def tables(self) -> dict[str, TableSpec]:

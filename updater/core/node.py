@@ -125,7 +125,7 @@ class Node:
     def review(self, monitor: Monitor[Any], now: float, last: bool = False) -> Job[None]:
         while monitor in self._in_review:
             yield
-        if self.failure:
+        if self.failure or monitor.failure:
             return
         self._in_review.add(monitor)
         try:

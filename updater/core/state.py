@@ -3,6 +3,7 @@
 A stream or experiment that leaves the config is retired: it keeps its data, takes no events, and returns with its name.
 """
 
+import logging
 from collections import deque
 from hashlib import blake2b
 from typing import Any
@@ -21,6 +22,8 @@ from updater.core.producers import Producer, Senders
 from updater.core.records import AnyRecord, Rejections, TableSpec, add_rejections
 from updater.core.stream import Stream
 from updater.inference.arrays import Ints
+
+log = logging.getLogger("updater")
 
 
 class Notice(Struct, frozen=True):
@@ -86,7 +89,12 @@ class State:
         for part in delta.streams:
             self.streams[part.stream].apply(part, delta.time)
             for monitor, names in self._followers[part.stream] if len(part.keys) else ():
-                monitor.apply(part, {own: part.tables[name] for own, name in names.items()}, delta.time)
+                try:
+                    if not monitor.failure:
+                        monitor.apply(part, {own: part.tables[name] for own, name in names.items()}, delta.time)
+                except Exception as error:  # or it would stop the daemon, and again at each replay of the log
+                    log.exception("%s %s has failed", monitor.kind, monitor.config.name)
+                    monitor.failure = repr(error)
         for span in delta.spans:
             self.senders.advance(span, delta.time)
         for publisher, runs in delta.numbers.items():
@@ -124,6 +132,7 @@ class State:
         declared: list[tuple[str, Any]] = [("experiment", settings) for settings in record.experiments]
         for kind, settings in declared + [("alert", settings) for settings in record.alerts]:
             stream, monitor = self.streams[settings.stream], monitors.pop((kind, settings.name), None)
+            monitor = None if kind == "alert" and monitor and monitor.failure else monitor
             if monitor is None or monitor.stream is not stream or changed_identity(monitor, settings):
                 stream.generation += 1
                 monitor = new_monitor(settings, stream)
@@ -180,7 +189,7 @@ class State:
                 for name, stream in (self.streams | self.retired).items()
             ],
             "monitors": [
-                [it.kind, it.config, (it.kind, it.config.name) in self.monitors, it.generation, it.save()]
+                [it.kind, it.config, (it.kind, it.config.name) in self.monitors, it.generation, it.failure, it.save()]
                 for it in (*self.monitors.values(), *self.retired_experiments.values())
             ],
             "senders": self.senders.save(),
@@ -193,10 +202,10 @@ class State:
             stream = Stream(convert(config, StreamConfig), mark, born)
             stream.restore(data)
             (self.streams if is_active else self.retired)[stream.config.name] = stream
-        for kind, config, is_active, generation, data in saved["monitors"]:
+        for kind, config, is_active, generation, failure, data in saved["monitors"]:
             settings: Any = convert(config, ExperimentConfig if kind == "experiment" else AlertConfig)
             monitor = new_monitor(settings, (self.streams | self.retired)[config["stream"]])
-            monitor.generation = generation
+            monitor.generation, monitor.failure = generation, failure
             monitor.restore(data)
             if is_active:
                 self.monitors[kind, config["name"]] = monitor

@@ -32,6 +32,7 @@ def status(state: State) -> dict[str, Any]:
         **_rejections(state.rejected),
         "experiments": [name for kind, name in state.monitors if kind == "experiment"],
         "alerts": [name for kind, name in state.monitors if kind == "alert"],
+        "failed": {f"{kind} {name}": it.failure for (kind, name), it in state.monitors.items() if it.failure},
         "retired": [*state.retired, *state.retired_experiments],
         "producers": len(state.senders.producers),
         "publishers": to_builtins(state.senders.publishers),

@@ -145,7 +145,7 @@ class Users(Recall):
 
     def prune(self, now: float) -> bool:
         if pruned := super().prune(now):
-            numbers, used = number_integers(np.append(0, self.table["origin"]))
+            numbers, used = number_integers(np.insert(self.table["origin"], 0, 0))
             self.table["origin"][:] = numbers[1:]
             self._origins.keep(used[1:] - 1)
         return pruned

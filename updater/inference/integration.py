@@ -23,7 +23,7 @@ TOLERANCE = 1e-10
 MOST_SPLITS = 600  # for each key; only a function that is mostly rounding noise gets there
 EPSILON = float(np.finfo(np.float64).eps)
 
-NODES = floats(np.r_[-1, legendre.Legendre.basis(ORDER - 1).deriv().roots(), 1] * (1 - 1e-9))
+NODES = floats(np.r_[-1, legendre.Legendre.basis(ORDER - 1).deriv().roots().real, 1] * (1 - 1e-9))
 TO_SERIES = floats(np.linalg.inv(chebyshev.chebvander(NODES, ORDER - 1)))  # values at the nodes to Chebyshev terms
 WEIGHTS = floats(chebyshev.chebval(1, chebyshev.chebint(TO_SERIES, lbnd=-1)))
 

@@ -43,9 +43,10 @@ class Contest:
         earliest, latest = roster.arms["earliest"][seats], roster.arms["latest"][seats]
         self.overlap: Flags = (earliest[:, 1:] <= latest[:, :1]) & (earliest[:, :1] <= latest[:, 1:])
         cells = periods.cells(tests)
-        cells = pooled(cells, periods.sparse_joins(cells))
+        cells = pooled(cells, periods.sparse_joins(tests, cells))
         cells[:, 1:][~self.overlap] = 0  # pooling must not bring together arms that never met
         pairs = pairs_of(cells)
+        self.overlap &= (pairs.n > 0).any(axis=1).reshape(shape)
         clumping = None if is_bounded(cells) else clumping_of(cells, pairs)
         self.too_few_records = np.zeros(shape, bool) if clumping is None else np.isnan(clumping).reshape(shape)
         self.evidence = evidence = Evidence(pairs, clumping)

@@ -19,6 +19,7 @@ CROWDED = limits.PERIODS - RECENT
 ROOM = limits.PERIODS // 4
 KEPT = CROWDED - ROOM
 ARMS_AT_ONCE = 256  # merged in one delta, unless more have no room left
+POOLED_S = 3600
 AGREEMENT = 1e-3  # squared differences of shares below this matter less than the length of the merged period
 
 
@@ -52,9 +53,17 @@ class Periods:
             np.copyto(cells[:, :, MOMENTS], np.stack([t > 0, y * y, y * t, t * t], axis=2), where=single)
         return cells
 
-    def sparse_joins(self, cells: Floats) -> Flags:
-        """Elapsed time passes for every arm, so with `per` no period lacks one."""
-        return np.zeros((len(cells), cells.shape[3]), bool) if self._timed else sums.sparse_joins(cells)
+    def sparse_joins(self, tests: Ints, cells: Floats) -> Flags:
+        """Elapsed time passes for every arm, so with `per` no period lacks one.
+
+        Where the split may change, pooling over a long time would let it fake a lift together with the base rate.
+        """
+        config, width = self._roster.config, cells.shape[3]
+        joins = np.zeros((len(cells), width), bool) if self._timed else sums.sparse_joins(cells)
+        if config.split == "any":
+            first, last = (self._tests[end][tests, :width] // (config.stratum or POOLED_S) for end in ("first", "last"))
+            joins[:, 1:] &= last[:, 1:] == first[:, :-1]
+        return joins
 
     def expose_all(self, tests: Ints) -> None:
         """With `per`, for tests in which an arm began earlier than was known: its silence since then counts too."""
@@ -138,7 +147,7 @@ class Periods:
     def _shorten(self, tests: Ints) -> None:
         """Leave these tests, which have the same number of arms, with at most KEPT periods."""
         cells = self.cells(tests, self._tests["first"].shape[1])
-        joins = self.sparse_joins(cells) & self._old(tests)
+        joins = self.sparse_joins(tests, cells) & self._old(tests)
         cells = sums.pooled(cells, joins)
         self._join(tests, joins)
         joins = self._cheapest_joins(tests, cells)

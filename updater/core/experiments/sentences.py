@@ -6,6 +6,7 @@ from typing import Any
 
 from updater import limits
 from updater.config import ExperimentConfig
+from updater.core.experiments.look import STRAY_SHARE
 
 LEAST_INFORMATION = 2.5  # about five events expected in each of two equal arms
 TOO_MANY_TESTS = (
@@ -49,8 +50,12 @@ def reason(facts: Facts) -> str:
         )
     elif verdict == "invalid":
         said = f"The traffic is not split as intended, so the result cannot be trusted: {_shares(facts)}"
+        if not isinstance(facts.config.split, dict) and any(0 < seen < STRAY_SHARE for _, seen, _ in facts.shares):
+            said += "; if an arm is a stray, name the real ones in `split`"
+    elif verdict == "collecting":
+        said = _collecting(facts)
     else:
-        said = _collecting(facts) if verdict == "collecting" else _kept(facts)
+        said = _kept(facts) + (f"; but the split looks wrong: {_shares(facts)}" * facts.result["split"]["mismatch"])
     if crossed := facts.result.get("users_in_two_arms"):
         said += (
             f"; {crossed:,} {'user was' if crossed == 1 else 'users were'} seen in two arms and counted in the first"

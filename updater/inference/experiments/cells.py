@@ -85,6 +85,8 @@ def pooled(cells: Floats, joins: Flags) -> Floats:
 def merged(cells: Floats, joins: Flags) -> Floats:
     """The same, with corrections that keep the comparison within the periods as they were."""
     after = pooled(cells, joins).copy()
+    if cells.shape[1] == 1:  # there is no comparison to keep
+        return after
     pairs = pairs_of(cells)
     weights = pairs.weights()
     terms = [weights, *pairs.cross_sums(), weights**2 / (pairs.n + TINY), weights**2 / (pairs.m + TINY)]
