@@ -44,7 +44,7 @@ def read(request, tmp_path, monkeypatch):
         CLEAN.replace("1.10,0\n", "variant,value\n1.10,0\n"),
         '"variant","value"\n"A","1"\n"1.10","0"\n"Bé","1"\n',
         'value,note,variant\n1,5" disk,A\n0,"x,\ny",1.10\n1,,Bé\n',
-        gzip.compress(CLEAN.encode()),
+        gzip.compress(CLEAN.encode(), mtime=0),
     ],
 )
 def test_other_ways_of_saving_give_the_clean_rows(read, content):
@@ -93,8 +93,8 @@ def test_other_encodings_need_the_option(read, encoding):
         ('[{"value": 1}]', "one JSON array"),
         (b"PK\x03\x04...", "save the sheet as CSV"),
         (b"PAR1...", "cannot be read as Parquet"),
-        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
-        (gzip.compress(b"a" * 20_000_000), "MiB long"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
+        (gzip.compress(b"a" * 20_000_000, mtime=0), "MiB long"),
     ],
     ids=range(7),
 )
