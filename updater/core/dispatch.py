@@ -1,7 +1,7 @@
 """The one place where a request is answered, whether it came from a socket, HTTP or the same process."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,14 +12,31 @@ from updater.core.jobs import Job, slices
 from updater.core.node import Node
 from updater.core.queries import Summaries, ask, checked_where
 from updater.core.selection import select
+from updater.core.state import State
 from updater.core.status import describe, status
 from updater.core.stream import Stream
 from updater_client.errors import RequestError, unknown
+
+T = TypeVar("T")
 
 
 def permit(role: Role, needed: Role) -> None:
     if not allows(role, needed):
         raise RequestError("forbidden", f"this needs a key or token with the role {needed}, and yours has {role}")
+
+
+def unbroken(state: State, job: Job[T]) -> Job[T]:
+    """The job, given up if a reload or a reset comes between two of its slices."""
+    layout = state.layout
+    try:
+        while state.layout == layout:
+            yield next(job)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    finally:
+        job.close()
+    raise RequestError("start_over", "a reload or a reset came in between; ask again")
 
 
 class Dispatcher:
@@ -34,18 +51,8 @@ class Dispatcher:
         except msgspec.ValidationError as error:
             raise RequestError("bad_request", str(error).replace("$.", "")[:300]) from None
         permit(role, request.role)
-        state = self.node.state
-        layout = state.layout
         job = self._run(request, now)
-        try:
-            while True:
-                yield next(job)
-                if state.layout != layout and request.role == "read":
-                    raise RequestError("start_over", "a reload or a reset came in between; ask again")
-        except StopIteration as stop:
-            return stop.value
-        finally:
-            job.close()
+        return (yield from unbroken(self.node.state, job) if request.role == "read" else job)
 
     def _run(self, request: requests.AnyRequest, now: float) -> Job[Any]:
         node, state = self.node, self.node.state

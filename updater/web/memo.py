@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from updater.core.dispatch import unbroken
 from updater.core.jobs import Job
 from updater.core.state import State
 from updater_client.errors import RequestError
@@ -98,17 +99,3 @@ class Memo:
             if ended is None:
                 yield
         return ended.value, cost_s
-
-
-def unbroken(state: State, job: Job[T]) -> Job[T]:
-    """The job, given up if a reload or a reset comes between two of its slices."""
-    layout = state.layout
-    try:
-        while state.layout == layout:
-            yield next(job)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-    finally:
-        job.close()
-    raise RequestError("start_over", "a reload or a reset came in between; ask again")

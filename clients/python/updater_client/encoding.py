@@ -4,7 +4,7 @@ import datetime
 import decimal
 import enum
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgpack
@@ -56,18 +56,22 @@ def pack(value: Any) -> bytes:
 
 
 def event_bodies(events: list[dict[str, Any]]) -> Iterator[Body]:
-    """Halve the list until each part can be sent, so that one that cannot costs no other."""
+    return _bodies(events.__getitem__, 0, len(events), is_columns=False)
+
+
+def _bodies(rows: Callable[[slice], Any], start: int, end: int, is_columns: bool) -> Iterator[Body]:
+    """Halve the rows until each part can be sent, so that one that cannot costs no other."""
     try:
-        data, fault = pack(events), f"one event may have at most {BODY_BYTES:,} bytes"
+        data, fault = pack(rows(slice(start, end))), f"one event may have at most {BODY_BYTES:,} bytes"
     except UNPACKABLE as error:
         data, fault = b"", str(error)
-    if data and len(data) <= BODY_BYTES and len(events) <= MESSAGE_EVENTS:
-        yield Body(len(events), data)
-    elif len(events) == 1:
+    if data and len(data) <= BODY_BYTES and end - start <= MESSAGE_EVENTS:
+        yield Body(end - start, data, is_columns)
+    elif end - start == 1:
         yield Body(1, b"", fault=fault)
     else:
-        yield from event_bodies(events[: len(events) // 2])
-        yield from event_bodies(events[len(events) // 2 :])
+        yield from _bodies(rows, start, (start + end) // 2, is_columns)
+        yield from _bodies(rows, (start + end) // 2, end, is_columns)
 
 
 class Coded(NamedTuple):
@@ -133,19 +137,8 @@ def column_bodies(fields: Mapping[str, Any], most_events: int = MESSAGE_EVENTS) 
     size = max(lengths.values(), default=1)
     is_varied = any(isinstance(column, Coded) and len(column.values) > LIST_ROWS for column in columns.values())
     step = min(most_events, MESSAGE_EVENTS, LIST_ROWS if is_varied else max(4096, AIMED_BYTES // max(1, row_bytes)))
-    return (body for start in range(0, size, step) for body in _part(columns, start, min(size, start + step)))
 
+    def rows(part: slice) -> dict[str, Any]:
+        return {name: wire_column(column, part) for name, column in columns.items()}
 
-def _part(columns: dict[str, Any], start: int, end: int) -> Iterator[Body]:
-    try:
-        data = pack({name: wire_column(column, slice(start, end)) for name, column in columns.items()})
-        fault = f"one event may have at most {BODY_BYTES:,} bytes"
-    except UNPACKABLE as error:
-        data, fault = b"", str(error)
-    if data and len(data) <= BODY_BYTES:
-        yield Body(end - start, data, is_columns=True)
-    elif end - start == 1:
-        yield Body(1, b"", fault=fault)
-    else:
-        yield from _part(columns, start, (start + end) // 2)
-        yield from _part(columns, (start + end) // 2, end)
+    return (body for at in range(0, size, step) for body in _bodies(rows, at, min(size, at + step), is_columns=True))
