@@ -14,7 +14,7 @@ import msgpack
 import pytest
 
 from tests.cluster.plain import ENVIRONMENT, Clustered
-from tests.cluster.traffic import CONFIG, as_events, assert_agree, batches
+from tests.cluster.traffic import CONFIG, STREAMS, as_events, assert_agree, batches
 from tests.support import COMMAND, free_port, updater, wait_for
 from updater_client import Rejected
 
@@ -99,7 +99,7 @@ def test_with_no_address_ray_runs_here_and_ends_with_the_command(needs_ray, tmp_
     with closing(OnRay(tmp_path, CONFIG, f'subscribe = ["{publisher}"]', *options)) as cluster:
         source = cluster.source(publisher)
         cluster.start()
-        source.recv()
+        assert {source.recv()[1:].decode() for _ in STREAMS} == set(STREAMS)  # what is sent sooner reaches nobody
         (worker,) = cluster.workers()
         assert worker["address"] == f"tcp://127.0.0.1:{port}"
         stream, columns = next(batches(4))
