@@ -7,22 +7,34 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgpack
 import zmq
 
 from updater import Engine
-from updater_client import Client
+from updater_client import Client, Unreachable
 
 COMMAND = [sys.executable, "-m", "updater"]
+PATIENCE_S = 60  # for what is sure to come, on a machine that may be very busy
 _next_port = itertools.count()
 
 
+@cache
+def _claim():
+    """Listening on the first of 100 ports makes the rest this process's. clients/js/test/support.js does the same."""
+    for block in range(os.getpid(), os.getpid() + 120):
+        with suppress(OSError):
+            return socket.create_server(("127.0.0.1", 20_000 + block % 120 * 100))
+    raise OSError("every block of ports is taken")
+
+
 def free_port():
-    """Below the ephemeral range and apart for each process, so that nothing takes it while a daemon restarts."""
+    """Below the ephemeral range and this process's alone, so that nothing takes it while a daemon restarts."""
     while True:
-        port = 10_000 + os.getpid() % 220 * 100 + next(_next_port) % 100
+        port = _claim().getsockname()[1] + 1 + next(_next_port) % 99
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
@@ -32,13 +44,22 @@ def free_port():
         return port
 
 
-def wait_for(condition, seconds=30, pause=0.01):
+def wait_for(condition, seconds=PATIENCE_S, pause=0.01):
     """The first true value of `condition()`."""
     end = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < end, "the condition never held"
         time.sleep(pause)
     return value
+
+
+def trouble(call, *arguments):
+    """Why the call timed out; empty if it did not. With a short timeout, `wait_for` the reason that is expected."""
+    try:
+        call(*arguments)
+    except Unreachable as error:
+        return str(error)
+    return ""
 
 
 def updater(*arguments, **options):
@@ -85,16 +106,24 @@ class Daemon:
         starts = self.log.count("ready: ")
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(self.arguments, stdout=log, stderr=log, **options)
-        wait_for(lambda: self.log.count("ready: ") > starts or self.process.poll() is not None)
+        wait_for(lambda: self.log.count("ready: ") > starts or self.process.poll() is not None, 2 * PATIENCE_S)
         assert self.process.poll() is None, self.log
         return self
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        return self.process.wait(60)
+        return self.process.wait(PATIENCE_S)
 
     def kill(self):
         return self.stop(signal.SIGKILL)
+
+    def pause(self):
+        """Returns once the process stands still."""
+        self.process.send_signal(signal.SIGSTOP)
+        os.waitpid(self.process.pid, os.WUNTRACED)
+
+    def resume(self):
+        self.process.send_signal(signal.SIGCONT)
 
     def reload(self, config, settings=""):
         """Returns the error, or None."""
@@ -120,7 +149,7 @@ class Daemon:
 
     def socket(self, kind):
         made = zmq.Context.instance().socket(kind)
-        made.linger, made.rcvtimeo = 0, 30_000
+        made.linger, made.rcvtimeo = 0, 1000 * PATIENCE_S
         self._sockets.append(made)
         return made
 
@@ -154,7 +183,7 @@ class Daemon:
 
 def receive(subscriber, wanted=lambda message: True):
     """The next published message that is wanted."""
-    end = time.monotonic() + 30
+    end = time.monotonic() + PATIENCE_S
     while not wanted(message := msgpack.unpackb(subscriber.recv_multipart()[1])):
         assert time.monotonic() < end, f"never came; the last was {message}"
     return message

@@ -16,6 +16,7 @@ import { Client } from "../src/index.js";
 
 const PYTHON = process.env.UPDATER_TEST_PYTHON ?? "python3";
 const HOST = "127.0.0.1";
+export const PATIENCE_MS = 90_000; // for what is sure to come, on a machine that may be very busy
 
 export const CONFIG = `
 [streams.checkout]
@@ -25,29 +26,45 @@ labels = ["variant"]
 family = "bernoulli"
 `;
 
+/** A server on this port, or nothing if it is taken. */
+function listening(port) {
+  const server = createServer().listen(port, HOST).unref();
+  return once(server, "listening").then(
+    () => server,
+    () => undefined,
+  );
+}
+
+/** Listening on the first of 100 ports makes the rest this process's. tests/support.py does the same. */
+async function claim() {
+  for (let block = process.pid; block < process.pid + 120; block++) {
+    const port = 20_000 + (block % 120) * 100;
+    if (await listening(port)) return port;
+  }
+  throw new Error("every block of ports is taken");
+}
+
+const firstPort = await claim();
 let portsTaken = 0;
 
-/** Below the ephemeral range, so that no outgoing connection takes it while a daemon restarts. */
+async function isFree(port) {
+  const probe = await listening(port);
+  if (probe) await once(probe.close(), "close");
+  return Boolean(probe);
+}
+
+/** Below the ephemeral range and this process's alone, so that nothing takes it while a daemon restarts. */
 export async function freeAddress() {
   for (;;) {
-    const port = 10_000 + (process.pid % 220) * 100 + (portsTaken++ % 100);
-    const probe = createServer().listen(port, HOST);
-    if (
-      await once(probe, "listening").then(
-        () => true,
-        () => false,
-      )
-    ) {
-      await once(probe.close(), "close");
-      return `tcp://${HOST}:${port}`;
-    }
+    const port = firstPort + 1 + (portsTaken++ % 99);
+    if (await isFree(port)) return `tcp://${HOST}:${port}`;
   }
 }
 
 const portOf = (address) => Number(address.split(":").at(-1));
 
 export async function waitFor(condition) {
-  const end = Date.now() + 30_000;
+  const end = Date.now() + PATIENCE_MS;
   while (!(await condition())) {
     assert.ok(Date.now() < end, `never held: ${condition}`);
     await sleep(10);
@@ -156,6 +173,7 @@ export async function serveRelay(t, target, edit = (reply) => [reply], address =
   const relay = { address: address ?? (await freeAddress()), seen: [] };
   const front = new Router({ linger: 0, sendTimeout: 0 });
   const backs = new Map();
+  await waitFor(() => isFree(portOf(relay.address))); // ZeroMQ closes an earlier relay in the background
   await front.bind(relay.address);
   forEachMessage(t, front, async ([peer, ...frames]) => {
     const name = peer.toString("hex");
@@ -180,6 +198,6 @@ export function program(address, options, body) {
     ${body}`;
   return new Promise((resolve, reject) => {
     const done = (error, _, stderr) => (error ? reject(error) : resolve(stderr));
-    execFile(process.execPath, ["--input-type=module", "-e", source], { timeout: 30_000 }, done);
+    execFile(process.execPath, ["--input-type=module", "-e", source], { timeout: PATIENCE_MS }, done);
   });
 }
