@@ -46,17 +46,21 @@ class Plain(Clustered):
     def start(self):
         return super().start(env=ENVIRONMENT)
 
+    def start_worker(self, number):
+        """Returns its process, which has its `address`."""
+        address = f"tcp://127.0.0.1:{free_port()}"
+        post = {"name": f"worker-{number}", "daemon": self.serve, "token": self.token, "bind": address}
+        with self.log_path.open("a") as log:
+            arguments = [*PROGRAM, "worker", json.dumps(post | {"key": self.key})]
+            process = subprocess.Popen(arguments, stdout=log, stderr=log, env=ENVIRONMENT)
+        process.address = address
+        self.processes.append(process)
+        return process
+
     def start_workers(self, *numbers):
-        """Returns their processes once they have joined. Each has its `address`."""
-        joined, started = self.log.count("has joined"), []
-        for number in numbers:
-            address = f"tcp://127.0.0.1:{free_port()}"
-            post = {"name": f"worker-{number}", "daemon": self.serve, "token": self.token, "bind": address}
-            with self.log_path.open("a") as log:
-                arguments = [*PROGRAM, "worker", json.dumps(post | {"key": self.key})]
-                started.append(subprocess.Popen(arguments, stdout=log, stderr=log, env=ENVIRONMENT))
-            started[-1].address = address
-        self.processes += started
+        """Returns once they have joined."""
+        joined = self.log.count("has joined")
+        started = [self.start_worker(number) for number in numbers]
         wait_for(lambda: self.log.count("has joined") == joined + len(numbers) or "Traceback" in self.log)
         assert "Traceback" not in self.log, self.log
         return started

@@ -1,11 +1,10 @@
 """Real workers and a real daemon, with no Ray."""
 
 import itertools
-import signal
 import time
+from contextlib import closing
 
 import msgpack
-import numpy as np
 import pytest
 import zmq
 
@@ -15,7 +14,7 @@ from tests.support import free_port, updater, wait_for
 from updater import Engine
 from updater.core.records import Delta, Rejected
 from updater_client import Rejected as Refused
-from updater_client.link import Keys
+from updater_client.link import Keys, Link
 
 COIN = '[streams.coin]\nfamily = "bernoulli"\nlabels = ["side"]\n'
 USERS = '[streams.users]\nfamily = "bernoulli"\nunit = "id"\n'
@@ -79,9 +78,9 @@ def test_nothing_is_acknowledged_before_the_daemon_commits_it(plain):
     cluster = plain(COIN)
     (worker,) = cluster.start_workers(1)
     caller, me = Caller(cluster, worker.address), Caller(cluster, cluster.serve).hello()["producer"]
-    cluster.process.send_signal(signal.SIGSTOP)
+    cluster.pause()
     assert not caller.events(me, 1, "coin", [TOSS]).socket.poll(500)
-    cluster.process.send_signal(signal.SIGCONT)
+    cluster.resume()
     caller.acknowledged(1)
     cluster.kill()
     assert cluster.start().accepted("coin") == 1
@@ -158,6 +157,7 @@ def test_a_reload_reaches_the_workers(plain):
         assert cluster.reload(COIN + TEST + '[streams.new]\nfamily = "poisson"\n') is None
         client.observe("coin", **TOSS)
         client.observe("new", 7)
+        client.flush()
         assert client.summary("new")[0]["total"] == 7
         assert client.experiment("test")[0]["arms"]["a"]["n"] == 1
     assert through_workers(cluster) == 3
@@ -165,9 +165,9 @@ def test_a_reload_reaches_the_workers(plain):
 
 def test_a_delta_larger_than_a_message(plain):
     cluster = plain(COIN + TEST)
-    cluster.start_workers(1)
-    with cluster.client() as client:
-        client.observe_many("coin", 1, side=np.arange(400_000))
+    (worker,) = cluster.start_workers(1)
+    me, events = Caller(cluster, cluster.serve).hello()["producer"], [TOSS | {"side": it} for it in range(400_000)]
+    Caller(cluster, worker.address).events(me, 1, "coin", events).acknowledged(1)  # a Client might lose patience
     assert cluster.ask("status")["streams"]["coin"]["keys"] == through_workers(cluster) == 400_000
 
 
@@ -198,11 +198,26 @@ def test_status_lists_the_workers_and_their_lag(plain):
     cluster = plain(COIN)
     one, two = cluster.start_workers(1, 2)
     two.kill()
-    wait_for(lambda: [worker["alive"] for worker in cluster.workers()] == [True, False])
-    lags = [worker["lag"] for worker in cluster.workers()]
-    assert lags[0] < 2 <= lags[1]
+    expected = [(True, False), (False, True)]
+    wait_for(lambda: [(worker["alive"], worker["lag"] >= 2) for worker in cluster.workers()] == expected)
     assert Caller(cluster, cluster.serve).hello()["workers"] == [one.address]
     assert one.address in cluster.command("status").stdout
+
+
+def test_a_worker_that_is_not_yet_briefed_refuses_no_listed_key(plain, tmp_path):
+    for name in ("daemon", "admin"):
+        assert updater("keygen", tmp_path / name).returncode == 0
+    access = f'[access]\nkey = "{tmp_path}/daemon.key"\nclients = {{ admin = ["{tmp_path}/admin.pub"] }}\n'
+    cluster = plain(COIN + access, key=str(tmp_path / "daemon.key"))
+    keys = Keys.read(tmp_path / "admin.key", tmp_path / "daemon.pub")
+    cluster.pause()
+    with closing(Link(cluster.start_worker(1).address, keys)) as link:
+        wait_for(lambda: link.poll(0.01))
+        time.sleep(0.3)  # in which it would be refused
+        cluster.resume()
+        while link.is_reached and not link.is_connected:
+            link.poll(1)
+        assert link.is_connected
 
 
 def test_workers_keep_to_the_daemons_keys_and_roles(plain, tmp_path):

@@ -2,7 +2,7 @@ import msgpack
 import pytest
 import zmq
 
-from tests.support import updater, wait_for
+from tests.support import receive, trouble, updater, wait_for
 from updater_client import Client, RequestError, Unreachable, watch
 from updater_client.link import read_key
 
@@ -68,21 +68,24 @@ def test_each_role_may_do_only_its_part(daemon, folder):
 @pytest.mark.parametrize("name", ["stranger", None])
 def test_an_unlisted_key_or_none_gets_nothing(daemon, folder, name):
     own = keys(folder, name) if name else {}
-    with pytest.raises(Unreachable, match="refused"), Client(daemon.serve, timeout=1.5, **own) as client:
-        client.status()
+    with Client(daemon.serve, timeout=1.5, **own) as client:
+        wait_for(lambda: "refused" in (trouble(client.status) or pytest.fail("it was let in")))
     with pytest.raises(Unreachable):
         next(watch(daemon.publish, "s", timeout=1.5, **own))
 
 
+def connected(daemon, folder, name, kind, address):
+    made = daemon.socket(kind)
+    made.curve_secretkey, made.curve_publickey = (
+        read_key(folder / f"{name}.{end}", end == "key") for end in ("key", "pub")
+    )
+    made.curve_serverkey = read_key(folder / "daemon.pub", secret=False)
+    made.connect(address)
+    return made
+
+
 def test_only_a_writer_may_publish_events(daemon, folder):
-    sockets = {}
-    for name in ("read", "write"):
-        sockets[name] = made = daemon.socket(zmq.XPUB)
-        made.curve_secretkey, made.curve_publickey = (
-            read_key(folder / f"{name}.{end}", end == "key") for end in ("key", "pub")
-        )
-        made.curve_serverkey = read_key(folder / "daemon.pub", secret=False)
-        made.connect(daemon.listen)
+    sockets = {name: connected(daemon, folder, name, zmq.XPUB, daemon.listen) for name in ("read", "write")}
     sockets["write"].recv()
     wait_for(lambda: daemon.ask("status")["refused_connections"])
     for made in sockets.values():
@@ -92,8 +95,28 @@ def test_only_a_writer_may_publish_events(daemon, folder):
 
 
 def test_a_reload_takes_a_key_away_from_a_connected_client(daemon, folder):
-    with Client(daemon.serve, timeout=1.5, connect_timeout=30, **keys(folder, "write")) as writer:
-        writer.status()
+    with Client(daemon.serve, timeout=1.5, **keys(folder, "write")) as writer:
+        wait_for(lambda: not trouble(writer.status))
         assert daemon.reload(access(folder, ["admin"]) + CONFIG) is None
         with pytest.raises(Unreachable):
             writer.status()
+
+
+def test_a_reload_takes_a_key_away_from_a_connected_publisher_and_subscriber(daemon, folder):
+    gone, kept = (connected(daemon, folder, name, zmq.XPUB, daemon.listen) for name in ("write", "admin"))
+    deaf, hearing = (connected(daemon, folder, name, zmq.SUB, daemon.publish) for name in ("write", "admin"))
+    kept.xpub_verbose = 1
+    for publisher, subscriber in (gone, deaf), (kept, hearing):
+        subscriber.subscribe("snapshot/")
+        publisher.recv(), receive(subscriber)
+    assert daemon.reload(access(folder, ["write", "admin"]) + CONFIG) is None  # a key that never came disturbs nobody
+    assert not kept.poll(300)
+    assert daemon.reload(access(folder, ["admin"]) + CONFIG) is None
+    wait_for(lambda: daemon.ask("status")["refused_connections"] >= 2)
+    wait_for(lambda: kept.recv() == b"\x01")
+    gone.send_multipart([b"s", msgpack.packb({"value": 0})])
+    kept.send_multipart([b"s", msgpack.packb({"value": 1})])
+    receive(hearing, lambda snapshot: snapshot["columns"]["total"] == [1])
+    assert daemon.accepted("s") == 1
+    while deaf.poll(100):
+        assert receive(deaf)["columns"]["n"] == []

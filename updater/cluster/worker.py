@@ -9,7 +9,6 @@ import math
 import os
 import secrets
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +24,7 @@ from updater.core.dispatch import permit
 from updater.core.plan import Plan
 from updater.core.server import check_size, open_events, open_header, refusal
 from updater.daemon.access import Access
-from updater.daemon.daemon import NAP_S, QUEUED_MESSAGES, ROUND_MESSAGES
+from updater.daemon.daemon import NAP_S, QUEUED_MESSAGES
 from updater.daemon.gate import Gate
 from updater.daemon.subscriptions import Subscriptions
 from updater_client.errors import RequestError
@@ -121,7 +120,9 @@ class Worker:
         until = self._flight.due if self._is_flying else self._closing_time()
         if moment < self._nap_until:
             until, sources = min(until, self._nap_until), []
-        watched = self._gate.watched + (sources if self._is_taking else [])
+        watched = sources if self._is_taking else []
+        if self._layout is not None:  # until the briefing brings the keys, a handshake must wait rather than be refused
+            watched += self._gate.watched
         poller = zmq.Poller()
         for socket in (*watched, *(socket for socket, _ in self._poller.sockets)):
             poller.register(socket, zmq.POLLIN)
@@ -139,13 +140,11 @@ class Worker:
             self._inbox.add_published(*self._subscriptions.release(self._now()))
 
     def _take_served(self) -> None:
-        with suppress(zmq.Again):
-            for _ in range(ROUND_MESSAGES):
-                peer, frames, role = self._gate.receive(self._router)
-                if role is not None and (reply := self._receive(peer, frames, role)):
-                    self._send(peer, reply)
-                if not self._inbox.room:
-                    break
+        for peer, frames, role in self._gate.messages(self._router):
+            if reply := self._receive(peer, frames, role):
+                self._send(peer, reply)
+            if not self._inbox.room:
+                break
 
     def _receive(self, peer: bytes, frames: list[bytes], role: Role) -> dict[str, Any] | None:
         header: dict[str, Any] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 import zmq
 
 from updater.config import AccessConfig, ConfigError
-from updater.config.settings import ROLES, Role
+from updater.config.settings import ROLES, Role, allows
 from updater_client.link import read_key
 
 SHORTEST_TOKEN = 16
@@ -33,14 +33,18 @@ class Access:
     def role_of_key(self, public_key: bytes) -> Role | None:
         return self.keys.get(public_key) if self.secret else "admin"
 
+    def admits(self, public_key: bytes, needed: Role) -> bool:
+        role = self.role_of_key(public_key)
+        return role is not None and allows(role, needed)
+
     def role_of_token(self, token: str) -> Role | None:
         given = token.encode(errors="replace")
         found = [role for known, role in self._tokens.items() if hmac.compare_digest(known, given)]
         return (found[0] if found else None) if self._tokens else "admin"
 
-    def protect(self, socket: zmq.SyncSocket, needed: Role) -> None:
-        """Call before binding. Every handshake is then put to the gate, and fails if there is none."""
-        socket.zap_domain = needed.encode()
+    def protect(self, socket: zmq.SyncSocket, name: str) -> None:
+        """Call before binding. Every handshake is then put to the gate under this name, and fails if there is none."""
+        socket.zap_domain = name.encode()
         socket.zap_enforce_domain = 1
         if self.secret:
             socket.curve_server, socket.curve_secretkey = 1, self.secret

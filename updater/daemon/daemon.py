@@ -5,7 +5,7 @@ import math
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -30,7 +30,6 @@ from updater.store import StateError, Store
 log = logging.getLogger("updater")
 
 QUEUED_MESSAGES = 1000
-ROUND_MESSAGES = 2000
 MESSAGE_ALLOWANCE_BYTES = 4096  # small messages do not end a round: each may be of another stream, at a fixed cost
 JOB_SLICE_S = 0.006
 NAP_S = 0.004  # after draining the publishers, so that their next events are taken together
@@ -173,13 +172,10 @@ class Daemon:
 
     def _take_served(self, now: float) -> None:
         size = 0
-        with suppress(zmq.Again):
-            for count in range(ROUND_MESSAGES):
-                peer, frames, role = self.gate.receive(self._router)
-                if role is not None:  # else its key was taken away by a reload
-                    self.server.receive(peer, frames, now, role)
-                if (size := size + sum(map(len, frames))) >= 2 * ROUND_BYTES + count * MESSAGE_ALLOWANCE_BYTES:
-                    break
+        for count, (peer, frames, role) in enumerate(self.gate.messages(self._router)):
+            self.server.receive(peer, frames, now, role)
+            if (size := size + sum(map(len, frames))) >= 2 * ROUND_BYTES + count * MESSAGE_ALLOWANCE_BYTES:
+                break
 
     def _commit(self, now: float) -> None:
         self.server.settle(now)

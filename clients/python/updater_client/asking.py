@@ -49,7 +49,8 @@ class Asker:
                 raise Unreachable(f"lost the daemon at {link.endpoint}, which may or may not have done what was asked")
             if sent_at != link.changes and link.is_connected and link.send(frames):
                 sent_at, self._has_connected = link.changes, True
-            left = start + (self._timeout if self._has_connected else self._connect_timeout) - time.monotonic()
+            patience = self._timeout if self._has_connected or link.is_reached else self._connect_timeout
+            left = start + patience - time.monotonic()
             if left <= 0:
                 raise link.unreachable()
             if link.socket in link.poll(min(left, 1.0 if sent_at == link.changes else 0.005)):

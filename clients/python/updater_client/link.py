@@ -10,7 +10,8 @@ import zmq
 
 from updater_client.errors import RequestError, Unreachable
 
-REFUSED = zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+OPENED, ADMITTED, CLOSED = zmq.EVENT_CONNECTED, zmq.EVENT_HANDSHAKE_SUCCEEDED, zmq.EVENT_DISCONNECTED
+HUNG_UP = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # in mid-handshake and without a word; ZeroMQ then tries again
 
 
 def read_key(path: str | Path, secret: bool) -> bytes:
@@ -46,10 +47,14 @@ def keep_alive(socket: zmq.SyncSocket) -> None:
     socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 1, 10, 5, 3
 
 
-def monitor_events(monitor: zmq.SyncSocket) -> Iterator[int]:
-    """Those that have come. pyzmq's own reader would import asyncio, which doubles a command's start-up."""
+def monitor_reports(monitor: zmq.SyncSocket) -> Iterator[tuple[int, int]]:
+    """Each event that has come, with its value. pyzmq's reader imports asyncio, which doubles a command's start-up."""
     while monitor.poll(0):
-        yield struct.unpack_from("=H", monitor.recv_multipart()[0])[0]
+        yield struct.unpack("=HI", monitor.recv_multipart()[0])
+
+
+def monitor_events(monitor: zmq.SyncSocket) -> Iterator[int]:
+    return (event for event, _ in monitor_reports(monitor))
 
 
 class Link:
@@ -69,18 +74,27 @@ class Link:
         if keys:
             self.socket.curve_secretkey, self.socket.curve_publickey = keys.secret, zmq.curve_public(keys.secret)
             self.socket.curve_serverkey = keys.server
-        events = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED | REFUSED
-        self._monitor = self.socket.get_monitor_socket(events)
+        self._monitor = self.socket.get_monitor_socket(OPENED | ADMITTED | HUNG_UP | CLOSED)
         self._poller = poller or zmq.Poller()
         for socket in (self.socket, self._monitor):
             self._poller.register(socket, zmq.POLLIN)
-        self.is_connected = self.was_refused = False
+        self._last_event: int = CLOSED
+        self._has_failed = self.was_refused = False  # a handshake, since the last that succeeded
         self.changes = 0  # rises whenever a connection is made or lost
         try:
             self.socket.connect(endpoint)
         except zmq.ZMQError:
             self.close()
             raise RequestError("bad_request", f"{endpoint!r} is not an address such as tcp://127.0.0.1:7401") from None
+
+    @property
+    def is_connected(self) -> bool:
+        return self._last_event == ADMITTED
+
+    @property
+    def is_reached(self) -> bool:
+        """Someone is there, though perhaps too busy to finish the handshake."""
+        return self.is_connected or (self._last_event == OPENED and not self.was_refused)
 
     def poll(self, timeout_s: float) -> dict[Any, int]:
         ready = dict(self._poller.poll(max(0, int(timeout_s * 1000 + 0.999))))
@@ -91,10 +105,15 @@ class Link:
         """After a poll: whether a connection was lost."""
         was_lost = False
         for event in monitor_events(self._monitor) if self._monitor in ready else ():
-            self.was_refused = not self.is_connected and event != zmq.EVENT_HANDSHAKE_SUCCEEDED
-            self.is_connected = event == zmq.EVENT_HANDSHAKE_SUCCEEDED
+            if event == ADMITTED:
+                self._has_failed = self.was_refused = False
+            elif event == CLOSED and not self.is_connected:
+                # A daemon that is killed hangs up too, but only one that is alive does so twice.
+                self.was_refused |= self._last_event != HUNG_UP or self._has_failed
+                self._has_failed = True
+            self._last_event = event
             self.changes += 1
-            was_lost |= not self.is_connected
+            was_lost |= event == CLOSED
         return was_lost
 
     def send(self, frames: list[bytes]) -> bool:
@@ -105,7 +124,7 @@ class Link:
         return True
 
     def unreachable(self) -> Unreachable:
-        if self.is_connected:
+        if self.is_reached:
             return Unreachable(f"the daemon at {self.endpoint} does not answer")
         if self.was_refused:
             keys = "check both keys" if self._keys else "it may need keys"

@@ -16,6 +16,7 @@ LINGER_S = 0.005  # how long an event waits for others to share its message
 IDLE_S = 1.0
 RECONNECT_S = 5.0  # a connection this silent may be a black hole
 WARN_S = 30.0
+GOODBYE_MS = 2000
 
 
 class Sender:
@@ -82,10 +83,10 @@ class Sender:
                 if not self.waiters:
                     session.losses.log()
                 self._changed.notify_all()
-        if goodbye := session.goodbye():
-            self._daemon.send(goodbye)
-        for link in filter(None, (self._daemon, self._worker)):
-            link.close(linger_ms=200)
+        goodbye = session.goodbye()
+        self._daemon.close(GOODBYE_MS if goodbye and self._daemon.send(goodbye) else 0)
+        if self._worker:
+            self._worker.close()
         self._context.term()  # waits for the goodbye to leave
         self._alarm.close()
         self._bell.close()
