@@ -1,18 +1,22 @@
 import datetime
 import logging
 import shutil
-import signal
+import socket
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import Daemon, engine, free_port, wait_for
+from tests.support import Daemon, engine, free_port, trouble, wait_for
 from updater_client import BufferFull, Client, InDoubt, Rejected, RequestError, watch
+from updater_client.link import Link
+from updater_client.verbs import Verbs
 from updater_client.watching import Follower
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\n'
@@ -23,9 +27,7 @@ def counts(rows):
 
 
 def script(daemon, text):
-    prelude = (
-        f"import os, multiprocessing, updater_client\nclient = updater_client.Client({daemon.serve!r}, timeout=5)\n"
-    )
+    prelude = f"import os, multiprocessing, updater_client\nclient = updater_client.Client({daemon.serve!r})\n"
     return subprocess.run([sys.executable, "-c", prelude + text], capture_output=True, text=True, timeout=100)
 
 
@@ -127,6 +129,44 @@ def test_a_full_buffer_waits_then_raises_and_keeps_what_it_took(tmp_path):
         assert daemon.accepted("s") == 105
 
 
+def test_a_daemon_that_dies_in_mid_handshake_is_not_said_to_refuse():
+    with socket.create_server(("127.0.0.1", free_port())) as daemon:
+        link = Link(f"tcp://127.0.0.1:{daemon.getsockname()[1]}", None)
+        connection, _ = daemon.accept()
+    with closing(link):
+        with connection:
+            wait_for(lambda: link.poll(0.01) and link.is_reached)
+            assert "does not answer" in str(link.unreachable())
+        wait_for(lambda: not link.poll(0.1) and not link.is_reached)
+        assert "no daemon at" in str(link.unreachable())
+
+
+def test_a_daemon_that_is_too_busy_for_a_handshake_is_waited_for(start):
+    daemon = start(CONFIG)
+    daemon.pause()
+    with daemon.client(connect_timeout=1) as client, ThreadPoolExecutor() as pool:
+        status = pool.submit(client.status)
+        assert not wait([status], timeout=2).done
+        daemon.resume()
+        assert status.result()["ready"]
+
+
+def test_a_question_starts_over_but_not_for_ever():
+    class Disturbed(Verbs):
+        def __init__(self, *codes):
+            self.codes = list(codes)
+
+        def request(self, request):
+            if self.codes:
+                raise RequestError(self.codes.pop(0), "refused")
+            return "the answer"
+
+    assert Disturbed("start_over", "start_over").status() == "the answer"
+    for codes in (["start_over"] * 3, ["not_found"]):
+        with pytest.raises(RequestError):
+            Disturbed(*codes).status()
+
+
 def test_it_drops_only_when_told_to_and_counts(caplog):
     client = Client(f"tcp://127.0.0.1:{free_port()}", max_buffer=10, when_full="drop")
     for _ in range(25):
@@ -176,13 +216,13 @@ def test_a_wiped_state_puts_only_what_was_under_way_in_doubt(start):
     with daemon.client() as client:
         client.observe("s", True, k="before")
         client.flush()
-        daemon.process.send_signal(signal.SIGSTOP)
+        daemon.pause()
         client.observe_many("s", [True] * 3, k="under way")
-        with pytest.raises(TimeoutError):
-            client.flush(0.5)
+        wait_for(lambda: client._session._ever_sent == 2)
+        assert "3 events are not yet on disk" in trouble(client.flush, 0)
         daemon.kill()
         shutil.rmtree(daemon.state)
-        time.sleep(0.3)
+        wait_for(lambda: "no daemon at" in trouble(client.flush, 0))
         client.observe("s", True, k="after")
         daemon.start()
         with pytest.raises(InDoubt) as caught:
@@ -241,7 +281,8 @@ def test_watch_mends_a_lost_last_message_without_a_full_snapshot(start, monkeypa
 
     monkeypatch.setattr(Follower, "take", lossy)
     tables = watch(daemon.publish, "s", timeout=30)
-    assert next(tables) == []
+    while not seen:  # a heartbeat may come before the first snapshot, and then the first table is from a query
+        assert next(tables) == []
     daemon.ask("observe", "s", True, k="lost")
     wait_for(lambda: counts(next(tables)) == {"lost": (1, 1)})
     tables.close()

@@ -31,6 +31,19 @@ def _dicts(names: Any, rows: Any) -> list[Row]:
     return list(map(dict, map(zip, repeat(tuple(names)), rows)))
 
 
+class StartingOver:
+    """Around work in a `while True`: it swallows the error `start_over`, until the attempts are used up."""
+
+    def __init__(self) -> None:
+        self._attempts = 0
+
+    def __enter__(self) -> None:
+        self._attempts += 1
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> bool:
+        return isinstance(error, RequestError) and error.code == "start_over" and self._attempts < ATTEMPTS
+
+
 class Verbs(ABC):
     """`where` picks keys by label, each with a value or a list of them. A question pools all the keys that it picks."""
 
@@ -40,7 +53,10 @@ class Verbs(ABC):
 
     def _ask(self, op: str, **arguments: Any) -> Any:
         request = {"op": op} | {name: value for name, value in arguments.items() if value is not None}
-        return _persisting(lambda: self.request(request))
+        attempt = StartingOver()
+        while True:
+            with attempt:
+                return self.request(request)
 
     def pages(self, stream: str, **arguments: Any) -> Iterator[dict[str, Any]]:
         """A summary as pages of columns, which is lighter than rows when there are many keys."""
@@ -64,10 +80,10 @@ class Verbs(ABC):
         """A row for each key. `sort` is a field or a label, with a leading "-" for the greatest first."""
         by = [by] if isinstance(by, str) else by
         arguments = {"by": by, "where": where, "sort": sort, "limit": limit, "category": category, "fields": fields}
-        rows: list[Row] = _persisting(
-            lambda: [row for page in self.pages(stream, **arguments) for row in as_rows(page)]
-        )
-        return rows
+        attempt = StartingOver()
+        while True:
+            with attempt:
+                return [row for page in self.pages(stream, **arguments) for row in as_rows(page)]
 
     def probability(
         self,
@@ -115,13 +131,3 @@ class Verbs(ABC):
     def reset(self, name: str, where: Where = None) -> Any:
         """Empty an experiment, or a stream with its experiments, or only the keys that `where` picks."""
         return self._ask("reset", name=name, where=where)
-
-
-def _persisting(work: Callable[[], Any]) -> Any:
-    for _ in range(ATTEMPTS - 1):
-        try:
-            return work()
-        except RequestError as error:
-            if error.code != "start_over":
-                raise
-    return work()

@@ -13,7 +13,7 @@ from updater.core.dispatch import unbroken
 from updater.core.jobs import Job
 from updater.daemon import Daemon
 from updater_client.errors import RequestError
-from updater_client.verbs import ATTEMPTS
+from updater_client.verbs import StartingOver
 
 T = TypeVar("T")
 STATUSES = {
@@ -54,14 +54,10 @@ class Bridge:
         return self.daemon.dispatcher.answer(request, self.daemon.clock(), role)
 
     def _persisting(self, make: Callable[[], Job[T]]) -> Job[T]:
-        state = self.daemon.node.state
-        for _ in range(ATTEMPTS - 1):
-            try:
-                return (yield from unbroken(state, make()))
-            except RequestError as error:
-                if error.code != "start_over":
-                    raise
-        return (yield from unbroken(state, make()))
+        attempt = StartingOver()
+        while True:
+            with attempt:
+                return (yield from unbroken(self.daemon.node.state, make()))
 
     def _close(self, future: "asyncio.Future[Any]") -> None:
         self._open -= 1

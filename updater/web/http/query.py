@@ -15,7 +15,7 @@ def read_query(request: web.Request, shape: type[Shape], others: Collection[str]
     """`others` are parameters that the caller reads itself, and `fixed` are fields that the query cannot set."""
     known, fields = [name for name in shape.__struct_fields__ if name not in fixed], dict(fixed)
     try:
-        for name in set(request.query).difference(others):
+        for name in sorted(set(request.query).difference(others)):
             if name not in known:
                 raise RequestError("bad_request", unknown("parameter", name, [*known, *others]))
             fields[name] = _value(name, request.query.getall(name))
