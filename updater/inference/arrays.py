@@ -9,3 +9,4 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
+Generator: TypeAlias = "np.random.Generator"  # quoted, since naming it imports numpy.random, which is slow

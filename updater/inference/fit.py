@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats, Ints
+from updater.inference.arrays import Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law
-from updater.inference.numerics import blocks, floats, log_sum, normalised, quietly
+from updater.inference.numerics import TINY, blocks, floats, log_sum, normalised, quietly
 from updater.inference.priors.base import BLOCK_CELLS, distinct_rows
 from updater.inference.priors.conjugate import weigh
 from updater.inference.specs import PriorError
@@ -122,13 +122,13 @@ def _rough(evidence: Evidence, pooled: Floats) -> Floats:
     return floats(max(starts, key=lambda start: evidence(start)[0]))
 
 
-def _split(family: Family, stats: Statistics, single: Floats, components: int, rng: np.random.Generator) -> Floats:
+def _split(family: Family, stats: Statistics, single: Floats, components: int, rng: Generator) -> Floats:
     """A start for a mixture: the keys are clustered by k-means, on their posteriors under `single`."""
     parameters = np.exp(single[0, 1:])
     places = np.sqrt(family.update(as_law(family, parameters), stats).centre()).reshape(len(stats), -1)
     centres = places[rng.integers(len(places), size=1)]
     while len(centres) < components:
-        gaps = ((places[:, None] - centres) ** 2).sum(axis=2).min(axis=1) + 1e-300
+        gaps = ((places[:, None] - centres) ** 2).sum(axis=2).min(axis=1) + TINY
         centres = np.vstack([centres, places[rng.choice(len(places), p=gaps / gaps.sum())]])
     for _ in range(5):
         group = ((places[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)

@@ -7,6 +7,8 @@ import numpy as np
 
 from updater.inference.arrays import Floats
 
+TINY = 1e-300  # stands in for zero where that would be divided by, or its logarithm taken
+
 # A decorator. Inside it, infinities and NaNs are expected values: they mark figures that do not exist.
 quietly = np.errstate(all="ignore")
 

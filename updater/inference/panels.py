@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from updater.inference.arrays import Floats, Ints
+from updater.inference.arrays import Floats, Generator, Ints
 from updater.inference.integration import ORDER, TO_SERIES, WEIGHTS, Integrand, refine
 from updater.inference.numerics import blocks, floats
-from updater.inference.search import solve, summit
+from updater.inference.search import newton, summit
 
 NEGLIGIBLE = math.log(1e-18)
 SMALL_TAIL = 1e-3  # below this a tail gets a grid of its own, to keep its leading digits
@@ -116,7 +116,7 @@ class Panels:
             return value / mass[rows] - share[rows], slope / mass[rows]
 
         ones = np.ones(len(p))
-        u = solve(miss, 2 * share - 1, -ones, ones, 1e-5 * ones)
+        u = newton(miss, 2 * share - 1, -ones, ones, 1e-5 * ones)
         return self.scale.from_line(self._line(panel, (u + 1) / 2))
 
     def _line(self, panel: Ints, share: Floats) -> Floats:
@@ -139,7 +139,7 @@ class Panels:
         tail[np.isinf(t)] = (t[np.isinf(t)] < 0) == upper
         return self._existing(tail.clip(0, 1).reshape(shape))
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         """Samples for the only key, by rejection under a staircase; by inverting the grid if nothing bounds it."""
         ceilings = self.grid.logs.max(axis=0) + math.log(HEADROOM)
         areas = self.heights.max(axis=0)

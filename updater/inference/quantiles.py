@@ -16,7 +16,7 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 
 from updater.inference.arrays import Floats, Ints
 from updater.inference.numerics import blocks, deviance, floats, stirling
-from updater.inference.search import solve
+from updater.inference.search import newton
 from updater.inference.tails import beta_tail
 
 REACHES = (0.3, 1.1, 2.0)  # the largest s in each table. Near ones need few terms; the last takes in Jeffreys' prior
@@ -53,7 +53,7 @@ def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     # The first term of the tail's series is nearly exact for tiny shapes, where the normal guess is poor.
     tiny = (np.log(p * alpha) + betaln(alpha, beta)) / alpha
     start = np.where(alpha < 1, tiny, np.log(alpha / beta) + spread * ndtri(p)).clip(-edge, edge)
-    logit = solve(miss, start, -edge, edge, 1e-6 * np.minimum(spread, 1))
+    logit = newton(miss, start, -edge, edge, 1e-6 * np.minimum(spread, 1))
     logit = np.where(np.abs(logit) > 699.9, np.sign(logit) * np.inf, logit)
     return np.where(is_upper, -logit, logit)
 

@@ -12,7 +12,7 @@ from updater import limits
 from updater.inference import prediction
 from updater.inference.arrays import Floats
 from updater.inference.averaging import scalar_nodes
-from updater.inference.numerics import floats, quietly
+from updater.inference.numerics import TINY, floats, quietly
 from updater.inference.priors import Posterior
 from updater.inference.scales import FARTHEST
 
@@ -173,4 +173,4 @@ def _vector_nodes(posterior: Posterior) -> tuple[Floats, Floats]:
         raise QuestionError("there are too many shares to average over at once; name one category, or use sample")
     x, weights = zip(*(laws.take((index, 0)).nodes(VECTOR_NODES // len(used)) for index in used), strict=True)
     scaled = [shares[index, 0] * weight for index, weight in zip(used, weights, strict=True)]
-    return np.concatenate(x).clip(1e-300, 1), floats(np.concatenate(scaled))
+    return np.concatenate(x).clip(TINY, 1), floats(np.concatenate(scaled))

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from updater.inference.arrays import Floats
-from updater.inference.numerics import floats
+from updater.inference.numerics import TINY, floats
 
-NEAREST = 1e-300
 FARTHEST = 1e150
 LANDMARKS = np.array([-8.0, -3.0, 0.0, 3.0, 8.0])  # in standard deviations on the line: where a hump is first cut
 
@@ -46,6 +45,6 @@ class Scale:
     @property
     def inside(self) -> Floats:
         """The two values nearest the ends that floats can still tell from them."""
-        low = -FARTHEST if math.isinf(self.low) else self.low + max(4 * math.ulp(self.low), NEAREST)
+        low = -FARTHEST if math.isinf(self.low) else self.low + max(4 * math.ulp(self.low), TINY)
         high = FARTHEST if math.isinf(self.high) else self.high - 2 * math.ulp(self.high)
         return np.array([low, high])

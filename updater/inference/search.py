@@ -5,12 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from updater.inference.arrays import Floats, Ints
-from updater.inference.scales import NEAREST, Scale
+from updater.inference.numerics import TINY, quietly
+from updater.inference.scales import Scale
 
 Miss = Callable[[Floats, Ints], tuple[Floats, Floats]]
 
+MOST_ROUNDS = 200
+PATIENCE = 8  # after so many secants every other round halves the bracket, which bounds the slowest case
 
-def solve(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Floats) -> Floats:
+
+def newton(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Floats) -> Floats:
     """Roots of rising functions by Newton's method, bisecting whenever a step would leave the bracket or dawdle.
 
     `miss(x, rows)` gives the value and slope of those rows' functions, whose values should be of the order of 1. A root
@@ -20,7 +24,7 @@ def solve(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Float
     rows = np.flatnonzero(low < high)
     x, low, high = start[rows], low[rows], high[rows]
     last = np.full(len(rows), np.inf)
-    for _ in range(200):
+    for _ in range(MOST_ROUNDS):
         if not len(rows):
             break
         value, slope = miss(x, rows)
@@ -37,10 +41,44 @@ def solve(miss: Miss, start: Floats, low: Floats, high: Floats, tolerance: Float
 
 def _between(low: Floats, high: Floats) -> Floats:
     """A middle that halves the orders of magnitude first, if the bracket spans many."""
-    floor = np.maximum(low, NEAREST)
+    floor = np.maximum(low, TINY)
     is_wide = high - low > 4 * (1 + np.minimum(np.abs(low), np.abs(high)))
     middle = np.where(is_wide, np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2), low / 2 + high / 2)
     return np.where((low >= 0) & (high > 4 * floor), np.sqrt(floor) * np.sqrt(high), middle)
+
+
+@quietly
+def secant(move: Callable[[Ints, Floats], Floats], start: Floats, tolerance: Floats) -> Floats:
+    """Roots of functions whose slope and bracket are unknown. `move(rows, x)` is a rough step from x towards the root,
+    and has the right sign.
+
+    >>> secant(lambda rows, x: 2 - x**2, np.array([1.0]), np.array([1e-9])).round(8)
+    array([1.41421356])
+    """
+    roots = start.copy()
+    rows = np.isfinite(start).nonzero()[0]
+    x, tolerance = start[rows], tolerance[rows]
+    low, high = np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
+    last_x = last_step = x
+    for turn in range(MOST_ROUNDS):
+        if not len(rows):
+            break
+        step = move(rows, x)
+        low, high = np.where(step > 0, x, low), np.where(step < 0, x, high)
+        guess = x + step
+        if turn:
+            gain, boldest = (x - last_x) / (last_step - step), 4.0**turn
+            guess = x + step * np.where((gain > 0) & (gain < boldest), gain, boldest)
+            middle = (low + high) / 2
+            astray = (guess < low) | (guess > high) | (turn >= PATIENCE and turn % 2 == 0)
+            guess = np.where(astray & np.isfinite(middle), middle, guess)
+        roots[rows] = guess
+        last_x, last_step, x = x, step, guess
+        going = np.abs(x - last_x) > tolerance
+        if np.count_nonzero(going) < len(rows):
+            rows, state = rows[going], np.array([x, last_x, last_step, low, high, tolerance])
+            x, last_x, last_step, low, high, tolerance = state[:, going]
+    return roots
 
 
 def summit(log_density: Callable[[Floats], Floats], start: Floats, reach: Floats, scale: Scale) -> Floats:

@@ -51,15 +51,15 @@ def test_arms_that_take_turns_are_said_never_to_overlap():
     assert "never overlap" in own.experiment("e")[0]["reason"]
 
 
-def test_a_broken_split_is_mentioned_beside_a_kept_verdict_and_a_stray_arm_has_a_way_out():
+def test_a_broken_split_is_mentioned_beside_a_kept_verdict():
     own = engine(CONFIG.replace('split = "any"', ""))
     own.observe_many("s", [1000, 1200], trials=10_000, test=0, arm=["A", "B"])
     own.flush()
-    own.observe("s", 0, test=0, arm="qa")
+    own.observe("s", 50, trials=500, test=0, arm="qa")
     (result,) = own.experiment("e")
     assert (result["verdict"], "the split looks wrong" in result["reason"]) == ("winner", True)
     own.clock.now += 301
-    assert "name the real ones in `split`" in own.experiment("e")[0]["reason"]
+    assert "qa has 2.439% (33.33% intended)" in own.experiment("e")[0]["reason"]
 
 
 def test_an_experiment_that_fails_stops_nothing_else_and_a_reset_mends_it(monkeypatch):

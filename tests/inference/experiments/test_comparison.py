@@ -211,3 +211,9 @@ def test_an_arm_with_no_posterior_spoils_only_its_own_experiment():
     assert np.isnan(comparison.standing(True).p_best[0]).all() and np.isnan(comparison.lifts(0.95)[0]).all()
     assert comparison.standing(True).p_best[1] == approx(0.5)
     assert comparison.lifts(0.95)[1, 0, 1] == approx(0, abs=1e-8)
+
+
+def test_a_lift_is_not_sought_where_the_density_vanishes():
+    """The control is all but known, so the ratio ends sharply; the variant is Beta(1, 7)."""
+    upper = compare([(96_445, 1_694_499), (0, 6)]).lifts(0.999)[0, 0, 2]
+    assert 1 + upper == approx((1 - 0.0005 ** (1 / 7)) * 1_694_499 / 96_445, rel=1e-4)

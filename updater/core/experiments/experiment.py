@@ -64,11 +64,10 @@ class Experiment(Monitor[ExperimentConfig]):
         if not self.config.each:
             return
         stream, picks = self.stream, (self.stream.config.labels, self.config.each, self.config.where)
-        kept = np.ones(len(self._tests) + 1, bool)
+        alive = stream.table.keys().take(np.flatnonzero(stream.table["alive"]))
+        kept = np.ones(len(self._tests) + 1, bool)  # the spare last entry takes the keys of no test
         kept[self._tests.find(keys.project(*picks)[1])] = False
-        kept[self._tests.find(stream.table.keys().take(np.flatnonzero(stream.table["alive"])).project(*picks)[1])] = (
-            True
-        )
+        kept[self._tests.find(alive.project(*picks)[1])] = True
         if not kept[:-1].all():
             for labels in self._roster.labels(np.flatnonzero(~kept[:-1])):
                 self._decided.pop(labels, None)

@@ -15,30 +15,45 @@ from updater.inference.experiments.cells import is_bounded, pairs_of, pooled
 from updater.inference.experiments.clumping import clumping_of
 from updater.inference.experiments.evidence import Evidence
 from updater.inference.experiments.split import LOG_MISMATCH, split_log_e
+from updater.inference.numerics import TINY
 
-STRAY_SHARE = 1e-3  # of the traffic, tolerated in an arm that `split` does not name
+STRAY_SHARE = 1e-3  # of the traffic, tolerated in an arm that is no part of the test
+STRAY_UNITS = 3  # and so many besides, where only its size marks an arm as such
+STRAY_GAP = 10  # two other arms must then have more than so many times its traffic
 
 
 class Split:
-    """Counts and shares are (tests, arms). `log_e` is NaN where nothing is checked."""
+    """Counts and shares are (tests, arms). `log_e` is NaN where nothing is checked.
+
+    A *stray* is an arm that comes from a misspelt label or the like: one that a written `split` does not name, or under
+    an equal split one with next to no traffic. It takes no part in the verdict, and its traffic is tolerated if small.
+    """
 
     def __init__(self, roster: Roster, seats: Ints, checked: bool) -> None:
-        self.counts: Floats = roster.arms["counted"][seats]
-        self.seen = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-300)
+        counts = roster.arms["counted"][seats]
+        total = counts.sum(axis=1, keepdims=True)
+        self.seen: Floats = counts / (total + TINY)
         if isinstance(roster.config.split, dict):
-            written = roster.arms["share"][seats]
-            weights = np.where(written > 0, written, np.minimum(self.seen, STRAY_SHARE))
+            weights = roster.arms["share"][seats]
+            self.stray: Flags = weights == 0
         else:
-            weights = roster.arms["seen"][seats]
-        self.intended: Floats = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
-        self.log_e = split_log_e(self.counts, self.intended) if checked else np.full(len(seats), np.nan)
+            self.stray = np.zeros(seats.shape, bool)
+            if checked and seats.shape[1] > 2:
+                second = np.sort(counts, axis=1)[:, -2:-1]
+                self.stray = (counts <= STRAY_UNITS + STRAY_SHARE * total) & (STRAY_GAP * counts < second)
+                self.stray[:, 0] &= roster.config.control is None
+            real = roster.arms["seen"][seats] & ~self.stray
+            weights = real / (real.sum(axis=1, keepdims=True) + TINY)
+        weights = np.where(self.stray, np.minimum(self.seen, STRAY_SHARE), weights)
+        self.intended: Floats = weights / (weights.sum(axis=1, keepdims=True) + TINY)
+        self.log_e = split_log_e(counts, self.intended) if checked else np.full(len(seats), np.nan)
         self.mismatch: Flags = self.log_e >= LOG_MISMATCH
 
 
 class Contest:
     """Each variant against its control. Figures are (tests, variants)."""
 
-    def __init__(self, roster: Roster, periods: Periods, tests: Ints, seats: Ints) -> None:
+    def __init__(self, roster: Roster, periods: Periods, tests: Ints, seats: Ints, stray: Flags) -> None:
         config, shape = roster.config, (len(tests), seats.shape[1] - 1)
         earliest, latest = roster.arms["earliest"][seats], roster.arms["latest"][seats]
         self.overlap: Flags = (earliest[:, 1:] <= latest[:, :1]) & (earliest[:, :1] <= latest[:, 1:])
@@ -57,9 +72,12 @@ class Contest:
         if config.margin:
             low, high = (evidence.side(1 + end, self.log_threshold) for end in (-config.margin, config.margin))
             self.within_margin = ((low > 0) & (high < 0)).reshape(shape)
-        self.variant_wins: Flags = np.any(self.status > 0, axis=1)
-        self.control_wins: Flags = np.all(self.status < 0, axis=1)
-        self.equivalent: Flags = np.all(self.within_margin | (self.status < 0), axis=1) & ~self.control_wins
+        # Strays still count towards the threshold, which therefore never falls.
+        self.stray, beaten = stray, (self.status < 0) | stray
+        self.variant_wins: Flags = np.any((self.status > 0) & ~stray, axis=1)
+        settled: Flags = np.all(self.within_margin | beaten, axis=1) & ~stray.all(axis=1)
+        self.control_wins: Flags = settled & beaten.all(axis=1)
+        self.decisive: Flags = self.variant_wins | settled  # as `equivalent`, if neither wins
 
 
 class Look:
@@ -71,8 +89,9 @@ class Look:
 
     @cached_property
     def contest(self) -> Contest | None:
-        has_rivals = self._roster.config.control is not None and self.seats.shape[1] > 1
-        return Contest(self._roster, self._periods, self.tests, self.seats) if has_rivals else None
+        if self._roster.config.control is None or self.seats.shape[1] < 2:
+            return None
+        return Contest(self._roster, self._periods, self.tests, self.seats, self.split.stray[:, 1:])
 
     @cached_property
     def decisive(self) -> Flags:
@@ -80,4 +99,4 @@ class Look:
         is_open: Flags = ~(self._roster.tests["decided"][self.tests] | self.split.mismatch | self.overfull)
         if not is_open.any() or not (contest := self.contest):
             return np.zeros_like(is_open)
-        return is_open & (contest.variant_wins | contest.control_wins | contest.equivalent)
+        return is_open & contest.decisive

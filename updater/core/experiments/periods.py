@@ -13,6 +13,7 @@ from updater.core.grouping import number_pairs
 from updater.inference.arrays import Flags, Floats, Ints
 from updater.inference.experiments import cells as sums
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS
+from updater.inference.numerics import TINY
 
 RECENT = limits.PERIODS // 8  # the newest periods, which are left as they are
 CROWDED = limits.PERIODS - RECENT
@@ -160,7 +161,7 @@ class Periods:
     def _cheapest_joins(self, tests: Ints, cells: Floats) -> Flags:
         """Odd periods may join the even one before them, so that no choice rules out another."""
         trials = cells[:, :, TRIALS]
-        shares = trials / np.maximum(trials.sum(axis=1, keepdims=True), 1e-300)
+        shares = trials / np.maximum(trials.sum(axis=1, keepdims=True), TINY)
         difference = ((shares[:, :, 1::2] - shares[:, :, :-1:2]) ** 2).sum(axis=1)
         length = self._tests["last"][tests, 1::2] - self._tests["first"][tests, :-1:2]
         cost = np.where(self._old(tests)[:, 1::2], length * (AGREEMENT + difference), np.inf)

@@ -40,7 +40,8 @@ class Report:
         level = tally.stream.config.level
         posterior, trials, events = tally.posterior(self._look.seats.ravel(), self._now)
         comparison = Comparison(posterior, self._size)
-        standing = comparison.standing(self._config.goal == "higher")
+        stray = self._look.split.stray
+        standing = comparison.standing(self._config.goal == "higher", stray if stray.any() else None)
         columns = {"n": trials, "total": events, "mean": posterior.belief.mean()}
         columns |= {"p_best": standing.p_best.ravel(), "expected_loss": standing.expected_loss.ravel()}
         if self._config.split == "any":
@@ -56,13 +57,10 @@ class Report:
         variants = [arm for place, arm in enumerate(self._arms) if place % self._size]
         for arm, ((chance, lower, median, upper, log_e, *safe), status) in zip(variants, figures, strict=True):
             arm["p_beats_control"], arm["lift"] = chance, {"lower": lower, "median": median, "upper": upper}
-            arm["log_e"], arm["safe_lift"], arm["status"] = (
-                log_e,
-                {"lower": safe[0], "upper": safe[1]},
-                STATUSES[status],
-            )
+            arm["log_e"], arm["safe_lift"] = log_e, {"lower": safe[0], "upper": safe[1]}
+            arm["status"] = STATUSES[status]
         names = [name for place, name in enumerate(self._names) if place % self._size]
-        flags = contest.overlap, contest.too_few_records, contest.within_margin, contest.leaning > 0
+        flags = contest.stray, contest.overlap, contest.too_few_records, contest.within_margin, contest.leaning > 0
         facts = *flags, evidence.information, evidence.present_lift(), evidence.growth_needed(threshold)
         self._rivals = list(map(Rival, names, variants, *(fact.ravel().tolist() for fact in facts)))
 
@@ -72,7 +70,9 @@ class Report:
         assert contest
         winner = self._config.control if contest.control_wins[row] else None
         if contest.variant_wins[row]:
-            better = [rival for rival in self._own_rivals(row) if rival.figures["status"] == "better"]
+            better = [
+                rival for rival in self._own_rivals(row) if rival.figures["status"] == "better" and not rival.is_stray
+            ]
             winner = max(better, key=lambda it: (it.figures["p_best"] or 0, it.figures["log_e"], it.name)).name
         verdict = "equivalent" if winner is None else "winner"
         return {"time": self._now, "verdict": verdict, "winner": winner, "arms": self._own_arms(row)}
@@ -92,6 +92,7 @@ class Report:
             result=result,
             unit=self._unit,
             seen={name for name, seen in zip(names, self._seen[row], strict=True) if seen},
+            strays={name for name, stray in zip(names, look.split.stray[row].tolist(), strict=True) if stray},
             shares=sorted(zip(names, look.split.seen[row].tolist(), look.split.intended[row].tolist(), strict=True)),
             overfull=bool(look.overfull[row]),
             rivals=self._own_rivals(row),

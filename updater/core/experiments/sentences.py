@@ -6,7 +6,6 @@ from typing import Any
 
 from updater import limits
 from updater.config import ExperimentConfig
-from updater.core.experiments.look import STRAY_SHARE
 
 LEAST_INFORMATION = 2.5  # about five events expected in each of two equal arms
 TOO_MANY_TESTS = (
@@ -21,6 +20,7 @@ class Rival:
 
     name: str
     figures: dict[str, Any]
+    is_stray: bool
     overlaps: bool
     too_few_records: bool
     within_margin: bool
@@ -36,9 +36,14 @@ class Facts:
     result: dict[str, Any]
     unit: str
     seen: set[str]
+    strays: set[str]
     shares: list[tuple[str, float, float]]  # each arm's name, its share of the traffic, and that intended
     overfull: bool
     rivals: list[Rival]
+
+    @property
+    def contenders(self) -> list[Rival]:
+        return [rival for rival in self.rivals if not rival.is_stray]
 
 
 def reason(facts: Facts) -> str:
@@ -50,12 +55,13 @@ def reason(facts: Facts) -> str:
         )
     elif verdict == "invalid":
         said = f"The traffic is not split as intended, so the result cannot be trusted: {_shares(facts)}"
-        if not isinstance(facts.config.split, dict) and any(0 < seen < STRAY_SHARE for _, seen, _ in facts.shares):
-            said += "; if an arm is a stray, name the real ones in `split`"
     elif verdict == "collecting":
         said = _collecting(facts)
     else:
         said = _kept(facts) + (f"; but the split looks wrong: {_shares(facts)}" * facts.result["split"]["mismatch"])
+    if facts.strays and verdict != "invalid":
+        strays = _listed(sorted(facts.strays), 3)
+        said += f"; {strays} {'is left out as a stray arm' if len(facts.strays) == 1 else 'are left out as stray arms'}"
     if crossed := facts.result.get("users_in_two_arms"):
         said += (
             f"; {crossed:,} {'user was' if crossed == 1 else 'users were'} seen in two arms and counted in the first"
@@ -68,7 +74,7 @@ def failure(error: Exception) -> str:
 
 
 def _kept(facts: Facts) -> str:
-    control, winner, rivals = facts.config.control, facts.result["winner"], facts.rivals
+    control, winner, rivals = facts.config.control, facts.result["winner"], facts.contenders or facts.rivals
     worse = [rival.figures["status"] == "worse" for rival in rivals]
     if winner is None:
         close = [rival for rival in rivals if rival.within_margin]
@@ -78,7 +84,7 @@ def _kept(facts: Facts) -> str:
     if winner == control:
         backed, beaten = all(worse), rivals[0].name if len(rivals) == 1 else "every variant"
     else:
-        rivals = [rival for rival in rivals if rival.name == winner]
+        rivals = [rival for rival in facts.rivals if rival.name == winner]
         backed, beaten = rivals[0].figures["status"] == "better", str(control)
     if not backed:
         return f"{winner} was declared the winner, but the evidence no longer backs that: {_lifts(rivals)}"
@@ -93,7 +99,7 @@ def _collecting(facts: Facts) -> str:
         return "No `control` is set, so the figures describe the arms and there will be no verdict"
     if control not in facts.seen:
         return f"There is no control yet: {control} has had no events, only {_listed(sorted(facts.seen))}"
-    met = [rival for rival in facts.rivals if rival.name in facts.seen]
+    met = [rival for rival in facts.contenders if rival.name in facts.seen]
     if met and not any(rival.overlaps for rival in met):
         return (
             f"{control} and {_listed([rival.name for rival in met])} never overlap in time, so they cannot be compared"
@@ -107,7 +113,8 @@ def _collecting(facts: Facts) -> str:
 
 def _progress(facts: Facts) -> str:
     """Of the variant that the verdict waits for: the most promising, or the last that may yet not be worse."""
-    control, waiting = facts.config.control, [rival for rival in facts.rivals if rival.figures["status"] != "worse"]
+    control = facts.config.control
+    waiting = [rival for rival in facts.contenders if rival.figures["status"] != "worse"]
     measured = [rival for rival in waiting if rival.information >= LEAST_INFORMATION]
     if not waiting or any(rival.figures["status"] == "better" for rival in waiting):
         return "The evidence has just become decisive, and the verdict is about to be recorded"
@@ -151,7 +158,7 @@ def _lifts(rivals: list[Rival]) -> str:
 
 
 def _shares(facts: Facts) -> str:
-    named = facts.config.split if isinstance(facts.config.split, dict) else facts.seen
+    named = facts.config.split if isinstance(facts.config.split, dict) else facts.seen - facts.strays
     furthest = sorted(facts.shares, key=lambda arm: -round(abs(arm[1] - arm[2]), 9))
     said = [
         f"{name} has {_percent(seen, digits=4)} ({_percent(intended, digits=4) if name in named else 'none'} intended)"

@@ -9,7 +9,8 @@ the rates weighted as U weighs them, at sizes that have the same variance. U(r) 
 import numpy as np
 
 from updater.inference.arrays import Flags, Floats, Ints
-from updater.inference.experiments.evidence import TINY, Pairs
+from updater.inference.experiments.evidence import Pairs
+from updater.inference.numerics import TINY
 
 EVENTS, TRIALS = 0, 1
 PAIR_CORRECTIONS = slice(2, 6)
@@ -38,6 +39,11 @@ def pairs_of(cells: Floats) -> Pairs:
     return Pairs(*(column.reshape(-1, cells.shape[3]) for column in (a, n, b, m)))
 
 
+def squares_about(rate: Floats, yy: Floats, yt: Floats, tt: Floats) -> Floats:
+    """Σ(y - rate · t)², from the records' moments."""
+    return yy - rate * (2 * yt - rate * tt)
+
+
 def scatter_of(cells: Floats) -> Floats:
     """For each variant with its control, period by period: the records' squared distance from the period's rate, what
     that would be without clumps, and the records beyond the first. Shaped (experiments, variants, 3, periods)."""
@@ -47,7 +53,7 @@ def scatter_of(cells: Floats) -> Floats:
     both = (cells[:, :1, TRIALS] > 0) & (cells[:, 1:, TRIALS] > 0)
     exposure = np.where(both, exposure, 1)
     rate = events / exposure
-    terms = np.stack([yy - rate * (2 * yt - rate * tt), events * (1 - tt / exposure**2), records - 1], axis=2)
+    terms = np.stack([squares_about(rate, yy, yt, tt), events * (1 - tt / exposure**2), records - 1], axis=2)
     scatter: Floats = terms * both[:, :, None] + cells[:, 1:, CLUMP_CORRECTIONS]
     return scatter
 

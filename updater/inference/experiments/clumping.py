@@ -3,9 +3,9 @@
 import numpy as np
 
 from updater.inference.arrays import Floats
-from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS, scatter_of
-from updater.inference.experiments.evidence import TINY, Pairs
-from updater.inference.numerics import quietly
+from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS, scatter_of, squares_about
+from updater.inference.experiments.evidence import Pairs
+from updater.inference.numerics import TINY, quietly
 
 FEWEST_RECORDS = 10  # beyond one in each period
 FEWEST_CLUMPS = 30
@@ -30,5 +30,4 @@ def clumping_of(cells: Floats, pairs: Pairs) -> Floats:
 def _own_clumping(totals: Floats) -> Floats:
     events, rate = totals[..., EVENTS], totals[..., EVENTS] / (totals[..., TRIALS] + TINY)
     _, yy, yt, tt = np.moveaxis(totals[..., MOMENTS], 2, 0)
-    own: Floats = (yy - rate * (2 * yt - rate * tt)) / (events + TINY)
-    return own
+    return squares_about(rate, yy, yt, tt) / (events + TINY)

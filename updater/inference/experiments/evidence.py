@@ -6,17 +6,19 @@ the next. With its variance V(r) this is the stratified score of Miettinen and N
 it into E(r), which at the true ratio ever reaches 1 / alpha with chance at most alpha, as far as U is normal.
 """
 
+import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from updater.inference.arrays import Flags, Floats, Ints
-from updater.inference.experiments.roots import solve
-from updater.inference.numerics import floats, quietly
+from updater.inference.numerics import TINY, floats, quietly
+from updater.inference.search import secant
 
-EFFECTS = np.array([0.05, 0.2, 1.0])  # the sizes of log ratio that the mixture looks for
+EFFECT_SQUARES = np.array([0.05, 0.2, 1.0])[:, None] ** 2  # of the sizes of log ratio that the mixture looks for
+LOG_PARTS = float(np.logaddexp.reduce(np.zeros(len(EFFECT_SQUARES))))  # rounded so that no data gives exactly 0
 GROWTHS = np.geomspace(0.01, 10_000, 100)  # amounts of further data, as multiples of what there is
-TINY = 1e-300
 
 
 class Pairs(NamedTuple):
@@ -53,39 +55,40 @@ class Evidence:
             plain = np.vecdot(pairs.weights(), rate)
             self._variance, self.information = np.nan_to_num([plain * clumping, plain / clumping])
         self.score: Floats = self._variant - self._control
-        self.log_e = _log_mixture(self.score**2 / (self._variance + TINY), self.information)
+        self._square = self.score**2 / (self._variance + TINY)
+        self._slope, self._intercept = _mixture_lines(self.information)
+        self.log_e = self._log_e(self._square)
 
     @quietly
     def side(self, ratio: float, log_threshold: float) -> Floats:
         """1 where the true ratio is surely above this one, -1 where it is surely below, and otherwise 0."""
         score = self._variant - ratio * self._control
-        rows = np.arange(len(score))
-        variance = ratio * self._variance_per_ratio(rows, np.full(len(score), ratio))
-        sure = _log_mixture(score**2 / (variance + TINY), self.information) >= log_threshold
-        return np.where(sure, np.sign(score), 0)
+        variance = ratio * self._variance_per_ratio(np.arange(len(score)), np.full(len(score), ratio))
+        return np.where(self._log_e(score**2 / (variance + TINY)) >= log_threshold, np.sign(score), 0)
 
     @quietly
     def safe_lifts(self, log_threshold: float) -> Floats:
         """The ends of the lifts that the evidence does not rule out, shaped (pairs, 2). The upper may be infinite."""
         decisive = self.log_e >= log_threshold
         known = decisive | (self.information > 1e-9)  # less is what rounding leaves of none
-        rows, upper = np.nonzero(np.array([known & (self._variant > 0), known & (self._control > 0)]).T)
-        critical = _critical_square(self.information[rows], log_threshold)
-        control, variant, sign = self._control[rows], self._variant[rows], 2.0 * upper - 1
-        near, far = np.where(upper, control, variant), np.where(upper, variant, control)
+        both = np.array([self._variant, self._control])
+        upper, rows = (known & (both > 0)).nonzero()
+        near, critical = both[upper, rows], self._critical_square(log_threshold)[rows]
+        # With V(r) / r held fixed, U(r)^2 = critical V(r) is a quadratic, whose roots lie evenly about U = 0.
+        terms = np.array([2.0 * upper - 1, both[1 - upper, rows] / near, critical / (2.0 * near * near)])
 
-        def end(which: Ints | slice, variance_per_ratio: Floats) -> Floats:
-            """Solves U(r)^2 = critical V(r) for log r, as if V(r) / r did not depend on r."""
-            slack, own = critical[which] * variance_per_ratio / 2, near[which]
-            product = own * far[which]
-            return floats(sign[which] * np.log((product + slack + np.sqrt(slack * (slack + 2 * product))) / own**2))
+        def end(terms: Floats, variance_per_ratio: Floats) -> Floats:
+            sign, centre, slack = terms[0], terms[1], terms[2] * variance_per_ratio
+            middle = centre + slack
+            return floats(sign * np.log(middle + np.sqrt(slack * (middle + centre))))
 
         def move(which: Ints, log_ratio: Floats) -> Floats:
-            return end(which, self._variance_per_ratio(rows[which], np.exp(log_ratio))) - log_ratio
+            variance = self._variance_per_ratio(rows[which], np.exp(log_ratio))
+            return end(terms.take(which, axis=1), variance) - log_ratio
 
-        ends = end(slice(None), self._variance[rows])
+        ends = end(terms, self._variance[rows])
         if self._bounded:
-            ends = solve(move, ends, 1e-6 * np.minimum(np.sqrt(self._variance[rows]) / near, 1))
+            ends = secant(move, ends, 1e-6 * np.minimum(np.sqrt(self._variance[rows]) / near, 1.0))
         lifts = np.full((len(known), 2), [-1, np.inf])
         lifts[rows, upper] = np.expm1(ends)
         return self._agree_on_zero(lifts, decisive)
@@ -96,23 +99,44 @@ class Evidence:
         lift: Floats = self._variant / self._control - 1
         return lift
 
+    @quietly
     def growth_needed(self, log_threshold: float) -> Floats:
         """How many times the present data must be added for the present lift to be decisive; infinite if too many."""
-        times = 1 + GROWTHS
-        square = (self.score**2 / (self._variance + TINY))[:, None] * times
-        enough = _log_mixture(square, self.information[:, None] * times) >= log_threshold
+        times = 1.0 + GROWTHS
+        slope, intercept = _mixture_lines((self.information[:, None] * times).ravel())
+        parts = np.exp(slope * (self._square[:, None] * times).ravel() + intercept)
+        enough = (parts.sum(axis=0) >= math.exp(log_threshold + LOG_PARTS)).reshape(-1, len(GROWTHS))
         return np.where(enough.any(axis=1), GROWTHS[enough.argmax(axis=1)], np.inf)
+
+    def _log_e(self, square: Floats) -> Floats:
+        return floats(np.logaddexp.reduce(self._slope * square + self._intercept) - LOG_PARTS)
+
+    def _critical_square(self, log_threshold: float) -> Floats:
+        """The U^2 / V at which log E reaches the threshold. log E is convex and nearly straight, so Newton is quick."""
+        slope, intercept = self._slope, self._intercept - (log_threshold + LOG_PARTS)
+        square: Floats = -(intercept / slope).max(axis=0)
+        for _ in range(4):
+            parts = np.exp(slope * square + intercept)
+            total = parts.sum(axis=0)
+            square -= np.log(total) * total / (parts * slope).sum(axis=0)
+        return square
+
+    @cached_property
+    def _profile(self) -> Floats:
+        """The terms of V(r) that do not depend on r."""
+        a, n, b, m = self._pairs
+        return np.array([n, m, n + b, m + a, 4.0 * (n - a) * (m - b), 2.0 * (a + b), self._weights])
 
     def _variance_per_ratio(self, rows: Ints, ratio: Floats) -> Floats:
         if not self._bounded:
             return floats(self._variance[rows])
-        a, n, b, m = (column.take(rows, axis=0) for column in self._pairs)
+        n, m, one, other, misses, events, weights = self._profile.take(rows, axis=1)
         r = ratio[:, None]
-        one, other = n + b, r * (m + a)
+        other = r * other
         # The likeliest rate of the control if the ratio is r, with the discriminant written so that nothing cancels.
-        q = 2 * (a + b) / (one + other + np.sqrt((one - other) ** 2 + 4 * r * (n - a) * (m - b)) + TINY)
-        spread: Floats = np.vecdot(self._weights[rows] * q, n * (1 - r * q) + r * m * (1 - q))
-        return np.maximum(spread, 0)
+        q = events / (one + other + np.sqrt(np.square(one - other) + r * misses) + TINY)
+        spread: Floats = np.vecdot(weights * q, n * (1.0 - r * q) + r * m * (1.0 - q))
+        return np.maximum(spread, 0.0)
 
     def _agree_on_zero(self, lifts: Floats, decisive: Flags) -> Floats:
         """Rounding must not let the interval and the rule disagree at the very edge."""
@@ -123,29 +147,6 @@ class Evidence:
 
 
 def _mixture_lines(information: Floats) -> tuple[Floats, Floats]:
-    """Each part of the mixture has a logarithm that is linear in U^2 / V: its slope and intercept, parts first."""
-    precision = np.multiply.outer(EFFECTS**2, information)
-    return precision / (2 + 2 * precision), -0.5 * np.log1p(precision)
-
-
-def _log_mean_exp(logs: Floats) -> Floats:
-    top = logs.max(axis=0)
-    mean: Floats = top + np.log(np.exp(logs - top).sum(axis=0) / len(logs))
-    return mean
-
-
-def _log_mixture(square: Floats, information: Floats) -> Floats:
-    slope, intercept = _mixture_lines(information)
-    return _log_mean_exp(slope * square + intercept)
-
-
-def _critical_square(information: Floats, log_threshold: float) -> Floats:
-    """The U^2 / V at which log E reaches the threshold. log E is convex and nearly straight, so Newton is quick."""
-    slope, intercept = _mixture_lines(information)
-    intercept -= log_threshold + np.log(len(EFFECTS))
-    square: Floats = (-intercept / slope).min(axis=0)
-    for _ in range(4):
-        parts = np.exp(slope * square + intercept)
-        total = parts.sum(axis=0)
-        square -= np.log(total) * total / (parts * slope).sum(axis=0)
-    return square
+    """E is a mean of parts whose logs are linear in U^2 / V: their slopes and intercepts, shaped (parts, pairs)."""
+    precision = EFFECT_SQUARES * information
+    return precision / (2.0 + 2.0 * precision), -0.5 * np.log1p(precision)

@@ -4,36 +4,51 @@ That function is a ratio of gamma functions, and Gil-Pelaez' inversion by the mi
 This is the quick way for small counts. It checks itself, and gives NaN where it has not converged.
 """
 
+import math
+from functools import cache
+
 import numpy as np
-from scipy.special import loggamma
 
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Array, Floats, Ints
+from updater.inference.laws.curves import ConjugateCurves
+from updater.inference.numerics import floats
 
-TERMS = np.arange(48) + 0.5
-LAST_TERM = 1e-6
-HUGE = 1e7  # parameters from which differences of log gamma lose too many digits
+MOST_TERMS = 200
+LOG_LAST_TERM = math.log(1e-6)
 STEPS, LAST_STEP = 4, 0.01  # Halley's method leaves about the cube of its last step, in standard deviations
-ORDERS = np.array([-1j / TERMS, np.ones(len(TERMS)), -1j * TERMS]).T / np.pi  # give F - 1/2, F' and F''
 
 
-def polish(guesses: Floats, sd: Floats, chances: Floats, shapes: Floats, totals: Floats, bounded: bool) -> Floats:
-    """Guesses are (pairs, chances). Shapes and totals are (2, pairs), the control first: α and α + β of a beta law,
-    or the shape and rate of a gamma law."""
-    spacing = 2 * np.pi / (8 * sd + 17 / shapes.min(axis=0))[:, None]  # the sum repeats only beyond both tails
-    turns = 1j * spacing * TERMS
-    logs = loggamma(shapes[..., None] + turns) - loggamma(shapes)[..., None]
-    if bounded:
-        logs -= loggamma(totals[..., None] + turns) - loggamma(totals)[..., None]
-    else:
-        logs -= turns * np.log(totals)[..., None]
-    logs = logs[1] + logs[0].conj()
-    is_sound = (logs[:, -1:].real < np.log(LAST_TERM)) & ((totals if bounded else shapes).max(axis=0) < HUGE)[:, None]
+@cache
+def _series(terms: int) -> tuple[Array, Array]:
+    """For a period of 1: zero and the imaginary powers, and the weights that turn terms into F - 1/2, F' and F''/2."""
+    turns = 2j * np.pi * (np.arange(terms) + 0.5)
+    return np.r_[0, turns], np.pad(np.array([2 / turns, np.full(terms, 2), -turns]).T, [(1, 0), (0, 0)])
+
+
+def polish(curves: ConjugateCurves, rows: Ints, guesses: Floats, sd: Floats, chances: Floats, terms: int) -> Floats:
+    """Rows are (2, pairs), the control first. Guesses are (pairs, chances), and sd is (pairs, 1)."""
+    turns, weights = _series(terms)
+    lengths = curves.tail_length.take(rows)
+    period = 8.0 * sd + 17.0 * np.maximum(lengths[0], lengths[1])[:, None]  # the sum repeats only beyond both tails
+    powers = turns / period
+    own = curves.log_moments(rows, powers)
+    logs = own[1] + own[0].conj()
+    logs -= logs[:, :1]
+    last = logs.real[:, -1:]
+    is_sound, found = last < LOG_LAST_TERM, guesses
     for _ in range(STEPS):
-        sums = (np.exp(logs[:, None] - guesses[..., None] * turns[:, None]) @ ORDERS).real
+        sums = (np.exp(logs[:, None] - found[..., None] * powers[:, None]) @ weights).real
         newton = (chances - 0.5 + sums[..., 0]) / sums[..., 1]
-        step = newton / (1 + newton * sums[..., 2] / (2 * sums[..., 1])) / spacing
-        guesses = guesses + step
-        is_close = np.abs(step) < LAST_STEP * sd[:, None]
-        if (is_close | ~is_sound).all():
+        found = found + period * newton / (1.0 + newton * sums[..., 2] / sums[..., 1])
+        # Judged by Newton's step, since Halley's is also small where the density vanishes.
+        is_solved = is_sound & (np.abs(newton) < LAST_STEP * sd / period)
+        if np.count_nonzero(is_solved) == is_solved.size:
+            return floats(found)
+        if (is_solved == is_sound).all():
             break
-    return np.where(is_sound & is_close, guesses, np.nan)
+        found = found.clip(guesses - 2 * sd, guesses + 2 * sd)  # the sum has false roots a period away
+    found[~is_solved] = np.nan
+    nearly = np.flatnonzero(~is_sound & (last < LOG_LAST_TERM * 0.6))
+    if len(nearly) and 3 * terms <= MOST_TERMS:
+        found[nearly] = polish(curves, rows[:, nearly], guesses[nearly], sd[nearly], chances, 3 * terms)
+    return found

@@ -5,18 +5,19 @@ NumPy's rules. A point of a law with several dimensions lies along the last axis
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from updater.inference import specs
-from updater.inference.arrays import Array, Flags, Floats
+from updater.inference.arrays import Array, Flags, Floats, Generator
 from updater.inference.numerics import blocks, floats, quietly
 from updater.inference.scales import Scale
 
 if TYPE_CHECKING:
+    from updater.inference.laws.curves import Curves
     from updater.inference.panels import Panels
 
 INTEGRATED_AT_ONCE = 512
@@ -24,12 +25,15 @@ INTEGRATED_AT_ONCE = 512
 
 @dataclass
 class Law(ABC):
+    __match_args__: ClassVar[tuple[str, ...]]  # the names of the fields, which `dataclass` fills in
     support: ClassVar[tuple[float, float]]  # of the quantity that summaries describe
     forms: ClassVar[tuple[tuple[str, ...], ...]] = ()  # ways to write a prior, besides naming every field
 
     def __post_init__(self) -> None:
-        for field, value in zip(fields(self), np.broadcast_arrays(*map(floats, self.parameters)), strict=True):
-            setattr(self, field.name, value)
+        values: Sequence[Floats] = [floats(value) for value in self.parameters]
+        if len({value.shape for value in values}) > 1:
+            values = np.broadcast_arrays(*values)
+        vars(self).update(zip(self.__match_args__, values, strict=True))
 
     @abstractmethod
     def log_kernel(self, x: Floats) -> Floats:
@@ -65,7 +69,7 @@ class Law(ABC):
     def mode(self) -> Floats:
         return self.marginal().mode()
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         """Samples of the quantity that summaries describe, from a single law."""
         return self.marginal().draw(count, rng)
 
@@ -79,7 +83,7 @@ class Law(ABC):
 
     @property
     def parameters(self) -> list[Floats]:
-        return [getattr(self, field.name) for field in fields(self)]
+        return [getattr(self, name) for name in self.__match_args__]
 
     @property
     def proper(self) -> Flags:
@@ -95,7 +99,7 @@ class Law(ABC):
     @classmethod
     def spellings(cls) -> tuple[tuple[str, ...], ...]:
         """The sets of keys that can describe the law in a config."""
-        return (tuple(field.name for field in fields(cls)), *cls.forms)
+        return (cls.__match_args__, *cls.forms)
 
     @classmethod
     def from_spec(cls, spec: Mapping[str, Any], categories: int) -> Self:
@@ -156,12 +160,16 @@ class ScalarLaw(Law):
         """The same few quantiles of every law, along a new first axis."""
         return np.stack([self.quantile(floats(p)) for p in probabilities])
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return self.map(np.ravel)._panels().draw(count, rng)
 
     def landmarks(self) -> Floats:
         """Values around the mass, along a new last axis, to start an integration from. They only save time."""
         return np.empty((*self.parameters[0].shape, 0))
+
+    def curves(self) -> "Curves | None":
+        """For laws along one axis, a closed form in which to compare them. It only saves time."""
+        return None
 
     def flattened(self, *others: Floats) -> tuple[tuple[int, ...], Self, list[Floats]]:
         """The shape that the law and `others` broadcast to, and each of them at that size in one dimension."""

@@ -1,16 +1,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from updater.inference import quantiles, specs
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Floats, Generator
 from updater.inference.laws.base import TabledLaw, with_ends
 from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
 from updater.inference.scales import LANDMARKS, Scale
 from updater.inference.tails import beta_tail
+
+if TYPE_CHECKING:
+    from updater.inference.laws.curves import Curves
 
 
 @dataclass
@@ -87,12 +90,17 @@ class Beta(TabledLaw):
     def sf(self, x: Floats) -> Floats:
         return beta_tail(self.alpha, self.beta, np.clip(x, 0, 1), upper=True)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return rng.beta(self.alpha, self.beta, count)
 
     def landmarks(self) -> Floats:
         spread = np.sqrt(1 / self.alpha + 1 / self.beta)
         return Scale(*self.support).from_line(np.log(self.alpha / self.beta)[..., None] + spread[..., None] * LANDMARKS)
+
+    def curves(self) -> "Curves":
+        from updater.inference.laws.curves import BetaCurves
+
+        return BetaCurves(self.alpha, self.beta)
 
     def _tabled(self, probabilities: tuple[float, ...]) -> Floats:
         return quantiles.beta_quantiles(self.alpha, self.beta, probabilities)

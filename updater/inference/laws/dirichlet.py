@@ -5,11 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from updater.inference import specs
-from updater.inference.arrays import Flags, Floats
+from updater.inference.arrays import Flags, Floats, Generator
 from updater.inference.laws.base import Law, with_ends
 from updater.inference.laws.beta import Beta
-from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
-from updater.inference.scales import NEAREST
+from updater.inference.numerics import TINY, deviance, floats, quietly, stirling, times_log
 
 
 @dataclass
@@ -74,7 +73,7 @@ class Dirichlet(Law):
         return simplex_nodes(self.alpha, budget)
 
     def centre(self) -> Floats:
-        return floats(np.maximum(self.alpha / self.alpha.sum(axis=-1, keepdims=True), NEAREST))
+        return floats(np.maximum(self.alpha / self.alpha.sum(axis=-1, keepdims=True), TINY))
 
     @quietly
     def mode(self) -> Floats:
@@ -82,5 +81,5 @@ class Dirichlet(Law):
         excess = np.maximum(self.alpha - 1, 0)
         return floats(excess / excess.sum(axis=-1, keepdims=True))
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return rng.dirichlet(self.alpha, count)

@@ -1,15 +1,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from updater.inference import quantiles, specs
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Floats, Generator
 from updater.inference.laws.base import TabledLaw, with_ends
 from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
 from updater.inference.scales import LANDMARKS
 from updater.inference.tails import gamma_tail
+
+if TYPE_CHECKING:
+    from updater.inference.laws.curves import Curves
 
 
 @dataclass
@@ -77,11 +80,16 @@ class Gamma(TabledLaw):
     def sf(self, x: Floats) -> Floats:
         return np.where(self.proper, gamma_tail(self.shape, self.rate * np.maximum(x, 0), upper=True), np.nan)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return floats(rng.standard_gamma(self.shape, count) / self.rate)
 
     def landmarks(self) -> Floats:
         return floats(self.mean()[..., None] * np.exp(LANDMARKS / np.sqrt(self.shape)[..., None]))
+
+    def curves(self) -> "Curves":
+        from updater.inference.laws.curves import GammaCurves
+
+        return GammaCurves(self.shape, self.rate)
 
     def _tabled(self, probabilities: tuple[float, ...]) -> Floats:
         return floats(quantiles.gamma_quantiles(self.shape, probabilities) / self.rate)

@@ -6,7 +6,7 @@ import numpy as np
 
 from updater import limits
 from updater.inference import specs
-from updater.inference.arrays import Flags, Floats
+from updater.inference.arrays import Flags, Floats, Generator
 from updater.inference.laws.base import Law, ScalarLaw
 from updater.inference.laws.gamma import Gamma
 from updater.inference.numerics import floats, quietly, stirling, times_log
@@ -64,7 +64,7 @@ class StudentT(ScalarLaw):
         standard = np.select([p == 0, p == 1], self.support, stdtrit(self.freedom, p))
         return floats(self.location + self.scale * standard)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return floats(self.location + self.scale * rng.standard_t(self.freedom, count))
 
     def landmarks(self) -> Floats:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import blocks, finite, floats, quietly
@@ -26,6 +26,7 @@ class Belief(ABC):
 
     support: tuple[float, float]
     corners: Floats = np.empty(0)
+    law: Law | None = None  # if the belief is one conjugate law
 
     @abstractmethod
     def mean(self) -> Floats: ...
@@ -59,7 +60,7 @@ class Belief(ABC):
     def as_priors(self) -> list[dict[str, Any] | None]: ...
 
     @abstractmethod
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         """Samples for the only key."""
 
     @abstractmethod
@@ -215,8 +216,8 @@ class Posterior:
     @property
     def law(self) -> ScalarLaw | None:
         """The posterior as one conjugate law of one number, if it is that."""
-        parts = self.belief.components() if self.prior.is_conjugate else None
-        return parts[1].take(0) if parts and isinstance(parts[1], ScalarLaw) else None
+        law = self.belief.law
+        return law if isinstance(law, ScalarLaw) else None
 
 
 def distinct_rows(stats: Statistics) -> tuple[Statistics, Any]:

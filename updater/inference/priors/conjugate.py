@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import floats
@@ -48,6 +48,8 @@ class Conjugate(Prior):
 
 
 class OneLaw(Belief):
+    law: Law
+
     def __init__(self, prior: Conjugate, stats: Statistics, law: Law) -> None:
         self.prior, self.stats, self.law = prior, stats, law
         self.support = law.support
@@ -86,7 +88,7 @@ class OneLaw(Belief):
     def as_priors(self) -> list[dict[str, Any] | None]:
         return [spec if proper else None for spec, proper in zip(self.law.to_specs(), self.law.proper, strict=True)]
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return self.law.take(0).draw(count, rng)
 
     def log_chances(self, family: Family, stats: Statistics) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.integration import ORDER, Integrand, Measure
 from updater.inference.laws import ScalarLaw
@@ -80,7 +80,7 @@ class Gridded(Belief):
     def as_priors(self) -> list[dict[str, Any] | None]:
         return [None] * len(self.likelihood.proper)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return self.panels.draw(count, rng)
 
     def log_chances(self, family: Family, stats: Statistics) -> Floats:

@@ -8,14 +8,14 @@ import numpy as np
 
 from updater import limits
 from updater.inference import specs
-from updater.inference.arrays import Floats, Ints
+from updater.inference.arrays import Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import blocks, floats, log_sum, normalised
 from updater.inference.priors.base import BLOCK_CELLS, LISTED, Belief, Prior, listing
 from updater.inference.priors.conjugate import Conjugate, log_evidence, weigh
 from updater.inference.scales import Scale
-from updater.inference.search import solve, summit
+from updater.inference.search import newton, summit
 
 QUARTILES = (0.25, 0.75)
 CANDIDATE_PEAKS = 8
@@ -127,7 +127,7 @@ class Blend(Belief):
 
         start = (shares * own).sum(0, where=counts).clip(low, high)
         start = np.where(counts.any(axis=0), start, np.nan)
-        return solve(miss, start, low, high, tolerance).reshape(shape)
+        return newton(miss, start, low, high, tolerance).reshape(shape)
 
     def mode(self) -> Floats:
         if self.shares.ndim > self.weights.ndim:
@@ -164,7 +164,7 @@ class Blend(Belief):
         ]
         return [{"mixture": list(parts)} for parts in zip(*columns, strict=True)]
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         sizes = rng.multinomial(count, self.weights[:, 0])
         return rng.permutation(np.concatenate([self.laws.take((i, 0)).draw(size, rng) for i, size in enumerate(sizes)]))
 

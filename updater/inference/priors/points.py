@@ -9,7 +9,7 @@ import numpy as np
 
 from updater import limits
 from updater.inference import specs
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.numerics import blocks, floats, log_sum, normalised
 from updater.inference.priors.base import BLOCK_CELLS, LISTED, Belief, Prior, listing
@@ -112,7 +112,7 @@ class Atoms(Belief):
         rows = self.weights.T.tolist()
         return [None if np.isnan(row[0]) else {"points": list(map(point, self.entries, row))} for row in rows]
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: Generator) -> Floats:
         return self.values[rng.choice(len(self.values), count, p=self.weights[:, 0])]
 
     def log_chances(self, family: Family, stats: Statistics) -> Floats:

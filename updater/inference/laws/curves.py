@@ -1,0 +1,124 @@
+"""Laws as smooth curves, with panels on which quadrature is accurate. This is the form in which arms are compared.
+
+A curve is a density of z, the logit of a share or the logarithm of a rate. On that scale no posterior has a pole, and
+one rule serves from no data to 10^12 trials. A row's panels depend on that row alone, never on its neighbours.
+
+A single experiment's arrays are so short that its time goes by the number of NumPy calls, so those are kept few.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.special import log_expit, loggamma
+
+from updater.inference.arrays import Array, Floats, Ints
+
+TAIL = 25.0  # panels end where the density has fallen by e^-25
+HUGE = 1e7  # parameters from which a difference of logs loses too many digits
+# Edges in steps from the centre. The wide panels serve the long straight tails of small shapes.
+STEPS = np.concatenate([[1, 2, 3], np.rint(5 * 1.7 ** np.arange(40))])
+LADDER = np.concatenate([-STEPS[::-1], [0], STEPS])
+
+
+class Curves(ABC):
+    """One curve a row. Rows whose posterior does not exist hold NaN."""
+
+    bounded: bool  # z is a logit
+    edges: Floats  # (rows, panels + 1), sorted; panels may be empty
+
+    @abstractmethod
+    def log_density(self, z: Floats) -> Floats:
+        """Up to a constant in each row. The rows fall into equal groups, in order, that each share a row of z: it is
+        shaped (groups, 1, points), and the result (groups, rows of a group, points)."""
+
+    def log_value(self, z: Floats) -> Floats:
+        """The logarithm of the share or rate."""
+        logs: Floats = log_expit(z) if self.bounded else z
+        return logs
+
+    def masses(self, z: Floats, weights: Floats) -> Floats:
+        """The probability at each node."""
+        masses = np.exp(self.log_density(z))
+        masses *= weights
+        masses /= masses.sum(axis=2, keepdims=True)
+        return masses
+
+
+class ConjugateCurves(Curves):
+    """Curves whose moments are known in closed form."""
+
+    least_shape: Floats  # the larger, the nearer the curve is to a normal one
+    tail_length: Floats  # of the lower tail, in which the density falls by e; NaN where `log_moments` is not accurate
+
+    @abstractmethod
+    def log_moments(self, rows: Ints, powers: Array) -> Array:
+        """The log of the mean of value^power, up to a constant in each row. Complex powers lie along a last axis."""
+
+
+def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> Floats:
+    """Edges between each row's ends. They lie on multiples of a power of two, so that similar arms share them."""
+    step = np.ldexp(1.0, np.frexp(scale)[1])  # one to two standard deviations
+    lowest, highest = np.floor(lowest / step), np.ceil(highest / step)
+    spare = max(len(STEPS) - 1 - int(STEPS.searchsorted(np.fmax.reduce(highest - lowest, None, initial=1))), 0)
+    rungs: Floats = np.rint(centre / step) + LADDER[spare : len(LADDER) - spare]
+    np.minimum(np.maximum(rungs, lowest, out=rungs), highest, out=rungs)
+    rungs *= step
+    return rungs
+
+
+class BetaCurves(ConjugateCurves):
+    bounded = True
+
+    def __init__(self, alpha: Floats, beta: Floats) -> None:
+        total = alpha + beta
+        self._parameters, self._huge = np.array([alpha, total]), (total > HUGE).nonzero()[0]
+        self.least_shape, self.tail_length = np.minimum(alpha, beta), np.reciprocal(alpha)
+        self._alpha, self._beta = alpha, beta = alpha[:, None], beta[:, None]
+        self._mode = mode = np.log(alpha / beta)
+        below, above, left, right = TAIL / alpha, TAIL / beta, np.reciprocal(alpha + 1.0), np.reciprocal(beta + 1.0)
+        reach = np.sqrt(2.0 * (below + above))
+        self.edges = _ladder(np.log(right / left), np.sqrt(left + right), mode - reach - below, mode + reach + above)
+        self.tail_length[self._huge] = np.nan
+
+    def log_density(self, z: Floats) -> Floats:
+        log_share = log_expit(z)
+        heights: Floats = self._alpha.reshape(len(z), -1, 1) * log_share
+        heights += self._beta.reshape(len(z), -1, 1) * (log_share - z)
+        heights -= heights.max(axis=2, keepdims=True)
+        if len(huge := self._huge):
+            group, row = np.divmod(huge, heights.shape[1])
+            heights[group, row] = self._from_mode(z[group, 0] - self._mode[huge], self._alpha[huge], self._beta[huge])
+        return heights
+
+    @staticmethod
+    def _from_mode(offset: Floats, alpha: Floats, beta: Floats) -> Floats:
+        """Slower, but no two huge terms cancel."""
+        rare, total, offset = np.minimum(alpha, beta), alpha + beta, np.where(alpha <= beta, offset, -offset)
+        heights: Floats = rare * offset - total * np.log1p(rare / total * np.expm1(offset))
+        return heights
+
+    def log_moments(self, rows: Ints, powers: Array) -> Array:
+        logs = loggamma(self._parameters.take(rows, axis=1)[..., None] + powers)
+        moments: Array = logs[0] - logs[1]
+        return moments
+
+
+class GammaCurves(ConjugateCurves):
+    bounded = False
+
+    def __init__(self, shape: Floats, rate: Floats) -> None:
+        self.least_shape, self.tail_length = shape, np.where(shape > HUGE, np.nan, 1 / shape)
+        self._shape = shape = shape[:, None]
+        self._rate = rate = np.where(rate > 0, rate, np.nan)[:, None]
+        self._mode = np.log(shape / rate)
+        reach = np.sqrt(2 * TAIL / shape) + TAIL / shape
+        centre, scale = np.log((shape + 1) / rate), 1 / np.sqrt(shape + 1)
+        self.edges = _ladder(centre, scale, self._mode - reach, self._mode + np.log1p(reach))
+
+    def log_density(self, z: Floats) -> Floats:
+        offset = z - self._mode.reshape(len(z), -1, 1)
+        return self._shape.reshape(len(z), -1, 1) * (offset - np.expm1(offset))
+
+    def log_moments(self, rows: Ints, powers: Array) -> Array:
+        moments: Array = loggamma(self._shape[rows] + powers) - powers * np.log(self._rate[rows])
+        return moments
