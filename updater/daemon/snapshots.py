@@ -62,7 +62,7 @@ class Snapshots:
         for number, (keys, part) in enumerate(contents or [(none, slice(0))] * is_full, 1):
             if stream.family is not family or stream.table is not table:  # reloaded or reset; a full one is next
                 return
-            began, now = time.monotonic(), self._clock()
+            began, now = time.thread_time(), self._clock()
             yield {
                 "stream": stream.config.name,
                 "family": stream.config.family,
@@ -75,7 +75,7 @@ class Snapshots:
                 **summarise(stream, found.labels, found.read(part, now), SNAPSHOT_COLUMNS),
                 "removed": dict(zip(found.labels, keys.columns(), strict=True)),
             }
-            spent += time.monotonic() - began
+            spent += time.thread_time() - began  # not the clock's time: a machine that stalls has cost nothing
         if is_full:
             self._full_at = start + spent / FULL_SHARE
         if drifted:
