@@ -2,7 +2,7 @@
 
 Every figure is a count from seeded data, so it is the same on any machine. Delays can only be compared at one rate of
 false alarms, and the default's is too low to count in a minute. So every detector is set to one false alarm in a
-million steady trials. `python -m benchmarks.changes` counts the false alarms at those `SETTINGS`, in a few minutes.
+million steady trials. `python -m benchmarks.changes` counts the false alarms at those `SETTINGS`, in a quarter of an hour.
 """
 
 import csv
@@ -21,9 +21,10 @@ STEP_TRIALS = 32  # ADWIN, too, looks once in 32 trials
 STEADY_TRIALS = 48_000  # before each change
 CHANGED_TRIALS = 12_800
 RUNS = 300
+ROUNDS = {"updater": 10, "ADWIN": 10, "Page-Hinkley": 1, "CUSUM": 10}  # of so many runs; Page-Hinkley is slow
 SETTINGS = {
-    (0.01, 0.02): {"updater": 8.8, "ADWIN": 0.047, "Page-Hinkley": 10.3, "CUSUM": 7.73},
-    (0.10, 0.05): {"updater": 9.37, "ADWIN": 0.0148, "Page-Hinkley": 18.3, "CUSUM": 9.44},
+    (0.01, 0.02): {"updater": 8.96, "ADWIN": 0.047, "Page-Hinkley": 10.3, "CUSUM": 7.73},
+    (0.10, 0.05): {"updater": 9.67, "ADWIN": 0.0148, "Page-Hinkley": 18.3, "CUSUM": 9.44},
 }
 
 Alarms = list[list[int]]  # for each run, how many values had been seen at each alarm
@@ -83,22 +84,27 @@ def draw(rates: np.ndarray, runs: int, seed: int) -> np.ndarray:
     return np.array([rng.random(len(rates)) < rates for _ in range(runs)])
 
 
-def mean_delay(alarms: Alarms) -> float:
+def simulate(name: str, setting: float, rates: np.ndarray, change: tuple[float, float], seed: int) -> Alarms:
+    """Every detector sees the same trials."""
+    rounds = (draw(rates, RUNS, seed + number) for number in range(ROUNDS[name]))
+    return [run for trials in rounds for run in detect(name, setting, trials, *change)]
+
+
+def mean_delay(name: str, setting: float, change: tuple[float, float]) -> float:
     """Over the runs with no false alarm before the change. A miss counts as the whole length."""
+    alarms = simulate(name, setting, np.repeat(change, [STEADY_TRIALS, CHANGED_TRIALS]), change, seed=100)
     clean = [run for run in alarms if not run or run[0] > STEADY_TRIALS]
     assert len(clean) > 0.88 * len(alarms), "these settings give far more false alarms than they were chosen for"
     return float(np.mean([run[0] - STEADY_TRIALS if run else CHANGED_TRIALS for run in clean]))
 
 
 def stepping_rates() -> Iterator[Row]:
-    for (before, after), settings in SETTINGS.items():
-        trials = draw(np.repeat([before, after], [STEADY_TRIALS, CHANGED_TRIALS]), RUNS, seed=1)
-        delays = {name: mean_delay(detect(name, it, trials, before, after)) for name, it in settings.items()}
-        work = f"Delay in finding {before:.0%} to {after:.0%}"
+    for change, settings in SETTINGS.items():
+        delays = {name: mean_delay(name, setting, change) for name, setting in settings.items()}
+        work = "Delay in finding {:.0%} to {:.0%}".format(*change)
         for peer, target in (("ADWIN", 1), ("Page-Hinkley", None), ("CUSUM", 1 / 1.5)):
             yield Row(work, delays["updater"], "trials", peer, delays[peer], target and round(target, 3))
-        default = mean_delay(detect("updater", changes.THRESHOLD, trials, before, after))
-        yield Row(f"{work}, at the default threshold", default, "trials")
+        yield Row(f"{work}, at the default threshold", mean_delay("updater", changes.THRESHOLD, change), "trials")
 
 
 def numenta(folder: Path) -> Iterator[Row]:
@@ -129,11 +135,11 @@ def run() -> Iterator[Row]:
 
 
 def count_false_alarms() -> None:
-    for (before, after), settings in SETTINGS.items():
-        trials = draw(np.full(4 * STEADY_TRIALS, before), RUNS, seed=2)
+    for change, settings in SETTINGS.items():
         for name, setting in settings.items():
-            count = sum(map(len, detect(name, setting, trials, before, after)))
-            print(f"{name} at {setting}: {count} false alarms in {trials.size:,} trials at {before:.0%}", flush=True)
+            alarms = simulate(name, setting, np.full(4 * STEADY_TRIALS, change[0]), change, seed=200)
+            count, trials = sum(map(len, alarms)), 4 * STEADY_TRIALS * len(alarms)
+            print(f"{name} at {setting}: {count} false alarms in {trials:,} trials at {change[0]:.0%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -93,7 +93,7 @@ class ChangeAlert(Alert):
         settled = self.groups["firing"][rows] & (series["steps"][:, 0] >= SETTLED_STEPS)
         settled &= end > self.groups["told"][rows]
         if settled.any():
-            levels = (series["y"][settled, 0] / series["t"][settled, 0]).tolist()
+            levels = changes.level(series[settled, 0], self.stream.family.bounded).tolist()
             sayings = [f"has settled at {self._shown(level)}" if width == 1 else "has settled" for level in levels]
             self.tell(rows[settled], "resolved", end[settled], [({}, saying) for saying in sayings])
 

@@ -8,6 +8,8 @@ since it last stood at zero, and it is judged against all the steps before that 
 - A change needs the CUSUM and a two-sample test to reach the threshold. The test allows for a level known from
   little data and, as Student's t does, for clumping known from little data.
 - False alarms are rationed by time and not by steps, so a series with few steps has a lower threshold.
+- For a share, most false alarms are spent on a doubling of the rarer outcome, which is what people watch for.
+- A daily or weekly cycle is taken out of each step. What would be usual an hour sooner or later is no change.
 - A series that is always drifting forgets its level at the pace of the drift, and so reports only sudden changes.
 - After a change the series starts afresh but for its clumping. A change and its return are kept out of that;
   any more in quick succession are bursts, and are learned.
@@ -20,13 +22,14 @@ from typing import NamedTuple
 import numpy as np
 
 from updater.inference.arrays import Array, Floats, Ints
-from updater.inference.detection import clumping
+from updater.inference.detection import clumping, cycles
 from updater.inference.numerics import floats
 
 THRESHOLD = 14.0  # a log likelihood ratio: each unit more makes false alarms about e times rarer
 BUSY_STEP_S = 10.0
 MOST_RELIEF = 4.0  # of the threshold, for a series whose steps are further apart than that
 RATIOS = np.array([1 / 4, 1 / 2, 4 / 5, 5 / 4, 2, 4])
+LEANING = np.array([2.5, 0.4, 1.1, 1.1, -1.4, 2.5])  # added to the threshold, for a share under one half
 LARGEST_SCORE = 3.0  # of one step
 LONGEST_RUN = 3  # times the steps before it: a run that is still undecided rests on a poorly known level
 SHORT_RUN = 16  # steps that any run may last
@@ -41,6 +44,7 @@ _RUNS = ("run_y", "run_t", "run_steps", "score")
 SERIES = np.dtype(
     [
         ("clumping", clumping.CLUMPING),
+        ("cycle", cycles.CYCLE),
         ("recent_changes", np.float32),
         ("relief", np.float32),
         ("ended", np.float64),
@@ -63,7 +67,7 @@ class Steps(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """The series that have changed, with the time of the change and the level (y / t) on each side of it."""
+    """The series that have changed, with the time of the change, and the level (y / t) now without it and with it."""
 
     rows: Ints
     began: Floats
@@ -84,6 +88,7 @@ def detect(
     ...         restart(series, found.rows)
     104 [100.] [10.] [40.]
     """
+    steps, usual = _without_cycle(series, steps, bounded)
     bursts = series["clumping"]
     fresh = series["score"] == 0
     for name in clumping.FITTED:
@@ -94,11 +99,11 @@ def detect(
     factor = np.minimum(series["run_excess"] + 1, clumping.factor(bursts)[:, None])
     factor = np.minimum(factor, clumping.factor_of_runs(bursts, series["run_steps"] + 1))
     factor = np.maximum(factor, clumping.single_step_factor(bursts)[:, None])
-    bar = threshold - _relief(series, steps.ended)
+    bar = threshold - np.minimum(_relief(series, steps.ended)[:, None] - _leaning(series, bounded), MOST_RELIEF)
     # With a ceiling on the score, a change that is undone while it is being held falls back at once.
-    _extend_runs(series, steps, factor, bounded, ceiling=bar[:, None] + LARGEST_SCORE)
+    _extend_runs(series, steps, factor, usual, bounded, ceiling=bar + LARGEST_SCORE)
 
-    ripe = series["score"] >= bar[:, None]
+    ripe = series["score"] >= bar
     if not ripe.any():
         return None
     ripe &= steps.ended[:, None] - series["run_began"] >= hold
@@ -106,14 +111,21 @@ def detect(
     suspects = series[rows]
     support = _two_sample_support(suspects, bounded)
     freedom = np.maximum(suspects["run_freedom"], 1e-9)
-    evidence = (freedom / 2 * np.log1p(2 * support / factor[rows] / freedom) * ripe[rows]).max(axis=1, initial=0)
-    changed = evidence >= bar[rows]
+    evidence = freedom / 2 * np.log1p(2 * support / factor[rows] / freedom) * ripe[rows]
+    changed = (evidence >= bar[rows]).any(axis=1)
     if not changed.any():
         return None
     found, best = suspects[changed], support[changed].argmax(axis=1)  # the run that splits the data best dates it
     run = np.arange(len(found)), best
     earlier, y, t, began = (found[name][run] for name in ("y_before", "run_y", "run_t", "run_began"))
-    return Changes(rows[changed], began, earlier / _positive(found["t"] - t), y / t, evidence[changed])
+    now = usual.factor[rows[changed]]
+    before, after = _times(earlier / _positive(found["t"] - t), now, bounded), _times(y / t, now, bounded)
+    return Changes(rows[changed], began, before, after, evidence[changed].max(axis=1))
+
+
+def level(series: Array, bounded: bool) -> Floats:
+    """y / t since the last change, at the present point of any cycle."""
+    return _times(series["y"] / _positive(series["t"]), cycles.usual(series["cycle"], series["ended"]).factor, bounded)
 
 
 def restart(series: Array, rows: Ints) -> None:
@@ -124,6 +136,31 @@ def restart(series: Array, rows: Ints) -> None:
     clumping.disown(series["clumping"], rare, {name: series[f"run_{name}"][run] for name in clumping.FITTED})
     for name in _TOTALS + _RUNS:
         series[name][rows] = 0
+
+
+def _without_cycle(series: Array, steps: Steps, bounded: bool) -> tuple[Steps, cycles.Usual]:
+    """Steps that tell as much as these, of a level that does not follow the cycle."""
+    middle = (steps.began + steps.ended) / 2
+    found = cycles.learn(series["cycle"], steps.y, steps.t, middle, bounded)
+    if len(found):  # all else that is known of these was learned with the cycle in it
+        afresh = np.zeros(len(found), SERIES)
+        afresh["cycle"] = series["cycle"][found]
+        series[found] = afresh
+    usual = cycles.usual(series["cycle"], middle)
+    if not bounded:
+        return steps._replace(t=steps.t * usual.factor), usual
+    share = (series["y"] + steps.y) / (series["t"] + steps.t)
+    weight = 1 / (1 + share * (usual.factor - 1))
+    return steps._replace(y=steps.y * weight, t=(steps.t + (steps.t - steps.y) * (usual.factor - 1)) * weight), usual
+
+
+def _times(level: Floats, factor: Floats, bounded: bool) -> Floats:
+    """The level once its rate, or its odds, has been multiplied."""
+    return level * factor / (1 + level * (factor - 1) if bounded else 1)
+
+
+def _leaning(series: Array, bounded: bool) -> Floats:
+    return np.where((2 * series["y"] > series["t"])[:, None], LEANING[::-1], LEANING) * bounded
 
 
 def _relief(series: Array, ended: Floats) -> Floats:
@@ -137,14 +174,17 @@ def _relief(series: Array, ended: Floats) -> Floats:
     return floats(series["relief"])
 
 
-def _extend_runs(series: Array, steps: Steps, factor: Floats, bounded: bool, ceiling: Floats) -> None:
+def _extend_runs(
+    series: Array, steps: Steps, factor: Floats, usual: cycles.Usual, bounded: bool, ceiling: Floats
+) -> None:
     y, t = steps.y[:, None], steps.t[:, None]
     y_before, t_before = series["y_before"], series["t"][:, None] - series["run_t"]
     steps_before = series["steps"][:, None] - series["run_steps"]
+    doubt = np.where(RATIOS > 1, usual.most[:, None], usual.least[:, None]) / usual.factor[:, None]
     if bounded:  # the level before is its Jeffreys mean, which is never 0
-        cost = t * np.log1p(np.minimum((y_before + 0.5) / (t_before + 1), 1) * (RATIOS - 1))
+        cost = t * np.log1p(_times(np.minimum((y_before + 0.5) / (t_before + 1), 1), doubt, bounded) * (RATIOS - 1))
     else:
-        cost = t / _positive(t_before) * (y_before + 0.5) * (RATIOS - 1)
+        cost = t / _positive(t_before) * (y_before + 0.5) * doubt * (RATIOS - 1)
     score = series["score"] + np.minimum((y * _LOG_RATIOS - cost) / factor, LARGEST_SCORE)
     longest = np.maximum(LONGEST_RUN * steps_before, SHORT_RUN)
     goes_on = (score > 1e-9) & (steps_before > 0.5) & (series["run_steps"] < longest)

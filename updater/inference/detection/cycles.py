@@ -1,0 +1,133 @@
+"""The daily or weekly cycle of a series, so that a step is judged against what is usual at its hour.
+
+Each hour's level (its log rate, or log odds) is kept for three weeks. As a day begins, its hours get the median of the
+same hours on earlier days or in earlier weeks, so one outage, holiday or change of level leaves no echo.
+
+- A series has no cycle until hours a period apart have been far more alike than hours half a period apart. Noise,
+  bursts, drift and growth are all less alike the further apart they are.
+- A cycle that has been found is kept. If it fades, the medians go flat.
+
+A series is a record of `CYCLE`, and a record of zeros is a new series.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from updater.inference.arrays import Array, Floats, Ints
+from updater.inference.numerics import floats
+
+HOUR_S = 3600
+DAY, WEEK = 24, 168  # hours
+PAST = 3 * WEEK
+# For each period: how many of them make the medians, and a lag at which hours differ if there is such a cycle.
+PERIODS = {DAY: (7, DAY // 2), WEEK: (3, 3 * DAY)}
+FEWEST_PERIODS = 3
+SMALLEST_SWING = 0.15  # in the log; less would not be reported as a change anyway
+LIKENESS = 0.5  # the log of how many times more alike the hours must be
+LUCK = 5.5  # and at least this much over the root of the number of pairs, which is some four standard errors
+
+CYCLE = np.dtype(
+    [
+        ("hour", np.int64),  # of the latest step, since 1970
+        ("y", np.float64),  # so far in that hour
+        ("t", np.float64),
+        ("centre", np.float32),  # where in an hour the data lies: 0 for hourly rows, ½ for a steady flow
+        ("steps", np.float32),
+        ("period", np.int16),  # 0 for none
+        ("usual", np.float16, (DAY + 2,)),  # today's hours and one more at each end, relative to the whole period
+        ("levels", np.float16, (PAST + DAY,)),  # ending with today's; NaN for an hour without data
+    ],
+    align=True,
+)
+
+
+class Usual(NamedTuple):
+    """The factor on each series' rate or odds, and the least and most that an hour sooner or later would bring."""
+
+    factor: Floats
+    least: Floats
+    most: Floats
+
+
+def learn(series: Array, y: Floats, t: Floats, time: Floats, bounded: bool) -> Ints:
+    """Add one step, with t > 0, to each series. Returns those in which a cycle has just been found."""
+    hour, within = np.divmod(time / HOUR_S, 1)
+    turning = np.flatnonzero((hour != series["hour"]) | (series["t"] == 0))
+    found = _turn_hour(series, turning, hour[turning].astype(np.int64), bounded) if len(turning) else turning
+    series["y"] += y
+    series["t"] += t
+    series["steps"] = np.minimum(series["steps"] + 1, 2**16)
+    series["centre"] += (within - series["centre"]) / series["steps"]
+    return found
+
+
+def usual(series: Array, time: Floats) -> Usual:
+    """At the time of each series' latest step.
+
+    >>> series, one = np.zeros(1, CYCLE), np.ones(1)
+    >>> for hour in range(4 * 24 + 16):  # nine times as busy after noon
+    ...     _ = learn(series, one * (900 if hour % 24 >= 12 else 100), one, one * hour * 3600, bounded=False)
+    >>> round(float(usual(series, one * hour * 3600).factor[0]), 1)
+    3.0
+    """
+    logs = np.zeros((3, len(series)))
+    if len(rows := np.flatnonzero(series["period"])):
+        hour = series["hour"][rows]
+        near = floats(series["usual"][rows, hour % DAY + np.arange(3)[:, None]])
+        own = np.nan_to_num(near[1])
+        near = np.where(np.isnan(near), own, near)
+        offset = np.clip(time[rows] / HOUR_S - hour - series["centre"][rows], -1, 1)
+        between = own + (np.where(offset < 0, near[0], near[2]) - own) * np.abs(offset)
+        logs[:, rows] = between, near.min(axis=0), near.max(axis=0)
+    return Usual(*np.exp(logs))
+
+
+def _turn_hour(series: Array, rows: Ints, hour: Ints, bounded: bool) -> Ints:
+    last, y, t = (series[name][rows] for name in ("hour", "y", "t"))
+    series["levels"][rows, PAST + last % DAY] = np.log((y + 0.5) / np.maximum(t - y + 0.5 if bounded else t, 1e-100))
+    series["hour"][rows], series["y"][rows], series["t"][rows] = hour, 0, 0
+    days = hour // DAY - last // DAY
+    days[(t == 0) | (days < 0)] = PAST  # a new series, or a clock put back: nothing is kept
+    return _turn_day(series, rows[days > 0], days[days > 0]) if days.any() else rows[:0]
+
+
+def _turn_day(series: Array, rows: Ints, days: Ints) -> Ints:
+    levels = np.full((len(rows), PAST + DAY), np.nan, np.float32)
+    for gap in np.unique(days[days * DAY <= PAST]) * DAY:
+        levels[days * DAY == gap, :-gap] = series["levels"][rows[days * DAY == gap], gap:]
+    series["levels"][rows] = levels
+    past, before = levels[:, :PAST], series["period"][rows]
+    for period, (count, other_lag) in PERIODS.items():
+        open_to = np.flatnonzero((before < period) & ~np.isnan(past[:, : PAST - FEWEST_PERIODS * period + DAY]).all(1))
+        series["period"][rows[open_to[_repeats(past[open_to, -count * period :], period, other_lag)]]] = period
+    for period, (count, _) in PERIODS.items():
+        own = series["period"][rows] == period
+        shape = _shape(past[own, -count * period :].reshape(-1, count, period))
+        series["usual"][rows[own]] = shape[:, np.arange(-1, DAY + 1) % period]
+    return rows[series["period"][rows] != before]
+
+
+def _repeats(levels: Array, period: int, other_lag: int) -> Array:
+    """By the upper quartile of the differences, which a weekend moves and a nightly job does not."""
+    alike, unlike = (np.abs(levels[:, lag:] - levels[:, :-lag]) for lag in (period, other_lag))
+    pairs, swing = np.maximum((~np.isnan(alike)).sum(axis=1), 1), _quantile(unlike, 0.75)
+    needed = np.exp(np.maximum(LIKENESS, LUCK / np.sqrt(pairs)))
+    return np.asarray((swing > SMALLEST_SWING) & (swing > needed * _quantile(alike, 0.75)))
+
+
+def _shape(levels: Array) -> Array:
+    """Tukey's median polish of periods by hours: what is left for each hour once each period has its own level."""
+    of_hours = _quantile(levels.swapaxes(1, 2), 0.5)
+    of_periods = _quantile(levels - of_hours[:, None], 0.5)
+    of_hours = _quantile((levels - of_periods[:, :, None]).swapaxes(1, 2), 0.5)
+    known = np.maximum((~np.isnan(of_hours)).sum(axis=1, keepdims=True), 1)
+    return np.asarray(of_hours - np.nansum(of_hours, axis=1, keepdims=True) / known)
+
+
+def _quantile(values: Array, share: float) -> Array:
+    """Along the last axis, leaving out NaN. np.nanquantile takes the rows one at a time."""
+    ordered = np.sort(values)
+    place = np.maximum((~np.isnan(values)).sum(axis=-1, keepdims=True) - 1, 0) * share
+    low, high = (np.take_along_axis(ordered, whole(place).astype(int), -1)[..., 0] for whole in (np.floor, np.ceil))
+    return np.asarray((low + high) / 2)
