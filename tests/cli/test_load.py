@@ -97,7 +97,8 @@ class Cut:
 def test_a_load_cut_at_any_request_is_finished_by_running_it_again(start, tmp_path, monkeypatch, again):
     monkeypatch.setattr(loading, "REQUEST_ROWS", 3)
     daemon = start(ARMS)
-    paths = [saved(tmp_path / arm, "variant,value\n" + f"{arm},1\n\n{arm},0\n" * 5) for arm in "AB"]
+    rows = "".join(f"?,1,{trials}\n\n?,0,{trials}\n" for trials in range(1, 6))  # equal rows would go as one
+    paths = [saved(tmp_path / arm, "variant,value,trials\n" + rows.replace("?", arm)) for arm in "AB"]
 
     def run(client, again):
         with open_readings(paths, loading.plans_of(client)) as readings:
@@ -111,7 +112,7 @@ def test_a_load_cut_at_any_request_is_finished_by_running_it_again(start, tmp_pa
             with pytest.raises(Unreachable):
                 run(Cut(client, requests), again)
             run(client, again)
-            assert totals(daemon) == [(5 + 5 * again, 10 + 10 * again)] * 2, requests
+            assert totals(daemon) == [(5 + 5 * again, 30 + 30 * again)] * 2, requests
 
 
 def test_nothing_is_sent_if_any_file_is_ambiguous(start, tmp_path):
@@ -181,3 +182,15 @@ def test_a_file_that_has_grown_counts_only_its_new_rows(start, tmp_path):
         assert totals(daemon)[0][1] == expected
     assert daemon.command("load", saved(tmp_path / "other.csv", rows + "A,0\n" * 9)).returncode == 0
     assert totals(daemon)[0][1] == 4012 + 2009
+
+
+def test_a_file_that_grows_while_it_is_loaded_counts_each_row_once(start, tmp_path):
+    daemon, path = start(ARMS), saved(tmp_path / "log.csv", "variant,value\n" + "A,1\n" * 2000)
+
+    def grow(work, share):
+        saved(path, path.read_text() + "A,1\n")
+
+    with daemon.client() as client, open_readings([path], loading.plans_of(client)) as readings:
+        loading.load(client, readings, Outcome(readings), False, grow)
+    daemon.command("load", path)
+    assert totals(daemon) == [(2002, 2002)]

@@ -2,8 +2,11 @@ import gzip
 
 import duckdb
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
-from updater.files import parquet, source
+from updater import limits
+from updater.files import delimited, parquet, source
 from updater.files.formats import open_table
 from updater.files.source import FileError, Options, Source
 
@@ -69,6 +72,28 @@ def test_a_row_of_totals_is_a_fault_unless_total_is_a_label(read):
     assert read("variant,value\ntotal,1\nA,1\ntotal,2\n")[1] == {}
 
 
+@pytest.mark.parametrize("rows", range(8, 16))
+@pytest.mark.parametrize("after", ["", "\n,\n", "Source: sales\n"])
+def test_a_row_of_totals_is_found_wherever_a_block_ends(read, rows, after):
+    assert rows + 2 in read("variant,value\n" + "A,1\n" * rows + "Total,2\n" + after)[1]
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n"])
+def test_the_limit_is_on_a_line_whatever_ends_it(read, monkeypatch, end):
+    monkeypatch.setattr(limits, "LINE_BYTES", 100)
+    assert read(f"variant,value{end}" + f"AB,10{end}" * 99) == (dict.fromkeys(range(2, 101), ("AB", "10")), {})
+
+
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None)
+@given(st.lists(st.sampled_from(["A,1\n", "variant,value\n", "Total,1\n", '"x\ny"', *'A,"\n ']), max_size=30))
+def test_the_shortcut_changes_nothing(read, pieces):
+    content = "variant,value\n" + "".join(pieces)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "split", lambda *arguments: None)
+        expected = read(content)
+    assert read(content) == expected
+
+
 def test_files_with_no_header(read):
     assert read("1.3e+01\n2\n", [("value",)])[0] == {1: ("1.3e+01",), 2: ("2",)}
     assert read("A;1\nB;0\n", columns=("variant", "value"))[0] == {1: ("A", "1"), 2: ("B", "0")}
@@ -89,6 +114,7 @@ def test_other_encodings_need_the_option(read, encoding):
     ("content", "message"),
     [
         ("", "empty"),
+        ("\u00a0\n", "no header"),
         ("variant,value,value\nA,1,2\n", "columns 2 and 3 are both named 'value'"),
         ('[{"value": 1}]', "one JSON array"),
         (b"PK\x03\x04...", "save the sheet as CSV"),
@@ -96,7 +122,7 @@ def test_other_encodings_need_the_option(read, encoding):
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
         (gzip.compress(b"a" * 20_000_000, mtime=0), "MiB long"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_what_cannot_be_read_says_why(read, content, message):
     with pytest.raises(FileError, match=message):
@@ -108,6 +134,11 @@ def test_json_lines(read):
     rows, faults = read("\n".join([*lines, '{"a":' + "[" * 100_000]), [("a", "b")])
     assert repr(rows) == "{1: (1,), 3: (True,), 5: (None,), 7: ({},)}"
     assert list(faults) == [4, 6, 8]
+
+
+def test_json_lines_with_a_long_stretch_of_other_text(read):
+    rows, faults = read('{"value": 1}\n' + "Traceback\n" * 30 + '{"value": 0}\n', [("value",)])
+    assert (rows, list(faults)) == ({1: (1,), 32: (0,)}, list(range(2, 32)))
 
 
 def test_parquet(read, tmp_path):

@@ -7,7 +7,7 @@ over each of a task's results once, wherever the retry starts.
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from updater.cluster.runtime import Ray, session
 from updater.config import StreamConfig
@@ -15,19 +15,12 @@ from updater.core.plan import Plan
 from updater.files.columns import Chunk
 from updater.files.events import Events
 from updater.files.reading import Reading
-from updater.files.source import FileError, Source
+from updater.files.source import FileError, Identity, Source
 from updater_client.errors import UpdaterError
 
 RETRIES = 5
 Stamp = tuple[int, int]  # a file's size, and when it was changed
 Piece = tuple[Chunk, list[Events], list[str]]  # with the notes so far
-
-
-class Identity(NamedTuple):
-    """What `load` knows a file by. Both figures take a pass over it."""
-
-    digest: str
-    length: int
 
 
 @contextmanager
@@ -72,11 +65,8 @@ class FarSource(Source):
     tasks: Tasks = field(repr=False)
     number: int
 
-    def digest(self) -> str:
-        return self.tasks.identity(self.number).digest
-
-    def length(self) -> int:
-        return self.tasks.identity(self.number).length
+    def identity(self, length: int | None = None) -> Identity:
+        return self.tasks.identity(self.number) if length is None else super().identity(length)
 
 
 class FarReading(Reading):
@@ -108,7 +98,7 @@ def _checked(source: Source, stamp: Stamp) -> Source:
 
 
 def _identify(source: Source, stamp: Stamp) -> Identity:
-    return Identity(_checked(source, stamp).digest(), source.length())
+    return _checked(source, stamp).identity()
 
 
 def _read(source: Source, stamp: Stamp, number: int, streams: list[tuple[StreamConfig, bool]]) -> Iterator[Piece]:

@@ -9,22 +9,25 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
 from updater.core.columns import Coded
-from updater.files.columns import Chunk, FieldPath, coded
+from updater.files.columns import Chunk, FieldPath, coded, taken
 from updater.files.header import SEARCHED_LINES, find_header
 from updater.files.source import Block, Source
-from updater.files.split import split
+from updater.files.split import Rows, split
 from updater.files.table import Table
+from updater.inference.arrays import Flags
 
 _THREADS = min(os.cpu_count() or 1, 4)
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum):?\s*", re.IGNORECASE)
 
-Attempt = tuple[Block, list[Coded] | None]  # a block, and its columns if the shortcut could split it
+Part = tuple[Chunk, int]  # with lines counted from 0, and how many lines it took
+Attempt = tuple[Block, Part | None]  # a block, and its rows if the shortcut could split it
 
 
 class Delimited(Table):
@@ -32,6 +35,8 @@ class Delimited(Table):
         """`lone` names the column of a file that is nothing but one column of numbers."""
         super().__init__(source)
         lines = [line.decode() for line in start.split(b"\n", SEARCHED_LINES)[:-1]]
+        if not "".join(lines).strip():
+            raise source.error(f"there is no header in the first {SEARCHED_LINES} lines, which are blank; remove them")
         self.header = find_header(lines, [".".join(path) for path in wanted], source.options.columns)
         self.names = self.header.names or [".".join(lone)]
         self.may_group_by_points = self.header.separator == ";"
@@ -41,20 +46,15 @@ class Delimited(Table):
         elif any(line.strip() for line in lines[: max(self.header.lines - 1, 0)]):
             self.notes = [f"{source.name}: the header is on line {self.header.lines}; what is above it was skipped"]
 
-    def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
-        return {path for path in paths if self.position(path) is not None}
-
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
-        positions = {path: at for path in paths if (at := self.position(path)) is not None}
-        attempts = _in_threads(lambda block: self._shortcut(block, list(positions.values())), self._data())
-        line = self.header.lines + 1
-        for block, columns in attempts:
-            if columns:
-                lines = np.arange(line, line + len(columns[0].codes))
-                chunk = Chunk(dict(zip(positions, columns, strict=True)), lines, [], block.share)
-                line += len(lines)
-            else:
-                chunk, line = self._row_by_row(block, attempts, line, positions)
+        positions = self.positions(paths)
+        attempts = _in_threads(lambda block: self._shortcut(block, positions), self._data())
+        first = self.header.lines + 1
+        for block, part in attempts:
+            chunk, count = part or self._row_by_row(block, attempts, positions, first)
+            chunk.lines += first
+            chunk.faults = [(first + line, fault) for line, fault in chunk.faults]
+            first += count
             yield chunk
 
     def _data(self) -> Iterator[Block]:
@@ -64,26 +64,56 @@ class Delimited(Table):
                 yield first._replace(data=data)
         yield from blocks
 
-    def _shortcut(self, block: Block, positions: list[int]) -> list[Coded] | None:
-        """The columns, unless the block is irregular or may hold a row that is no data."""
-        last_line = block.data[block.data.rfind(b"\n", 0, -1) + 1 :].decode()
-        if self.header.padded or not positions or (block.last and _TOTAL.match(last_line.lstrip('"'))):
-            return None
-        columns = split(block.data, self.header.separator, len(self.names), positions)
-        if columns is None or self.names[positions[0]] in columns[0].values:
-            return None
-        blank = np.ones(len(columns[0].codes), bool)
-        for column in columns:
-            empty = [not value or value.isspace() for value in column.values]
-            if not any(empty):
-                return columns
-            blank &= np.array(empty)[column.codes]
-        return None if blank.any() else columns
+    def _reader(self, lines: Iterable[str]) -> Any:
+        return csv.reader(lines, delimiter=self.header.separator, skipinitialspace=self.header.padded, strict=True)
 
-    def _row_by_row(
-        self, block: Block, later: Iterator[Attempt], line: int, positions: dict[FieldPath, int]
-    ) -> tuple[Chunk, int]:
-        """Reads a block, and any more that a quoted cell runs on into. Also returns the next line's number."""
+    def _is_data(self, row: list[str]) -> bool:
+        return row != self.header.names and bool("".join(row).strip())
+
+    def _fault(self, row: list[str]) -> str | None:
+        if len(row) == len(self.names) or (len(row) >= self._named and not "".join(row[self._named :]).strip()):
+            return None
+        return f"the row has {len(row)} cells and the header has {self._named}"
+
+    def _shortcut(self, block: Block, positions: dict[FieldPath, int]) -> Part | None:
+        """Splits a block at once, and leaves only its odd rows to the csv module."""
+        if self.header.padded or not positions:
+            return None
+        rows = split(block.data, self.header.separator, len(self.names), positions.values())
+        if rows is None:
+            return None
+        odd, kept, faults = ~rows.whole, rows.whole.copy(), []
+        odd[rows.whole] = self._may_be_no_data(rows.columns)
+        for at in np.flatnonzero(odd).tolist():
+            row = self._cells(block, rows, at)
+            if not self._is_data(row):
+                kept[at] = False
+            elif fault := self._fault(row):
+                faults.append((int(rows.lines[at]), fault))
+            elif not kept[at]:  # it only has more or fewer empty cells at its end
+                return None
+        if block.last and any(_TOTAL.fullmatch(self._cells(block, rows, at)[0]) for at in np.flatnonzero(kept)[-1:]):
+            return None
+        columns = {path: rows.columns[at] for path, at in positions.items()}
+        if (kept != rows.whole).any():
+            columns = {path: taken(column, np.flatnonzero(kept[rows.whole])) for path, column in columns.items()}
+        return Chunk(columns, rows.lines[:-1][kept], faults, block.share), int(rows.lines[-1])
+
+    def _cells(self, block: Block, rows: Rows, at: int) -> list[str]:
+        return list(next(self._reader([block.data[rows.starts[at] : rows.starts[at + 1]].decode()])))
+
+    def _may_be_no_data(self, columns: dict[int, Coded]) -> Flags | bool:
+        """The rows that are blank or a header, as far as these columns show."""
+        doubtful: Flags | bool = True
+        for at, (codes, values) in sorted(columns.items(), key=lambda item: len(item[1].values)):
+            own = [not value or value.isspace() or value == self.names[at] for value in values]
+            if not any(own):
+                return False
+            doubtful = np.array(own).take(codes) & doubtful
+        return doubtful
+
+    def _row_by_row(self, block: Block, later: Iterator[Attempt], positions: dict[FieldPath, int], first: int) -> Part:
+        """Reads a block, and any more that a quoted cell runs on into."""
         texts = _lines(block)
         rows: list[list[str]] = []
         lines: list[int] = []
@@ -98,31 +128,28 @@ class Delimited(Table):
                 yield texts[at]
                 at += 1
 
-        done, width, named, names = 0, len(self.names), self._named, self.header.names
+        done = 0
         while done < len(texts):
-            start = done
-            reader = csv.reader(
-                texts_from(start), delimiter=self.header.separator, skipinitialspace=self.header.padded, strict=True
-            )
+            start, reader = done, self._reader(texts_from(done))
             try:
                 for row in reader:
-                    if row == names or not "".join(row).strip():
+                    if not self._is_data(row):
                         pass
-                    elif len(row) == width or (len(row) >= named and not "".join(row[named:]).strip()):
-                        rows.append(row)
-                        lines.append(line + done)
+                    elif fault := self._fault(row):
+                        faults.append((done, fault))
                     else:
-                        faults.append((line + done, f"the row has {len(row)} cells and the header has {named}"))
+                        rows.append(row)
+                        lines.append(done)
                     done = start + reader.line_num
                     if done == len(texts):
                         break
             except csv.Error as error:  # the lines that it swallowed are read again
-                faults.append((line + done, f"a quote is misplaced or never closed ({error})"))
+                faults.append((done, f"a quote is misplaced or never closed ({error})"))
                 done += 1
-        if block.last and rows and lines[-1] > self.header.lines + 1 and _ends_in_totals(rows):
+        if block.last and rows and first + lines[-1] > self.header.lines + 1 and _ends_in_totals(rows):
             faults.append((lines.pop(), f"{rows.pop()[0]!r} looks like a row of totals, which would count twice"))
         columns = {path: coded([row[at] or None for row in rows]) for path, at in positions.items()}
-        return Chunk(columns, np.array(lines, np.int64), faults, block.share), line + done
+        return Chunk(columns, np.array(lines, np.int64), faults, block.share), done
 
 
 def _lines(block: Block) -> list[str]:
@@ -133,11 +160,11 @@ def _ends_in_totals(rows: list[list[str]]) -> bool:
     return bool(_TOTAL.fullmatch(rows[-1][0])) and all(row[0] != rows[-1][0] for row in rows[:-1])
 
 
-def _in_threads(work: Callable[[Block], list[Coded] | None], blocks: Iterator[Block]) -> Iterator[Attempt]:
+def _in_threads(work: Callable[[Block], Part | None], blocks: Iterator[Block]) -> Iterator[Attempt]:
     """Works a few blocks ahead of the caller; numpy lets the threads run side by side."""
     # Once it has freed an array this large, glibc keeps its pages rather than ask the kernel anew for every block.
     np.empty(30 * 2**20, np.uint8)
-    ahead: deque[tuple[Block, Future[list[Coded] | None]]] = deque()
+    ahead: deque[tuple[Block, Future[Part | None]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for block in blocks:
             ahead.append((block, pool.submit(work, block)))

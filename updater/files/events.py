@@ -1,14 +1,21 @@
 """Rows of a file as one stream's events, in the form that the `ingest` request takes."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from updater.core.columns import Coded
 from updater.core.plan import Plan
-from updater.files.columns import distinct_rows, taken
+from updater.files.columns import taken
+from updater.files.equal import equal_cells
 from updater.inference.arrays import Floats, Ints
+
+
+class Request(NamedTuple):
+    fields: dict[str, Any]
+    group: Ints  # which of its rows stands for each event
 
 
 @dataclass
@@ -32,13 +39,14 @@ class Events:
         seconds = None if self.seconds is None else self.seconds[rows]
         return replace(self, columns=columns, lines=self.lines[rows], files=files, seconds=seconds)
 
-    def request(self) -> tuple[dict[str, Any], Ints]:
-        """The request, and which of its rows stands for each event. Equal events share one where order is nothing."""
-        request = {"op": "ingest", "stream": self.stream, "outside": True, "columns": self.columns, "size": len(self)}
+    @cached_property
+    def request(self) -> Request:
+        """Equal events share a row where order is nothing."""
+        fields = {"op": "ingest", "stream": self.stream, "outside": True, "columns": self.columns, "size": len(self)}
         if self.seconds is not None:
-            return request | {"columns": self.columns | {"time": self.seconds}, "seconds": True}, np.arange(len(self))
-        if not (self.plan.is_stateless and self.columns and len(self)) or "time" in self.columns:
-            return request, np.arange(len(self))
-        group, examples = distinct_rows([(codes, len(values)) for codes, values in self.columns.values()])
-        columns = {name: Coded(codes[examples], values) for name, (codes, values) in self.columns.items()}
-        return request | {"columns": columns, "size": len(examples), "repeats": np.bincount(group)}, group
+            fields |= {"columns": self.columns | {"time": self.seconds}, "seconds": True}
+        elif self.plan.is_stateless and self.columns and len(self) and "time" not in self.columns:
+            group, examples = equal_cells(list(self.columns.values()))
+            columns = {name: Coded(codes[examples], values) for name, (codes, values) in self.columns.items()}
+            return Request(fields | {"columns": columns, "size": len(examples), "repeats": np.bincount(group)}, group)
+        return Request(fields, np.arange(len(self)))

@@ -25,7 +25,7 @@ def open_table(source: Source, wanted: Collection[FieldPath], lone: FieldPath = 
     if magic in _OTHER_FORMATS:
         raise source.error(f"this is {_OTHER_FORMATS[magic]}")
     start = next((block.data for block in source.blocks()), b"")
-    if not start[:10_000].strip():
+    if not start or start.isspace():
         raise source.error("the file is empty")
     if re.match(rb"\s*\[\s*[{\]]", start):
         raise source.error("this is one JSON array; give each event its own line, as `jq -c '.[]'` does")

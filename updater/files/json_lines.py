@@ -8,7 +8,7 @@ import numpy as np
 
 from updater.core.columns import constant, distinct
 from updater.core.decode import UNDECODABLE, EventDecoder
-from updater.files.columns import Chunk, FieldPath, mapped, taken
+from updater.files.columns import Chunk, FieldPath, coded, mapped, taken
 from updater.files.source import Block, Source
 from updater.files.table import Table
 
@@ -50,6 +50,8 @@ def _chunk(block: Block, first: int, paths: Collection[FieldPath], decoder: Even
     is_object = np.array([text.lstrip()[:1] == b"{" for text in texts])
     others, lines = np.flatnonzero(~is_object).tolist(), np.flatnonzero(is_object) + first
     faults = [(first + at, "the line is not a JSON object") for at in others if texts[at].strip()]
+    if not len(lines):
+        return Chunk({path: coded([]) for path in paths}, lines, faults, block.share)
     decoded, _ = decoder.decode([texts[at] for at in lines - first] if others else texts, 0.0)
     columns = {
         path: mapped(distinct(decoded.fields.get(repr(path), constant(None, len(lines)))), _flat) for path in paths

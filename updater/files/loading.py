@@ -51,7 +51,7 @@ class Bookmark:
             events = events.take(np.flatnonzero(events.lines >= self.position))
         if not len(events):
             return
-        if len(events) <= REQUEST_ROWS:
+        if events.request.fields["size"] <= REQUEST_ROWS:
             try:
                 outcome.ingest(events, lambda request: self._move(_wired(request), int(events.lines[-1]) + 1))
                 return
@@ -61,13 +61,13 @@ class Bookmark:
         for half in np.array_split(np.arange(len(events)), 2):
             self.send(events.take(half), outcome)
 
-    def follow_earlier_self(self, source: Source, again: bool) -> None:
+    def follow_earlier_self(self, source: Source, length: int, again: bool) -> None:
         """A file that has grown since it was loaded goes on from where it got to then."""
-        if (length := source.length()) < OPENING_BYTES:
+        if length < OPENING_BYTES:
             return
-        last = Bookmark(self._daemon, self.stream, f"opening:{source.digest_of_start(OPENING_BYTES)}")
+        last = Bookmark(self._daemon, self.stream, f"opening:{source.identity(OPENING_BYTES).digest}")
         if not (again or self.position) and 0 < last.position < length:
-            earlier = Bookmark(self._daemon, self.stream, source.digest_of_start(last.position))
+            earlier = Bookmark(self._daemon, self.stream, source.identity(last.position).digest)
             if earlier.position:
                 self._move({}, earlier.position)
         if last.position != length:
@@ -92,8 +92,8 @@ def load(daemon: Verbs, readings: Sequence[Reading], outcome: Outcome, again: bo
     """Nothing is sent until every file has been read through. `outcome` holds good if this raises."""
     bookmarks: dict[tuple[str, str], Bookmark] = {}
     files: list[list[Bookmark]] = []
-    for reading in readings:
-        digest = reading.source.digest()
+    identities = [reading.source.identity() for reading in readings]
+    for reading, (digest, _) in zip(readings, identities, strict=True):
         for plan in reading.plans:
             if (place := (plan.config.name, digest)) not in bookmarks:
                 bookmarks[place] = Bookmark(daemon, *place)
@@ -103,9 +103,9 @@ def load(daemon: Verbs, readings: Sequence[Reading], outcome: Outcome, again: bo
     if again and not _under_way(list(bookmarks.values())):
         for bookmark in bookmarks.values():
             bookmark.rewind()
-    for reading, own in zip(readings, files, strict=True):
+    for reading, (_, length), own in zip(readings, identities, files, strict=True):
         for bookmark in (bookmark for bookmark in own if not bookmark.finished):
-            bookmark.follow_earlier_self(reading.source, again)
+            bookmark.follow_earlier_self(reading.source, length, again)
         _load_file(daemon, reading, own, outcome, progress)
 
 

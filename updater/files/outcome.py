@@ -61,7 +61,7 @@ class Outcome:
 
     def ingest(self, events: Events, ask: Callable[[dict[str, Any]], Any]) -> None:
         """Send the events by `ask`, and trace what is rejected back to its lines."""
-        request, group = events.request()
+        request, group = events.request
         reply = ask(request | {"listed": self._listed})
         counts = self.streams[events.stream]
         counts.accepted += reply["accepted"]

@@ -9,7 +9,8 @@ import numpy as np
 from duckdb.sqltypes import DuckDBPyType
 
 from updater.core.columns import Coded, distinct
-from updater.files.columns import Chunk, FieldPath, factorize
+from updater.files.columns import Chunk, FieldPath
+from updater.files.equal import equal_words
 from updater.files.source import Source
 from updater.files.table import Table
 
@@ -32,11 +33,8 @@ class Parquet(Table):
         self.names = [".".join(path) for path, _ in leaves]
         self._selections = [_selection(path, kind) for path, kind in leaves]
 
-    def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
-        return {path for path in paths if self.position(path) is not None}
-
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
-        selections = {path: self._selections[at] for path in paths if (at := self.position(path)) is not None}
+        selections = {path: self._selections[at] for path, at in self.positions(paths).items()}
         with self._connect() as database:
             for start in range(0, self._rows, CHUNK_ROWS):
                 end = min(start + CHUNK_ROWS, self._rows)
@@ -52,8 +50,8 @@ class Parquet(Table):
         array = database.execute(f"SELECT {cell} AS cell {rows}", self._file).fetchnumpy()["cell"]
         known = np.ma.filled(array, 0)
         wide = known.astype(f"{known.dtype.kind}8" if known.dtype.kind in "uf" else "i8")
-        codes, keys = factorize(wide.view(np.int64))
-        values = keys.view(wide.dtype).astype(known.dtype).tolist()
+        codes, examples = equal_words(wide.view(np.int64).reshape(-1, 1))
+        values = known[examples].tolist()
         if is_text:
             texts = database.execute("SELECT enum_range(NULL::cells)").fetchall()[0][0] or [None]
             values = [texts[code] for code in values]

@@ -90,8 +90,8 @@ class Reading:
 
     def _labels(self, path: FieldPath, chunk: Chunk) -> Coded:
         column = chunk.columns[path]
-        texts = (cell for cell in column.values if isinstance(cell, str))
-        if any(text != text.strip() or not unicodedata.is_normalized("NFC", text) for text in texts):
+        texts = [cell for cell in column.values if type(cell) is str]
+        if list(map(str.strip, texts)) != texts or not unicodedata.is_normalized("NFC", " ".join(texts)):
             self.note(
                 f"some cells in {'.'.join(path)!r} have spaces around them or accents as separate characters; "
                 "labels are never altered, so these are keys of their own"

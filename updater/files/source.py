@@ -3,7 +3,6 @@
 import codecs
 import gzip
 import hashlib
-import io
 import shutil
 import sys
 import tempfile
@@ -14,10 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Literal, NamedTuple, cast
 
+import numpy as np
+
 from updater import limits
 from updater_client.errors import UpdaterError
 
-BLOCK_BYTES = 2 * 2**20
+BLOCK_BYTES = 4 * 2**20
 
 
 class FileError(UpdaterError):
@@ -42,6 +43,16 @@ class Block(NamedTuple):
     last: bool
 
 
+class Identity(NamedTuple):
+    """Names some content, whatever its file is called and however it is compressed.
+
+    Both figures come from one pass, so they agree even if the file is growing.
+    """
+
+    digest: str
+    length: int
+
+
 @dataclass(frozen=True)
 class Source:
     """A regular file, and the name that messages give it."""
@@ -57,52 +68,42 @@ class Source:
         with self._open() as (content, _):
             return content.read(size)
 
-    def digest(self) -> str:
-        """Names the content, whatever the file is called and however it is compressed."""
+    def identity(self, length: int | None = None) -> Identity:
+        """With a `length`, what it was when the file had only so many bytes."""
+        found, done = hashlib.sha256(), 0
         with self._open() as (content, _):
-            return hashlib.file_digest(cast(io.BufferedReader, content), "sha256").hexdigest()
-
-    def length(self) -> int:
-        with self._open() as (content, _):
-            return content.seek(0, io.SEEK_END)
-
-    def digest_of_start(self, length: int) -> str:
-        """What `digest` was when the file had only this many bytes."""
-        found = hashlib.sha256()
-        with self._open() as (content, _):
-            for done in range(0, length, BLOCK_BYTES):
-                found.update(content.read(min(BLOCK_BYTES, length - done)))
-        return found.hexdigest()
+            while piece := content.read(BLOCK_BYTES if length is None else min(BLOCK_BYTES, length - done)):
+                found.update(piece)
+                done += len(piece)
+        return Identity(found.hexdigest(), done)
 
     def blocks(self) -> Iterator[Block]:
         with self._open() as (content, stored):
-            size = self.path.stat().st_size
-            pieces = self._pieces(content)
-            data = next(pieces, b"").removeprefix(codecs.BOM_UTF8)
-            while data:
-                share = stored.tell() / size
-                following = next(pieces, b"")
-                if b"\r" in data:
-                    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-                yield Block(data if data.endswith(b"\n") else data + b"\n", share, not following)
-                data = following
+            size, rest = self.path.stat().st_size, bytearray()
+            for piece, last in self._pieces(content):
+                # A CR at the very end may be half of a CRLF.
+                end = len(piece) if last else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+                if end:
+                    data, rest = b"".join([rest, memoryview(piece)[:end]]), bytearray()
+                    yield Block(_as_lines(data), min(stored.tell() / size, 1), last)
+                rest += piece[end:]
+                if len(rest) >= limits.LINE_BYTES:
+                    size_mib = limits.LINE_BYTES // 2**20
+                    raise self.error(f"a line is over {size_mib} MiB long; give each event its own line")
 
-    def _pieces(self, content: IO[bytes]) -> Iterator[bytes]:
-        if self.options.encoding:
-            text = io.TextIOWrapper(content, self.options.encoding)
-            while piece := text.read(BLOCK_BYTES):
-                yield piece.encode() + self._checked(text.readline(limits.LINE_BYTES).encode())
-        else:
-            while data := content.read(BLOCK_BYTES):
-                data += self._checked(content.readline(limits.LINE_BYTES))
-                if not data.isascii():
-                    data.decode()  # for the error
-                yield data
+    def _pieces(self, content: IO[bytes]) -> Iterator[tuple[bytes, bool]]:
+        """The content in UTF-8, cut anywhere, and whether it ends there.
 
-    def _checked(self, line: bytes) -> bytes:
-        if len(line) >= limits.LINE_BYTES:
-            raise self.error(f"a line is over {limits.LINE_BYTES // 2**20} MiB long; give each event its own line")
-        return line
+        A short last piece joins the one before, so that a row of totals and its footnotes are seen together.
+        """
+        decoder = codecs.getincrementaldecoder(self.options.encoding)() if self.options.encoding else None
+        piece, mark, last = content.read(BLOCK_BYTES), codecs.BOM_UTF8, False
+        while not last:
+            following = content.read(BLOCK_BYTES)
+            if last := len(following) < BLOCK_BYTES:
+                piece += following
+            yield (decoder.decode(piece, last).encode() if decoder else piece).removeprefix(mark), last
+            piece, mark = following, b""
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
@@ -118,6 +119,19 @@ class Source:
             raise self.error(f"the gzip data is damaged or cut short ({error})") from None
         except OSError as error:
             raise self.error(error.strerror or str(error)) from None
+
+
+def _as_lines(data: bytes) -> bytes:
+    """With a line feed, and nothing else, at the end of each line. Raises UnicodeError unless it is UTF-8."""
+    if not data.isascii():
+        data.decode()
+    if b"\r" in data:
+        text = np.frombuffer(data, np.uint8)
+        if data.endswith(b"\r") or ((text[:-1] == ord("\r")) & (text[1:] != ord("\n"))).any():
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        else:  # the same, five times faster
+            data = data.replace(b"\r", b"")
+    return data if data.endswith(b"\n") else data + b"\n"
 
 
 @contextmanager

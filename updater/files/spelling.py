@@ -7,8 +7,10 @@ each kind, reading stops with the option that settles it. A cell that cannot be 
 
 import re
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from updater.core.columns import Coded
@@ -18,6 +20,7 @@ from updater.files.table import Table
 
 _GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.Z+-]+")
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # As Unix seconds these all fall in 1970, so a column that stays within one of them means something else.
 _LOOKALIKES = [
     (1500, 2100, "a year", 'set time_format = "%Y"'),
@@ -86,7 +89,12 @@ class Numbers(Spelling):
     conventions = ("point", "comma")
 
     def read(self, chunk: Chunk) -> Coded:
-        return mapped(chunk.columns[self.path], self._number)
+        column = chunk.columns[self.path]
+        plain = _all_plain(column)
+        may_doubt = self.options.decimal == "comma" or self.table.may_group_by_points
+        if plain and not (may_doubt and any(map(self._doubts_point, column.values))):
+            return plain
+        return mapped(column, self._number)
 
     def _number(self, cell: object) -> object:
         if not isinstance(cell, str):
@@ -118,7 +126,9 @@ class Times(Spelling):
     _checked = False
 
     def read(self, chunk: Chunk) -> Coded:
-        column = mapped(chunk.columns[self.path], self._time)
+        cells = chunk.columns[self.path]
+        column = None if self.options.dates == "spreadsheet" else _all_plain(cells) or _all_iso(cells)
+        column = column or mapped(cells, self._time)
         if not self._checked and not self.options.dates:
             self._refuse_lookalikes(chunk, column)
         self._checked = True
@@ -149,3 +159,21 @@ class Times(Spelling):
                 problem = f"{self._show(column.values[column.codes[row]])} in {'.'.join(self.path)!r} looks like"
                 advice = f"{fix}, or add --dates unix if it is Unix seconds"
                 raise self.table.source.error(f"{problem} {meaning}; {advice}", int(chunk.lines[row]))
+
+
+def _all_plain(column: Coded) -> Coded | None:
+    """As `read_plain`, with no Python for each cell, if all are text that spells a number as JSON does."""
+    with suppress(TypeError, msgspec.DecodeError):
+        found = msgspec.json.decode(f"[{','.join(column.values)}]", type=list[float])
+        if len(found) == len(column.values):  # or else a cell has a comma in it
+            return Coded(column.codes, found)
+    return None
+
+
+def _all_iso(column: Coded) -> Coded | None:
+    """The column, if all its cells are ISO 8601 already. With zeros for digits, they have few shapes to check."""
+    with suppress(TypeError):
+        shapes = set("\n".join(column.values).encode().translate(_ZEROS).split(b"\n"))
+        if all(_ISO.fullmatch(shape.decode()) for shape in shapes):
+            return column
+    return None

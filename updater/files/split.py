@@ -1,83 +1,92 @@
-"""A shortcut through regular CSV, many times faster than the csv module, which remains the authority.
+"""A shortcut through CSV, many times faster than the csv module, which remains the authority.
 
-A block is regular if each line is one row of the right width, and quotes stand only where RFC 4180 puts them.
-For any other block `split` gives up. It never gives an answer that the csv module would not.
+It takes any block whose quotes stand only where RFC 4180 puts them, and gives up on others.
+It never gives an answer that the csv module would not.
 """
 
-from collections.abc import Sequence
+import csv
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from updater.core.columns import Coded
-from updater.files.columns import coded, distinct_rows, factorize, mapped
+from updater.files.cells import QUOTE, Cells
 from updater.inference.arrays import Flags, Ints
 
-_QUOTE, _LINE_FEED = b'"\n'
-_WORD_BYTES = 8
-_SHORT_BYTES = 32  # longer cells are quicker to compare in a dict than word by word
-_FIRST_BYTES = np.array([256**count - 1 for count in range(_WORD_BYTES + 1)], np.uint64).view(np.int64)
+_LINE_FEED = ord("\n")
 
 
-def split(data: bytes, separator: str, width: int, positions: Sequence[int]) -> list[Coded] | None:
-    """The columns at these positions.
+@dataclass
+class Rows:
+    """The rows of a block. Those that have the right width are whole."""
 
-    >>> [[column.values[code] for code in column.codes] for column in split(b'a,1\\n"b,c",\\n', ",", 2, [0, 1])]
-    [['a', 'b,c'], ['1', None]]
+    starts: Ints  # the byte at which each row starts, and then the length of the block
+    lines: Ints  # likewise the line, from 0
+    whole: Flags
+    columns: dict[int, Coded]  # of the whole rows, by position
+
+
+def split(data: bytes, separator: str, width: int, positions: Collection[int]) -> Rows | None:
     """
-    if b"\0" in data:  # words are padded with zeros
+    >>> rows = split(b'a,1\\nshort\\n"b\\nc",\\n', ",", 2, [0])
+    >>> rows.lines.tolist(), rows.whole.tolist(), rows.columns[0].values
+    ([0, 1, 2, 4], [True, False, True], ['a', 'b\\nc'])
+    """
+    if b"\0" in data:
         return None
     text = np.frombuffer(data, np.uint8)
     is_end = text == _LINE_FEED
-    rows = np.count_nonzero(is_end)
+    count = np.count_nonzero(is_end)
     is_end |= text == ord(separator)
     ends = _outside_quotes(text, is_end) if b'"' in data else np.flatnonzero(is_end)
-    if ends is None or len(ends) != rows * width:
+    if ends is None:
         return None
-    ends = ends.reshape(rows, width)
-    if (text.take(ends[:, -1]) != _LINE_FEED).any():
-        return None
-    data += bytes(_SHORT_BYTES)
-    return [
-        _column(data, ends[:, at - 1] + 1 if at else np.concatenate([[0], ends[:-1, -1] + 1]), ends[:, at])
-        for at in positions
-    ]
+    starts = np.concatenate([[0], ends[width - 1 :: width] + 1])
+    if len(ends) == count * width and (text.take(starts - 1) == _LINE_FEED).all():  # each line is one whole row
+        lines, whole, firsts = np.arange(count + 1), np.ones(count, bool), starts[:-1]
+    else:
+        lasts = np.flatnonzero(text.take(ends) == _LINE_FEED)
+        widths, starts = np.diff(lasts, prepend=-1), np.concatenate([[0], ends[lasts] + 1])
+        whole = widths == width
+        if not whole.any() or np.diff(starts).max() > csv.field_size_limit():  # such a row may be a stray quote's work
+            return None
+        lines = np.arange(count + 1) if len(lasts) == count else np.flatnonzero(text == _LINE_FEED).searchsorted(starts)
+        ends, firsts = ends[whole.repeat(widths)], starts[:-1][whole]
+    ends = ends.reshape(-1, width)
+    cells, columns = Cells(data), dict[int, Coded]()
+    for run in _runs(positions):
+        found = cells.columns(ends[:, run.start - 1] + 1 if run.start else firsts, ends[:, run.start : run.stop])
+        columns.update(zip(run, found, strict=True))
+    return Rows(starts, lines, whole, columns)
 
 
 def _outside_quotes(text: NDArray[np.uint8], is_end: Flags) -> Ints | None:
     """Where cells end, if every quote opens a cell, closes one or is doubled."""
-    is_quote = text == _QUOTE
-    is_mark = is_end | is_quote
-    marks = np.flatnonzero(is_mark)
-    quotes = is_quote.take(marks)
-    inside = np.logical_xor.accumulate(quotes)
-    places = marks[quotes]
-    if inside[-1] or not (is_mark.take(places[::2] - 1).all() and is_mark.take(places[1::2] + 1).all()):
+    is_quote = text == QUOTE
+    inside = _after_odd_count(is_quote)
+    bare = ~(inside | is_quote | is_end)
+    if inside[-1] or (bare[:-1] & is_quote[1:]).any() or (is_quote[:-1] & bare[1:]).any():
         return None
-    return marks.compress(~(inside | quotes))
+    return np.flatnonzero(is_end & ~inside)
 
 
-def _column(data: bytes, starts: Ints, ends: Ints) -> Coded:
-    lengths = ends - starts
-    longest = int(lengths.max())
-    if longest > _SHORT_BYTES:
-        return mapped(coded(_cells(data, starts, ends)), _text)
-    words = np.ndarray(len(data) - _WORD_BYTES + 1, "<i8", data, strides=(1,))  # one starts at every byte
-    if longest <= _WORD_BYTES:
-        codes, distinct = factorize(words[starts] & _FIRST_BYTES.take(lengths))
-        return mapped(Coded(codes, distinct.astype("<i8").view("S8").tolist()), _text)
-    parts = [
-        factorize(words[starts + skip] & _FIRST_BYTES.take(lengths - skip, mode="clip"))
-        for skip in range(0, longest, _WORD_BYTES)
-    ]
-    codes, examples = distinct_rows([(codes, len(distinct)) for codes, distinct in parts])
-    return mapped(Coded(codes, _cells(data, starts[examples], ends[examples])), _text)
+def _after_odd_count(flags: Flags) -> Flags:
+    """As `np.logical_xor.accumulate`, but 64 flags at a time."""
+    packed = np.packbits(flags, bitorder="little")
+    words = np.append(packed, np.zeros(-len(packed) % 8, np.uint8)).view("<i8")
+    for shift in (1, 2, 4, 8, 16, 32):
+        words ^= words << shift
+    words[1:] ^= np.bitwise_xor.accumulate(words[:-1] >> 63)  # all ones where the words before hold an odd count
+    return np.unpackbits(words.view(np.uint8), count=len(flags), bitorder="little").view(bool)
 
 
-def _cells(data: bytes, starts: Ints, ends: Ints) -> list[bytes]:
-    return [data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-
-
-def _text(cell: bytes) -> str | None:
-    text = cell.decode()
-    return (text[1:-1].replace('""', '"') if text[:1] == '"' else text) or None
+def _runs(positions: Collection[int]) -> Iterator[range]:
+    """
+    >>> list(_runs([4, 0, 3]))
+    [range(0, 1), range(3, 5)]
+    """
+    starts = sorted({at for at in positions if at - 1 not in positions})
+    stops = sorted({at + 1 for at in positions if at + 1 not in positions})
+    return map(range, starts, stops)

@@ -18,15 +18,18 @@ class Table(ABC):
     def __init__(self, source: Source) -> None:
         self.source = source
 
-    @abstractmethod
     def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
         """Those of the paths that the file has."""
+        return set(self.positions(paths))
 
     @abstractmethod
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
         """All rows in order, with these columns. May be called again, even while an earlier call is under way."""
 
-    def position(self, path: FieldPath) -> int | None:
+    def positions(self, paths: Collection[FieldPath]) -> dict[FieldPath, int]:
+        return {path: at for path in paths if (at := self._position(path)) is not None}
+
+    def _position(self, path: FieldPath) -> int | None:
         """Which column has this name: exactly or, failing that, in other letter case or with stray spaces."""
         name = ".".join(path)
         found = [i for i, other in enumerate(self.names) if other == name]

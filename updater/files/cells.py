@@ -1,0 +1,59 @@
+"""Cuts cells out of a block of CSV as coded columns. Only distinct cells ever become Python objects."""
+
+import numpy as np
+
+from updater.core.columns import Coded
+from updater.core.grouping import number_values
+from updater.files.equal import equal_words
+from updater.inference.arrays import Ints
+
+QUOTE = ord('"')
+_WORD_BYTES = 8
+_SHORT_BYTES = 128  # longer cells are quicker to compare in a dict than word by word
+_FIRST_BYTES = (255 * np.tri(_SHORT_BYTES + 1, _SHORT_BYTES, -1, np.uint8)).view(np.int64)  # row n keeps n bytes
+
+
+class Cells:
+    """`data` holds no NUL, and its quotes stand only where RFC 4180 puts them."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data + bytes(_SHORT_BYTES)
+
+    def columns(self, starts: Ints, ends: Ints) -> list[Coded]:
+        """Neighbouring columns, from where the first starts in each row and where each ends.
+
+        Labels and outcomes repeat together, so they are first compared as one piece of text.
+
+        >>> Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), np.array([[1, 3], [7, 8], [10, 12]]))
+        [Coded(codes=array([1, 0, 1]), values=['b', 'a']), Coded(codes=array([1, 0, 1]), values=[None, '1'])]
+        """
+        if ends.shape[1] == 1:
+            return [self._column(starts, ends[:, 0])]
+        words = self._words(starts, ends[:, -1])
+        group, examples = (np.arange(len(starts)),) * 2 if words is None else equal_words(words)
+        own_ends = ends[examples].T
+        columns = map(self._column, [starts[examples], *(own_ends[:-1] + 1)], own_ends)
+        return [Coded(codes.take(group), values) for codes, values in columns]
+
+    def _column(self, starts: Ints, ends: Ints) -> Coded:
+        quoted = np.frombuffer(self._data, np.uint8).take(starts) == QUOTE
+        starts, ends = starts + quoted, ends - quoted
+        if (words := self._words(starts, ends)) is None:
+            codes, cells = number_values([self._data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)])
+        else:
+            codes, examples = equal_words(words)
+            cells = words.take(examples, axis=0).view(f"S{words.shape[1] * _WORD_BYTES}").ravel().tolist()
+        texts = b"\0".join(cells).decode().replace('""', '"').split("\0")
+        return Coded(codes, [text or None for text in texts] if (starts == ends).any() else texts)
+
+    def _words(self, starts: Ints, ends: Ints) -> Ints | None:
+        """Each piece of text as a row of words, padded with zeros; None if they are too long for that."""
+        lengths = ends - starts
+        count = max(-(-int(lengths.max()) // _WORD_BYTES), 1)
+        size = count * _WORD_BYTES
+        if size > _SHORT_BYTES:
+            return None
+        pieces = np.ndarray(len(self._data) - size + 1, f"V{size}", self._data, strides=(1,))  # one at every byte
+        words: Ints = pieces[starts].view(np.int64).reshape(-1, count)
+        words &= _FIRST_BYTES[:, :count].take(lengths, axis=0)
+        return words

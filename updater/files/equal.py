@@ -1,0 +1,63 @@
+"""Finds the equal rows of a table of integers, several times faster than sorting does.
+
+Both functions return each row's group, numbered from 0 with no gaps, and one row of each group.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from updater.core.columns import Coded
+from updater.core.grouping import number_integers
+from updater.inference.arrays import Ints
+
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: the usual multiplier for hashing
+
+
+def equal_words(words: Ints) -> tuple[Ints, Ints]:
+    """For rows of 64-bit words. Rows are compared in full, so the result does not rest on the hash.
+
+    >>> equal_words(np.array([[7, 1], [10**15, 1], [7, 1]]))
+    (array([1, 0, 1]), array([1, 2]))
+    """
+    twins, beaten = _contest(words, 0)
+    while len(beaten):
+        winners, again = _contest(words.take(beaten, axis=0), len(beaten))
+        twins[beaten] = beaten[winners]
+        beaten = beaten[again]
+    examples = np.flatnonzero(twins == np.arange(len(words)))
+    numbers = np.empty(len(words), np.intp)
+    numbers[examples] = np.arange(len(examples))
+    return numbers.take(twins), examples
+
+
+def equal_cells(columns: Sequence[Coded]) -> tuple[Ints, Ints]:
+    """For the rows of some coded columns."""
+    keys = columns[0].codes.astype(np.int64)
+    if math.prod(len(column.values) for column in columns) > 4 * len(keys):
+        return equal_words(np.stack([column.codes for column in columns], axis=1, dtype=np.int64))
+    for codes, values in columns[1:]:
+        keys *= len(values)
+        keys += codes
+    group, used = number_integers(keys)
+    examples = np.empty(len(used), np.intp)
+    examples[group] = np.arange(len(group))
+    return group, examples
+
+
+def _contest(words: Ints, salt: int) -> tuple[Ints, Ints]:
+    """Rows compete for the slots of a hash table. The winner of each row's slot, and the rows that differ from it."""
+    hashes = np.full(len(words), salt, np.uint64)
+    for column in words.view(np.uint64).T:
+        hashes ^= column
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= _SPREAD
+    bits = max(len(words).bit_length() + 1, 16)  # only the slots in use cost anything
+    hashes >>= np.uint64(64 - bits)
+    slots = hashes.view(np.int64)
+    table = np.empty(1 << bits, np.intp)
+    table[slots] = np.arange(len(words))
+    winners = table.take(slots)
+    differing = np.flatnonzero(words.take(winners, axis=0) != words) // words.shape[1]
+    return winners, differing[np.diff(differing, prepend=-1) > 0]
