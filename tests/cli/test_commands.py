@@ -73,10 +73,16 @@ def test_show_watch_follows_in_a_terminal(daemon):
     process = subprocess.Popen(
         [*COMMAND, "show", "s", "--watch", "--connect", daemon.serve], stdout=theirs, env={"TERM": "xterm"}
     )
+    screen = bytearray()
+
+    def shows(text):
+        screen.extend(os.read(ours, 65_536))  # which may end in the middle of a word
+        return text in screen
+
     try:
-        wait_for(lambda: b"0.43243" in os.read(ours, 65_536))
+        wait_for(lambda: shows(b"0.43243"))
         daemon.ask("observe", "s", True, k="newcomer")
-        wait_for(lambda: b"newcomer" in os.read(ours, 65_536))
+        wait_for(lambda: shows(b"newcomer"))
     finally:
         process.send_signal(signal.SIGINT)
         os.close(theirs)

@@ -73,13 +73,13 @@ def test_results_equal_a_single_daemons_while_workers_and_a_node_are_killed(two_
             for worker in cluster.workers()[:2]:
                 os.kill(worker["pid"], signal.SIGKILL)
                 goes_on()
-            wait_for(lambda: [worker["starts"] for worker in cluster.workers()] == [2, 2, 1], 60)
+            wait_for(lambda: [worker["starts"] for worker in cluster.workers()] == [2, 2, 1])
             goes_on()
             order("remove")  # each node has room for two of the three
             wait_for(lambda: len(cluster.alive()) < 3)
             goes_on()
             order("add")
-            wait_for(lambda: len(cluster.alive()) == 3, 60)
+            wait_for(lambda: len(cluster.alive()) == 3)
             goes_on()
         finally:
             enough.set()

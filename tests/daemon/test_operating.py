@@ -5,12 +5,12 @@ import os
 import socket
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import msgpack
 import pytest
 
-from tests.support import Daemon, free_port, wait_for
+from tests.support import PATIENCE_S, Daemon, free_port, wait_for
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\n'
 
@@ -67,7 +67,7 @@ def hook():
         def log_message(self, *arguments):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = HTTPServer(("127.0.0.1", 0), Handler)
     server.status, server.posts, server.url = 503, [], f"http://127.0.0.1:{server.server_port}/SECRET"
     threading.Thread(target=server.serve_forever, daemon=True).start()
     yield server
@@ -84,12 +84,15 @@ def test_notices_outlast_a_failing_receiver_and_a_kill_and_the_address_stays_sec
             f'[experiments.e]\nstream = "s"\narm = "k"\ncontrol = "A"\ngoal = "higher"\nwebhook = "{hook.url}"\n'
         )
         daemon.ask("observe_many", "s", [1000, 2000], trials=10_000, k=["A", "<!channel>"])
-        wait_for(lambda: len(hook.posts) >= 4)
+        wait_for(lambda: len(hook.posts) >= 4 and {"a", "e"} <= daemon.ask("status")["webhooks"]["errors"].keys())
         seen = (
             daemon.command("status").stdout + str(daemon.ask("status")) + str(daemon.ask("request", {"op": "describe"}))
         )
         assert "HTTP status 503" in seen
         daemon.kill()
+        with socket.create_connection(hook.server_address, PATIENCE_S) as last:  # the hook takes its callers in turn
+            last.shutdown(socket.SHUT_WR)
+            assert last.recv(1) == b""
         hook.status = 200
         daemon.start()
         wait_for(lambda: daemon.ask("status")["webhooks"]["waiting"] == 1)
@@ -123,8 +126,8 @@ def test_downtime_is_not_silence_and_held_events_are_dated_when_observed(start):
         daemon.kill()
         down = time.time()
         for _ in range(20):
-            client.observe("held")
             last = time.time()
+            client.observe("held")
             time.sleep(0.1)
         time.sleep(1)
         restarted = time.time()

@@ -97,11 +97,18 @@ def test_a_flood_of_bad_events_is_counted_and_the_log_stays_short(start):
     assert 3 <= len(daemon.log.splitlines()) <= 8
 
 
-def test_idle_keys_drift_back_to_the_prior_and_expiry_is_announced(start):
-    daemon = start(CONFIG + 'half_life = "200ms"\nexpire = "4s"')
+def test_idle_keys_drift_back_to_the_prior(start):
+    daemon = start(CONFIG + 'half_life = "200ms"')
     subscriber = daemon.subscriber("snapshot/s/")
     daemon.ask("observe", "s", 100, trials=100, k="a")
     assert receive(subscriber, lambda it: it["columns"]["n"] and it["columns"]["n"][0] < 1)["columns"]["mean"][0] < 0.7
+
+
+def test_expiry_is_announced(start):
+    daemon = start(CONFIG + 'half_life = "200ms"\nexpire = "1s"')
+    subscriber = daemon.subscriber("snapshot/s/")
+    assert receive(subscriber)["full"]  # a removal is told only to those who were there before it
+    daemon.ask("observe", "s", 100, trials=100, k="a")
     assert receive(subscriber, lambda it: it["removed"]["k"])["removed"] == {"k": ["a"]}
     assert daemon.ask("status")["streams"]["s"]["keys"] == 0
 

@@ -2,20 +2,19 @@
 
 import resource
 import selectors
-import signal
 import socket
 import subprocess
 import threading
 import time
-import urllib.error
-import urllib.request
+from contextlib import suppress
 
 import numpy as np
 import pytest
 import zmq
 
-from tests.support import Daemon, receive, wait_for
+from tests.support import Daemon, receive, trouble, wait_for
 from tests.trust import kills
+from tests.web.calls import call
 from updater_client import Client, Rejected, RequestError
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\n'
@@ -37,11 +36,14 @@ class Proxy:
         self._muted.update(self._daemons)
 
     def black_hole(self):
+        wait_for(lambda: self._clients)
         self._muted.update(self._daemons + self._clients)
 
     def cut(self):
-        while self._clients:
-            self._clients.pop().shutdown(socket.SHUT_RDWR)
+        wait_for(lambda: self._clients)
+        for _ in range(len(self._clients)):
+            with suppress(OSError):  # the client has given it up already
+                self._clients.pop(0).shutdown(socket.SHUT_RDWR)
 
     def _run(self):
         while self._is_open:
@@ -83,7 +85,7 @@ def test_a_stopped_daemon_counts_each_event_once_when_it_goes_on(start):
     with daemon.client() as client:
         for turn in range(300):
             if turn in (20, 280):
-                daemon.process.send_signal(signal.SIGSTOP if turn == 20 else signal.SIGCONT)
+                (daemon.pause if turn == 20 else daemon.resume)()
             client.observe_many("s", np.ones(1000, bool), k=turn % 7)
             time.sleep(0.012)
     assert daemon.accepted("s") == 300_000
@@ -155,10 +157,7 @@ def cramped(request, tmp_path):
 
 
 def readiness(daemon):
-    try:
-        return urllib.request.urlopen(daemon.url + "/readyz").status
-    except urllib.error.HTTPError as error:
-        return error.code
+    return call(daemon, "/readyz").status
 
 
 def test_a_full_disk_stops_acknowledgements_but_not_answers_and_mends_itself(cramped):
@@ -169,8 +168,7 @@ def test_a_full_disk_stops_acknowledgements_but_not_answers_and_mends_itself(cra
         make_full(True)
         client.observe_many("s", True, k=np.arange(100_000))
         wait_for(lambda: readiness(daemon) == 503)
-        with pytest.raises(TimeoutError, match="cannot write"):
-            client.flush(4)
+        wait_for(lambda: "cannot write" in (trouble(client.flush, 0.1) or pytest.fail("it was acknowledged")))
         status = daemon.ask("status")
         assert (status["ready"], bool(status["write_error"])) == (False, True)
         assert daemon.ask("summary", "s", by=[])[0]["n"] == status["streams"]["s"]["accepted"] < 100_000

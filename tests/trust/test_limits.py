@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import zmq
 
-from tests.support import engine, wait_for
+from tests.support import engine, trouble, wait_for
 from updater import limits
 from updater.config import ConfigError, parse_config
 from updater.core.server import Server
-from updater_client import Rejected, RequestError, Unreachable
+from updater_client import Rejected, RequestError
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\n[experiments.e]\nstream = "s"\narm = "k"\ngoal = "lower"\n'
 
@@ -55,6 +55,7 @@ def test_labels_samples_and_arms(capped):
             client.sample("s", 10**12)
         assert client.predict("s", 10**12)["pmf"] is None
         client.observe_many("s", True, k=np.arange(100_000))
+        client.flush()
         (result,) = client.experiment("e")
         assert (result["verdict"], len(result["arms"]) <= limits.ARMS) == ("invalid", True)
         assert str(limits.ARMS) in result["reason"]
@@ -68,8 +69,8 @@ def test_connections(capped):
         for _ in range(limits.CONNECTIONS):
             stack.enter_context(socket.create_connection(("127.0.0.1", int(capped.serve.rpartition(":")[2]))))
         wait_for(lambda: earlier.status()["connections"] > limits.CONNECTIONS)
-        with pytest.raises(Unreachable, match="refused"), capped.client(timeout=1) as late:
-            late.status()
+        with capped.client(timeout=1) as late:
+            wait_for(lambda: "refused" in (trouble(late.status) or pytest.fail("it was let in")))
         assert earlier.status()["refused_connections"]
         stack.close()
         wait_for(lambda: earlier.status()["connections"] == 1)

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import Daemon, updater
+from tests.support import PATIENCE_S, Daemon, updater, wait_for
 from tests.web.browser import chromium
 from tests.web.calls import MARKUP, post, token_file
 
@@ -32,7 +32,7 @@ stream = "shop"
 above = 0.3
 half_life = "1h"
 """
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=1000 * PATIENCE_S)
 
 
 @pytest.fixture(scope="module")
@@ -99,14 +99,19 @@ def test_markup_stays_text_and_every_view_fits_a_phone(page, daemon):
     }
     for path, texts in views.items():
         page.goto(f"{daemon.url}/#/{path}")
+        title = {"": "", "streams/none": "Not found · "}.get(path, f"{path.partition('/')[2]} · ")
+        expect(page).to_have_title(f"{title}updater")  # the view before may have had the same texts
         for text in texts:
             expect(page.locator("main")).to_contain_text(text)
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
-    page.locator(".chart .nsewdrag").last.hover(force=True)
-    page.evaluate(
-        "Plotly.Fx.hover([...document.querySelectorAll('.chart')].at(-1), [{curveNumber: 2, pointNumber: 0}])"
-    )
-    expect(page.locator(".hoverlayer").last).to_contain_text(MARKUP[:12])
+
+    def hovered():
+        """The next update of the page may take the label away again."""
+        page.locator(".chart .nsewdrag").last.hover(force=True)
+        page.locator(".chart").last.evaluate("chart => Plotly.Fx.hover(chart, [{curveNumber: 2, pointNumber: 0}])")
+        return page.locator(".hoverlayer").last.text_content()
+
+    wait_for(lambda: MARKUP[:12] in hovered())
 
 
 def test_the_theme_follows_the_system_until_it_is_switched(page, daemon):

@@ -118,28 +118,44 @@ def test_readiness_fails_while_the_state_cannot_grow(start):
 @pytest.fixture
 def small(tmp_path, monkeypatch):
     """A daemon in this process, with limits that a test can reach."""
-    for name, value in {"CONNECTIONS": 5, "POSTED_BYTES": 1000, "REQUEST_S": 2}.items():
+    for name, value in {"CONNECTIONS": 5, "POSTED_BYTES": 1000}.items():
         monkeypatch.setattr(limits, name, value)
     daemon = Daemon(tmp_path, CONFIG, http=True)
     running = Running(daemon.path, load_config(daemon.path), [Web()])
     thread = threading.Thread(target=running.run)
     thread.start()
-    assert call(daemon, "/healthz").status == 200
     yield daemon
     running.stop()
     thread.join()
 
 
-def test_connections_are_limited_and_silent_ones_are_closed(small):
+def health(connection):
+    connection.request("GET", "/healthz")
+    return connection.getresponse().read()
+
+
+def test_connections_are_limited(small):
     with ExitStack() as stack:
-        *silent, slow = (stack.enter_context(closing(connect(small))) for _ in range(4))
-        for connection in silent:
-            connection.connect()
+        replies = [health(stack.enter_context(closing(connect(small)))) for _ in range(6)]
+    assert replies[:5] == [b"ok\n"] * 5 and b"connections are open" in replies[5]
+    wait_for(lambda: call(small, "/healthz").status == 200)
+
+
+def test_the_bodies_under_way_are_limited(small):
+    with closing(connect(small)) as slow:
         slow.request("POST", "/api/streams/coin/events", b" " * 900, {"Content-Length": "901"})
-        wait_for(lambda: post(small, "coin", [HEADS] * 20).status == 503)
-        for _ in range(2):
-            stack.enter_context(closing(connect(small))).connect()
-        wait_for(lambda: b"connections are open" in call(small, "/healthz").body)
-        assert slow.getresponse().status == 408
-        assert [connection.sock.recv(1) for connection in silent] == [b""] * 3
+        assert call(small, "/healthz").status == 200  # by now the body that was sent before has been read
+        assert "being posted at once" in post(small, "coin", [HEADS] * 20).json["error"]
+    wait_for(lambda: post(small, "coin", [HEADS] * 20).status == 200)
+
+
+def test_silent_connections_are_closed_and_slow_bodies_refused(small, monkeypatch):
+    with closing(connect(small)) as slow, closing(connect(small)) as silent:
+        assert health(slow) == b"ok\n"  # so it is not taken for silent, however late its next request is read
+        with monkeypatch.context() as patch:
+            patch.setattr(limits, "REQUEST_S", 0.2)
+            silent.connect()
+            slow.request("POST", "/api/streams/coin/events", b" " * 900, {"Content-Length": "901"})
+            assert slow.getresponse().status == 408
+            assert silent.sock.recv(1) == b""
         assert post(small, "coin", [HEADS] * 20).status == 200

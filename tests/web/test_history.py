@@ -118,7 +118,7 @@ def test_history_outlives_a_stop_and_a_kill(start):
         return (view["result"]["arms"][1] if "result" in view else view["subject"]["lines"][0])["history"]["mean"]
 
     post(daemon, "shop", [{"page": "p", "variant": it, "value": 2, "trials": 10} for it in "AB"])
-    wait_for(lambda: len(past("experiments/button")) > 1)
+    wait_for(lambda: len(past("experiments/button")) > 2)  # the second point is of a round begun after the post
     post(daemon, "shop", {"page": "p", "variant": "B", "value": 8, "trials": 10})
     for end in (daemon.stop, daemon.kill):
         end()

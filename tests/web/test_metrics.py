@@ -49,9 +49,8 @@ def text(tmp_path_factory):
         publisher = daemon.publisher()
         for number in (b"#web:1", b"#web:4"):
             publisher.send_multipart([b"mix", b"\x90", number])
-        wait_for(
-            lambda: get(daemon, "/api/alerts") and get(daemon, "/api/status")["publishers"].get("web", {}).get("missed")
-        )
+        wait_for(lambda: get(daemon, "/api/alerts") and get(daemon, "/api/experiments/button")[0]["winner"])
+        wait_for(lambda: get(daemon, "/api/status")["publishers"].get("web", {}).get("missed"))
         return call(daemon, "/metrics").body.decode()
 
 

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 
 import { InDoubt, TimeoutError } from "../src/index.js";
 import { counts, Daemon, serveRelay, tcpRelay, waitFor } from "./support.js";
@@ -70,18 +69,22 @@ describe("faults", { concurrency: 4 }, () => {
 
   test("after a wipe, only what was under way is in doubt", async (t) => {
     const daemon = await Daemon.start(t);
-    const [client, idle] = [daemon.client(), daemon.client()];
+    let [isDeaf, isWiped] = [false, false];
+    const relay = await serveRelay(t, daemon.serve, (reply) => {
+      isDeaf ||= reply.op === "ack" && reply.sequence === 2;
+      return isDeaf && !isWiped ? [] : [reply];
+    });
+    const [client, idle] = [daemon.client({}, relay.address), daemon.client()];
     idle.observe("checkout", true);
     await assert.rejects(idle.flush(), { count: 1 });
     observe(client, 10);
     await client.flush();
-    daemon.process.kill("SIGSTOP");
     observe(client, 6, "doubtful");
     await assert.rejects(client.flush({ timeout: 200 }), TimeoutError);
-    await daemon.kill();
-    await sleep(200);
+    await waitFor(() => isDeaf && relay.seen.at(-1).op === "hello"); // it sends nothing more until it is welcomed
     observe(client, 4, "held");
     await daemon.wipe();
+    isWiped = true;
     await assert.rejects(client.flush(), (error) => error instanceof InDoubt && error.count === 6);
     observe(idle, 2, "idle");
     idle.observe("checkout", true);
@@ -128,14 +131,14 @@ describe("faults", { concurrency: 4 }, () => {
 
   test("a reset is never sent twice", async (t) => {
     const daemon = await Daemon.start(t);
-    const relay = await serveRelay(t, daemon.serve, () => []);
+    const relay = await serveRelay(t, daemon.serve, (reply) => (reply.result.streams ? [reply] : []));
     const client = daemon.client({}, relay.address);
-    const reset = client.request("reset", { name: "checkout" }, { timeout: 1500 });
-    await waitFor(() => relay.seen.length > 0);
+    await client.status(); // connected, so the reset leaves at once
+    const reset = client.request("reset", { name: "checkout" }, { timeout: 1500 }).catch((error) => error);
+    await waitFor(() => relay.seen.some(({ op }) => op === "reset"));
     relay.close();
-    await sleep(100);
     const again = await serveRelay(t, daemon.serve, undefined, relay.address);
-    await assert.rejects(reset, /may or may not have been done/);
+    assert.match((await reset).message, /may or may not have been done/);
     await client.status();
     assert.deepEqual(
       again.seen.map(({ op }) => op),

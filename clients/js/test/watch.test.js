@@ -6,11 +6,11 @@ import { Subscriber, XPublisher } from "zeromq";
 
 import { decode } from "../src/codec.js";
 import { watch } from "../src/index.js";
-import { counts, Daemon, forEachMessage, freeAddress, tcpRelay, waitFor } from "./support.js";
+import { counts, Daemon, forEachMessage, freeAddress, PATIENCE_MS, tcpRelay, waitFor } from "./support.js";
 
 /** Watches `checkout`. `see` reads until the table has these counts, and `add` observes a success. */
 function follow(t, daemon, address, options) {
-  const tables = watch(address, "checkout", { signal: AbortSignal.timeout(30_000), ...options });
+  const tables = watch(address, "checkout", { signal: AbortSignal.timeout(PATIENCE_MS), ...options });
   const client = daemon.client();
   t.after(() => tables.return());
   async function see(expected) {
@@ -80,9 +80,10 @@ describe("watch", { concurrency: 3 }, () => {
   test("says so when it cannot ask", async (t) => {
     const daemon = await Daemon.start(t);
     const relay = await lossyRelay(t, daemon);
-    const { see, add } = follow(t, daemon, relay.address, { serve: await freeAddress(), timeout: 2000 });
+    relay.isMute = true; // a heartbeat before the first snapshot would be a gap already
+    const { see, add } = follow(t, daemon, relay.address, { serve: await freeAddress(), timeout: 5000 });
     await see({});
-    relay.toDrop = 1;
+    Object.assign(relay, { toDrop: 1, isMute: false });
     await add("A");
     await assert.rejects(see({ A: [1, 1] }), /cannot mend a gap/);
   });
