@@ -2,12 +2,14 @@
 
 import json
 import math
+from collections import Counter
 from datetime import UTC, datetime
 
 import msgpack
 import pytest
 
 from tests.support import engine
+from updater.core.keys import KeyList
 from updater.core.records import Delta
 from updater_client import Rejected
 
@@ -201,3 +203,30 @@ def test_one_odd_time_among_iso_times_changes_no_other(odd):
     own = engine('[streams.s]\nfamily = "poisson"\nlabels = ["k"]\nhalf_life = "1d"')
     own.observe_many("s", 1, k=["a", "b", "odd"], time=["2020-09-13 12:26:40.5", "1970-01-02", odd])
     assert [row["updated"] for row in own.summary("s")[:2]] == [1_600_000_000.5, 86_400]
+
+
+@pytest.mark.parametrize(
+    ("odd", "reason"),
+    [
+        ({}, None),
+        ({"value": 2}, "above_trials"),
+        ({"k": None}, "missing_label"),
+        ({"k": "a\0b"}, "bad_label"),
+        ({"k": "x" * 4097}, "bad_label"),
+        ({"k": ["x"]}, "bad_label"),
+    ],
+)
+@pytest.mark.parametrize("colliding", [False, True])
+def test_keys_that_hardly_repeat_are_counted_as_others_are(monkeypatch, odd, reason, colliding):
+    if colliding:
+        real = KeyList.hashes
+        monkeypatch.setattr(KeyList, "hashes", lambda keys, seed: real(keys, seed) >> 52 << 52)
+    own = engine('[streams.s]\nfamily = "bernoulli"\nlabels = ["k", "site"]')
+    names = [f"{'é' * (number % 9)}{number}" for number in range(3000)] + ["é1", "", "é1", "0", ""]
+    events = [{"value": number % 3 == 0, "k": name, "site": "x", "id": number} for number, name in enumerate(names)]
+    events.insert(1001, {"value": True, "k": "odd", "site": "x"} | odd)
+    assert publish(own, "s", msgpack.packb(events))["rejected"] == ({reason: 1} if reason else {})
+    good = [event for event in events if "id" in event or not reason]
+    trials, successes = Counter(it["k"] for it in good), Counter(it["k"] for it in good if it["value"])
+    found = {row["labels"]["k"]: (row["n"], row["total"]) for row in own.summary("s")}
+    assert found == {name: (count, successes[name]) for name, count in trials.items()}

@@ -71,9 +71,10 @@ def numbers(column: Column, booleans: bool = False, default: float = np.nan) -> 
         return numbers(column.values, booleans, default).take(column.codes)
     if not isinstance(column, list):
         return column if column.dtype.kind in ("biuf" if booleans else "iuf") else np.full(len(column), np.nan)
+    if booleans:
+        with suppress(TypeError, ValueError):  # takes nothing but booleans and small whole numbers
+            return np.frombuffer(bytes(column), np.uint8)
     allowed, kinds = {int, float, bool} if booleans else {int, float}, set(map(type, column))
-    if booleans and kinds == {bool}:
-        return np.frombuffer(bytes(column), bool)
     if kinds == {str}:
         return np.full(len(column), np.nan)
     if kinds <= allowed:

@@ -12,7 +12,6 @@ import numpy as np
 from updater.core.keys import KeyList
 from updater.inference.arrays import Array, Ints
 
-MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 FEWEST_BITS = 13
 
 
@@ -38,7 +37,22 @@ class Index:
 
     def find(self, keys: KeyList) -> Ints:
         """The row of each key, or -1."""
-        hashes, stored = self._hash(keys), self.keys()
+        return self._find(keys, self._hash(keys))
+
+    def add(self, keys: KeyList) -> Ints:
+        """The rows of distinct keys, made where there are none."""
+        hashes = self._hash(keys)
+        rows = self._find(keys, hashes)
+        if len(new := np.flatnonzero(rows < 0)):
+            rows[new] = self._append(keys.take(new), hashes[new])
+        return rows
+
+    def append(self, keys: KeyList) -> Ints:
+        """Give rows to distinct keys that have none."""
+        return self._append(keys, self._hash(keys))
+
+    def _find(self, keys: KeyList, hashes: Array) -> Ints:
+        stored = self.keys()
         slot = (hashes >> self._shift).astype(np.intp)
         rows = np.full(len(keys), -1)
         unsure = np.arange(len(keys) if self.size else 0)
@@ -54,9 +68,8 @@ class Index:
             slot[unsure] += 1
         return rows
 
-    def append(self, keys: KeyList) -> Ints:
-        """Give rows to distinct keys that have none."""
-        first, used, hashes = self.size, int(self._offsets[self.size]), self._hash(keys)
+    def _append(self, keys: KeyList, hashes: Array) -> Ints:
+        first, used = self.size, int(self._offsets[self.size])
         self.size += len(keys)
         self._words = grown(self._words, used + len(keys.words))
         self._words[used : used + len(keys.words)] = keys.words
@@ -92,15 +105,7 @@ class Index:
         return cls(KeyList(*saved["keys"]), saved["hashes"], saved["seed"])
 
     def _hash(self, keys: KeyList) -> Array:
-        starts, ends = keys.offsets[:-1], keys.offsets[1:]
-        place = np.arange(len(keys.words)) + (self._seed - starts).repeat(ends - starts)
-        mixed = keys.words ^ (place.view(np.uint64) * MIXERS[0])
-        for mixer in MIXERS[1:]:
-            mixed ^= mixed >> 31
-            mixed *= mixer
-        sums = np.zeros(len(mixed) + 1, np.uint64)
-        mixed.cumsum(out=sums[1:])
-        hashes: Array = ((sums[ends] - sums[starts]) >> 32).astype(np.uint32)
+        hashes: Array = (keys.hashes(self._seed) >> 32).astype(np.uint32)
         return hashes
 
     def _build(self) -> None:

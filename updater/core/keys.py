@@ -12,6 +12,7 @@ from msgspec import Struct
 from updater.core.grouping import number_values
 from updater.inference.arrays import Array, Flags, Ints
 
+MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 PADDING = np.array([0] + [2**64 - 2 ** (8 * used) for used in range(1, 8)], "<u8")
 
 
@@ -54,6 +55,19 @@ class KeyList(Struct, frozen=True):
     def columns(self) -> list[list[str]]:
         texts = self.words.tobytes().translate(None, b"\xff").decode().split("\0")
         return [texts[label : -1 : self.labels] for label in range(self.labels)]
+
+    def hashes(self, seed: int) -> Array:
+        """64 bits for each key, of which the high ones are the best mixed."""
+        starts, ends = self.offsets[:-1], self.offsets[1:]
+        place = np.arange(len(self.words)) + (seed - starts).repeat(ends - starts)
+        mixed = self.words ^ (place.view(np.uint64) * MIXERS[0])
+        for mixer in MIXERS[1:]:
+            mixed ^= mixed >> 31
+            mixed *= mixer
+        sums = np.zeros(len(mixed) + 1, np.uint64)
+        mixed.cumsum(out=sums[1:])
+        hashes: Array = sums[ends] - sums[starts]
+        return hashes
 
     def equals(self, other: "KeyList") -> Flags:
         """Key by key."""

@@ -45,15 +45,13 @@ class Table:
 
     def add(self, keys: KeyList) -> Ints:
         """The rows of distinct keys, made where there are none."""
-        rows = self.find(keys)
-        new = np.flatnonzero(rows < 0)
-        if len(new):
-            rows[new] = self.append(keys.take(new))
-        return rows
+        return self._with_room(self.index.add(keys))
 
     def append(self, keys: KeyList) -> Ints:
         """Rows for distinct keys that are known to have none."""
-        rows = self.index.append(keys)
+        return self._with_room(self.index.append(keys))
+
+    def _with_room(self, rows: Ints) -> Ints:
         self._columns = {name: grown(column, len(self)) for name, column in self._columns.items()}
         return rows
 

@@ -13,8 +13,8 @@ from updater.config.values import as_text
 from updater.core.batch import Batch
 from updater.core.columns import Coded, Column, Columns, constant, distinct, missing, numbers, texts
 from updater.core.faults import Faults
-from updater.core.grouping import number_integers, number_pairs
 from updater.core.keys import KeyList
+from updater.core.labels import number_coded, number_rare
 from updater.core.times import EARLIEST, seconds
 from updater.inference.arrays import Array, Flags, Floats, Ints
 from updater.inference.families import Family
@@ -38,21 +38,22 @@ def validate(config: StreamConfig, family: Family, faults: Faults, outside: bool
     if config.unit:
         who = _text(faults, config.unit, "unit")
     excused = events["value"] == 1 if config.unit else None  # a conversion needs no labels
-    labels = [_text(faults, label, "label", excused) for label in config.labels]
+    numbered = number_rare([_column(columns, label) for label in config.labels])
+    labels = [] if numbered else [_text(faults, label, "label", excused) for label in config.labels]
     time_format = None if columns.in_seconds else config.time_format
     stamp = _stamps(faults, time_format, now) if "time" in columns.fields else None
     time = columns.arrived if stamp is None else np.where(np.isnan(stamp), columns.arrived, np.minimum(stamp, now))
 
-    key = labels[0].codes if labels else np.zeros(columns.size, np.intp)
+    key, keys = numbered or (labels[0].codes if labels else np.zeros(columns.size, np.intp), ONLY_KEY)
     weight = None if columns.repeats is None else columns.repeats.astype(float)
-    batch = Batch(ONLY_KEY, key, events, time, now, stamp, weight, who=who)
+    batch = Batch(keys, key, events, time, now, stamp, weight, who=who)
     if not faults.good.all():
         rows = np.flatnonzero(faults.good)
         batch, labels = batch.take(rows), [distinct(Coded(label.codes[rows], label.values)) for label in labels]
     if labels:
-        batch.key, batch.keys = _keys(labels, may_lack=excused is not None)
+        batch.key, batch.keys = number_coded(labels, may_lack=excused is not None)
         return batch
-    return batch if len(batch) else batch.trimmed()
+    return batch if 0 < len(batch) == columns.size else batch.trimmed()
 
 
 def _column(columns: Columns, name: str) -> Column:
@@ -164,22 +165,3 @@ def _stamps(faults: Faults, time_format: str | None, now: float) -> Floats:
     problem = 'is more than a day ahead (for milliseconds, set time_format = "ms")'
     faults.reject("future_time", found > now + limits.AHEAD_S, _complaint(faults, "time", problem))
     return found
-
-
-def _keys(labels: list[Coded], may_lack: bool) -> tuple[Ints, KeyList]:
-    """Number the combinations of labels, with -1 for those that lack one."""
-    key = labels[0].codes
-    picks: list[Ints] = [np.arange(len(labels[0].values))]
-    for label in labels[1:]:
-        key, earlier, own = number_pairs(key, label.codes, len(label.values))
-        picks = [*(pick[earlier] for pick in picks), own]
-    whole = np.ones(len(picks[0]), bool)
-    for label, pick in zip(labels, picks, strict=True):
-        if may_lack and None in label.values:
-            whole &= pick != label.values.index(None)
-    if not whole.all():
-        key, picks = number_integers(np.where(whole[key], key, -1))[0] - 1, [pick[whole] for pick in picks]
-    elif len(labels) == 1:
-        return key, KeyList.of([labels[0].values])
-    columns = [list(map(label.values.__getitem__, pick.tolist())) for label, pick in zip(labels, picks, strict=True)]
-    return key, KeyList.of(columns)
