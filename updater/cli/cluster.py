@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from updater.cli.files import address_option
-from updater.cli.run import open_daemon
+from updater.cli.run import log_format_option, open_daemon
 from updater.cluster.actors import Crew
 from updater.cluster.hub import Hub
 from updater.cluster.runtime import session
@@ -17,7 +17,7 @@ from updater.daemon import Service
 @click.option("--workers", type=click.IntRange(1, 1000), default=2, show_default=True, help="Each takes one CPU.")
 @address_option
 @click.option("--first-port", type=click.IntRange(1, 64_000), help="Workers take the ports from here up, not any.")
-@click.option("--log-format", type=click.Choice(["text", "json"]), help="Instead of the config's log_format.")
+@log_format_option
 def command(config: Path, workers: int, address: str | None, first_port: int | None, log_format: str | None) -> None:
     """Run the daemon, with workers on Ray that decode and fold its events. Signals work as for `run`."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)

@@ -1,5 +1,3 @@
-import gc
-import importlib
 import resource
 import signal
 from contextlib import suppress
@@ -7,15 +5,18 @@ from pathlib import Path
 
 import click
 
+from updater.cli.startup import importing_scipy, uncollected
 from updater.config import load_config
 from updater.daemon import Daemon, Service
 from updater.daemon.reporting import log_to_stderr
 from updater.web.service import Web
 
+log_format_option = click.option("--log-format", type=click.Choice(["text", "json"]), help="Instead of the config's.")
+
 
 @click.command("run")
 @click.argument("config", type=click.Path(path_type=Path))
-@click.option("--log-format", type=click.Choice(["text", "json"]), help="Instead of the config's log_format.")
+@log_format_option
 def command(config: Path, log_format: str | None) -> None:
     """Run the daemon in the foreground. SIGTERM stops it cleanly, and SIGHUP reloads CONFIG."""
     open_daemon(config, log_format).run()
@@ -29,11 +30,10 @@ def open_daemon(path: Path, log_format: str | None = None, services: tuple[Servi
     with suppress(ValueError, OSError):  # every connection takes a file descriptor
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    importlib.import_module("scipy.special")  # now, and not in the middle of ingest when the first summary needs it
-    daemon = Daemon(path, config, [Web(), *services] if config.daemon.http else list(services))
+    with uncollected(), importing_scipy():
+        daemon = Daemon(path, config, [Web(), *services] if config.daemon.http else list(services))
     signal.set_wakeup_fd(daemon.scheduler.bell.fileno(), warn_on_full_buffer=False)  # a signal does not end a poll
     signal.signal(signal.SIGHUP, lambda *_: daemon.ask_to_reload())
     for stopping in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stopping, lambda *_: daemon.stop())
-    gc.freeze()  # so that collections do not walk the imported modules again and again
     return daemon
