@@ -2,7 +2,7 @@
 
 Every figure is a count from seeded data, so it is the same on any machine. Delays can only be compared at one rate of
 false alarms, and the default's is too low to count in a minute. So every detector is set to one false alarm in a
-million steady trials. `python -m benchmarks.changes` counts the false alarms at those `SETTINGS`, in a quarter of an hour.
+million steady trials. `python -m benchmarks.changes` counts the false alarms at those `SETTINGS`. It is slow.
 """
 
 import csv

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from functools import partial
 
 JUMP_S = 2.0
@@ -30,3 +31,11 @@ class Clock:
                 return steady + self._offset
         self._offset, self._jumped, self._checked = wall - steady, 0.0, wall
         return wall
+
+
+def moment_text(seconds: float) -> str:
+    """
+    >>> moment_text(-2461449600.0)
+    '1892-01-01 00:00:00 UTC'
+    """
+    return f"{datetime(1970, 1, 1) + timedelta(seconds=int(seconds))} UTC"

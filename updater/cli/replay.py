@@ -5,6 +5,8 @@ import click
 
 from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
 from updater.cli.options import SHOWN, json_option, print_json
+from updater.cli.startup import importing_scipy
+from updater.clock import moment_text
 from updater.config import load_config
 from updater.files.reading import Spread
 from updater.files.source import Options
@@ -41,7 +43,7 @@ def command(
 
         report = Report(html)
         watch = report.watch
-    with progress_bar() as progress:
+    with importing_scipy(), progress_bar() as progress:
         replay = Replay(load_config(config), files, streams, options, listed, progress, spread, watch)
     tell(replay.outcome)
     if report:
@@ -54,9 +56,9 @@ def command(
 
 
 def _show(replay: Replay, limit: int) -> None:
-    from updater.cli.tables import console, moment, overview
+    from updater.cli.tables import console, overview
 
     status = replay.engine.status()["streams"]
     console().print(overview(replay.result(limit), limit, {name: stream["keys"] for name, stream in status.items()}))
-    span = [] if replay.start is None else [f"from {moment(replay.start)} to {moment(replay.now)}"]
+    span = [] if replay.start is None else [f"from {moment_text(replay.start)} to {moment_text(replay.now)}"]
     click.echo("\n".join(["", *account(replay.outcome), *span]))

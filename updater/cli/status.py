@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from updater.cli.options import connected, json_option, print_json
+from updater.clock import moment_text
 from updater_client import Client
 
 
@@ -16,10 +17,10 @@ def command(client: Client, as_json: bool) -> None:
     if as_json:
         print_json(status)
         return
-    from updater.cli.tables import console, figure, moment, safe, table
+    from updater.cli.tables import console, figure, safe, table
 
     screen, streams = console(), status["streams"]
-    screen.print(safe(f"{'ready' if status['ready'] else 'NOT READY'}, running since {moment(status['started'])}"))
+    screen.print(safe(f"{'ready' if status['ready'] else 'NOT READY'}, running since {moment_text(status['started'])}"))
     for trouble in _troubles(status):
         screen.print(safe(trouble, "red"))
     tables = {

@@ -1,13 +1,13 @@
 """Summaries, results and alerts as tables in the terminal. Labels stay text: never markup or control codes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from updater.clock import moment_text
 from updater_client.errors import printable
 
 Row = Mapping[str, Any]
@@ -26,10 +26,6 @@ def figure(value: Any) -> str:
     if value == round(value) and abs(value) < 1e15:
         return f"{int(value):,}"
     return f"{value:,.{max(1, 8 - len(str(int(abs(value)))))}f}" if 1000 <= abs(value) < 1e15 else f"{value:.5g}"
-
-
-def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def table(
@@ -88,7 +84,7 @@ def result_view(result: Row) -> RenderableType:
     heading = safe(result["experiment"] + labels, "bold cyan") + Text(": ")
     heading += safe(result["verdict"], COLOURS.get(result["verdict"], ""))
     if (decided := result.get("decided")) and decided.get("time") is not None:
-        heading += Text(f", decided at {moment(decided['time'])}")
+        heading += Text(f", decided at {moment_text(decided['time'])}")
     lines = [
         [
             name,
@@ -105,7 +101,7 @@ def result_view(result: Row) -> RenderableType:
 
 def alerts_view(alerts: Sequence[Row]) -> RenderableType:
     lines = (
-        Text(f"{moment(alert['time'])} ")
+        Text(f"{moment_text(alert['time'])} ")
         + safe(alert["state"], COLOURS.get(alert["state"], ""))
         + safe(f" {alert['text']}")
         for alert in alerts

@@ -11,6 +11,7 @@ import math
 
 import numpy as np
 
+from updater.clock import moment_text
 from updater.config import AlertConfig
 from updater.core.alerts import wording
 from updater.core.alerts.base import Alert, Notice
@@ -113,7 +114,7 @@ class ChangeAlert(Alert):
         if self.width > 1:
             fields["category"] = self.stream.family.categories[series % self.width]
         way = "rose" if after > before else "fell"
-        return fields, f"{way} from {self._shown(before)} to {self._shown(after)} at about {wording.moment(began)}"
+        return fields, f"{way} from {self._shown(before)} to {self._shown(after)} at about {moment_text(began)}"
 
     def _shown(self, level: float) -> str:
         return wording.level(level, self.stream)

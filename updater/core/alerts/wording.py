@@ -4,13 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from updater.config.values import duration_text
 from updater.core.stream import Stream
 from updater.inference.families import Family
 
 LABEL_CHARACTERS = 80
-UNITS = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def sentence(notice: Mapping[str, Any], family: Family, saying: str) -> str:
@@ -29,24 +27,11 @@ def level(value: float, stream: Stream) -> str:
     if stream.family.bounded:
         return f"{_digits(100 * value, 5 if value > 0.99 else 3)}%"
     per = stream.config.per
-    return _digits(value, 4) + (f" per {_duration(per)}" if per else "")
-
-
-def moment(time: float) -> str:
-    """
-    >>> moment(-2461449600.0)
-    '1892-01-01 00:00:00 UTC'
-    """
-    return f"{np.datetime64(int(time), 's')} UTC".replace("T", " ", 1)
+    return _digits(value, 4) + (f" per {duration_text(per)}" if per else "")
 
 
 def _digits(value: float, digits: int) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
-
-
-def _duration(seconds: float) -> str:
-    unit, size = next(((unit, size) for unit, size in UNITS if seconds % size == 0), UNITS[-1])
-    return f"{seconds / size:g}{unit}"
 
 
 def _quoted(text: str) -> str:

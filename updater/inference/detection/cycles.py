@@ -105,7 +105,7 @@ def _turn_day(series: Array, rows: Ints, days: Ints) -> Ints:
         own = series["period"][rows] == period
         shape = _shape(past[own, -count * period :].reshape(-1, count, period))
         series["usual"][rows[own]] = shape[:, np.arange(-1, DAY + 1) % period]
-    return rows[series["period"][rows] != before]
+    return rows.compress(series["period"][rows] != before)
 
 
 def _repeats(levels: Array, period: int, other_lag: int) -> Array:
