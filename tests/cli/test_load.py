@@ -194,3 +194,10 @@ def test_a_file_that_grows_while_it_is_loaded_counts_each_row_once(start, tmp_pa
         loading.load(client, readings, Outcome(readings), False, grow)
     daemon.command("load", path)
     assert totals(daemon) == [(2002, 2002)]
+
+
+def test_json_is_printed_in_ascii(tmp_path):
+    label = "é\x9b2J\U0001f600"
+    path = saved(tmp_path / "a.csv", f"variant,value\n{label},1\n")
+    printed = updater("replay", saved(tmp_path / "c.toml", ARMS), path, "--json").stdout
+    assert printed.isascii() and json.loads(printed)["streams"]["s"][0]["labels"] == {"variant": label}

@@ -2,12 +2,13 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from updater_client import Client
+import updater_client
 from updater_client.protocol import DEFAULT_SERVE
 
 Command = Callable[..., Any]
@@ -28,7 +29,7 @@ def connected(command: Command) -> Command:
     def with_client(connect: str, key: str | None, server_key: str | None, **arguments: Any) -> Any:
         endpoint = connect if "://" in connect else f"tcp://{connect}"
         try:
-            client = Client(endpoint, connect_timeout=CONNECT_S, key=key, server_key=server_key)
+            client = updater_client.Client(endpoint, connect_timeout=CONNECT_S, key=key, server_key=server_key)
         except ValueError as error:
             raise click.UsageError(str(error)) from None
         with client:
@@ -57,4 +58,8 @@ where_option = click.option(
 
 
 def print_json(value: Any) -> None:
-    click.echo(json.dumps(value))
+    """In ASCII, so that any terminal is safe and any locale can carry it."""
+    import msgspec  # ten times faster than json, and most calls of `send` can do without
+
+    text = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+    click.echo(text if text.isascii() else re.sub("[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text))
