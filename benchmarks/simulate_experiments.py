@@ -149,6 +149,11 @@ def ramp(world: World) -> None:
     world.trials(2000, [1 - share, share], rate)
 
 
+def misspelt(world: World) -> None:
+    world.trials(2000, [0.5, 0.5], 0.1)
+    world.engine.observe_many("s", np.ones(world.runs, bool), run=np.arange(world.runs), arm="b")
+
+
 def sparse(lift: float) -> Callable[[World], None]:
     return lambda world: world.trials(world.rng.poisson(5, world.runs), [0.5, 0.5], [0.3, 0.3 * (1 + lift)])
 
@@ -211,6 +216,7 @@ SETTINGS = [
         'family = "poisson"\nper = "1h"',
         looks=300,
     ),
+    Setting("A/A, and a stray arm that always converts", misspelt),
 ]
 
 

@@ -57,25 +57,30 @@ def secant(move: Callable[[Ints, Floats], Floats], start: Floats, tolerance: Flo
     """
     roots = start.copy()
     rows = np.isfinite(start).nonzero()[0]
+    if not len(rows):
+        return roots
     x, tolerance = start[rows], tolerance[rows]
     low, high = np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
     last_x = last_step = x
     for turn in range(MOST_ROUNDS):
-        if not len(rows):
-            break
         step = move(rows, x)
         low, high = np.where(step > 0, x, low), np.where(step < 0, x, high)
         guess = x + step
         if turn:
             gain, boldest = (x - last_x) / (last_step - step), 4.0**turn
             guess = x + step * np.where((gain > 0) & (gain < boldest), gain, boldest)
-            middle = (low + high) / 2
-            astray = (guess < low) | (guess > high) | (turn >= PATIENCE and turn % 2 == 0)
-            guess = np.where(astray & np.isfinite(middle), middle, guess)
+            astray = (guess < low) | (guess > high)
+            if turn >= PATIENCE and turn % 2 == 0:
+                astray |= np.abs(guess - x) > tolerance  # a secant that has arrived is far better than the middle
+            if np.count_nonzero(astray):
+                middle = (low + high) / 2
+                guess = np.where(astray & np.isfinite(middle), middle, guess)
         roots[rows] = guess
         last_x, last_step, x = x, step, guess
         going = np.abs(x - last_x) > tolerance
-        if np.count_nonzero(going) < len(rows):
+        if not (left := np.count_nonzero(going)):
+            break
+        if left < len(rows):
             rows, state = rows[going], np.array([x, last_x, last_step, low, high, tolerance])
             x, last_x, last_step, low, high, tolerance = state[:, going]
     return roots

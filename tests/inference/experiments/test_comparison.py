@@ -217,3 +217,14 @@ def test_a_lift_is_not_sought_where_the_density_vanishes():
     """The control is all but known, so the ratio ends sharply; the variant is Beta(1, 7)."""
     upper = compare([(96_445, 1_694_499), (0, 6)]).lifts(0.999)[0, 0, 2]
     assert 1 + upper == approx((1 - 0.0005 ** (1 / 7)) * 1_694_499 / 96_445, rel=1e-4)
+
+
+def test_a_lift_beside_a_pole():
+    """The control is Beta(1.5, 0.5), so the ratio's distribution function rises steeply from the variant's value."""
+    lower = compare([(1, 1), (5703, 5723)], "jeffreys").lifts(0.95)[0, 0, 0]
+
+    def integrand(x):
+        density = mp.exp(5702.5 * mp.log(x) + 19.5 * mp.log1p(-x) - mp.log(mp.beta(5703.5, 20.5)))
+        return density * mp.betainc(0.5, 1.5, 0, 1 - x / (1 + lower), regularized=True)
+
+    assert mp.quad(integrand, mp.linspace(0.985, 1 + lower, 5)).real == approx(0.025, abs=1e-6)

@@ -10,7 +10,7 @@ from updater.inference.numerics import floats
 from updater.inference.search import secant
 
 RATIO_RULE = Rule(6)  # the panels of two arms, laid over each other, are narrow
-TOLERANCE = 2e-5  # standard deviations, for the last step; the error left after it is far smaller
+TOLERANCE = 2e-6  # standard deviations, for the last step; the error left after it is far smaller
 
 
 class Ratio:
