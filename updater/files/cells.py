@@ -51,7 +51,7 @@ class Cells:
         lengths = ends - starts
         count = max(-(-int(lengths.max()) // _WORD_BYTES), 1)
         size = count * _WORD_BYTES
-        if size > _SHORT_BYTES:
+        if size > _SHORT_BYTES or size * len(starts) > 8 * len(self._data):  # or one long piece swells all the rest
             return None
         pieces = np.ndarray(len(self._data) - size + 1, f"V{size}", self._data, strides=(1,))  # one at every byte
         words: Ints = pieces[starts].view(np.int64).reshape(-1, count)

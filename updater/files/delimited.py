@@ -6,16 +6,13 @@ A row of the wrong width is a fault, even if it has the wanted columns: its cell
 
 import csv
 import itertools
-import os
 import re
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
 from updater.core.columns import Coded
+from updater.files.ahead import worked_ahead
 from updater.files.columns import Chunk, FieldPath, coded, taken
 from updater.files.header import SEARCHED_LINES, find_header
 from updater.files.source import Block, Source
@@ -23,7 +20,6 @@ from updater.files.split import Rows, split
 from updater.files.table import Table
 from updater.inference.arrays import Flags
 
-_THREADS = min(os.cpu_count() or 1, 4)
 _TOTAL = re.compile(r"\s*(grand total|totals?|sum):?\s*", re.IGNORECASE)
 
 Part = tuple[Chunk, int]  # with lines counted from 0, and how many lines it took
@@ -40,7 +36,6 @@ class Delimited(Table):
         self.header = find_header(lines, [".".join(path) for path in wanted], source.options.columns)
         self.names = self.header.names or [".".join(lone)]
         self.may_group_by_points = self.header.separator == ";"
-        self._named = max((at + 1 for at, name in enumerate(self.names) if name.strip()), default=0)
         if not self.header.names:
             self.notes = [f"{source.name}: there is no header, so every line is taken for a {self.names[0]!r}"]
         elif any(line.strip() for line in lines[: max(self.header.lines - 1, 0)]):
@@ -48,10 +43,10 @@ class Delimited(Table):
 
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
         positions = self.positions(paths)
-        attempts = _in_threads(lambda block: self._shortcut(block, positions), self._data())
+        attempts = worked_ahead(lambda block: self._shortcut(block, positions), self._data())
         first = self.header.lines + 1
         for block, part in attempts:
-            chunk, count = part or self._row_by_row(block, attempts, positions, first)
+            chunk, count = part or self._row_by_row(block, attempts, positions)
             chunk.lines += first
             chunk.faults = [(first + line, fault) for line, fault in chunk.faults]
             first += count
@@ -64,17 +59,6 @@ class Delimited(Table):
                 yield first._replace(data=data)
         yield from blocks
 
-    def _reader(self, lines: Iterable[str]) -> Any:
-        return csv.reader(lines, delimiter=self.header.separator, skipinitialspace=self.header.padded, strict=True)
-
-    def _is_data(self, row: list[str]) -> bool:
-        return row != self.header.names and bool("".join(row).strip())
-
-    def _fault(self, row: list[str]) -> str | None:
-        if len(row) == len(self.names) or (len(row) >= self._named and not "".join(row[self._named :]).strip()):
-            return None
-        return f"the row has {len(row)} cells and the header has {self._named}"
-
     def _shortcut(self, block: Block, positions: dict[FieldPath, int]) -> Part | None:
         """Splits a block at once, and leaves only its odd rows to the csv module."""
         if self.header.padded or not positions:
@@ -86,9 +70,9 @@ class Delimited(Table):
         odd[rows.whole] = self._may_be_no_data(rows.columns)
         for at in np.flatnonzero(odd).tolist():
             row = self._cells(block, rows, at)
-            if not self._is_data(row):
+            if not self.header.is_data(row):
                 kept[at] = False
-            elif fault := self._fault(row):
+            elif fault := self.header.fault(row):
                 faults.append((int(rows.lines[at]), fault))
             elif not kept[at]:  # it only has more or fewer empty cells at its end
                 return None
@@ -100,7 +84,7 @@ class Delimited(Table):
         return Chunk(columns, rows.lines[:-1][kept], faults, block.share), int(rows.lines[-1])
 
     def _cells(self, block: Block, rows: Rows, at: int) -> list[str]:
-        return list(next(self._reader([block.data[rows.starts[at] : rows.starts[at + 1]].decode()])))
+        return list(next(self.header.read([block.data[rows.starts[at] : rows.starts[at + 1]].decode()])))
 
     def _may_be_no_data(self, columns: dict[int, Coded]) -> Flags | bool:
         """The rows that are blank or a header, as far as these columns show."""
@@ -112,7 +96,7 @@ class Delimited(Table):
             doubtful = np.array(own).take(codes) & doubtful
         return doubtful
 
-    def _row_by_row(self, block: Block, later: Iterator[Attempt], positions: dict[FieldPath, int], first: int) -> Part:
+    def _row_by_row(self, block: Block, later: Iterator[Attempt], positions: dict[FieldPath, int]) -> Part:
         """Reads a block, and any more that a quoted cell runs on into."""
         texts = _lines(block)
         rows: list[list[str]] = []
@@ -130,12 +114,12 @@ class Delimited(Table):
 
         done = 0
         while done < len(texts):
-            start, reader = done, self._reader(texts_from(done))
+            start, reader = done, self.header.read(texts_from(done))
             try:
                 for row in reader:
-                    if not self._is_data(row):
+                    if not self.header.is_data(row):
                         pass
-                    elif fault := self._fault(row):
+                    elif fault := self.header.fault(row):
                         faults.append((done, fault))
                     else:
                         rows.append(row)
@@ -146,7 +130,7 @@ class Delimited(Table):
             except csv.Error as error:  # the lines that it swallowed are read again
                 faults.append((done, f"a quote is misplaced or never closed ({error})"))
                 done += 1
-        if block.last and rows and first + lines[-1] > self.header.lines + 1 and _ends_in_totals(rows):
+        if block.last and rows and lines[-1] > 0 and _ends_in_totals(rows):
             faults.append((lines.pop(), f"{rows.pop()[0]!r} looks like a row of totals, which would count twice"))
         columns = {path: coded([row[at] or None for row in rows]) for path, at in positions.items()}
         return Chunk(columns, np.array(lines, np.int64), faults, block.share), done
@@ -158,16 +142,3 @@ def _lines(block: Block) -> list[str]:
 
 def _ends_in_totals(rows: list[list[str]]) -> bool:
     return bool(_TOTAL.fullmatch(rows[-1][0])) and all(row[0] != rows[-1][0] for row in rows[:-1])
-
-
-def _in_threads(work: Callable[[Block], Part | None], blocks: Iterator[Block]) -> Iterator[Attempt]:
-    """Works a few blocks ahead of the caller; numpy lets the threads run side by side."""
-    # Once it has freed an array this large, glibc keeps its pages rather than ask the kernel anew for every block.
-    np.empty(30 * 2**20, np.uint8)
-    ahead: deque[tuple[Block, Future[Part | None]]] = deque()
-    with ThreadPoolExecutor(_THREADS) as pool:
-        for block in blocks:
-            ahead.append((block, pool.submit(work, block)))
-            while ahead and (block.last or len(ahead) > 2 * _THREADS):
-                oldest, future = ahead.popleft()
-                yield oldest, future.result()

@@ -1,8 +1,13 @@
-"""Finds a CSV file's header and separator: the line, and the way to split it, that shows most of the wanted names."""
+"""A CSV file's header and separator, and what they ask of a row.
+
+They are the line, and the way to split it, that shows most of the wanted names.
+"""
 
 import csv
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 from updater.files.numbers import read_plain
 from updater.files.table import loosely
@@ -17,6 +22,23 @@ class Header:
     separator: str
     lines: int  # how many lines come before the data
     padded: bool = False  # a space follows each separator
+
+    def read(self, lines: Iterable[str]) -> Any:
+        """A csv reader for the lines below."""
+        return csv.reader(lines, delimiter=self.separator, skipinitialspace=self.padded, strict=True)
+
+    def is_data(self, row: list[str]) -> bool:
+        return row != self.names and bool("".join(row).strip())
+
+    def fault(self, row: list[str]) -> str | None:
+        """Empty cells at the end do not count, in the row or in the header."""
+        if len(row) == len(self.names) or (len(row) >= self._named and not "".join(row[self._named :]).strip()):
+            return None
+        return f"the row has {len(row)} cells and the header has {self._named}"
+
+    @cached_property
+    def _named(self) -> int:
+        return max((at + 1 for at, name in enumerate(self.names) if name.strip()), default=1)
 
 
 def find_header(lines: list[str], wanted: Collection[str], given: Collection[str] = ()) -> Header:

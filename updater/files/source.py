@@ -129,7 +129,7 @@ def _as_lines(data: bytes) -> bytes:
         text = np.frombuffer(data, np.uint8)
         if data.endswith(b"\r") or ((text[:-1] == ord("\r")) & (text[1:] != ord("\n"))).any():
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        else:  # the same, five times faster
+        else:  # the same, much faster
             data = data.replace(b"\r", b"")
     return data if data.endswith(b"\n") else data + b"\n"
 

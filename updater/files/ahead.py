@@ -1,0 +1,28 @@
+"""Works on the next blocks of a file while the caller deals with this one. numpy lets the threads run side by side."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from updater.files.source import Block
+
+THREADS = min(os.cpu_count() or 1, 4)
+
+Result = TypeVar("Result")
+
+
+def worked_ahead(work: Callable[[Block], Result], blocks: Iterator[Block]) -> Iterator[tuple[Block, Result]]:
+    """Each block in order, with what `work` made of it."""
+    # Once it has freed an array this large, glibc keeps its pages rather than ask the kernel anew for every block.
+    np.empty(30 * 2**20, np.uint8)
+    ahead: deque[tuple[Block, Future[Result]]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        for block in blocks:
+            ahead.append((block, pool.submit(work, block)))
+            while ahead and (block.last or len(ahead) > 2 * THREADS):
+                oldest, future = ahead.popleft()
+                yield oldest, future.result()
