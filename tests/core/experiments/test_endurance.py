@@ -3,22 +3,12 @@
 import numpy as np
 import pytest
 
+from tests.core.experiments.support import config
 from tests.support import engine
 from updater.core.experiments import Experiment
 from updater_client import RequestError
 
-CONFIG = """
-[streams.s]
-family = "bernoulli"
-labels = ["test", "arm"]
-[experiments.e]
-stream = "s"
-arm = "arm"
-control = "A"
-goal = "higher"
-split = "any"
-each = ["test"]
-"""
+CONFIG = config('split = "any"\neach = ["test"]')
 
 
 @pytest.mark.parametrize("family", ["bernoulli", "poisson"])
