@@ -119,6 +119,21 @@ def test_a_source_that_reports_every_five_minutes_is_not_silent_in_between():
     assert (notice["before"], notice["after"]) == (pytest.approx(10, rel=0.02), pytest.approx(5, rel=0.05))
 
 
+def test_office_hours_are_learned_through_a_restart_and_an_outage_within_them_is_found():
+    times = START // 86_400 * 86_400 + 900 * np.arange(96, 9 * 96)
+    hour, outage = times / 3600 % 24, times[7 * 96 + 44]
+    times = times[(hour >= 8) & (hour < 18) & ((times < outage) | (times >= outage + 3 * 3600))]
+    values, world = np.random.default_rng(6).poisson(900, len(times)), World(RATE, CHANGE, times[0])
+    world.load(values[:200], times[:200])
+    world.engine.flush()
+    world.checkpoint()
+    world.crash()
+    notices = fired(world.replay(values[200:], times[200:]))
+    late = [notice for notice in notices if notice["time"] > times[0] + 3 * 86_400]
+    assert [notice["changed_at"] - outage for notice in late] == pytest.approx([0, 3 * 3600], abs=2 * 900)
+    assert (late[0]["before"], late[0]["after"], late[1]["after"]) == pytest.approx((1, 0, 1), abs=0.1)
+
+
 def test_sparse_single_events_are_quiet_until_their_rate_changes():
     rng, keys = np.random.default_rng(5), 10
     gaps = rng.exponential(np.repeat([600, 150], [200, 200]), (keys, 400))

@@ -27,8 +27,8 @@ def learned(y, step_s=3600, start_s=0):
     series = np.zeros(y.shape[1], cycles.CYCLE)
     for number, step in enumerate(y.astype(float)):
         time = np.full(len(step), start_s + number * step_s, float)
-        cycles.learn(series, step, np.ones(len(step)), time, bounded=False)
-    return series, cycles.usual(series, time).factor
+        usual = cycles.follow(series, step, np.ones(len(step)), time, time, bounded=False)
+    return series, usual.factor
 
 
 @pytest.mark.parametrize("step_s", [900, 3600])
@@ -100,5 +100,4 @@ def test_levels_are_told_as_they_are_at_that_hour():
 def test_a_clock_put_back_or_a_long_absence_forgets_the_hours(days):
     series, _ = learned(1e6 * daily(hours(5, 3600)))
     time, one = np.full(KEYS, (5 + days) * 86_400.0), np.ones(KEYS)
-    cycles.learn(series, one, one, time, bounded=False)
-    assert cycles.usual(series, time).factor.tolist() == [1] * KEYS
+    assert cycles.follow(series, one, one, time, time, bounded=False).factor.tolist() == [1] * KEYS

@@ -34,6 +34,7 @@ LARGEST_SCORE = 3.0  # of one step
 LONGEST_RUN = 3  # times the steps before it: a run that is still undecided rests on a poorly known level
 SHORT_RUN = 16  # steps that any run may last
 FREAK = 8  # standard deviations
+NEGLIGIBLE = 1e-9  # the weight of a step that is to tell nothing
 RARE_CHANGES = 2  # within the memory of the clumping
 
 _LOG_RATIOS = np.log(RATIOS)
@@ -140,13 +141,14 @@ def restart(series: Array, rows: Ints) -> None:
 
 def _without_cycle(series: Array, steps: Steps, bounded: bool) -> tuple[Steps, cycles.Usual]:
     """Steps that tell as much as these, of a level that does not follow the cycle."""
-    middle = (steps.began + steps.ended) / 2
-    found = cycles.learn(series["cycle"], steps.y, steps.t, middle, bounded)
-    if len(found):  # all else that is known of these was learned with the cycle in it
-        afresh = np.zeros(len(found), SERIES)
+    periods = series["cycle"]["period"].copy()
+    usual = cycles.follow(series["cycle"], *steps, bounded)
+    if (found := series["cycle"]["period"] != periods).any():
+        afresh = np.zeros(found.sum(), SERIES)  # all else was learned with the cycle in it, as was part of this step
         afresh["cycle"] = series["cycle"][found]
         series[found] = afresh
-    usual = cycles.usual(series["cycle"], middle)
+        weight = np.where(found, NEGLIGIBLE, 1)
+        steps = steps._replace(y=steps.y * weight, t=steps.t * weight)
     if not bounded:
         return steps._replace(t=steps.t * usual.factor), usual
     share = (series["y"] + steps.y) / (series["t"] + steps.t)

@@ -6,6 +6,7 @@ same hours on earlier days or in earlier weeks, so one outage, holiday or change
 - A series has no cycle until hours a period apart have been far more alike than hours half a period apart. Noise,
   bursts, drift and growth are all less alike the further apart they are.
 - A cycle that has been found is kept. If it fades, the medians go flat.
+- A step of many hours, such as a silent night, is spread evenly over them.
 
 A series is a record of `CYCLE`, and a record of zeros is a new series.
 """
@@ -23,6 +24,7 @@ PAST = 3 * WEEK
 # For each period: how many of them make the medians, and a lag at which hours differ if there is such a cycle.
 PERIODS = {DAY: (7, DAY // 2), WEEK: (3, 3 * DAY)}
 FEWEST_PERIODS = 3
+LONGEST_STEP = 4 * DAY  # that is spread over its hours
 SMALLEST_SWING = 0.15  # in the log; less would not be reported as a change anyway
 LIKENESS = 0.5  # the log of how many times more alike the hours must be
 LUCK = 5.5  # and at least this much over the root of the number of pairs, which is some four standard errors
@@ -50,27 +52,33 @@ class Usual(NamedTuple):
     most: Floats
 
 
-def learn(series: Array, y: Floats, t: Floats, time: Floats, bounded: bool) -> Ints:
-    """Add one step, with t > 0, to each series. Returns those in which a cycle has just been found."""
-    hour, within = np.divmod(time / HOUR_S, 1)
-    turning = np.flatnonzero((hour != series["hour"]) | (series["t"] == 0))
-    found = _turn_hour(series, turning, hour[turning].astype(np.int64), bounded) if len(turning) else turning
-    series["y"] += y
-    series["t"] += t
-    series["steps"] = np.minimum(series["steps"] + 1, 2**16)
-    series["centre"] += (within - series["centre"]) / series["steps"]
-    return found
-
-
-def usual(series: Array, time: Floats) -> Usual:
-    """At the time of each series' latest step.
+def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bounded: bool) -> Usual:
+    """Add one step, with t > 0, to each series, and say what is usual for it.
 
     >>> series, one = np.zeros(1, CYCLE), np.ones(1)
     >>> for hour in range(4 * 24 + 16):  # nine times as busy after noon
-    ...     _ = learn(series, one * (900 if hour % 24 >= 12 else 100), one, one * hour * 3600, bounded=False)
-    >>> round(float(usual(series, one * hour * 3600).factor[0]), 1)
-    3.0
+    ...     y, time = one * (900 if hour % 24 >= 12 else 100), one * hour * 3600
+    ...     factor = follow(series, y, one, time, time, bounded=False).factor
+    >>> factor.round(1)
+    array([3.])
     """
+    hours = (ended - began) / HOUR_S
+    pieces = np.where(hours > LONGEST_STEP, 1, np.maximum(np.rint(hours), 1))
+    y, t, piece_s = y / pieces, t / pieces, (ended - began) / pieces
+    _learn(series, y, t, began + piece_s / 2, bounded)
+    factor, least, most = usual(series, began + piece_s / 2)
+    for piece in range(1, int(pieces.max(initial=0))):
+        rows = np.flatnonzero(pieces > piece)
+        own, time = series[rows], began[rows] + (piece + 0.5) * piece_s[rows]
+        _learn(own, y[rows], t[rows], time, bounded)
+        series[rows] = own
+        for total, more in zip((factor, least, most), usual(own, time), strict=True):
+            total[rows] += more
+    return Usual(factor / pieces, least / pieces, most / pieces)
+
+
+def usual(series: Array, time: Floats) -> Usual:
+    """At a time in or near the hour of each series' latest step."""
     logs = np.zeros((3, len(series)))
     if len(rows := np.flatnonzero(series["period"])):
         hour = series["hour"][rows]
@@ -83,16 +91,27 @@ def usual(series: Array, time: Floats) -> Usual:
     return Usual(*np.exp(logs))
 
 
-def _turn_hour(series: Array, rows: Ints, hour: Ints, bounded: bool) -> Ints:
+def _learn(series: Array, y: Floats, t: Floats, time: Floats, bounded: bool) -> None:
+    hour, within = np.divmod(time / HOUR_S, 1)
+    if len(turning := np.flatnonzero((hour != series["hour"]) | (series["t"] == 0))):
+        _turn_hour(series, turning, hour[turning].astype(np.int64), bounded)
+    series["y"] += y
+    series["t"] += t
+    series["steps"] = np.minimum(series["steps"] + 1, 2**16)
+    series["centre"] += (within - series["centre"]) / series["steps"]
+
+
+def _turn_hour(series: Array, rows: Ints, hour: Ints, bounded: bool) -> None:
     last, y, t = (series[name][rows] for name in ("hour", "y", "t"))
     series["levels"][rows, PAST + last % DAY] = np.log((y + 0.5) / np.maximum(t - y + 0.5 if bounded else t, 1e-100))
     series["hour"][rows], series["y"][rows], series["t"][rows] = hour, 0, 0
     days = hour // DAY - last // DAY
     days[(t == 0) | (days < 0)] = PAST  # a new series, or a clock put back: nothing is kept
-    return _turn_day(series, rows[days > 0], days[days > 0]) if days.any() else rows[:0]
+    if days.any():
+        _turn_day(series, rows[days > 0], days[days > 0])
 
 
-def _turn_day(series: Array, rows: Ints, days: Ints) -> Ints:
+def _turn_day(series: Array, rows: Ints, days: Ints) -> None:
     levels = np.full((len(rows), PAST + DAY), np.nan, np.float32)
     for gap in np.unique(days[days * DAY <= PAST]) * DAY:
         levels[days * DAY == gap, :-gap] = series["levels"][rows[days * DAY == gap], gap:]
@@ -105,7 +124,6 @@ def _turn_day(series: Array, rows: Ints, days: Ints) -> Ints:
         own = series["period"][rows] == period
         shape = _shape(past[own, -count * period :].reshape(-1, count, period))
         series["usual"][rows[own]] = shape[:, np.arange(-1, DAY + 1) % period]
-    return rows.compress(series["period"][rows] != before)
 
 
 def _repeats(levels: Array, period: int, other_lag: int) -> Array:
