@@ -12,7 +12,7 @@ from updater.core.producers import Producer
 from updater.core.records import Delta, add_rejections
 
 ROUND_BYTES = 16 * 2**20
-MESSAGE_BYTES = 200  # what a message takes beside its body
+OVERHEAD_BYTES = 200  # what a message takes beside its body
 
 Reply = tuple[bytes, dict[str, Any]]  # for a peer
 
@@ -34,7 +34,7 @@ class Inbox:
             return False
         held[place:] = [message]
         self._peers[producer] = peer
-        self.size += len(message.body) + MESSAGE_BYTES
+        self.size += len(message.body) + OVERHEAD_BYTES
         return True
 
     def add_published(self, streams: Iterable[tuple[str, list[bytes]]], arrived: float, rest: Delta) -> None:
@@ -45,7 +45,7 @@ class Inbox:
         for publisher, runs in rest.numbers.items():
             self.events.numbers.setdefault(publisher, []).extend(runs)
         add_rejections(self.events.rejected, rest.rejected)
-        self.size += MESSAGE_BYTES
+        self.size += OVERHEAD_BYTES
 
     def streams(self) -> set[str]:
         """Those that clients' messages are for."""

@@ -77,9 +77,10 @@ class History:
         self.tracks: dict[Name, Track] = {}
         self._store, self._save_at = store, 0.0
         self._unsaved: dict[int, None] = {}  # shards, the longest waiting first
-        for shard in range(SHARDS) if store else ():
-            for name, *saved in (store and store.note(f"history/{shard}")) or ():
-                self.tracks[tuple(name)] = Track(tuple(name), *saved)
+        if store:
+            for shard in range(SHARDS):
+                for name, *saved in store.note(f"history/{shard}") or ():
+                    self.tracks[tuple(name)] = Track(tuple(name), *saved)
 
     def add(self, name: Name, now: float, figures: list[float]) -> None:
         track = self.track(name, len(figures))

@@ -15,7 +15,7 @@ from updater.core.jobs import Job, slices
 from updater.core.selection import slice_keys
 from updater.core.stream import Stream
 from updater.core.summary import plain
-from updater.web.reader import Reader, Result, fair_shares
+from updater.web.reader import ESTIMATES, Reader, Result, fair_shares
 
 Labels = dict[str, str]
 METRICS = {
@@ -51,7 +51,6 @@ METRICS = {
     "series_omitted": "Series left out to stay under the limit.",
 }
 VERDICTS = ("collecting", "winner", "equivalent", "invalid")
-ESTIMATES = ("mean", "lower", "upper")
 TEST_SERIES, ARM_SERIES = len(VERDICTS) + 1, 7
 TAKEN = {"stream", "category", "experiment", "arm", "verdict", "alert", "job", "instance", "le", "quantile"}
 

@@ -19,6 +19,7 @@ from updater_client.errors import RequestError, unknown
 Key = tuple[str, ...]
 Result = dict[str, Any]
 BLOCK = limits.HISTORY_KEYS  # keys are put in order this many at a time
+ESTIMATES = ("mean", "lower", "upper")
 
 
 class Order(NamedTuple):
@@ -84,11 +85,20 @@ class Reader:
     def _tests(self, monitor: Monitor[Any]) -> Job[list[Result]]:
         results = yield from monitor.results(self.clock())
         yield
-        return sorted(results, key=lambda result: -sum(arm["n"] or 0 for arm in result["arms"].values()))
+        return sorted(results, key=total_n, reverse=True)
 
     def names(self, kind: str) -> list[str]:
         """Of the experiments, or of the alerts."""
         return [name for its_kind, name in self.state.monitors if its_kind == kind]
+
+
+def key_of(result: Result) -> Key:
+    """What tells a test from the others of its experiment."""
+    return tuple(result["labels"].values())
+
+
+def total_n(result: Result) -> float:
+    return sum(arm["n"] or 0 for arm in result["arms"].values())
 
 
 def busiest_first(stream: Stream) -> str:

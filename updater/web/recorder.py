@@ -19,7 +19,7 @@ from updater.core.monitor import Monitor
 from updater.core.stream import Stream
 from updater.web.history import History, Name
 from updater.web.memo import GREATER_SHARE
-from updater.web.reader import Key, Reader, Result, fair_shares
+from updater.web.reader import Key, Reader, Result, fair_shares, key_of
 from updater_client.errors import RequestError
 
 EVERY_S = 1.0
@@ -38,7 +38,7 @@ def stream_track(kind: str, stream: Stream) -> Name:
 def lift_track(monitor: Monitor[Any], result: Result, arm: str) -> Name:
     settings = repr([getattr(monitor.config, name) for name in (*monitor.identity, "control")])
     stamp = f"{monitor.stream.mark}/{zlib.crc32(settings.encode())}"
-    return "lift", monitor.config.name, stamp, *result["labels"].values(), arm
+    return "lift", monitor.config.name, stamp, *key_of(result), arm
 
 
 def lifts(result: Result) -> dict[str, list[float]]:
@@ -116,7 +116,7 @@ class Recorder:
         monitor, followed = self.reader.state.monitors["experiment", name], list[Name]()
         wanted = {track[3:-1] for track in viewed if track[:2] == ("lift", name)}
         for place, result in enumerate(results if wanted else results[:VARIANTS], 1):
-            if len(followed) < VARIANTS or tuple(result["labels"].values()) in wanted:
+            if len(followed) < VARIANTS or key_of(result) in wanted:
                 for arm, figures in lifts(result).items():
                     followed.append(lift_track(monitor, result, arm))
                     self.history.add(followed[-1], self.reader.clock(), figures)

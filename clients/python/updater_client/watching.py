@@ -13,11 +13,12 @@ import msgpack
 import zmq
 
 from updater_client.client import Client
-from updater_client.errors import RequestError, Unreachable
+from updater_client.errors import RequestError, Unreachable, unknown
 from updater_client.link import Keys, Link
 from updater_client.protocol import SNAPSHOT_COLUMNS
 from updater_client.verbs import Row, as_rows
 
+CATCH_UP_S = 1.0  # a caller who is slower than the stream skips tables, and does not fall behind
 Table = dict[tuple[str, ...], Row]
 
 
@@ -87,9 +88,7 @@ def watch(
             is_ready = link.socket in link.poll(0 if has_news else 0.25)
             if not is_ready and timeout is not None and time.monotonic() - heard > timeout:
                 raise link.unreachable()
-            until = (
-                time.monotonic() + 1
-            )  # a caller who is slower than the stream skips tables, and does not fall behind
+            until = time.monotonic() + CATCH_UP_S
             while link.socket.poll(0) and (time.monotonic() < until or follower.is_amid_snapshot):
                 name, body = link.socket.recv_multipart()
                 message, heard = msgpack.unpackb(body), time.monotonic()
@@ -101,7 +100,7 @@ def watch(
                     address = serve or _beside(endpoint, message["serve"])
                 else:
                     known = [name.split("/")[1] for name in message["sequences"] if name.startswith("snapshot/")]
-                    raise RequestError("not_found", f"unknown stream {stream!r}; choose from {', '.join(known)}")
+                    raise RequestError("not_found", unknown("stream", stream, known))
             if follower.has_gap and address:
                 try:
                     with Client(address, timeout=timeout or 5, key=key, server_key=server_key) as client:

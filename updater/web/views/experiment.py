@@ -5,7 +5,7 @@ from collections import Counter
 from updater.core.experiments import Experiment
 from updater.core.jobs import Job, slices
 from updater.core.summary import plain
-from updater.web.reader import Result
+from updater.web.reader import Result, key_of, total_n
 from updater.web.recorder import LIFT, Recorder, lift_track, lifts
 from updater.web.views.choice import PAGE_ROWS, Choice
 from updater.web.views.figures import Plain, about, curve
@@ -25,7 +25,7 @@ def experiment_card(
     }
     if result is None:
         return card
-    posteriors, present = monitor.posteriors(_key(result), now) if result["arms"] else {}, lifts(result)
+    posteriors, present = monitor.posteriors(key_of(result), now) if result["arms"] else {}, lifts(result)
     arms = []
     for arm, figures in result["arms"].items():
         bounds = posteriors[arm].figures(["lower", "upper"], monitor.stream.config.level) if arm in posteriors else {}
@@ -41,8 +41,8 @@ def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]
     monitor, search = _monitor(recorder, name), choice.search.casefold()
     chosen, matching = results[:1] * (choice.key is None), list[Result]()
     for part in slices(len(results), 4096):
-        chosen += [result for result in results[part] if _key(result) == choice.key]
-        matching += [result for result in results[part] if search in "\0".join(_key(result)).casefold()]
+        chosen += [result for result in results[part] if key_of(result) == choice.key]
+        matching += [result for result in results[part] if search in "\0".join(key_of(result)).casefold()]
         yield
     result = chosen[0] if chosen else None
     view = experiment_card(recorder, name, results, result, choice.seconds)
@@ -50,7 +50,7 @@ def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]
         now = recorder.reader.clock()
         for arm in lifts(result) if choice.key else ():
             recorder.history.view(lift_track(monitor, result, arm), len(LIFT), now)
-        posteriors = monitor.posteriors(_key(result), now)
+        posteriors = monitor.posteriors(key_of(result), now)
         for figures in view["result"]["arms"]:
             figures["curve"] = curve(posteriors[figures["name"]]) if figures["name"] in posteriors else {}
             yield
@@ -65,15 +65,11 @@ def _monitor(recorder: Recorder, name: str) -> Experiment:
     return monitor
 
 
-def _key(result: Result) -> tuple[str, ...]:
-    return tuple(result["labels"].values())
-
-
 def _row(result: Result) -> Plain:
-    n = sum(arm["n"] or 0 for arm in result["arms"].values())
     return {
-        "key": _key(result),
-        "n": n,
+        "key": key_of(result),
+        "n": total_n(result),
         "arms": len(result["arms"]),
-        **{it: result[it] for it in ("verdict", "winner")},
+        "verdict": result["verdict"],
+        "winner": result["winner"],
     }

@@ -11,12 +11,13 @@ from updater.core.summary import plain
 from updater.inference.arrays import Floats
 from updater.inference.priors import Posterior
 from updater.web.history import Name
+from updater.web.reader import ESTIMATES
 from updater.web.recorder import Recorder
 
 Plain = dict[str, Any]
-ESTIMATES = ("mean", "lower", "upper")
 LINES = 6  # in one chart
 RATE_S = 5.0
+FIRING = 10  # alerts on one page
 
 
 def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
@@ -70,6 +71,10 @@ def rate(recorder: Recorder, track: Name, count: float) -> float:
     now = recorder.reader.clock()
     times, counts = recorder.history.read(track, now - RATE_S, now, [count]).T
     return max(0.0, float((count - counts[0]) / max(1.0, now - times[0])))
+
+
+def latest_firing(notices: list[Plain]) -> Plain:
+    return {"firing": notices[-FIRING:], "firing_count": len(notices)}
 
 
 def about(stream: Stream) -> Plain:

@@ -7,9 +7,9 @@ from updater.core.stream import Stream
 from updater.web.recorder import EVENTS, EVERY_S, Recorder, stream_track
 from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
-from updater.web.views.figures import LINES, Plain, about, commonest, line, rate
+from updater.web.views.figures import LINES, Plain, about, commonest, latest_firing, line, rate
 
-FIRING, RESOLVED, REJECTIONS = 10, 2, 20
+RESOLVED, REJECTIONS = 2, 20
 
 
 def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
@@ -26,8 +26,7 @@ def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
         "streams": streams,
         "experiments": experiments,
         "alerts": len(status["alerts"]),
-        "firing": firing[-FIRING:],
-        "firing_count": len(firing),
+        **latest_firing(firing),
         "resolved": [notice for notice in recorder.notices if notice["state"] == "resolved"][-RESOLVED:],
         "rejections": rejections[:REJECTIONS],
         "rejected": sum(rejection["count"] for rejection in rejections),

@@ -9,10 +9,8 @@ from updater.inference.priors import Posterior
 from updater.web.reader import BLOCK, busiest_first
 from updater.web.recorder import Recorder, stream_track
 from updater.web.views.choice import PAGE_ROWS, Choice
-from updater.web.views.figures import LINES, Plain, about, commonest, curve, line, rate, rows
+from updater.web.views.figures import LINES, Plain, about, commonest, curve, latest_firing, line, rate, rows
 from updater_client.errors import RequestError, unknown
-
-FIRING = 10
 
 
 def stream_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
@@ -24,8 +22,7 @@ def stream_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
         "rate": rate(recorder, stream_track("accepted", stream), stream.accepted),
         "categories": stream.config.categories,
         "category": None if category is None else stream.config.categories[category],
-        "firing": firing[-FIRING:],
-        "firing_count": len(firing),
+        **latest_firing(firing),
         "table": (yield from _table(recorder, stream, choice, category)) if stream.config.labels else None,
         "subject": (yield from _subject(recorder, stream, choice, category)),
     }
