@@ -12,6 +12,7 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
+import zmq
 
 from tests.support import Daemon, engine, free_port, trouble, wait_for
 from updater_client import BufferFull, Client, InDoubt, Rejected, RequestError, watch
@@ -301,3 +302,19 @@ signal.signal(signal.SIGALRM, signal.SIG_IGN)
 """
     assert script(daemon, text).stderr == ""
     assert daemon.accepted("s") == 300_000
+
+
+def test_an_idle_link_to_a_port_that_keeps_hanging_up_does_not_stall_zeromq():
+    """As through a tunnel whose far end is down. ZeroMQ's one thread would wait after 667 tries."""
+    with socket.create_server(("127.0.0.1", 0)) as tunnel, zmq.Context() as context:
+        tunnel.settimeout(20)
+        link = Link(f"tcp://127.0.0.1:{free_port()}", None, context=context)
+        link.socket.reconnect_ivl = 1
+        link.socket.connect(f"tcp://127.0.0.1:{tunnel.getsockname()[1]}")
+        try:
+            for _ in range(1200):
+                tunnel.accept()[0].close()
+        finally:
+            link.poll(0)
+            link.close()
+        assert link.changes > 2000

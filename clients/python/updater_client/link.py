@@ -75,6 +75,7 @@ class Link:
             self.socket.curve_secretkey, self.socket.curve_publickey = keys.secret, zmq.curve_public(keys.secret)
             self.socket.curve_serverkey = keys.server
         self._monitor = self.socket.get_monitor_socket(OPENED | ADMITTED | HUNG_UP | CLOSED)
+        self._monitor.rcvhwm = 0  # were it ever full, as on an idle link, every socket in the process would stand still
         self._poller = poller or zmq.Poller()
         for socket in (self.socket, self._monitor):
             self._poller.register(socket, zmq.POLLIN)
