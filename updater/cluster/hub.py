@@ -185,7 +185,7 @@ def read_by_daemon(streams: list[StreamConfig]) -> list[StreamConfig]:
 
     ZeroMQ matches topics by prefix. No message may reach both the daemon and a worker, or it would count twice.
     """
-    own = [stream for stream in streams if stream.cumulative or stream.unit]
+    own = [stream for stream in streams if not stream.is_stateless]
     for stream in own:  # it grows on the way
         own += [other for other in streams if other not in own and _overlap(stream, other)]
     return own

@@ -67,6 +67,11 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
         return parse_prior(self.make_family(), spec)
 
     @property
+    def is_stateless(self) -> bool:
+        """Whether its events can be folded with no memory of earlier ones."""
+        return not (self.cumulative or self.unit)
+
+    @property
     def prior_mark(self) -> Any:
         """What `export-prior` wrote to name the data that is already in the prior."""
         return self.prior.get("data") if isinstance(self.prior, dict) else None

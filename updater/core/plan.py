@@ -22,7 +22,7 @@ class Plan:
         self.config, self.needs_time = config, needs_time
         self.family = config.make_family()
         self.specs = {spec.name: spec for spec in specs}
-        self.is_stateless = not (config.cumulative or config.unit)
+        self.is_stateless = config.is_stateless
 
     def sources(self, outside: bool) -> dict[str, tuple[str, ...]]:
         """The columns that are read, and the path to each in an event."""
