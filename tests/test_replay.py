@@ -182,3 +182,13 @@ def test_files_feed_the_streams_whose_columns_they_have(replay):
         replay(COIN, "y\n1\n")
     with pytest.raises(ConfigError, match="unknown stream 'u'"):
         replay(config, arms, streams=["u"])
+
+
+@pytest.mark.parametrize("order", ["variant,value,x,visits", "variant,x,value,visits", "x,visits,value,variant"])
+@pytest.mark.parametrize("second", ["", '[streams.t]\nfamily = "poisson"\nfields = { value = "visits" }'])
+def test_totals_do_not_depend_on_which_columns_are_neighbours(replay, order, second):
+    chance = random.Random(1)
+    rows = [{"variant": chance.choice("AB"), "value": chance.randrange(2), "x": i, "visits": i % 7} for i in range(200)]
+    content = "\n".join([order, *(",".join(str(row[name]) for name in order.split(",")) for row in rows)])
+    values = {arm: [row["value"] for row in rows if row["variant"] == arm] for arm in "AB"}
+    assert totals(replay(ARMS + second, content)) == {arm: (sum(own), len(own)) for arm, own in values.items()}

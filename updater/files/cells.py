@@ -4,7 +4,7 @@ import numpy as np
 
 from updater.core.columns import Coded
 from updater.core.grouping import number_values
-from updater.files.equal import equal_words
+from updater.files.equal import Groups, equal_words
 from updater.inference.arrays import Ints
 
 QUOTE = ord('"')
@@ -17,26 +17,29 @@ class Cells:
     """`data` holds no NUL, and its quotes stand only where RFC 4180 puts them."""
 
     def __init__(self, data: bytes) -> None:
-        self._data = data + bytes(_SHORT_BYTES)
+        self._data = data
+        self._padded = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(_SHORT_BYTES, np.uint8)])
 
-    def columns(self, starts: Ints, ends: Ints) -> list[Coded]:
+    def columns(self, starts: Ints, ends: Ints) -> tuple[list[Coded], Groups | None]:
         """Neighbouring columns, from where the first starts in each row and where each ends.
 
-        Labels and outcomes repeat together, so they are first compared as one piece of text.
+        Labels and outcomes repeat together, so they are first compared as one piece of text, which also finds the
+        equal rows.
 
-        >>> Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), np.array([[1, 3], [7, 8], [10, 12]]))
+        >>> Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), np.array([[1, 3], [7, 8], [10, 12]]))[0]
         [Coded(codes=array([1, 0, 1]), values=['b', 'a']), Coded(codes=array([1, 0, 1]), values=[None, '1'])]
         """
-        if ends.shape[1] == 1:
-            return [self._column(starts, ends[:, 0])]
-        words = self._words(starts, ends[:, -1])
-        group, examples = (np.arange(len(starts)),) * 2 if words is None else equal_words(words)
-        own_ends = ends[examples].T
-        columns = map(self._column, [starts[examples], *(own_ends[:-1] + 1)], own_ends)
-        return [Coded(codes.take(group), values) for codes, values in columns]
+        if ends.shape[1] == 1 or (words := self._words(starts, ends[:, -1])) is None:
+            return self._one_by_one(starts, ends), None
+        group, examples = equal = equal_words(words)
+        columns = self._one_by_one(starts[examples], ends[examples])
+        return [Coded(codes.take(group), values) for codes, values in columns], equal
+
+    def _one_by_one(self, starts: Ints, ends: Ints) -> list[Coded]:
+        return list(map(self._column, [starts, *(ends.T[:-1] + 1)], ends.T))
 
     def _column(self, starts: Ints, ends: Ints) -> Coded:
-        quoted = np.frombuffer(self._data, np.uint8).take(starts) == QUOTE
+        quoted = self._padded.take(starts) == QUOTE
         starts, ends = starts + quoted, ends - quoted
         if (words := self._words(starts, ends)) is None:
             codes, cells = number_values([self._data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)])
@@ -53,7 +56,7 @@ class Cells:
         size = count * _WORD_BYTES
         if size > _SHORT_BYTES or size * len(starts) > 8 * len(self._data):  # or one long piece swells all the rest
             return None
-        pieces = np.ndarray(len(self._data) - size + 1, f"V{size}", self._data, strides=(1,))  # one at every byte
+        pieces = np.ndarray(len(self._data), f"V{size}", self._padded, strides=(1,))  # one at every byte
         words: Ints = pieces[starts].view(np.int64).reshape(-1, count)
         words &= _FIRST_BYTES[:, :count].take(lengths, axis=0)
         return words

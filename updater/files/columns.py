@@ -6,6 +6,7 @@ from typing import Any
 
 from updater.core.columns import Coded
 from updater.core.grouping import number_integers, number_values
+from updater.files.equal import Groups
 from updater.inference.arrays import Ints
 
 FieldPath = tuple[str, ...]  # a column's name, or the way into nested maps
@@ -19,6 +20,7 @@ class Chunk:
     lines: Ints  # where each row starts, from 1; for Parquet, the row's number
     faults: list[tuple[int, str]] = field(default_factory=list)  # line and reason of what is no whole row
     share: float = 1.0  # how much of the file has been read
+    equal: Groups | None = None  # the rows that are equal in all the columns, if reading has found that out
 
 
 def coded(cells: Sequence[Hashable]) -> Coded:

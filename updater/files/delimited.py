@@ -78,10 +78,11 @@ class Delimited(Table):
                 return None
         if block.last and any(_TOTAL.fullmatch(self._cells(block, rows, at)[0]) for at in np.flatnonzero(kept)[-1:]):
             return None
-        columns = {path: rows.columns[at] for path, at in positions.items()}
+        columns, equal = {path: rows.columns[at] for path, at in positions.items()}, rows.equal
         if (kept != rows.whole).any():
             columns = {path: taken(column, np.flatnonzero(kept[rows.whole])) for path, column in columns.items()}
-        return Chunk(columns, rows.lines[:-1][kept], faults, block.share), int(rows.lines[-1])
+            equal = None
+        return Chunk(columns, rows.lines[:-1][kept], faults, block.share, equal), int(rows.lines[-1])
 
     def _cells(self, block: Block, rows: Rows, at: int) -> list[str]:
         return list(next(self.header.read([block.data[rows.starts[at] : rows.starts[at + 1]].decode()])))

@@ -1,10 +1,8 @@
-"""Finds the equal rows of a table of integers, several times faster than sorting does.
-
-Both functions return each row's group, numbered from 0 with no gaps, and one row of each group.
-"""
+"""Finds the equal rows of a table of integers, several times faster than sorting does."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +13,16 @@ from updater.inference.arrays import Ints
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: the usual multiplier for hashing
 
 
-def equal_words(words: Ints) -> tuple[Ints, Ints]:
+class Groups(NamedTuple):
+    group: Ints  # of each row, numbered from 0 with no gaps
+    examples: Ints  # one row of each group
+
+
+def equal_words(words: Ints) -> Groups:
     """For rows of 64-bit words. Rows are compared in full, so the result does not rest on the hash.
 
     >>> equal_words(np.array([[7, 1], [10**15, 1], [7, 1]]))
-    (array([1, 0, 1]), array([1, 2]))
+    Groups(group=array([1, 0, 1]), examples=array([1, 2]))
     """
     twins, beaten = _contest(words, 0)
     while len(beaten):
@@ -29,10 +32,10 @@ def equal_words(words: Ints) -> tuple[Ints, Ints]:
     examples = np.flatnonzero(twins == np.arange(len(words)))
     numbers = np.empty(len(words), np.intp)
     numbers[examples] = np.arange(len(examples))
-    return numbers.take(twins), examples
+    return Groups(numbers.take(twins), examples)
 
 
-def equal_cells(columns: Sequence[Coded]) -> tuple[Ints, Ints]:
+def equal_cells(columns: Sequence[Coded]) -> Groups:
     """For the rows of some coded columns."""
     keys = columns[0].codes.astype(np.int64)
     if math.prod(len(column.values) for column in columns) > 4 * len(keys):
@@ -43,7 +46,7 @@ def equal_cells(columns: Sequence[Coded]) -> tuple[Ints, Ints]:
     group, used = number_integers(keys)
     examples = np.empty(len(used), np.intp)
     examples[group] = np.arange(len(group))
-    return group, examples
+    return Groups(group, examples)
 
 
 def _contest(words: Ints, salt: int) -> tuple[Ints, Ints]:

@@ -9,7 +9,7 @@ import numpy as np
 from updater.core.columns import Coded
 from updater.core.plan import Plan
 from updater.files.columns import taken
-from updater.files.equal import equal_cells
+from updater.files.equal import Groups, equal_cells
 from updater.inference.arrays import Floats, Ints
 
 
@@ -25,6 +25,7 @@ class Events:
     lines: Ints
     files: Ints | int = 0  # which of the files that are read together each row is from
     seconds: Floats | None = None  # the times, once they have been parsed and taken out of the columns
+    equal: Groups | None = None  # the equal rows, if they are known
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -37,7 +38,7 @@ class Events:
         columns = {name: taken(column, rows) for name, column in self.columns.items()}
         files = self.files if isinstance(self.files, int) else self.files[rows]
         seconds = None if self.seconds is None else self.seconds[rows]
-        return replace(self, columns=columns, lines=self.lines[rows], files=files, seconds=seconds)
+        return replace(self, columns=columns, lines=self.lines[rows], files=files, seconds=seconds, equal=None)
 
     @cached_property
     def request(self) -> Request:
@@ -46,7 +47,7 @@ class Events:
         if self.seconds is not None:
             fields |= {"columns": self.columns | {"time": self.seconds}, "seconds": True}
         elif self.plan.is_stateless and self.columns and len(self) and "time" not in self.columns:
-            group, examples = equal_cells(list(self.columns.values()))
+            group, examples = self.equal or equal_cells(list(self.columns.values()))
             columns = {name: Coded(codes[examples], values) for name, (codes, values) in self.columns.items()}
             return Request(fields | {"columns": columns, "size": len(examples), "repeats": np.bincount(group)}, group)
         return Request(fields, np.arange(len(self)))

@@ -49,7 +49,8 @@ class Reading:
             batches = []
             for stream, plan in plans.items():
                 columns = {name: read(chunk) for name, read in self._readers[stream].items()}
-                batches.append(Events(plan, columns, chunk.lines, self.number))
+                equal = chunk.equal if set(self._paths[stream].values()) == set(paths) else None
+                batches.append(Events(plan, columns, chunk.lines, self.number, equal=equal))
             yield chunk, batches
 
     def note(self, note: str) -> None:

@@ -123,10 +123,10 @@ class Source:
 
 def _as_lines(data: bytes) -> bytes:
     """With a line feed, and nothing else, at the end of each line. Raises UnicodeError unless it is UTF-8."""
-    if not data.isascii():
+    text = np.frombuffer(data, np.uint8)
+    if text.max() > 127:  # unlike isascii, this lets other threads run
         data.decode()
     if b"\r" in data:
-        text = np.frombuffer(data, np.uint8)
         if data.endswith(b"\r") or ((text[:-1] == ord("\r")) & (text[1:] != ord("\n"))).any():
             data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         else:  # the same, much faster

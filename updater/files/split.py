@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from updater.core.columns import Coded
 from updater.files.cells import QUOTE, Cells
+from updater.files.equal import Groups
 from updater.inference.arrays import Flags, Ints
 
 _LINE_FEED = ord("\n")
@@ -26,6 +27,7 @@ class Rows:
     lines: Ints  # likewise the line, from 0
     whole: Flags
     columns: dict[int, Coded]  # of the whole rows, by position
+    equal: Groups | None  # those that are equal in all these columns, if that came to light
 
 
 def split(data: bytes, separator: str, width: int, positions: Collection[int]) -> Rows | None:
@@ -57,9 +59,10 @@ def split(data: bytes, separator: str, width: int, positions: Collection[int]) -
     ends = ends.reshape(-1, width)
     cells, columns = Cells(data), dict[int, Coded]()
     for run in _runs(positions):
-        found = cells.columns(ends[:, run.start - 1] + 1 if run.start else firsts, ends[:, run.start : run.stop])
+        begins = ends[:, run.start - 1] + 1 if run.start else firsts
+        found, equal = cells.columns(begins, ends[:, run.start : run.stop])
         columns.update(zip(run, found, strict=True))
-    return Rows(starts, lines, whole, columns)
+    return Rows(starts, lines, whole, columns, equal if len(run) == len(columns) else None)
 
 
 def _outside_quotes(text: NDArray[np.uint8], is_end: Flags) -> Ints | None:
