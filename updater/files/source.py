@@ -84,7 +84,7 @@ class Source:
                 # A CR at the very end may be half of a CRLF.
                 end = len(piece) if last else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
                 if end:
-                    data, rest = b"".join([rest, memoryview(piece)[:end]]), bytearray()
+                    data, rest = bytes(rest) + piece[:end], bytearray()
                     yield Block(_as_lines(data), min(stored.tell() / size, 1), last)
                 rest += piece[end:]
                 if len(rest) >= limits.LINE_BYTES:
@@ -97,9 +97,9 @@ class Source:
         A short last piece joins the one before, so that a row of totals and its footnotes are seen together.
         """
         decoder = codecs.getincrementaldecoder(self.options.encoding)() if self.options.encoding else None
-        piece, mark, last = content.read(BLOCK_BYTES), codecs.BOM_UTF8, False
+        piece, mark, last = _read_piece(content), codecs.BOM_UTF8, False
         while not last:
-            following = content.read(BLOCK_BYTES)
+            following = _read_piece(content)
             if last := len(following) < BLOCK_BYTES:
                 piece += following
             yield (decoder.decode(piece, last).encode() if decoder else piece).removeprefix(mark), last
@@ -119,6 +119,17 @@ class Source:
             raise self.error(f"the gzip data is damaged or cut short ({error})") from None
         except OSError as error:
             raise self.error(error.strerror or str(error)) from None
+
+
+def _read_piece(content: IO[bytes]) -> bytes:
+    """A block or a little more. One that ends with a line is never copied, but gzip cannot go back after looking."""
+    if isinstance(content, gzip.GzipFile):
+        return content.read(BLOCK_BYTES)
+    start = content.tell()
+    content.seek(start + BLOCK_BYTES)
+    more = len(content.readline(BLOCK_BYTES // 16))
+    content.seek(start)
+    return content.read(BLOCK_BYTES + more)
 
 
 def _as_lines(data: bytes) -> bytes:
