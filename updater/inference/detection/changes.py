@@ -100,7 +100,8 @@ def detect(
     factor = np.minimum(series["run_excess"] + 1, clumping.factor(bursts)[:, None])
     factor = np.minimum(factor, clumping.factor_of_runs(bursts, series["run_steps"] + 1))
     factor = np.maximum(factor, clumping.single_step_factor(bursts)[:, None])
-    bar = threshold - np.minimum(_relief(series, steps.ended)[:, None] - _leaning(series, bounded), MOST_RELIEF)
+    leaning = _leaning(series, bounded) / factor  # bursts are rises, so a clumped share cannot afford it
+    bar = threshold - np.minimum(_relief(series, steps.ended)[:, None] - leaning, MOST_RELIEF)
     # With a ceiling on the score, a change that is undone while it is being held falls back at once.
     _extend_runs(series, steps, factor, usual, bounded, ceiling=bar + LARGEST_SCORE)
 
