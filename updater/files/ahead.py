@@ -23,6 +23,6 @@ def worked_ahead(work: Callable[[Block], Result], blocks: Iterator[Block]) -> It
     with ThreadPoolExecutor(THREADS) as pool:
         for block in blocks:
             ahead.append((block, pool.submit(work, block)))
-            while ahead and (block.last or len(ahead) > 2 * THREADS):
+            while ahead and (block.last or len(ahead) > THREADS):
                 oldest, future = ahead.popleft()
                 yield oldest, future.result()

@@ -14,11 +14,10 @@ _FIRST_BYTES = (255 * np.tri(_SHORT_BYTES + 1, _SHORT_BYTES, -1, np.uint8)).view
 
 
 class Cells:
-    """`data` holds no NUL, and its quotes stand only where RFC 4180 puts them."""
+    """`data` holds no NUL, and its quotes stand only where RFC 4180 puts them. Rows are given in its order."""
 
     def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._padded = np.concatenate([np.frombuffer(data, np.uint8), np.zeros(_SHORT_BYTES, np.uint8)])
+        self._data = data.ljust(_SHORT_BYTES)
 
     def columns(self, starts: Ints, ends: Ints) -> tuple[list[Coded], Groups | None]:
         """Neighbouring columns, from where the first starts in each row and where each ends.
@@ -39,7 +38,7 @@ class Cells:
         return list(map(self._column, [starts, *(ends.T[:-1] + 1)], ends.T))
 
     def _column(self, starts: Ints, ends: Ints) -> Coded:
-        quoted = self._padded.take(starts) == QUOTE
+        quoted = np.frombuffer(self._data, np.uint8).take(starts) == QUOTE
         starts, ends = starts + quoted, ends - quoted
         if (words := self._words(starts, ends)) is None:
             codes, cells = number_values([self._data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)])
@@ -56,7 +55,11 @@ class Cells:
         size = count * _WORD_BYTES
         if size > _SHORT_BYTES or size * len(starts) > 8 * len(self._data):  # or one long piece swells all the rest
             return None
-        pieces = np.ndarray(len(self._data), f"V{size}", self._padded, strides=(1,))  # one at every byte
-        words: Ints = pieces[starts].view(np.int64).reshape(-1, count)
+        last = len(self._data) - size
+        at_every_byte = np.ndarray(last + 1, f"V{size}", self._data, strides=(1,))
+        pieces = at_every_byte[np.minimum(starts, last)]
+        for row in range(starts.searchsorted(last, "right"), len(starts)):  # too near the end for that
+            pieces[row] = self._data[starts[row] :].ljust(size, b"\0")
+        words: Ints = pieces.view(np.int64).reshape(-1, count)
         words &= _FIRST_BYTES[:, :count].take(lengths, axis=0)
         return words

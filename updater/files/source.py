@@ -18,7 +18,7 @@ import numpy as np
 from updater import limits
 from updater_client.errors import UpdaterError
 
-BLOCK_BYTES = 4 * 2**20
+BLOCK_BYTES = 6 * 2**20
 
 
 class FileError(UpdaterError):
