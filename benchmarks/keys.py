@@ -1,6 +1,8 @@
 """A million keys: ingest, memory and restart beside Redis, and what publishing and checkpoints cost meanwhile."""
 
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,11 +12,12 @@ import numpy as np
 import zmq
 
 from benchmarks import loads
-from benchmarks.harness import ROUNDS, Row, seconds
+from benchmarks.harness import ROUNDS, Row, median, seconds, side_by_side
 from benchmarks.peers import Redis
 from tests.support import Daemon, wait_for
 
 KEYS = 1_000_000
+LIBRARIES = "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'; import numpy, scipy.special, zmq; os._exit(0)"
 
 
 def _events() -> tuple[list[str], list[bool]]:
@@ -24,16 +27,46 @@ def _events() -> tuple[list[str], list[bool]]:
     return keys, (random.random(2 * KEYS) < 0.1).tolist()
 
 
+def _restart(daemon: Daemon) -> float:
+    """Until a new client has a key's whole summary."""
+    daemon.stop()
+    return seconds(lambda: daemon.start().ask("summary", "s", where={"key": "k0000007"})[0])
+
+
+def _restart_redis(redis: Redis, keys: int) -> float:
+    for _ in range(2):  # leave it a compact file to load, as a stopping daemon does
+        wait_for(lambda: "aof_rewrite_in_progress:0" in redis.ask("INFO persistence"))
+        redis.ask("BGREWRITEAOF")
+    wait_for(lambda: "aof_rewrite_in_progress:0" in redis.ask("INFO persistence"))
+    redis.stop()
+    restart = seconds(redis.start)
+    assert redis.ask("DBSIZE") == f":{keys}"
+    return restart
+
+
+def _larger_restart(count: int) -> list[float]:
+    keys = [f"k{key:07d}" for key in range(count)]
+    with (
+        loads.daemon(loads.STREAM + f"max_keys = {count}") as daemon,
+        tempfile.TemporaryDirectory() as folder,
+        Redis(Path(folder)).running() as redis,
+    ):
+        with daemon.client(timeout=120) as client:
+            client.observe_many("s", True, key=keys)
+        redis.pipe(Redis.increments(keys, [True] * count))
+        return side_by_side(lambda: _restart(daemon), lambda: _restart_redis(redis, count), rounds=3)
+
+
 def _ours(messages: loads.Messages, successes: int) -> tuple[float, float, float]:
     with loads.daemon() as daemon, daemon.client() as client:
         loads.published(daemon, messages[:1], 1000)
+        client.summary("s")  # so that all the code is loaded
         client.reset("s")
         empty = loads.resident_bytes(daemon.process.pid)
         spent = loads.published(daemon, messages, 2 * KEYS)[0]
         time.sleep(1.5)  # a checkpoint may be under way
         memory = loads.resident_bytes(daemon.process.pid) - empty
-        daemon.stop()
-        restart = seconds(lambda: (daemon.start(), client.summary("s", where={"key": "k0000007"})))
+        restart = _restart(daemon)
         assert (client.summary("s", by=[])[0]["total"], client.status()["streams"]["s"]["keys"]) == (successes, KEYS)
     return 2 * KEYS / spent / 1e6, memory / KEYS, restart
 
@@ -43,13 +76,7 @@ def _redis(commands: bytes) -> tuple[float, float, float]:
         empty = loads.resident_bytes(redis.process.pid)
         spent = seconds(lambda: redis.pipe(commands))
         memory = loads.resident_bytes(redis.process.pid) - empty
-        for _ in range(2):  # leave it a compact file to load, as a stopping daemon does
-            wait_for(lambda: "aof_rewrite_in_progress:0" in redis.ask("INFO persistence"))
-            redis.ask("BGREWRITEAOF")
-        wait_for(lambda: "aof_rewrite_in_progress:0" in redis.ask("INFO persistence"))
-        redis.stop()
-        restart = seconds(redis.start)
-        assert redis.ask("DBSIZE") == f":{KEYS}"
+        restart = _restart_redis(redis, KEYS)
     return 2 * KEYS / spent / 1e6, memory / KEYS, restart
 
 
@@ -101,6 +128,10 @@ def run() -> Iterator[Row]:
     yield Row(f"Memory for each key (Redis: {redis[1]:.0f} B)", memory, "B", target=90)
     yield Row("Memory for each of 10,000,000 users", _user_bytes(), "B", target=100)
     yield Row("Restart with 1,000,000 keys, until the first answer", restart, "s", "Redis", redis[2], 2)
+    ours, theirs = _larger_restart(3 * KEYS)
+    yield Row("The same with 3,000,000 keys", ours, "s", "Redis", theirs)
+    bare = median(lambda: seconds(lambda: subprocess.run([sys.executable, "-c", LIBRARIES], check=True)))
+    yield Row("Starting Python and importing numpy, scipy.special and zmq, and nothing else", bare, "s")
     with loads.daemon() as daemon:
         loads.published(daemon, messages, 2 * KEYS)
         pause = statistics.median(_longest_pause(daemon, messages * 2) for _ in range(3))

@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from updater.core import codec
 from updater.core.index import Index
 from updater.core.keys import KeyList
 from updater.core.table import Table
@@ -43,3 +44,13 @@ def test_growing_and_shrinking_keep_every_key():
     table.keep(np.arange(0, 50_000, 3))
     rows = table.find(KeyList.of([names]))
     assert table["number"][rows[rows >= 0]].tolist() == list(range(0, 50_000, 3)) == np.flatnonzero(rows >= 0).tolist()
+
+
+def test_keys_that_come_while_a_checkpoint_is_written_are_not_in_it():
+    table, names = Table(1), [f"key{number}" for number in range(32_000)]
+    table.add(KeyList.of([names[:20_000]]))
+    saved = table.save()
+    table.add(KeyList.of([names[20_000:]]))
+    table.restore(codec.decode(codec.encode(saved)))
+    assert table.find(KeyList.of([names])).tolist() == [*range(20_000), *[-1] * 12_000]
+    assert table.add(KeyList.of([names[::-1]])).tolist() == [*range(20_000, 32_000), *range(19_999, -1, -1)]

@@ -22,9 +22,8 @@ def uncollected() -> Iterator[None]:
         gc.enable()
 
 
-@contextmanager
-def importing_scipy() -> Iterator[None]:
-    """On a second thread, beside work that mostly leaves the interpreter free. The first summary needs it."""
+def start_importing_scipy() -> None:
+    """On a second thread, since only summaries need it. Read the config first: a prior may import SciPy too."""
     for name in UNUSED:
         _defer_part_of_numpy(name)
     usual = sys.getswitchinterval()
@@ -35,12 +34,8 @@ def importing_scipy() -> Iterator[None]:
         finally:
             sys.setswitchinterval(usual)
 
-    sys.setswitchinterval(TURN_S)  # or the work would wait 5 ms for the interpreter after each call into a library
-    (thread := threading.Thread(target=run, name="import")).start()
-    try:
-        yield
-    finally:
-        thread.join()
+    sys.setswitchinterval(TURN_S)  # or other work would wait 5 ms for the interpreter after each call into a library
+    threading.Thread(target=run, name="import").start()
 
 
 def _defer_part_of_numpy(name: str) -> None:

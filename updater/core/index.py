@@ -13,6 +13,7 @@ from updater.core.keys import KeyList
 from updater.inference.arrays import Array, Ints
 
 FEWEST_BITS = 13
+WORTH_SAVING = 2**14  # keys; the slots of fewer are laid out again in no time
 
 
 def grown(array: Array, size: int) -> Array:
@@ -25,12 +26,14 @@ def grown(array: Array, size: int) -> Array:
 
 
 class Index:
-    def __init__(self, keys: KeyList, hashes: Array | None = None, seed: int | None = None) -> None:
+    def __init__(
+        self, keys: KeyList, hashes: Array | None = None, seed: int | None = None, slots: Array | None = None
+    ) -> None:
         self._labels, self._words, self._offsets = keys.labels, keys.words, keys.offsets
         self._seed = secrets.randbits(62) if seed is None else seed  # so that no sender can aim at one slot
         self._hashes = self._hash(keys) if hashes is None else hashes
         self.size = len(keys)
-        self._build()
+        self._use(self._laid_out() if slots is None else slots)
 
     def keys(self) -> KeyList:
         return KeyList(self._labels, self._words[: self._offsets[self.size]], self._offsets[: self.size + 1])
@@ -79,7 +82,7 @@ class Index:
         self._hashes[first : self.size] = hashes
         rows = np.arange(first, self.size)
         if self.size > self._room:
-            self._build()
+            self._use(self._laid_out())
             return rows
         slot, waiting = (hashes >> self._shift).astype(np.intp), rows + 1
         while len(slot):
@@ -93,32 +96,41 @@ class Index:
         return Index(self.keys().take(rows), self._hashes[rows], self._seed)
 
     def save(self) -> dict[str, Any]:
+        """The slots are not copied, and so may gain later keys. No earlier key's probe passes through those."""
         keys = self.keys()
         return {
             "keys": [keys.labels, keys.words, keys.offsets],
             "hashes": self._hashes[: self.size],
             "seed": self._seed,
+            "slots": self._slots if self.size >= WORTH_SAVING else None,
         }
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Index":
-        return cls(KeyList(*saved["keys"]), saved["hashes"], saved["seed"])
+        keys, slots = KeyList(*saved["keys"]), saved["slots"]
+        if slots is not None:
+            slots[slots > len(keys)] = 0
+        return cls(keys, saved["hashes"], saved["seed"], slots)
 
     def _hash(self, keys: KeyList) -> Array:
         hashes: Array = (keys.hashes(self._seed) >> 32).astype(np.uint32)
         return hashes
 
-    def _build(self) -> None:
-        """Lay out every key at once: in order of hash, each takes its own slot or the one after its neighbour's."""
+    def _use(self, slots: Array) -> None:
+        bits = len(slots).bit_length() - 1
+        self._slots, self._shift, self._room = slots, 32 - bits, 2 ** (bits - 1)
+
+    def _laid_out(self) -> Array:
+        """Slots for every key at once: in order of hash, each takes its own slot or the one after its neighbour's."""
         bits = max(FEWEST_BITS, (2 * self.size).bit_length())
-        self._shift, self._room = 32 - bits, 2 ** (bits - 1)
         count = np.arange(self.size)
         order = self._hashes[: self.size].astype(np.uint64) << 32
         order |= count.view(np.uint64)
         order.sort()
-        slot = (order >> (32 + self._shift)).view(np.int64)
+        slot = (order >> (64 - bits)).view(np.int64)
         slot -= count
         np.maximum.accumulate(slot, out=slot)
         slot += count
-        self._slots = np.zeros(2**bits + self._room + 1, np.int32)  # row + 1, or 0 when free
-        self._slots[slot] = order.astype(np.int32) + 1
+        slots = np.zeros(2**bits + 2 ** (bits - 1) + 1, np.int32)  # row + 1, or 0 when free
+        slots[slot] = order.astype(np.int32) + 1
+        return slots
