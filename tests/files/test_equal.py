@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from updater.core.columns import Coded
-from updater.files.equal import equal_cells, equal_words
+from updater.core.equal import equal_words
+from updater.files.columns import equal_cells
 
 
 def check(rows, group, examples):

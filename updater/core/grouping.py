@@ -19,13 +19,7 @@ def number_values(values: Sequence[Any]) -> tuple[Ints, list[Any]]:
     first = np.fromiter(map(seen.setdefault, values, count()), np.intp, len(values))
     if len(seen) == len(values):
         return first, list(values)
-    return renumbered(first), list(seen)
-
-
-def renumbered(first: Ints) -> Ints:
-    """Each row's number, given the first row that has its value."""
-    numbers: Ints = ((first == np.arange(len(first))).cumsum() - 1)[first]
-    return numbers
+    return ((first == np.arange(len(first))).cumsum() - 1)[first], list(seen)
 
 
 def number_integers(integers: Ints) -> tuple[Ints, Ints]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from updater import limits
 from updater.core.columns import Coded, Column
-from updater.core.grouping import number_integers, number_pairs, renumbered
+from updater.core.equal import equal_words
+from updater.core.grouping import number_integers, number_pairs
 from updater.core.keys import KeyList
 from updater.inference.arrays import Ints
 
@@ -47,13 +48,7 @@ def number_rare(columns: list[Column]) -> tuple[Ints, KeyList] | None:
     keys = KeyList.of(lists)
     if 8 * np.diff(keys.offsets).max() > limits.LABEL_CHARACTERS:
         return None
-    rows, bits = np.arange(len(keys)), len(keys).bit_length()
-    ordered = np.sort(keys.hashes(secrets.randbits(62)) >> bits << bits | rows.view(np.uint64))
-    again = np.flatnonzero(ordered[1:] >> bits == ordered[:-1] >> bits) + 1
-    opening = again[np.maximum.accumulate(rows[: len(again)] * (np.diff(again, prepend=-1) > 1))] - 1
-    later, earliest = ((ordered[at] & (2**bits - 1)).view(np.int64) for at in (again, opening))
-    if not keys.take(later).equals(keys.take(earliest)).all():  # two keys share a hash
-        return None
-    first = rows.copy()
-    first[later] = earliest
-    return renumbered(first), keys.take(np.flatnonzero(first == rows))
+    key, examples = equal_words(keys.hashes(secrets.randbits(62)).view(np.int64)[:, None])
+    again = np.flatnonzero(examples[key] != np.arange(len(key)))
+    is_sure = keys.take(again).equals(keys.take(examples[key[again]])).all()  # or else two keys share a hash
+    return (key, keys.take(examples)) if is_sure else None

@@ -3,8 +3,8 @@
 import numpy as np
 
 from updater.core.columns import Coded
+from updater.core.equal import Groups, equal_words
 from updater.core.grouping import number_values
-from updater.files.equal import Groups, equal_words
 from updater.inference.arrays import Ints
 
 QUOTE = ord('"')

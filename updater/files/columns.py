@@ -1,12 +1,15 @@
 """Rows of a file, held as coded columns, so that work is done once for each distinct cell."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from updater.core.columns import Coded
+from updater.core.equal import Groups, equal_words
 from updater.core.grouping import number_integers, number_values
-from updater.files.equal import Groups
 from updater.inference.arrays import Ints
 
 FieldPath = tuple[str, ...]  # a column's name, or the way into nested maps
@@ -35,3 +38,17 @@ def taken(column: Coded, rows: Ints) -> Coded:
     """These rows, with only the values that they use."""
     codes, used = number_integers(column.codes[rows])
     return Coded(codes, [column.values[code] for code in used.tolist()])
+
+
+def equal_cells(columns: Sequence[Coded]) -> Groups:
+    """For the rows of some coded columns."""
+    keys = columns[0].codes.astype(np.int64)
+    if math.prod(len(column.values) for column in columns) > 4 * len(keys):
+        return equal_words(np.stack([column.codes for column in columns], axis=1, dtype=np.int64))
+    for codes, values in columns[1:]:
+        keys *= len(values)
+        keys += codes
+    group, used = number_integers(keys)
+    examples = np.empty(len(used), np.intp)
+    examples[group] = np.arange(len(group))
+    return Groups(group, examples)

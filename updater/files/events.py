@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from updater.core.columns import Coded
+from updater.core.equal import Groups
 from updater.core.plan import Plan
-from updater.files.columns import taken
-from updater.files.equal import Groups, equal_cells
+from updater.files.columns import equal_cells, taken
 from updater.inference.arrays import Floats, Ints
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from duckdb.sqltypes import DuckDBPyType
 
 from updater.core.columns import Coded, distinct
+from updater.core.equal import equal_words
 from updater.files.columns import Chunk, FieldPath
-from updater.files.equal import equal_words
 from updater.files.source import Source
 from updater.files.table import Table
 

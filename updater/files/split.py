@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from updater.core.columns import Coded
+from updater.core.equal import Groups
 from updater.files.cells import QUOTE, Cells
-from updater.files.equal import Groups
 from updater.inference.arrays import Flags, Ints
 
 _LINE_FEED = ord("\n")

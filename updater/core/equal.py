@@ -1,13 +1,9 @@
 """Finds the equal rows of a table of integers, several times faster than sorting does."""
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from updater.core.columns import Coded
-from updater.core.grouping import number_integers
 from updater.inference.arrays import Ints
 
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: the usual multiplier for hashing
@@ -33,20 +29,6 @@ def equal_words(words: Ints) -> Groups:
     numbers = np.empty(len(words), np.intp)
     numbers[examples] = np.arange(len(examples))
     return Groups(numbers.take(twins), examples)
-
-
-def equal_cells(columns: Sequence[Coded]) -> Groups:
-    """For the rows of some coded columns."""
-    keys = columns[0].codes.astype(np.int64)
-    if math.prod(len(column.values) for column in columns) > 4 * len(keys):
-        return equal_words(np.stack([column.codes for column in columns], axis=1, dtype=np.int64))
-    for codes, values in columns[1:]:
-        keys *= len(values)
-        keys += codes
-    group, used = number_integers(keys)
-    examples = np.empty(len(used), np.intp)
-    examples[group] = np.arange(len(group))
-    return Groups(group, examples)
 
 
 def _contest(words: Ints, salt: int) -> tuple[Ints, Ints]:
