@@ -61,5 +61,7 @@ def print_json(value: Any) -> None:
     """In ASCII, so that any terminal is safe and any locale can carry it."""
     import msgspec  # ten times faster than json, and most calls of `send` can do without
 
-    text = msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
-    click.echo(text if text.isascii() else re.sub("[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text))
+    data = msgspec.json.encode(value)
+    if not data.isascii():
+        data = re.sub("[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], data.decode()).encode()
+    click.echo(data)

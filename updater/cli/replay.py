@@ -5,7 +5,7 @@ import click
 
 from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
 from updater.cli.options import SHOWN, json_option, print_json
-from updater.cli.startup import start_importing_scipy
+from updater.cli.startup import start_importing_scipy, uncollected
 from updater.clock import moment_text
 from updater.config import load_config
 from updater.files.reading import Spread
@@ -51,7 +51,8 @@ def command(
     if report:
         report.write(replay, files)
     if as_json:
-        print_json(replay.result())
+        with uncollected():
+            print_json(replay.result())
     else:
         _show(replay, limit)
     sys.exit(1 if replay.outcome.rejected else 0)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from updater.cli.options import SHOWN, category_option, connected, json_option, print_json, where_option
+from updater.cli.startup import uncollected
 from updater_client import Client, RequestError, Unreachable
 from updater_client.errors import unknown
 from updater_client.verbs import as_rows
@@ -54,7 +55,8 @@ def command(client: Client, name: str | None, by: tuple[str, ...], watch: bool, 
 
 
 def _follow(look: Callable[[], Any], show: Callable[[Any], None], watch: bool) -> None:
-    show(last := look())
+    with uncollected():  # there may be millions of rows
+        show(last := look())
     while watch:
         try:
             time.sleep(WATCH_S)

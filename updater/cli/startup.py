@@ -1,4 +1,4 @@
-"""Imports are most of a restart, and of a short command. These change the whole process: for commands only."""
+"""Ways to a quicker start. They change the whole process, so they are for commands only."""
 
 import gc
 import importlib.util

@@ -1,6 +1,7 @@
 """Event times as Unix seconds."""
 
 import math
+import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
@@ -14,6 +15,8 @@ from updater.core.columns import Coded, Column, distinct, numbers
 from updater.inference.arrays import Floats
 
 EARLIEST = -62_135_596_800  # the year 1
+ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # with zeros for digits, times have few shapes to check
+ISO = re.compile(rb"(?P<clock>\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)(?P<zone>Z|[+-]\d\d:?\d\d)?\n")
 
 
 def parse_time(value: Any, time_format: str | None = None) -> float:
@@ -41,6 +44,10 @@ def seconds(column: Column, time_format: str | None) -> Floats:
     """Unix seconds for each row, or NaN."""
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
         return np.asarray((column - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
+    if time_format is None and isinstance(column, list):
+        with suppress(TypeError, UnicodeError):
+            if (found := alike_iso("\n".join(column).encode(), len(column))) is not None:
+                return found
     if time_format in (None, "ms"):
         plain = numbers(column).astype(float, copy=False)
         if not np.isnan(plain).any():
@@ -50,6 +57,27 @@ def seconds(column: Column, time_format: str | None) -> Floats:
         with suppress(TypeError, ValueError, LookupError):
             return _all_iso(values)[codes]
     return Coded(codes, values).map(lambda value: parse_time(value, time_format), float)
+
+
+def alike_iso(lines: bytes, count: int) -> Floats | None:
+    """As `parse_time` on each line, if all are ISO 8601 of one shape and zone, as one program writes them.
+
+    >>> alike_iso(b"1970-01-01T01:00:01.5+01:00\\n1970-01-01T01:01:00.0+01:00", 2)
+    array([ 1.5, 60. ])
+    """
+    lines += b"\n"
+    first = ISO.match(lines)
+    if not first or len(lines) != count * first.end() or lines.translate(ZEROS) != first[0].translate(ZEROS) * count:
+        return None
+    zone = first["zone"] or b""
+    if lines.count(zone + b"\n") != count:
+        return None
+    try:
+        ahead = -moment(f"1970-01-01T00:00{zone.decode()}")
+        clocks = np.ndarray(count, f"S{first.end('clock')}", lines, strides=first.end()).astype("M8[us]")
+    except ValueError:
+        return None
+    return (clocks.view(np.int64) - round(1e6 * ahead)) / 1e6
 
 
 def _all_iso(texts: list[str]) -> Floats:

@@ -5,9 +5,11 @@ import numpy as np
 from updater.core.columns import Coded
 from updater.core.equal import Groups, equal_words
 from updater.core.grouping import number_values
+from updater.files.undecoded import Undecoded, decoded
 from updater.inference.arrays import Ints
 
 QUOTE = ord('"')
+_SAMPLE = 2048  # rows
 _WORD_BYTES = 8
 _SHORT_BYTES = 128  # longer cells are quicker to compare in a dict than word by word
 _FIRST_BYTES = (255 * np.tri(_SHORT_BYTES + 1, _SHORT_BYTES, -1, np.uint8)).view(np.int64)  # row n keeps n bytes
@@ -25,14 +27,20 @@ class Cells:
         Labels and outcomes repeat together, so they are first compared as one piece of text, which also finds the
         equal rows.
 
-        >>> Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), np.array([[1, 3], [7, 8], [10, 12]]))[0]
-        [Coded(codes=array([1, 0, 1]), values=['b', 'a']), Coded(codes=array([1, 0, 1]), values=[None, '1'])]
+        >>> found = Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), np.array([[1, 3], [7, 8], [10, 12]]))[0]
+        >>> [(codes.tolist(), list(values)) for codes, values in found]
+        [([1, 0, 1], ['b', 'a']), ([1, 0, 1], [None, '1'])]
         """
-        if ends.shape[1] == 1 or (words := self._words(starts, ends[:, -1])) is None:
+        if ends.shape[1] == 1 or self._all_differ(starts, ends) or (words := self._words(starts, ends[:, -1])) is None:
             return self._one_by_one(starts, ends), None
         group, examples = equal = equal_words(words)
         columns = self._one_by_one(starts[examples], ends[examples])
         return [Coded(codes.take(group), values) for codes, values in columns], equal
+
+    def _all_differ(self, starts: Ints, ends: Ints) -> bool:
+        """Whether the first rows show that, as they do with times or measurements in them."""
+        words = self._words(starts[:_SAMPLE], ends[:_SAMPLE, -1])
+        return words is not None and len(equal_words(words).examples) > 0.99 * _SAMPLE
 
     def _one_by_one(self, starts: Ints, ends: Ints) -> list[Coded]:
         return list(map(self._column, [starts, *(ends.T[:-1] + 1)], ends.T))
@@ -42,11 +50,9 @@ class Cells:
         starts, ends = starts + quoted, ends - quoted
         if (words := self._words(starts, ends)) is None:
             codes, cells = number_values([self._data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)])
-        else:
-            codes, examples = equal_words(words)
-            cells = words.take(examples, axis=0).view(f"S{words.shape[1] * _WORD_BYTES}").ravel().tolist()
-        texts = b"\0".join(cells).decode().replace('""', '"').split("\0")
-        return Coded(codes, [text or None for text in texts] if (starts == ends).any() else texts)
+            return Coded(codes, decoded(b"\0".join(cells)))
+        codes, examples = equal_words(words)
+        return Coded(codes, Undecoded(words.take(examples, axis=0)))  # type: ignore[arg-type]
 
     def _words(self, starts: Ints, ends: Ints) -> Ints | None:
         """Each piece of text as a row of words, padded with zeros; None if they are too long for that."""

@@ -19,7 +19,7 @@ FieldPath = tuple[str, ...]  # a column's name, or the way into nested maps
 class Chunk:
     """Consecutive rows of one file. Every row is either in the columns or among the faults."""
 
-    columns: dict[FieldPath, Coded]  # an empty cell is None
+    columns: dict[FieldPath, Coded]  # an empty cell is None; the values may be `Undecoded`
     lines: Ints  # where each row starts, from 1; for Parquet, the row's number
     faults: list[tuple[int, str]] = field(default_factory=list)  # line and reason of what is no whole row
     share: float = 1.0  # how much of the file has been read

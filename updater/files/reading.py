@@ -90,7 +90,7 @@ class Reading:
         return partial(self._defaulted, path, numbers) if name in plan.family.optional else numbers
 
     def _labels(self, path: FieldPath, chunk: Chunk) -> Coded:
-        column = chunk.columns[path]
+        column = _as_written(path, chunk)
         texts = [cell for cell in column.values if type(cell) is str]
         if list(map(str.strip, texts)) != texts or not unicodedata.is_normalized("NFC", " ".join(texts)):
             self.note(
@@ -141,7 +141,8 @@ def _is_needed(plan: Plan, name: str) -> bool:
 
 
 def _as_written(path: FieldPath, chunk: Chunk) -> Coded:
-    return chunk.columns[path]
+    codes, values = chunk.columns[path]
+    return Coded(codes, list(values))
 
 
 def _dated(read: Reader, chunk: Chunk) -> Coded:

@@ -6,6 +6,7 @@ each kind, reading stops with the option that settles it. A cell that cannot be 
 """
 
 import re
+import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import cached_property
@@ -14,13 +15,14 @@ import msgspec
 import numpy as np
 
 from updater.core.columns import Coded
+from updater.core.times import ZEROS, alike_iso
 from updater.files import dates, numbers
 from updater.files.columns import Chunk, FieldPath, mapped
 from updater.files.table import Table
+from updater.files.undecoded import as_lines
 
 _GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.Z+-]+")
-_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 # As Unix seconds these all fall in 1970, so a column that stays within one of them means something else.
 _LOOKALIKES = [
     (1500, 2100, "a year", 'set time_format = "%Y"'),
@@ -127,9 +129,11 @@ class Times(Spelling):
 
     def read(self, chunk: Chunk) -> Coded:
         cells = chunk.columns[self.path]
-        column = None if self.options.dates == "spreadsheet" else _all_plain(cells) or _all_iso(cells)
-        column = column or mapped(cells, self._time)
-        if not self._checked and not self.options.dates:
+        is_usual = self.options.dates != "spreadsheet"
+        plain = _all_plain(cells) if is_usual else None
+        iso = _all_iso(cells) if is_usual and not plain else None
+        column = plain or iso or mapped(cells, self._time)
+        if not self._checked and not self.options.dates and not iso:
             self._refuse_lookalikes(chunk, column)
         self._checked = True
         return column
@@ -164,16 +168,20 @@ class Times(Spelling):
 def _all_plain(column: Coded) -> Coded | None:
     """As `read_plain`, with no Python for each cell, if all are text that spells a number as JSON does."""
     with suppress(TypeError, msgspec.DecodeError):
-        found = msgspec.json.decode(f"[{','.join(column.values)}]", type=list[float])
-        if len(found) == len(column.values):  # or else a cell has a comma in it
+        found = msgspec.json.decode(b"[%b]" % as_lines(column.values).replace(b"\n", b","), type=list[float])
+        if len(found) == len(column.values):  # or else a cell has a comma or a line break in it
             return Coded(column.codes, found)
     return None
 
 
 def _all_iso(column: Coded) -> Coded | None:
-    """The column, if all its cells are ISO 8601 already. With zeros for digits, they have few shapes to check."""
-    with suppress(TypeError):
-        shapes = set("\n".join(column.values).encode().translate(_ZEROS).split(b"\n"))
-        if all(_ISO.fullmatch(shape.decode()) for shape in shapes):
-            return column
-    return None
+    """If all its cells are ISO 8601 already. Those that a rejection may have to quote stay text."""
+    try:
+        lines = as_lines(column.values)
+    except TypeError:
+        return None
+    found = alike_iso(lines, len(column.values))
+    if found is not None and found.min() >= 0 and found.max() <= time.time():
+        return Coded(column.codes, found.tolist())
+    shapes = set(lines.translate(ZEROS).split(b"\n"))
+    return Coded(column.codes, list(column.values)) if all(_ISO.fullmatch(it.decode()) for it in shapes) else None

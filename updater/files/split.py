@@ -33,7 +33,7 @@ class Rows:
 def split(data: bytes, separator: str, width: int, positions: Collection[int]) -> Rows | None:
     """
     >>> rows = split(b'a,1\\nshort\\n"b\\nc",\\n', ",", 2, [0])
-    >>> rows.lines.tolist(), rows.whole.tolist(), rows.columns[0].values
+    >>> rows.lines.tolist(), rows.whole.tolist(), list(rows.columns[0].values)
     ([0, 1, 2, 4], [True, False, True], ['a', 'b\\nc'])
     """
     if b"\0" in data:
