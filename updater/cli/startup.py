@@ -22,7 +22,7 @@ def uncollected() -> Iterator[None]:
         gc.enable()
 
 
-def start_importing_scipy() -> None:
+def start_importing_scipy() -> threading.Thread:
     """On a second thread, since only summaries need it. Read the config first: a prior may import SciPy too."""
     for name in UNUSED:
         _defer_part_of_numpy(name)
@@ -35,7 +35,8 @@ def start_importing_scipy() -> None:
             sys.setswitchinterval(usual)
 
     sys.setswitchinterval(TURN_S)  # or other work would wait 5 ms for the interpreter after each call into a library
-    threading.Thread(target=run, name="import").start()
+    (thread := threading.Thread(target=run, name="import")).start()
+    return thread
 
 
 def _defer_part_of_numpy(name: str) -> None:

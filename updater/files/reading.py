@@ -92,10 +92,11 @@ class Reading:
     def _labels(self, path: FieldPath, chunk: Chunk) -> Coded:
         column = _as_written(path, chunk)
         texts = [cell for cell in column.values if type(cell) is str]
-        if list(map(str.strip, texts)) != texts or not unicodedata.is_normalized("NFC", " ".join(texts)):
+        whole = " ".join(texts)
+        if list(map(str.strip, texts)) != texts or "\xa0" in whole or not unicodedata.is_normalized("NFC", whole):
             self.note(
-                f"some cells in {'.'.join(path)!r} have spaces around them or accents as separate characters; "
-                "labels are never altered, so these are keys of their own"
+                f"some cells in {'.'.join(path)!r} have spaces around them, no-break spaces, or accents as separate "
+                "characters; labels are never altered, so these are keys of their own"
             )
         return column
 
