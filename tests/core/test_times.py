@@ -28,11 +28,17 @@ def test_times_that_one_program_wrote_are_read_at_once(moments, minutes, separat
         ("1970-01-01T03:00:00-01:00", 14_400),
         ("1970-01-01T03:00:00.5+01:00", 7200.5),
         ("1970-02-30T03:00:00+01:00", np.nan),
-        ("1970-01-01T03:00:61+01:00", np.nan),
+        ("1970-01-01T23:59:60+01:00", np.nan),
         ("1970-01-01T03:00:00+01:00\n1970-01-01T03:00:00+01:00", np.nan),
+        ("1970-13-01T03:00:00+01:00", np.nan),
+        ("1970-00-01T03:00:00+01:00", np.nan),
+        ("1970-01-00T03:00:00+01:00", np.nan),
+        ("1970-01-01T25:00:00+01:00", np.nan),
+        ("1970-01-01T03:60:00+01:00", np.nan),
+        ("0000-01-01T03:00:00+01:00", np.nan),
         (None, np.nan),
     ],
 )
 def test_a_time_that_is_unlike_its_neighbours_is_read_by_itself(other, expected):
     usual = "1970-01-01T01:00:07+01:00"
-    assert seconds([usual, other, usual], None) == pytest.approx([7, expected, 7], nan_ok=True)
+    assert seconds([usual] * 999 + [other, usual], None)[-3:] == pytest.approx([7, expected, 7], nan_ok=True)

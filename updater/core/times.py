@@ -12,11 +12,11 @@ import numpy as np
 
 from updater.config.values import as_text, moment
 from updater.core.columns import Coded, Column, distinct, numbers
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Array, Floats, Ints
 
 EARLIEST = -62_135_596_800  # the year 1
 ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # with zeros for digits, times have few shapes to check
-ISO = re.compile(rb"(?P<clock>\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?)(?P<zone>Z|[+-]\d\d:?\d\d)?\n")
+ISO = re.compile(rb"(\d{4})-(\d\d)-(\d\d)[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})\d*)?)?(Z|[+-]\d\d:?\d\d)?\n")
 
 
 def parse_time(value: Any, time_format: str | None = None) -> float:
@@ -69,15 +69,28 @@ def alike_iso(lines: bytes, count: int) -> Floats | None:
     first = ISO.match(lines)
     if not first or len(lines) != count * first.end() or lines.translate(ZEROS) != first[0].translate(ZEROS) * count:
         return None
-    zone = first["zone"] or b""
-    if lines.count(zone + b"\n") != count:
+    zone = first[8] or b""
+    ahead = -parse_time(f"1970-01-01T00:00{zone.decode()}")
+    if math.isnan(ahead) or lines.count(zone + b"\n") != count:
         return None
-    try:
-        ahead = -moment(f"1970-01-01T00:00{zone.decode()}")
-        clocks = np.ndarray(count, f"S{first.end('clock')}", lines, strides=first.end()).astype("M8[us]")
-    except ValueError:
+    # numpy's own parser would do, but an impossible date in a long array makes it crash the process.
+    digits = np.frombuffer(lines, np.uint8).reshape(count, -1).T - ord("0")
+    year, month, day, hour, minute, second, part = (_number(digits[slice(*first.span(at))]) for at in range(1, 8))
+    opens, closes = ((12 * (year - 1970) + month + it).view("M8[M]").astype("M8[D]").view(np.int64) for it in (-1, 0))
+    is_real = (year > 0) & (month > 0) & (month <= 12) & (day > 0) & (day <= closes - opens)
+    if not (is_real & (hour < 24) & (minute < 60) & (second < 60)).all():
         return None
-    return (clocks.view(np.int64) - round(1e6 * ahead)) / 1e6
+    whole = (((opens + day - 1) * 24 + hour) * 60 + minute) * 60 + second - round(ahead)
+    return np.asarray((whole * 10**6 + part * 10 ** (6 - len(first[7] or b""))) / 1e6)
+
+
+def _number(digits: Array) -> Ints:
+    """From a row for each decimal place."""
+    number = np.zeros(digits.shape[1], np.int64)
+    for place in digits:
+        number *= 10
+        number += place
+    return number
 
 
 def _all_iso(texts: list[str]) -> Floats:
