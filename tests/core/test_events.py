@@ -230,3 +230,10 @@ def test_keys_that_hardly_repeat_are_counted_as_others_are(monkeypatch, odd, rea
     trials, successes = Counter(it["k"] for it in good), Counter(it["k"] for it in good if it["value"])
     found = {row["labels"]["k"]: (row["n"], row["total"]) for row in own.summary("s")}
     assert found == {name: (count, successes[name]) for name, count in trials.items()}
+
+
+def test_a_full_stream_keeps_the_keys_that_came_first():
+    own = engine('[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\nmax_keys = 2000')
+    events = [{"value": 1, "k": f"{number % 2500:04}", "id": number} for number in range(2520)]
+    assert publish(own, "s", msgpack.packb(events))["rejected"] == {"max_keys": 500}
+    assert [row["labels"]["k"] for row in own.summary("s")] == [f"{number:04}" for number in range(2000)]

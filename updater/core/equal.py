@@ -11,14 +11,14 @@ _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: the usual
 
 class Groups(NamedTuple):
     group: Ints  # of each row, numbered from 0 with no gaps
-    examples: Ints  # one row of each group
+    examples: Ints  # the first row of each group
 
 
 def equal_words(words: Ints) -> Groups:
     """For rows of 64-bit words. Rows are compared in full, so the result does not rest on the hash.
 
     >>> equal_words(np.array([[7, 1], [10**15, 1], [7, 1]]))
-    Groups(group=array([1, 0, 1]), examples=array([1, 2]))
+    Groups(group=array([0, 1, 0]), examples=array([0, 1]))
     """
     twins, beaten = _contest(words, 0)
     while len(beaten):
@@ -42,7 +42,7 @@ def _contest(words: Ints, salt: int) -> tuple[Ints, Ints]:
     hashes >>= np.uint64(64 - bits)
     slots = hashes.view(np.int64)
     table = np.empty(1 << bits, np.intp)
-    table[slots] = np.arange(len(words))
+    table[slots[::-1]] = np.arange(len(words))[::-1]  # the earliest row is written last
     winners = table.take(slots)
     differing = np.flatnonzero(words.take(winners, axis=0) != words) // words.shape[1]
     return winners, differing[np.diff(differing, prepend=-1) > 0]

@@ -29,7 +29,7 @@ class Cells:
 
         >>> found = Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), np.array([[1, 3], [7, 8], [10, 12]]))[0]
         >>> [(codes.tolist(), list(values)) for codes, values in found]
-        [([1, 0, 1], ['b', 'a']), ([1, 0, 1], [None, '1'])]
+        [([0, 1, 0], ['a', 'b']), ([0, 1, 0], ['1', None])]
         """
         if ends.shape[1] == 1 or self._all_differ(starts, ends) or (words := self._words(starts, ends[:, -1])) is None:
             return self._one_by_one(starts, ends), None
