@@ -134,6 +134,17 @@ def test_office_hours_are_learned_through_a_restart_and_an_outage_within_them_is
     assert (late[0]["before"], late[0]["after"], late[1]["after"]) == pytest.approx((1, 0, 1), abs=0.1)
 
 
+def test_silent_weekends_are_learned_and_a_working_day_that_never_begins_is_found():
+    first = START // 86_400 * 86_400
+    days = np.arange(0, 39, 1 / 48)
+    days = days[(days % 1 >= 9 / 24) & (days % 1 < 17 / 24) & (days % 7 < 5) & (days // 1 != 37)]
+    values = np.random.default_rng(7).poisson(500, len(days))
+    notices = fired(World(RATE, CHANGE, first).replay(values, first + np.rint(days * 86_400)))
+    late = [((it["time"] - first) / 86_400, it["after"] > 0) for it in notices if it["time"] > first + 22 * 86_400]
+    assert [(int(day), is_back) for day, is_back in late] == [(37, False), (38, True)]
+    assert late[0][0] % 1 < 14 / 24
+
+
 def test_sparse_single_events_are_quiet_until_their_rate_changes():
     rng, keys = np.random.default_rng(5), 10
     gaps = rng.exponential(np.repeat([600, 150], [200, 200]), (keys, 400))

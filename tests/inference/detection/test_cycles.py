@@ -54,6 +54,14 @@ def test_a_change_that_is_smaller_than_the_cycle_is_found_and_leaves_no_echo(rat
     assert not ((step > 3 * 96) & (step < start) | (step > start + 60)).any()
 
 
+@pytest.mark.parametrize("days", [3, 4, 5, 12])
+def test_days_without_events_leave_no_echo(days):
+    rates = 1000 * daily(hours(16 + days, 3600))
+    rates[10 * 24 : (10 + days) * 24] = 0
+    step, row = alarms(np.random.default_rng(5).poisson(rates), step_s=3600)
+    assert np.bincount(row[step > 4 * 24]).tolist() == [2] * KEYS
+
+
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_share_with_a_cycle_whether_it_is_rare_or_common(side):
     odds, start = 0.1 * daily(hours(7, 900)), 6 * 96

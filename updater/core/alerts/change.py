@@ -25,6 +25,7 @@ from updater.inference.detection import changes
 GRACE_S = 5.0
 SETTLED_STEPS = 360
 FEWEST_EVENTS = 10  # of a group whose silence is timed; after fewer, no silence would amount to a change
+CYCLIC_WAIT_S = 600.0  # between looks at a silent group with a cycle, whose morning may fail to come
 LONG_SILENCE = 8  # usual gaps
 
 
@@ -77,7 +78,9 @@ class ChangeAlert(Alert):
         if self.stream.uptime:
             timed = groups["series"]["y"][rows, 0] >= FEWEST_EVENTS
             rows, end = rows[timed], end[timed]
-            wait = self.steps.wait_in_silence(rows, end, until[timed], groups["gap"][rows] * (1 + had_data[timed]))
+            least_s = groups["gap"][rows] * (1 + had_data[timed])
+            most_s = np.where(groups["series"]["cycle"]["period"][rows, 0], CYCLIC_WAIT_S, math.inf)
+            wait = self.steps.wait_in_silence(rows, end, until[timed], least_s, most_s)
             groups["due"][rows] = self.step_start(end, np.maximum(np.ceil(wait / self.step_s - 0.01), 1))
 
     def _close(self, rows: Ints, end: Floats) -> None:

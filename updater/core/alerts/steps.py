@@ -63,8 +63,10 @@ class OpenSteps:
         assert self.stream.uptime
         return self.stream.uptime.seconds(np.minimum(start, end), end, half_life_s)
 
-    def wait_in_silence(self, rows: Ints, at: Floats, until: Floats, least_s: Floats | float) -> Floats:
+    def wait_in_silence(
+        self, rows: Ints, at: Floats, until: Floats, least_s: Floats | float, most_s: Floats | float = math.inf
+    ) -> Floats:
         """How long after `at` to look again at a silent group: ever more rarely, and in strides through downtime."""
-        wait = np.maximum(least_s, self.watched(self.groups["opened"][rows], at) / 8)
+        wait = np.maximum(least_s, np.minimum(self.watched(self.groups["opened"][rows], at) / 8, most_s))
         is_down: Flags = self.watched(at - self.alert.step_s, at) == 0
         return np.maximum(wait, is_down * (until - at) / 2)

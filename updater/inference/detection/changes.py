@@ -150,11 +150,23 @@ def _without_cycle(series: Array, steps: Steps, bounded: bool) -> tuple[Steps, c
         series[found] = afresh
         weight = np.where(found, NEGLIGIBLE, 1)
         steps = steps._replace(y=steps.y * weight, t=steps.t * weight)
+    if not periods.any() and not found.any():
+        return steps, usual
+    usual = _less_added(series, steps, usual, bounded)
     if not bounded:
         return steps._replace(t=steps.t * usual.factor), usual
     share = (series["y"] + steps.y) / (series["t"] + steps.t)
     weight = 1 / (1 + share * (usual.factor - 1))
     return steps._replace(y=steps.y * weight, t=(steps.t + (steps.t - steps.y) * (usual.factor - 1)) * weight), usual
+
+
+def _less_added(series: Array, steps: Steps, usual: cycles.Usual, bounded: bool) -> cycles.Usual:
+    """The cycle overstates hours that are always empty. Over a weekend, their emptiness would add up to a fall."""
+    seconds = np.maximum(steps.ended - steps.began, np.minimum(steps.ended - series["ended"], cycles.HOUR_S))
+    added = cycles.ADDED * seconds / cycles.HOUR_S * (series["cycle"]["period"] > 0)
+    expected = steps.t * _times(series["y"] / _positive(series["t"]), usual.factor, bounded)
+    real, rest = (np.maximum(1 - added / _positive(it), NEGLIGIBLE) for it in (expected, steps.t - expected))
+    return usual._replace(least=usual.least * real, most=usual.most / rest if bounded else usual.most)
 
 
 def _times(level: Floats, factor: Floats, bounded: bool) -> Floats:

@@ -16,15 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from updater.inference.arrays import Array, Floats, Ints
-from updater.inference.numerics import floats
+from updater.inference.numerics import TINY, floats
 
 HOUR_S = 3600
 DAY, WEEK = 24, 168  # hours
 PAST = 3 * WEEK
-# For each period: how many of them make the medians, and a lag at which hours differ if there is such a cycle.
-PERIODS = {DAY: (7, DAY // 2), WEEK: (3, 3 * DAY)}
+ADDED = 0.5  # events, to each hour's, so that an empty hour has a logarithm
 FEWEST_PERIODS = 3
-LONGEST_STEP = 4 * DAY  # that is spread over its hours
+LONGEST_LULL = 4 * DAY  # a longer time without events is an outage, and no part of a cycle
 SMALLEST_SWING = 0.15  # in the log; less would not be reported as a change anyway
 LIKENESS = 0.5  # the log of how many times more alike the hours must be
 LUCK = 5.5  # and at least this much over the root of the number of pairs, which is some four standard errors
@@ -32,6 +31,7 @@ LUCK = 5.5  # and at least this much over the root of the number of pairs, which
 CYCLE = np.dtype(
     [
         ("hour", np.int64),  # of the latest step, since 1970
+        ("busy", np.int64),  # the last hour that had events
         ("y", np.float64),  # so far in that hour
         ("t", np.float64),
         ("centre", np.float32),  # where in an hour the data lies: 0 for hourly rows, ½ for a steady flow
@@ -42,6 +42,16 @@ CYCLE = np.dtype(
     ],
     align=True,
 )
+
+
+class Period(NamedTuple):
+    hours: int
+    kept: int  # so many of them make the medians
+    other_lag: int  # hours this far apart differ, if there is such a cycle
+    quantile: float  # of the differences: one that a working day or a weekend moves, and a short job does not
+
+
+PERIODS = Period(DAY, 9, DAY // 2, 0.75), Period(WEEK, 3, 3 * DAY, 0.9)
 
 
 class Usual(NamedTuple):
@@ -63,7 +73,7 @@ def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bo
     array([3.])
     """
     hours = (ended - began) / HOUR_S
-    pieces = np.where(hours > LONGEST_STEP, 1, np.maximum(np.rint(hours), 1))
+    pieces = np.where(hours > LONGEST_LULL, 1, np.maximum(np.rint(hours), 1))
     y, t, piece_s = y / pieces, t / pieces, (ended - began) / pieces
     _learn(series, y, t, began + piece_s / 2, bounded)
     factor, least, most = usual(series, began + piece_s / 2)
@@ -86,8 +96,13 @@ def usual(series: Array, time: Floats) -> Usual:
         own = np.nan_to_num(near[1])
         near = np.where(np.isnan(near), own, near)
         offset = np.clip(time[rows] / HOUR_S - hour - series["centre"][rows], -1, 1)
-        between = own + (np.where(offset < 0, near[0], near[2]) - own) * np.abs(offset)
-        logs[:, rows] = between, near.min(axis=0), near.max(axis=0)
+        rises = np.diff(near, axis=0)
+        steepest = 2 * np.abs(rises).min(axis=0) * (rises.prod(axis=0) > 0)  # none beside a cliff, such as opening time
+        logs[:, rows] = (
+            own + offset * np.clip(rises.mean(axis=0), -steepest, steepest),
+            near.min(axis=0),
+            near.max(axis=0),
+        )
     return Usual(*np.exp(logs))
 
 
@@ -103,7 +118,11 @@ def _learn(series: Array, y: Floats, t: Floats, time: Floats, bounded: bool) -> 
 
 def _turn_hour(series: Array, rows: Ints, hour: Ints, bounded: bool) -> None:
     last, y, t = (series[name][rows] for name in ("hour", "y", "t"))
-    series["levels"][rows, PAST + last % DAY] = np.log((y + 0.5) / np.maximum(t - y + 0.5 if bounded else t, 1e-100))
+    series["levels"][rows, PAST + last % DAY] = np.log((y + ADDED) / np.maximum(t - y + ADDED if bounded else t, TINY))
+    series["busy"][rows] = busy = np.where((y > 0) | (t == 0), np.where(t > 0, last, hour), series["busy"][rows])
+    if len(out := np.flatnonzero(last - busy > LONGEST_LULL)):
+        hours = (last[out] // DAY * DAY - PAST)[:, None] + np.arange(PAST + DAY)
+        series["levels"][rows[out]] = np.where(hours > busy[out, None], np.nan, series["levels"][rows[out]])
     series["hour"][rows], series["y"][rows], series["t"][rows] = hour, 0, 0
     days = hour // DAY - last // DAY
     days[(t == 0) | (days < 0)] = PAST  # a new series, or a clock put back: nothing is kept
@@ -117,21 +136,24 @@ def _turn_day(series: Array, rows: Ints, days: Ints) -> None:
         levels[days * DAY == gap, :-gap] = series["levels"][rows[days * DAY == gap], gap:]
     series["levels"][rows] = levels
     past, before = levels[:, :PAST], series["period"][rows]
-    for period, (count, other_lag) in PERIODS.items():
-        open_to = np.flatnonzero((before < period) & ~np.isnan(past[:, : PAST - FEWEST_PERIODS * period + DAY]).all(1))
-        series["period"][rows[open_to[_repeats(past[open_to, -count * period :], period, other_lag)]]] = period
-    for period, (count, _) in PERIODS.items():
-        own = series["period"][rows] == period
-        shape = _shape(past[own, -count * period :].reshape(-1, count, period))
-        series["usual"][rows[own]] = shape[:, np.arange(-1, DAY + 1) % period]
+    for period in PERIODS:
+        has_enough = ~np.isnan(past[:, : PAST - FEWEST_PERIODS * period.hours + DAY]).all(axis=1)
+        open_to = np.flatnonzero((before < period.hours) & has_enough)
+        series["period"][rows[open_to[_repeats(past[open_to], period)]]] = period.hours
+    for hours, kept, *_ in PERIODS:
+        own = series["period"][rows] == hours
+        periods = past[own].reshape(-1, PAST // hours, hours)
+        latest = np.argsort(~np.isnan(periods).all(axis=2), kind="stable")[:, -kept:]  # that have data
+        shape = _shape(np.take_along_axis(periods, latest[:, :, None], axis=1))
+        series["usual"][rows[own]] = shape[:, np.arange(-1, DAY + 1) % hours]
 
 
-def _repeats(levels: Array, period: int, other_lag: int) -> Array:
-    """By the upper quartile of the differences, which a weekend moves and a nightly job does not."""
-    alike, unlike = (np.abs(levels[:, lag:] - levels[:, :-lag]) for lag in (period, other_lag))
-    pairs, swing = np.maximum((~np.isnan(alike)).sum(axis=1), 1), _quantile(unlike, 0.75)
+def _repeats(past: Array, period: Period) -> Array:
+    levels = past[:, -period.kept * period.hours :]
+    alike, unlike = (np.abs(levels[:, lag:] - levels[:, :-lag]) for lag in (period.hours, period.other_lag))
+    pairs, swing = np.maximum((~np.isnan(alike)).sum(axis=1), 1), _quantile(unlike, period.quantile)
     needed = np.exp(np.maximum(LIKENESS, LUCK / np.sqrt(pairs)))
-    return np.asarray((swing > SMALLEST_SWING) & (swing > needed * _quantile(alike, 0.75)))
+    return np.asarray((swing > SMALLEST_SWING) & (swing > needed * _quantile(alike, period.quantile)))
 
 
 def _shape(levels: Array) -> Array:
