@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from updater.core import codec
 from updater.core.index import Index
+from updater.core.jobs import finish
 from updater.core.keys import KeyList
 from updater.core.table import Table
 
@@ -54,3 +56,16 @@ def test_keys_that_come_while_a_checkpoint_is_written_are_not_in_it():
     table.restore(codec.decode(codec.encode(saved)))
     assert table.find(KeyList.of([names])).tolist() == [*range(20_000), *[-1] * 12_000]
     assert table.add(KeyList.of([names[::-1]])).tolist() == [*range(20_000, 32_000), *range(19_999, -1, -1)]
+
+
+@pytest.mark.parametrize("more", [0, 100, 9000])
+def test_a_copy_in_room_made_earlier_is_of_the_table_as_it_is_now(more):
+    table, names = Table(1, wide=(float, 20)), [f"key{number}" for number in range(5000 + more)]
+    table.add(KeyList.of([names[:5000]]))
+    finish(table.make_room())
+    table.add(KeyList.of([names]))
+    table["wide"][:] = expected = np.arange(20.0 * len(names)).reshape(-1, 20)
+    saved = table.save()["columns"]["wide"]
+    table["wide"][:] = 0
+    table.save()
+    assert np.array_equal(saved, expected)

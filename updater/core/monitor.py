@@ -72,6 +72,10 @@ class Monitor(ABC, Generic[Settings]):
         """
         self.config = config
 
+    def make_room(self) -> Job[None]:
+        """Whatever can be done beforehand to make `save` quick."""
+        return done(None)
+
     @abstractmethod
     def save(self) -> dict[str, Any]:
         """The state as plain values and arrays, none of which is changed afterwards."""

@@ -16,6 +16,7 @@ from updater import limits
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
 from updater.core import records
 from updater.core.compatible import changed_identity, misreadings
+from updater.core.jobs import Job
 from updater.core.monitor import Monitor
 from updater.core.plan import Plan
 from updater.core.producers import Producer, Senders
@@ -180,6 +181,15 @@ class State:
             config = stream.config
             timed = (config.half_life, config.window, config.per, config.cumulative, config.expire, config.unit)
             self.plans[name] = Plan(config, specs[name], needs_time=any(timed) or bool(self._followers[name]))
+
+    def make_room(self) -> Job[None]:
+        """Shortens the pause of a `save` that follows."""
+        for stream in list((self.streams | self.retired).values()):
+            yield from stream.table.make_room()
+            if stream.recall:
+                yield from stream.recall.table.make_room()
+        for monitor in list(self.monitors.values()):
+            yield from monitor.make_room()
 
     def save(self) -> dict[str, Any]:
         """Plain values and arrays, none of which is changed afterwards."""

@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from updater.core.index import Index, grown
+from updater.core.jobs import Job, slices
 from updater.core.keys import KeyList
 from updater.inference.arrays import Array, Ints
+
+TOUCHED_BYTES = 2**21  # between two yields
 
 
 class Table:
@@ -25,6 +28,7 @@ class Table:
     def __init__(self, labels: int, **columns: DTypeLike) -> None:
         self.index = Index(KeyList.of([[]] * labels, size=0))
         self._columns: dict[str, Array] = {name: np.zeros(0, kind) for name, kind in columns.items()}
+        self._room: dict[str, Array] = {}  # for the next copy of each column
 
     def __len__(self) -> int:
         return self.index.size
@@ -64,8 +68,24 @@ class Table:
         self.index = self.index.keeping(rows)
         self._columns = {name: column.take(rows, axis=0) for name, column in self._columns.items()}
 
+    def make_room(self) -> Job[None]:
+        """Before `save`, which cannot yield. Most of a copy's time goes into the first touch of its memory."""
+        for name in [name for name in self._columns if self[name].nbytes > TOUCHED_BYTES // 4]:
+            room = np.empty(self[name].nbytes * 9 // 8, np.uint8)
+            for part in slices(len(room), TOUCHED_BYTES):
+                room[part] = 0
+                yield
+            self._room[name] = room
+
     def save(self) -> dict[str, Any]:
-        return {"index": self.index.save(), "columns": {name: self[name].copy() for name in self._columns}}
+        return {"index": self.index.save(), "columns": {name: self._copy(name) for name in self._columns}}
+
+    def _copy(self, name: str) -> Array:
+        column, room = self[name], self._room.pop(name, None)
+        if room is None or len(room) < column.nbytes:
+            room = np.empty(column.nbytes, np.uint8)
+        room[: column.nbytes] = column.reshape(-1).view(np.uint8)  # numpy would copy records field by field
+        return np.ndarray(column.shape, column.dtype, room)
 
     def restore(self, saved: dict[str, Any]) -> None:
         """A column that was not saved starts as zeros."""

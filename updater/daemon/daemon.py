@@ -214,6 +214,7 @@ class Daemon:
         tell_systemd("WATCHDOG=1")
 
     def _checkpoint(self) -> Job[None]:
+        yield from self.node.state.make_room()
         try:
             if self.node.settle():
                 yield from self.store.checkpoint(self.node.state)

@@ -180,6 +180,9 @@ class Alert(Monitor[AlertConfig]):
         if moved is not None:
             self.inbox.rewrite(lambda rows: Rows(rows.key, rows.time, self.stream.widened(rows.stats, moved)))
 
+    def make_room(self) -> Job[None]:
+        return self.groups.make_room()
+
     def save(self) -> dict[str, Any]:
         return {
             "groups": self.groups.save(),

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from updater.config import AlertConfig
+from updater.core.jobs import Job
 from updater.core.keys import KeyList
 from updater.core.table import Table
 from updater.inference.arrays import Array, Ints
@@ -94,6 +95,9 @@ class Groups:
             self._members.keep(np.flatnonzero(self._members["known"]))
             self._members["group"][:] = np.append(renumbered, -1)[self._members["group"]]
         return renumbered
+
+    def make_room(self) -> Job[None]:
+        return self._table.make_room()
 
     def save(self) -> dict[str, Any]:
         groups = self._table.save()
