@@ -63,7 +63,7 @@ def run():
 
             return lambda: seconds(checked)
 
-        replayed, loaded, theirs = side_by_side(timed(replay), timed(load), timed(pandas), rounds=3)
+        replayed, loaded, theirs = side_by_side(timed(replay), timed(load), timed(pandas))
     peer = "pandas read_csv and groupby"
     yield Row(f"`replay` of a {ROWS:,}-row CSV, whole command", replayed, "s", peer, theirs, 2)
     yield Row("`load` of the same, checked first, until on disk", loaded, "s", peer, theirs)
