@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from updater.cli.startup import start_importing_scipy, uncollected
+from updater.cli.startup import importing_scipy, uncollected
 from updater.config import load_config
 from updater.daemon import Daemon, Service
 from updater.daemon.reporting import log_to_stderr
@@ -30,10 +30,8 @@ def open_daemon(path: Path, log_format: str | None = None, services: tuple[Servi
     with suppress(ValueError, OSError):  # every connection takes a file descriptor
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with uncollected():
-        importing = start_importing_scipy()
+    with uncollected(), importing_scipy():  # now, and not in the middle of ingest
         daemon = Daemon(path, config, [Web(), *services] if config.daemon.http else list(services))
-        importing.join()  # now, and not in the middle of ingest
     signal.set_wakeup_fd(daemon.scheduler.bell.fileno(), warn_on_full_buffer=False)  # a signal does not end a poll
     signal.signal(signal.SIGHUP, lambda *_: daemon.ask_to_reload())
     for stopping in (signal.SIGTERM, signal.SIGINT):

@@ -22,7 +22,8 @@ def uncollected() -> Iterator[None]:
         gc.enable()
 
 
-def start_importing_scipy() -> threading.Thread:
+@contextmanager
+def importing_scipy() -> Iterator[None]:
     """On a second thread, since only summaries need it. Read the config first: a prior may import SciPy too."""
     for name in UNUSED:
         _defer_part_of_numpy(name)
@@ -36,7 +37,10 @@ def start_importing_scipy() -> threading.Thread:
 
     sys.setswitchinterval(TURN_S)  # or other work would wait 5 ms for the interpreter after each call into a library
     (thread := threading.Thread(target=run, name="import")).start()
-    return thread
+    try:
+        yield
+    finally:
+        thread.join()  # after an error too: an import fails aloud once the interpreter is shutting down
 
 
 def _defer_part_of_numpy(name: str) -> None:
