@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.signal import lfilter
-from scipy.special import expit
+from scipy.special import expit, i0
 
 from tests.inference.detection.test_changes import alarms
 from updater.inference.detection import changes, cycles
@@ -35,7 +35,7 @@ def learned(y, step_s=3600, start_s=0):
 @pytest.mark.parametrize("start_s", [0, -1_000_000_000])
 def test_the_usual_factor_is_that_of_the_cycle(step_s, start_s):
     rates = daily(hours(5.4, step_s))
-    assert learned(1e6 * rates, step_s, start_s)[1] == pytest.approx(rates[-1], rel=0.02)
+    assert learned(1e6 * rates, step_s, start_s)[1] == pytest.approx(rates[-1] / i0(1), rel=0.02)  # the mean of e^sin
 
 
 def test_noise_bursts_growth_and_a_nightly_job_are_no_cycle():
@@ -60,6 +60,12 @@ def test_days_without_events_leave_no_echo(days):
     rates[10 * 24 : (10 + days) * 24] = 0
     step, row = alarms(np.random.default_rng(5).poisson(rates), step_s=3600)
     assert np.bincount(row[step > 4 * 24]).tolist() == [2] * KEYS
+
+
+@pytest.mark.parametrize("night", [0, 3])
+def test_what_is_usual_by_day_hardly_depends_on_a_trickle_at_night(night):
+    hour = np.arange(5 * 24 + 12)[:, None]
+    assert learned(np.where((hour % 24 >= 8) & (hour % 24 < 16), 1000, night))[1] == pytest.approx(24 / 8, rel=0.01)
 
 
 @pytest.mark.parametrize("side", [1, -1])

@@ -70,7 +70,7 @@ def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bo
     ...     y, time = one * (900 if hour % 24 >= 12 else 100), one * hour * 3600
     ...     factor = follow(series, y, one, time, time, bounded=False).factor
     >>> factor.round(1)
-    array([3.])
+    array([1.8])
     """
     hours = (ended - began) / HOUR_S
     pieces = np.where(hours > LONGEST_LULL, 1, np.maximum(np.rint(hours), 1))
@@ -98,11 +98,8 @@ def usual(series: Array, time: Floats) -> Usual:
         offset = np.clip(time[rows] / HOUR_S - hour - series["centre"][rows], -1, 1)
         rises = np.diff(near, axis=0)
         steepest = 2 * np.abs(rises).min(axis=0) * (rises.prod(axis=0) > 0)  # none beside a cliff, such as opening time
-        logs[:, rows] = (
-            own + offset * np.clip(rises.mean(axis=0), -steepest, steepest),
-            near.min(axis=0),
-            near.max(axis=0),
-        )
+        between = own + offset * np.clip(rises.mean(axis=0), -steepest, steepest)
+        logs[:, rows] = between, near.min(axis=0), near.max(axis=0)
     return Usual(*np.exp(logs))
 
 
@@ -161,8 +158,11 @@ def _shape(levels: Array) -> Array:
     of_hours = _quantile(levels.swapaxes(1, 2), 0.5)
     of_periods = _quantile(levels - of_hours[:, None], 0.5)
     of_hours = _quantile((levels - of_periods[:, :, None]).swapaxes(1, 2), 0.5)
-    known = np.maximum((~np.isnan(of_hours)).sum(axis=1, keepdims=True), 1)
-    return np.asarray(of_hours - np.nansum(of_hours, axis=1, keepdims=True) / known)
+    # They are relative to the mean rate. The mean of the logs would move with every hour that is nearly empty.
+    of_hours = of_hours - np.fmax.reduce(of_hours, axis=1, keepdims=True)
+    known = (~np.isnan(of_hours)).sum(axis=1, keepdims=True)
+    mean = np.maximum(np.nansum(np.exp(of_hours), axis=1, keepdims=True), 1) / np.maximum(known, 1)
+    return np.asarray(of_hours - np.log(mean))
 
 
 def _quantile(values: Array, share: float) -> Array:
