@@ -160,7 +160,7 @@ class Hub:
     def _welcome(self) -> dict[str, Any]:
         return {
             "workers": [member.address for member in self.members.values() if member.is_alive],
-            "direct": [name for name, plan in self._node.state.plans.items() if not plan.is_stateless],
+            "direct": [name for name, plan in self._node.state.plans.items() if not plan.config.is_stateless],
         }
 
     def _status(self) -> dict[str, Any]:

@@ -164,7 +164,7 @@ class Worker:
         return None if is_taken else gap(events.producer)
 
     def _needs_state(self, stream: str) -> bool:
-        return stream in self._plans and not self._plans[stream].is_stateless
+        return stream in self._plans and not self._plans[stream].config.is_stateless
 
     def _send(self, peer: bytes, reply: dict[str, Any]) -> None:
         self._router.send_multipart([peer, msgspec.msgpack.encode(reply)])

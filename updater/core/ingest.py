@@ -61,7 +61,7 @@ def _columns(plan: Plan, request: Ingest, now: float) -> Columns:
             repeats = numbers(read_column("repeats", request.repeats, request.size))
             if not ((repeats >= 1) & (repeats <= 1e12) & (repeats == np.floor(repeats + 0.0))).all():
                 raise ValueError("repeats must be whole numbers from 1 to 10^12")
-            if not plan.is_stateless:
+            if not plan.config.is_stateless:
                 raise ValueError("this stream depends on the order of its events, so it takes no repeats")
             columns.repeats = repeats.astype(np.int64)
     except ValueError as error:

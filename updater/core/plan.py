@@ -22,7 +22,6 @@ class Plan:
         self.config, self.needs_time = config, needs_time
         self.family = config.make_family()
         self.specs = {spec.name: spec for spec in specs}
-        self.is_stateless = config.is_stateless
 
     def sources(self, outside: bool) -> dict[str, tuple[str, ...]]:
         """The columns that are read, and the path to each in an event."""
@@ -48,7 +47,10 @@ class Plan:
 
     def digest_published(self, bodies: list[bytes], arrived: float, now: float, admit: Admit | None) -> StreamDelta:
         decoder = self.for_publishers
-        columns = decoder.decode_unordered(bodies, arrived) if self.is_stateless else decoder.decode(bodies, arrived)[0]
+        if self.config.is_stateless:
+            columns = decoder.decode_unordered(bodies, arrived)
+        else:
+            columns = decoder.decode(bodies, arrived)[0]
         return self.digest(columns, True, now, admit)[0]
 
     def digest(self, columns: Columns, outside: bool, now: float, admit: Admit | None) -> tuple[StreamDelta, Faults]:

@@ -192,7 +192,7 @@ class State:
             yield from monitor.make_room()
 
     def save(self) -> dict[str, Any]:
-        """Plain values and arrays, none of which is changed afterwards."""
+        """Plain values and arrays. Only an index's slots may change afterwards, which `Index.restore` allows for."""
         return {
             "streams": [
                 [stream.config, name in self.streams, stream.mark, stream.born, stream.save()]

@@ -46,7 +46,7 @@ class Events:
         fields = {"op": "ingest", "stream": self.stream, "outside": True, "columns": self.columns, "size": len(self)}
         if self.seconds is not None:
             fields |= {"columns": self.columns | {"time": self.seconds}, "seconds": True}
-        elif self.plan.is_stateless and self.columns and len(self) and "time" not in self.columns:
+        elif self.plan.config.is_stateless and self.columns and len(self) and "time" not in self.columns:
             group, examples = self.equal or equal_cells(list(self.columns.values()))
             columns = {name: Coded(codes[examples], values) for name, (codes, values) in self.columns.items()}
             return Request(fields | {"columns": columns, "size": len(examples), "repeats": np.bincount(group)}, group)

@@ -127,7 +127,7 @@ def detect(
 
 def level(series: Array, bounded: bool) -> Floats:
     """y / t since the last change, at the present point of any cycle."""
-    return _times(series["y"] / _positive(series["t"]), cycles.usual(series["cycle"], series["ended"]).factor, bounded)
+    return _times(_mean(series), cycles.usual(series["cycle"], series["ended"]).factor, bounded)
 
 
 def restart(series: Array, rows: Ints) -> None:
@@ -150,7 +150,7 @@ def _without_cycle(series: Array, steps: Steps, bounded: bool) -> tuple[Steps, c
         series[found] = afresh
         weight = np.where(found, NEGLIGIBLE, 1)
         steps = steps._replace(y=steps.y * weight, t=steps.t * weight)
-    if not periods.any() and not found.any():
+    if not series["cycle"]["period"].any():
         return steps, usual
     usual = _less_added(series, steps, usual, bounded)
     if not bounded:
@@ -164,9 +164,13 @@ def _less_added(series: Array, steps: Steps, usual: cycles.Usual, bounded: bool)
     """The cycle overstates hours that are always empty. Over a weekend, their emptiness would add up to a fall."""
     seconds = np.maximum(steps.ended - steps.began, np.minimum(steps.ended - series["ended"], cycles.HOUR_S))
     added = cycles.ADDED * seconds / cycles.HOUR_S * (series["cycle"]["period"] > 0)
-    expected = steps.t * _times(series["y"] / _positive(series["t"]), usual.factor, bounded)
+    expected = steps.t * _times(_mean(series), usual.factor, bounded)
     real, rest = (np.maximum(1 - added / _positive(it), NEGLIGIBLE) for it in (expected, steps.t - expected))
     return usual._replace(least=usual.least * real, most=usual.most / rest if bounded else usual.most)
+
+
+def _mean(series: Array) -> Floats:
+    return floats(series["y"] / _positive(series["t"]))
 
 
 def _times(level: Floats, factor: Floats, bounded: bool) -> Floats:
@@ -215,7 +219,7 @@ def _extend_runs(
 
 def _tamed(series: Array, steps: Steps, bounded: bool) -> Floats:
     """The step as it enters the level. A freak taken whole would raise that, and make normal steps look like a fall."""
-    level = series["y"] / _positive(series["t"])
+    level = _mean(series)
     expected, factor = level * steps.t, clumping.factor(series["clumping"])
     reach = FREAK * (np.sqrt(factor * expected * (np.abs(1 - level) if bounded else 1)) + 4 * factor)
     tamed = np.minimum(np.maximum(steps.y, expected - reach), expected + reach)
