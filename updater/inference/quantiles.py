@@ -6,8 +6,10 @@ SciPy's inverse is slow, and wrong for many laws with a parameter of exactly 100
   all the way to infinite α and β. A gamma law is the edge r = 0.
 - For each probability, w is solved once at Chebyshev nodes. Any number of laws then cost one small matrix product.
 - Shapes too small for the table, and probabilities so extreme that its series has not converged, are solved singly.
+  Only they need SciPy, whose import would otherwise be a third of the time to a first summary.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
 
@@ -17,43 +19,53 @@ from numpy.polynomial.chebyshev import chebpts1, chebvander
 from updater.inference.arrays import Floats, Ints
 from updater.inference.numerics import blocks, deviance, floats, stirling
 from updater.inference.search import newton
-from updater.inference.tails import beta_tail
+from updater.inference.tails import beta_tail, logit_tail_ratio
 
 REACHES = (0.3, 1.1, 2.0)  # the largest s in each table. Near ones need few terms; the last takes in Jeffreys' prior
 TERMS_S, TERMS_R = 28, 20
 TABLE_ERROR = 1e-7
+RAREST = 1e-9  # the least tail that has a table
 NEGLIGIBLE_TERM = 1e-10
 # Products of one fixed, small shape round alike whatever else is in the call, and BLAS keeps them on one thread.
 LANES = 128
 BLOCK = 32 * LANES
 
 
-def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
-    """The logit of each quantile, from the distribution function."""
-    from scipy.special import betaln, ndtri
-
-    is_upper = p > 0.5  # mirrored, so that the tail being matched is always the small one
-    alpha, beta = np.where(is_upper, beta, alpha), np.where(is_upper, alpha, beta)
-    p = np.minimum(p, 1 - p)
+def _logit_where(
+    tail: Callable[[Floats, Floats, Floats, Floats, Floats], Floats], alpha: Floats, beta: Floats, p: Floats
+) -> Floats:
+    """The logit at which the lower tail is p, at most ½. `tail` takes α, β, x, 1 − x and the logit's density."""
     strength = alpha + beta
     peak = stirling(strength) - stirling(alpha) - stirling(beta)
 
     def miss(t: Floats, rows: Ints) -> tuple[Floats, Floats]:
         a, b, n = alpha[rows], beta[rows], strength[rows]
         x, rest = 1 / (1 + np.exp(-t)), 1 / (1 + np.exp(t))
-        is_near_one = rest < 1e-3  # where x has lost digits that its complement still has
-        below = np.empty(len(t))
-        below[~is_near_one] = beta_tail(a[~is_near_one], b[~is_near_one], x[~is_near_one], upper=False)
-        below[is_near_one] = beta_tail(b[is_near_one], a[is_near_one], rest[is_near_one], upper=True)
         density = np.exp(peak[rows] - deviance(a, n * x) - deviance(b, n * rest))
+        below = tail(a, b, x, rest, density)
         return np.log(below / p[rows]), density / below
 
-    spread = np.sqrt(1 / alpha + 1 / beta)
-    edge = np.full(len(p), 700.0)
+    mode, spread = np.log(alpha / beta), np.sqrt(1 / alpha + 1 / beta)
+    low, high = np.full(len(p), -700.0), (mode + 1 / beta + spread / 10).clip(-699, 700)  # beyond the median
+    z = 0.8 - np.sqrt(0.64 - 2 * np.log(2 * p))  # roughly the normal quantile
     # The first term of the tail's series is nearly exact for tiny shapes, where the normal guess is poor.
-    tiny = (np.log(p * alpha) + betaln(alpha, beta)) / alpha
-    start = np.where(alpha < 1, tiny, np.log(alpha / beta) + spread * ndtri(p)).clip(-edge, edge)
-    logit = newton(miss, start, -edge, edge, 1e-6 * np.minimum(spread, 1))
+    tiny = (np.log(p * alpha) - peak - beta * np.log1p(alpha / beta)) / alpha - np.log1p(beta / alpha)
+    start = np.where(alpha < 1, tiny, mode + spread * z).clip(low, high)
+    return newton(miss, start, low, high, 1e-6 * np.minimum(spread, 1))
+
+
+def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
+    """The logit of each quantile, for any shapes."""
+
+    def tail(a: Floats, b: Floats, x: Floats, rest: Floats, density: Floats) -> Floats:
+        is_near_one = rest < 1e-3  # where x has lost digits that its complement still has
+        below = np.empty(len(x))
+        below[~is_near_one] = beta_tail(a[~is_near_one], b[~is_near_one], x[~is_near_one], upper=False)
+        below[is_near_one] = beta_tail(b[is_near_one], a[is_near_one], rest[is_near_one], upper=True)
+        return below
+
+    is_upper = p > 0.5  # mirrored, so that the tail being matched is always the small one
+    logit = _logit_where(tail, np.where(is_upper, beta, alpha), np.where(is_upper, alpha, beta), np.minimum(p, 1 - p))
     logit = np.where(np.abs(logit) > 699.9, np.sign(logit) * np.inf, logit)
     return np.where(is_upper, -logit, logit)
 
@@ -61,10 +73,18 @@ def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
 @lru_cache(maxsize=256)
 def _table(p: float, reach: float) -> Floats | None:
     """The Chebyshev coefficients of w, or None if they do not die away."""
+    if p > 0.5:  # w(s, r) is the lower tail's −w(s, 1 − r).
+        lower = _table(1 - p, reach)
+        return None if lower is None else lower * -((-1.0) ** np.arange(len(lower)))[:, None]
+    if p < RAREST:
+        return None
     nodes_s, nodes_r = chebpts1(TERMS_S), chebpts1(TERMS_R)
     s, r = (grid.ravel() for grid in np.meshgrid(reach * (nodes_s + 1) / 2, (nodes_r + 1) / 2))
     alpha, beta = 1 / (s * s * (1 - r)), 1 / (s * s * r)
-    w = (_solved_logit(alpha, beta, np.full(len(s), p)) - np.log(alpha / beta)) / s
+    logit = _logit_where(
+        lambda a, b, x, _, density: density * logit_tail_ratio(a, b, x), alpha, beta, np.full(len(s), p)
+    )
+    w = (logit - np.log(alpha / beta)) / s
     by_r = np.linalg.solve(chebvander(nodes_r, TERMS_R - 1), w.reshape(TERMS_R, TERMS_S))
     table = floats(np.linalg.solve(chebvander(nodes_s, TERMS_S - 1), by_r.T).T)
     sizes = np.abs(table)

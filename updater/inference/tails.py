@@ -4,7 +4,10 @@ SciPy's sums grow slower as the shapes grow, and its gamma series gives up in th
 bulk of such laws Temme's uniform expansion takes over; its first correction is enough for eight digits.
 """
 
+from functools import cache
+
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 from numpy.polynomial.polynomial import polyval
 
 from updater.inference.arrays import Floats
@@ -40,6 +43,21 @@ def beta_tail(alpha: Floats, beta: Floats, x: Floats, upper: bool) -> Floats:
     if near.any():
         tail[near] = _expansion(alpha[near], beta[near], excess[near], upper)
     return tail
+
+
+def logit_tail_ratio(alpha: Floats, beta: Floats, x: Floats) -> Floats:
+    """The lower tail over the density of the logit, by quadrature. For shapes from ¼, and x up to about the median."""
+    places, weights = _rule()
+    reach = 7 * np.sqrt(1 / alpha + 1 / beta) + 25 / alpha  # the density falls like a normal one, and then as exp(αt)
+    back = reach[:, None] * places
+    log_fall = alpha[:, None] * back + (alpha + beta)[:, None] * np.log1p(x[:, None] * np.expm1(-back))
+    return floats(reach * (np.exp(-log_fall) * weights).sum(axis=1))
+
+
+@cache
+def _rule() -> tuple[Floats, Floats]:
+    nodes, weights = leggauss(48)
+    return (nodes + 1) / 2, weights / 2
 
 
 @quietly

@@ -147,7 +147,7 @@ class Posterior:
     @quietly
     def figures(self, names: Sequence[str], level: float) -> dict[str, Floats]:
         """Any of mean, sd, mode, median, lower, upper and log_evidence."""
-        probability = {"median": 0.5, "lower": (1 - level) / 2, "upper": (1 + level) / 2}
+        probability = {"median": 0.5, "lower": 1 - (1 + level) / 2, "upper": (1 + level) / 2}  # exact mirrors
         cuts = {name: probability[name] for name in names if name in probability}
         stats, back = (self.stats, slice(None)) if self.prior.is_conjugate else distinct_rows(self.stats)
         columns: dict[str, Floats] = {}
