@@ -13,7 +13,7 @@ import zmq
 
 from benchmarks import loads
 from benchmarks.harness import ROUNDS, Row, median, seconds, side_by_side
-from benchmarks.peers import Redis
+from benchmarks.peers import LOOK_S, Redis
 from tests.support import Daemon, wait_for
 
 KEYS = 1_000_000
@@ -30,7 +30,7 @@ def _events() -> tuple[list[str], list[bool]]:
 def _restart(daemon: Daemon) -> float:
     """Until a new client has a key's whole summary."""
     daemon.stop()
-    return seconds(lambda: daemon.start().ask("summary", "s", where={"key": "k0000007"})[0])
+    return seconds(lambda: daemon.start(LOOK_S).ask("summary", "s", where={"key": "k0000007"})[0])
 
 
 def _restart_redis(redis: Redis, keys: int) -> float:
@@ -60,7 +60,8 @@ def _larger_restart(count: int) -> list[float]:
 def _ours(messages: loads.Messages, successes: int) -> tuple[float, float, float]:
     with loads.daemon() as daemon, daemon.client() as client:
         loads.published(daemon, messages[:1], 1000)
-        client.summary("s")  # so that all the code is loaded
+        client.summary("s")
+        time.sleep(2)  # so that all the code is loaded
         client.reset("s")
         empty = loads.resident_bytes(daemon.process.pid)
         spent = loads.published(daemon, messages, 2 * KEYS)[0]
@@ -110,6 +111,7 @@ def _idle_share(daemon: Daemon) -> float:
 
 def _user_bytes(users: int = 10 * KEYS) -> float:
     with loads.daemon(loads.STREAM + 'unit = "user"') as daemon, daemon.client(timeout=120) as client:
+        time.sleep(2)  # so that all the code is loaded
         empty = loads.resident_bytes(daemon.process.pid)
         client.observe_many("s", False, user=np.arange(users), key="A")
         client.flush()

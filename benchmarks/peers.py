@@ -12,6 +12,8 @@ from pathlib import Path
 
 from tests.support import free_port, wait_for
 
+LOOK_S = 0.002  # between two looks at whether a server has started
+
 
 def river_loop(address: str, events: int) -> None:
     """pyzmq, msgpack and a river Beta for each key. Prints its CPU seconds, and the successes that it counted."""
@@ -62,7 +64,7 @@ class Redis:
             self.folder,
         ]
         self.process = subprocess.Popen(["redis-server", *options], stdout=subprocess.DEVNULL)
-        wait_for(lambda: self.ask("PING") == "+PONG", pause=0.002)
+        wait_for(lambda: self.ask("PING") == "+PONG", pause=LOOK_S)
 
     def stop(self) -> None:
         self.process.terminate()

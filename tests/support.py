@@ -102,11 +102,11 @@ class Daemon:
     def log(self):
         return self.log_path.read_text() if self.log_path.exists() else ""
 
-    def start(self, **options):
+    def start(self, pause=0.01, **options):
         starts = self.log.count("ready: ")
         with self.log_path.open("a") as log:
             self.process = subprocess.Popen(self.arguments, stdout=log, stderr=log, **options)
-        wait_for(lambda: self.log.count("ready: ") > starts or self.process.poll() is not None, 2 * PATIENCE_S)
+        wait_for(lambda: self.log.count("ready: ") > starts or self.process.poll() is not None, 2 * PATIENCE_S, pause)
         assert self.process.poll() is None, self.log
         return self
 

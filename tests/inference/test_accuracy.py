@@ -7,6 +7,7 @@ from pytest import approx
 
 from updater.inference.families import make_family
 from updater.inference.laws import Beta, Gamma
+from updater.inference.numerics import stirling
 from updater.inference.priors import parse_prior
 
 BERNOULLI, POISSON = make_family("bernoulli"), make_family("poisson")
@@ -62,6 +63,21 @@ def test_beta_quantiles(a, b):
             for x in (float(tabled), float(law.quantile(p))):
                 error = float(beta_tail(a, b, x) - p) / np.exp(law.log_density(x))
                 assert abs(error) < 1e-6 * law.sd()
+
+
+@pytest.mark.parametrize("p", [1e-9, 1e-6, 0.005, 0.3, 0.5, 0.51, 0.995, 1 - 1e-6])
+def test_tabled_quantiles_over_all_the_shapes_that_tables_reach(p):
+    shapes = np.exp(np.random.default_rng(0).uniform(np.log(0.26), np.log(95), (2, 25)))
+    for a, b in [*shapes.T.tolist(), (0.26, 150), (150, 0.26), (0.5, 0.5)]:
+        x = float(Beta(a, b).quantiles((p,))[0])
+        if 1 - x > 1e-9:  # else x has too few digits left to show its tail
+            assert float(beta_tail(a, b, x, upper=p > 0.5)) == approx(min(p, 1 - p), rel=1e-6)
+
+
+def test_what_stirling_leaves_of_log_gamma():
+    places = [1e-300, 1e-9, 0.5, 1, 2, 11.999, 12, 25, 1e4, 1e12]
+    exact = [float(mp.loggamma(a) - a * mp.log(a) + a) for a in places]
+    assert stirling(np.array(places)) == approx(exact, rel=1e-14, abs=3e-14)
 
 
 @pytest.mark.parametrize("shape", [0.01, 0.5, 3, 1000, 5001, 1e8, 1e12])

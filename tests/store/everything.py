@@ -39,6 +39,9 @@ cumulative = true
 family = "bernoulli"
 labels = ["arm"]
 unit = "user"
+[streams.large]
+family = "bernoulli"
+labels = ["arm", "site"]
 [experiments.won]
 stream = "plain"
 arm = "arm"
@@ -75,6 +78,9 @@ def feed(own, steps):
         own.observe_many("plain", [10 + step % 3, 40, -1], trials=100, arm=["A", "B", "B"], site="Zürich")
         own.observe_many("fading", 1e9 + np.arange(4.0) * (step % 5), arm=["A", "B"] * 2)
         own.observe_many("recent", ["a", "b", "b"], arm=["A", "A", f"C{step // 10}"])
+        if step == 0:  # enough for arrays that stand apart in a checkpoint
+            sites = np.arange(4500)
+            own.observe_many("large", sites % 7, trials=9, arm=sites % 3, site=sites)
         own.observe("rate", step % 25 * 40)
         own.observe_many("users", [False, False, True], user=[2 * step, 2 * step + 1, step], arm=["A", "B", None])
         own.request({"op": "ingest", "stream": "plain", "json": b"[]", "once": {"key": f"batch {step}"}})
@@ -85,7 +91,7 @@ def feed(own, steps):
 def everything(own):
     status = own.status()
     return {
-        "streams": {name: own.summary(name) for name in status["streams"]},
+        "streams": {name: own.summary(name, by=["arm"] if name == "large" else None) for name in status["streams"]},
         "experiments": {name: own.experiment(name) for name in status["experiments"]},
         "alerts": own.alerts(),
         "status": status,

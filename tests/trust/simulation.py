@@ -16,7 +16,8 @@ import msgpack
 from updater.config import ConfigError, parse_config
 from updater.core.dispatch import Dispatcher
 from updater.core.jobs import finish
-from updater.core.node import Node, WriteError
+from updater.core.log import WriteError
+from updater.core.node import Node
 from updater.core.server import Server
 from updater.store import Store
 from updater_client import Rejected

@@ -10,6 +10,7 @@ from tests.web.calls import bearer, call, connect, post, token_file
 from updater import limits
 from updater.config import load_config
 from updater.daemon import Daemon as Running
+from updater.store import Store
 from updater.web.service import Web
 
 CONFIG = '[streams.coin]\nfamily = "bernoulli"\n'
@@ -121,7 +122,7 @@ def small(tmp_path, monkeypatch):
     for name, value in {"CONNECTIONS": 5, "POSTED_BYTES": 1000}.items():
         monkeypatch.setattr(limits, name, value)
     daemon = Daemon(tmp_path, CONFIG, http=True)
-    running = Running(daemon.path, load_config(daemon.path), [Web()])
+    running = Running(daemon.path, load_config(daemon.path), Store(daemon.state), [Web()])
     thread = threading.Thread(target=running.run)
     thread.start()
     yield daemon

@@ -5,7 +5,7 @@ import click
 
 from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
 from updater.cli.options import SHOWN, json_option, print_json
-from updater.cli.startup import importing_scipy, uncollected
+from updater.cli.startup import defer_unused_numpy, uncollected
 from updater.clock import moment_text
 from updater.config import load_config
 from updater.files.reading import Spread
@@ -37,6 +37,7 @@ def command(
 
     The data's own times are the clock. A FILE may be gzipped, or - for standard input.
     """
+    defer_unused_numpy()
     report = watch = None
     if html:
         from updater.web.report import Report
@@ -44,7 +45,7 @@ def command(
         report = Report(html)
         watch = report.watch
     settings = load_config(config)
-    with importing_scipy(), progress_bar() as progress:
+    with progress_bar() as progress:
         replay = Replay(settings, files, streams, options, listed, progress, spread, watch)
     tell(replay.outcome)
     if report:

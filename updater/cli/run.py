@@ -2,14 +2,16 @@ import resource
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from updater.cli.startup import importing_scipy, uncollected
+from updater.cli.startup import LateSciPy, defer_unused_numpy, importing, uncollected
 from updater.config import load_config
-from updater.daemon import Daemon, Service
-from updater.daemon.reporting import log_to_stderr
-from updater.web.service import Web
+from updater.store import Store
+
+if TYPE_CHECKING:
+    from updater.daemon import Daemon, Service
 
 log_format_option = click.option("--log-format", type=click.Choice(["text", "json"]), help="Instead of the config's.")
 
@@ -22,16 +24,24 @@ def command(config: Path, log_format: str | None) -> None:
     open_daemon(config, log_format).run()
 
 
-def open_daemon(path: Path, log_format: str | None = None, services: tuple[Service, ...] = ()) -> Daemon:
+def open_daemon(path: Path, log_format: str | None = None, services: tuple["Service", ...] = ()) -> "Daemon":
     """A daemon that is bound, and answers to this process's signals."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the config is about to be read anyway
+    defer_unused_numpy()
     config = load_config(path)
-    log_to_stderr(log_format or config.daemon.log_format)
     with suppress(ValueError, OSError):  # every connection takes a file descriptor
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with uncollected(), importing_scipy():  # now, and not in the middle of ingest
-        daemon = Daemon(path, config, [Web(), *services] if config.daemon.http else list(services))
+    with uncollected():
+        with importing("updater.daemon", "updater.web.service"):
+            store = Store(config.daemon.state_dir)
+            store.read_checkpoint()
+        from updater.daemon import Daemon
+        from updater.daemon.reporting import log_to_stderr
+        from updater.web.service import Web
+
+        log_to_stderr(log_format or config.daemon.log_format)
+        daemon = Daemon(path, config, store, [*([Web()] if config.daemon.http else []), *services, LateSciPy()])
     signal.set_wakeup_fd(daemon.scheduler.bell.fileno(), warn_on_full_buffer=False)  # a signal does not end a poll
     signal.signal(signal.SIGHUP, lambda *_: daemon.ask_to_reload())
     for stopping in (signal.SIGTERM, signal.SIGINT):

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 UNUSED = ("f2py", "testing")  # SciPy looks at every part of numpy, and importing these two doubles its time
-TURN_S = 0.0001
+RUSH_S = 1.0
+TURN_S = 0.00002
 
 
 @contextmanager
@@ -22,31 +23,49 @@ def uncollected() -> Iterator[None]:
         gc.enable()
 
 
-@contextmanager
-def importing_scipy() -> Iterator[None]:
-    """On a second thread, since only summaries need it. Read the config first: a prior may import SciPy too."""
+def defer_unused_numpy() -> None:
+    """Call before anything imports SciPy."""
+    import numpy
+
     for name in UNUSED:
-        _defer_part_of_numpy(name)
-    usual = sys.getswitchinterval()
+        spec = importlib.util.find_spec(f"numpy.{name}")
+        if spec and spec.loader and spec.name not in sys.modules:
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            setattr(numpy, name, module)
 
-    def run() -> None:
-        try:
-            importlib.import_module("scipy.special")
-        finally:
-            sys.setswitchinterval(usual)
 
-    sys.setswitchinterval(TURN_S)  # or other work would wait 5 ms for the interpreter after each call into a library
-    (thread := threading.Thread(target=run, name="import")).start()
+@contextmanager
+def importing(*modules: str) -> Iterator[None]:
+    """On a second thread. Import nothing meanwhile: two threads that enter one package can find it half made."""
+    (thread := threading.Thread(target=_import, args=modules, name="import")).start()
     try:
         yield
     finally:
         thread.join()  # after an error too: an import fails aloud once the interpreter is shutting down
 
 
-def _defer_part_of_numpy(name: str) -> None:
-    spec = importlib.util.find_spec(f"numpy.{name}")
-    if spec and spec.loader and spec.name not in sys.modules:
-        spec.loader = importlib.util.LazyLoader(spec.loader)
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        setattr(sys.modules["numpy"], name, module)
+class LateSciPy:
+    """A service that imports SciPy on a second thread, once the rush of a restart is over.
+
+    Ingest and most summaries do without it. Left to the first question that needs it, it would hold up the loop.
+    """
+
+    def start(self, daemon: object) -> None:
+        self._timer = threading.Timer(RUSH_S, _import, ["scipy.special"])
+        self._timer.start()
+
+    def stop(self) -> None:
+        self._timer.cancel()
+        self._timer.join()
+
+
+def _import(*modules: str) -> None:
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(TURN_S)  # or other work would wait 5 ms for the interpreter after each call into a library
+    try:
+        for module in modules:
+            importlib.import_module(module)
+    finally:
+        sys.setswitchinterval(usual)

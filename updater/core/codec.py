@@ -19,16 +19,26 @@ WORTH_NARROWING = 256  # values
 def encode_array(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    stored = _narrowed(value) if value.size >= WORTH_NARROWING and value.dtype.kind in "if" else value
-    description = msgspec.msgpack.encode([value.dtype.str, value.shape, stored.dtype.str])
-    return msgspec.msgpack.Ext(ARRAY, b"".join((bytes([len(description)]), description, stored.tobytes())))
+    return msgspec.msgpack.Ext(ARRAY, array_bytes(value))
 
 
 def decode_array(code: int, data: memoryview) -> Array:
-    dtype, shape, stored = msgspec.msgpack.decode(data[1 : 1 + data[0]])
+    dtype, shape, values = array_parts(data)
     array: Array = np.empty(shape, dtype)
-    array.reshape(-1)[:] = np.frombuffer(data[1 + data[0] :], stored)
+    array.reshape(-1)[:] = values
     return array
+
+
+def array_bytes(array: Array) -> bytes:
+    stored = _narrowed(array) if array.size >= WORTH_NARROWING and array.dtype.kind in "if" else array
+    description = msgspec.msgpack.encode([array.dtype.str, array.shape, stored.dtype.str])
+    return b"".join((bytes([len(description)]), description, stored.tobytes()))
+
+
+def array_parts(data: memoryview) -> tuple[str, list[int], Array]:
+    """The dtype, the shape, and the values as they are stored: flat, and only one if all are the same."""
+    dtype, shape, stored = msgspec.msgpack.decode(data[1 : 1 + data[0]])
+    return dtype, shape, np.frombuffer(data[1 + data[0] :], stored)
 
 
 def _narrowed(array: Array) -> Array:

@@ -108,7 +108,7 @@ class Index:
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> "Index":
         keys, slots = KeyList(*saved["keys"]), saved["slots"]
-        if slots is not None:
+        if slots is not None and slots.max() > len(keys):
             slots[slots > len(keys)] = 0
         return cls(keys, saved["hashes"], saved["seed"], slots)
 

@@ -5,8 +5,8 @@ and committed at once. A commit that fails keeps its records, and is tried again
 """
 
 import secrets
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,22 +15,14 @@ from updater.config import Config, ConfigError
 from updater.core.compatible import refusals
 from updater.core.intake import Message, gather
 from updater.core.jobs import SLICE_KEYS, Job
+from updater.core.log import Log, WriteError
 from updater.core.monitor import Monitor
 from updater.core.records import AnyRecord, Declare, Leave, Remove, Span, Tick
 from updater.core.state import State
 
 
-class WriteError(Exception):
-    """The log could not take a commit."""
-
-
 class Diverged(BaseException):
     """A committed record could not be applied. Memory no longer matches the disk, so the process must end."""
-
-
-class Log(Protocol):
-    def append(self, records: Sequence[AnyRecord]) -> None:
-        """Return only once the records are safe, all of them or none."""
 
 
 class Node:

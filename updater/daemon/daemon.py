@@ -15,7 +15,8 @@ from updater.clock import Clock
 from updater.config import Config, ConfigError, load_config
 from updater.core.dispatch import Dispatcher
 from updater.core.jobs import Job, finish
-from updater.core.node import Node, WriteError
+from updater.core.log import WriteError
+from updater.core.node import Node
 from updater.core.server import Server
 from updater.daemon.access import Access
 from updater.daemon.gate import Gate
@@ -50,8 +51,9 @@ class Service(Protocol):
 class Daemon:
     """Other threads may call `scheduler.submit`, `stop` and `ask_to_reload`, and read the settings and `ready`."""
 
-    def __init__(self, path: Path, config: Config, services: list[Service]) -> None:
-        self.path, self.config, self.clock = path, config, Clock()
+    def __init__(self, path: Path, config: Config, store: Store, services: list[Service]) -> None:
+        """Loads the store, and closes it in the end."""
+        self.path, self.config, self.store, self.clock = path, config, store, Clock()
         self.addresses: dict[str, str] = {}
         self.every_interval: dict[str, Callable[[float], Job[None]]] = {}  # jobs by name, given the time
         self._reload: dict[str, Any] = {"count": 0, "time": None, "error": None}
@@ -64,9 +66,8 @@ class Daemon:
 
     def _open(self, stack: ExitStack, services: list[Service]) -> None:
         """The sockets are bound last: a publisher starts sending as soon as it can connect."""
-        settings, access = self.config.daemon, Access(self.config.access)
-        self.store = Store(settings.state_dir)
         stack.callback(self.store.close)
+        settings, access = self.config.daemon, Access(self.config.access)
         self.node = Node(self.store.load(), self.store)
         self.started = self._since = self._last_turn = self.clock()
         self.node.configure(self.config, self.started)

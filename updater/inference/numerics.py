@@ -54,20 +54,16 @@ def normalised(logs: Floats) -> Floats:
 def stirling(a: Floats) -> Floats:
     """log Γ(a) − a·log a + a: what is left of log Γ once the terms that cancel in a density are taken out."""
     a = floats(a)
-    rest, is_small = _stirling_series(a), a < 12
-    if len(small := a[is_small]):  # Γ(a + 12) = Γ(a)·a·(a + 1)···(a + 11), whose factors are paired from the ends
-        raised, q = small + 12, small * (small + 11)
-        product = q * (q + 10) * (q + 18) * (q + 24) * (q + 28) * (q + 30)
-        rest[is_small] = (
-            _stirling_series(raised) + raised * np.log(raised) - 12 - np.log(product) - small * np.log(small)
-        )
-    return rest
-
-
-def _stirling_series(a: Floats) -> Floats:
-    square = 1 / (a * a)
+    is_small = a < 12
+    large = a + 12 * is_small
+    square = 1 / (large * large)
     series = 1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680 - square / 1188)))
-    return floats(0.5 * np.log(2 * np.pi / a) + series / a)
+    rest = floats(0.5 * np.log(2 * np.pi / large) + series / large)
+    if len(small := a[is_small]):  # Γ(a + 12) = Γ(a)·a·(a + 1)···(a + 11), whose factors are paired from the ends
+        q = small * (small + 11)
+        product = q * (q + 10) * (q + 18) * (q + 24) * (q + 28) * (q + 30)
+        rest[is_small] += (small + 12) * np.log(small + 12) - 12 - np.log(product) - small * np.log(small)
+    return rest
 
 
 def deviance(seen: Floats, expected: Floats) -> Floats:

@@ -43,15 +43,18 @@ def _logit_where(
         x, rest = 1 / (1 + np.exp(-t)), 1 / (1 + np.exp(t))
         density = np.exp(peak[rows] - deviance(a, n * x) - deviance(b, n * rest))
         below = tail(a, b, x, rest, density)
-        return np.log(below / p[rows]), density / below
+        value, slope = np.log(below / p[rows]), density / below
+        bent = slope - value * (a * rest - b * x - slope) / 2  # Halley's correction: errors are cubed, not squared
+        return value, bent.clip(slope / 2, 2 * slope)
 
     mode, spread = np.log(alpha / beta), np.sqrt(1 / alpha + 1 / beta)
     low, high = np.full(len(p), -700.0), (mode + 1 / beta + spread / 10).clip(-699, 700)  # beyond the median
     z = 0.8 - np.sqrt(0.64 - 2 * np.log(2 * p))  # roughly the normal quantile
+    skew = (1 / beta - 1 / alpha).clip(-1, 1) * (z * z + 2) / 6
     # The first term of the tail's series is nearly exact for tiny shapes, where the normal guess is poor.
     tiny = (np.log(p * alpha) - peak - beta * np.log1p(alpha / beta)) / alpha - np.log1p(beta / alpha)
-    start = np.where(alpha < 1, tiny, mode + spread * z).clip(low, high)
-    return newton(miss, start, low, high, 1e-6 * np.minimum(spread, 1))
+    start = np.where(alpha < 1, tiny, mode + spread * z + skew).clip(low, high)
+    return newton(miss, start, low, high, 1e-4 * np.minimum(spread, 1))
 
 
 def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:

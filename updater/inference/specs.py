@@ -1,6 +1,5 @@
 """Reading the tables that describe priors, with a plain cause for each mistake."""
 
-import difflib
 import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
@@ -16,6 +15,8 @@ class PriorError(ValueError):
 
 
 def suggestion(word: str, known: Collection[str], otherwise: str = "") -> str:
+    import difflib
+
     nearest = difflib.get_close_matches(word, known, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else otherwise or f"expected one of {', '.join(known)}"
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from updater.core.node import WriteError
+from updater.core.log import WriteError
 from updater_client.errors import UpdaterError
 
 FORMAT = 1

@@ -7,9 +7,9 @@ note says which chunks are in force, and how far the log reaches, so a row that 
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -17,16 +17,17 @@ from msgspec.structs import replace
 
 from updater.core import codec
 from updater.core.jobs import Job
-from updater.core.node import WriteError
+from updater.core.log import WriteError
 from updater.core.records import AnyRecord
-from updater.core.state import State
+from updater.store import chunks
 from updater.store.database import FILE, Database, StateError, private_file, sync_folder
 
-CHUNK_BYTES = 2**20
+if TYPE_CHECKING:
+    from updater.core.state import State
+
 SHORTEST_LOG_BYTES = 2**20
 LONGEST_LOG_COMMITS = 2000  # each costs time at a restart, however small it is
-KEY_BYTES = 50  # about the least that a key takes in a checkpoint
-APART = 2  # the extension type of a large array, whose bytes follow the outline
+KEY_BYTES = 50  # about what a key takes in a checkpoint, for a state that has grown since its last
 
 
 class Head(msgspec.Struct, frozen=True):
@@ -34,36 +35,60 @@ class Head(msgspec.Struct, frozen=True):
     checkpoint: int = 0  # the position that the chunks stand for
     first_chunk: int = 1
     chunks: int = 0
-    outline_bytes: int = 0
+    outline_chunks: int = 0
 
 
 class Store:
     def __init__(self, folder: str | Path) -> None:
         self.database = Database(Path(folder), {"head": codec.encode(Head())})
         self._head = Head()
+        self._saved: dict[str, Any] | None = None  # between read_checkpoint and load
         self._job: Job[None] | None = None
         self._log_bytes = self._checkpoint_bytes = 0
 
-    def load(self) -> State:
+    def load(self) -> "State":
         """The checkpoint, with the log applied. Raises StateError rather than return less than was committed."""
-        database, state = self.database, State()
-        try:
-            head = self._head = msgspec.convert(self.note("head"), Head)
-            if head.chunks:
-                state.restore(self._read_checkpoint(head))
-            position = head.checkpoint
-            for place, data in database.read("log", "position > ? AND position <= ?", position, head.position):
+        from updater.core.state import State  # see read_checkpoint
+
+        if self._saved is None:
+            self.read_checkpoint()
+        state, head, saved, self._saved = State(), self._head, self._saved, None
+        position = head.checkpoint
+        with self._reading():
+            if saved:
+                state.restore(saved)
+            for place, data in self.database.read("log", "position > ? AND position <= ?", position, head.position):
                 position += place == position + 1
                 self._log_bytes += len(data)
                 for record in codec.decode_records(data) if place == position else ():
                     state.apply(record)
-        except (sqlite3.Error, msgspec.DecodeError) as error:
-            raise database.damaged(str(error)) from None
-        except ValueError as error:
-            raise StateError(f"cannot open {database.path}: {error}") from None
         if position != head.position:
-            raise database.damaged(f"commit {position + 1} of {head.position} is missing")
+            raise self.database.damaged(f"commit {position + 1} of {head.position} is missing")
         return state
+
+    def read_checkpoint(self) -> None:
+        """The slow first part of `load`. It needs little of the program, so a start can import the rest meanwhile."""
+        database = self.database
+        with self._reading():
+            head = self._head = msgspec.convert(self.note("head"), Head)
+            span = ("id BETWEEN ? AND ?", head.first_chunk, head.first_chunk + head.chunks - 1)
+            count, size = database.sql.execute(
+                f"SELECT count(*), total(length(data)) FROM chunks WHERE {span[0]}", span[1:]
+            ).fetchone()
+            if count != head.chunks:
+                raise database.damaged("part of the checkpoint is missing")
+            self._checkpoint_bytes = int(size)
+            found = (data for _, data in database.read("chunks", *span))
+            self._saved = chunks.join(head.outline_chunks, found) if count else {}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, msgspec.DecodeError) as error:
+            raise self.database.damaged(str(error)) from None
+        except ValueError as error:
+            raise StateError(f"cannot open {self.database.path}: {error}") from None
 
     def append(self, records: Sequence[AnyRecord]) -> None:
         data, head = codec.encode(records), replace(self._head, position=self._head.position + 1)
@@ -77,14 +102,14 @@ class Store:
     def commits_since_checkpoint(self) -> int:
         return self._head.position - self._head.checkpoint
 
-    def is_checkpoint_due(self, state: State) -> bool:
+    def is_checkpoint_due(self, state: "State") -> bool:
         """Not while new keys make the state grow faster than the log, when a checkpoint would save nothing."""
         size = max(self._checkpoint_bytes, KEY_BYTES * sum(stream.size for stream in state.streams.values()))
         if self._log_bytes > max(SHORTEST_LOG_BYTES, size):
             return True
         return self.commits_since_checkpoint > max(LONGEST_LOG_COMMITS, size // 20_000)
 
-    def checkpoint(self, state: State) -> Job[None]:
+    def checkpoint(self, state: "State") -> Job[None]:
         """Call with nothing staged; commits may go on while the job runs. After a WriteError the old one holds."""
         if self._job:
             self._job.close()  # two would write to the same chunks
@@ -94,10 +119,10 @@ class Store:
     def _write_checkpoint(self, saved: dict[str, Any], then: Head, log_bytes: int) -> Job[None]:
         database, first, count, size = self.database, then.first_chunk + then.chunks, 0, 0
         yield
-        outline, arrays = _outline(saved)
+        outline_chunks, pieces = chunks.split(saved)
         self.keep("head", self._head)  # an earlier try may have reached the disk though it reported failure
         try:
-            for chunk in _chunks([memoryview(outline), *arrays]):
+            for chunk in pieces:
                 with database.transaction(synced=False):
                     database.put("chunks", first + count, chunk)
                 count, size = count + 1, size + len(chunk)
@@ -105,7 +130,7 @@ class Store:
         except WriteError:
             yield from self._delete("chunks", "id >= ?", first)  # the log needs the room more
             raise
-        head = Head(self._head.position, then.position, first, count, len(outline))
+        head = Head(self._head.position, then.position, first, count, outline_chunks)
         self.keep("head", head)
         self._head, self._checkpoint_bytes, self._log_bytes = head, size, self._log_bytes - log_bytes
         yield from self._delete("log", "position <= ?", then.position)
@@ -119,38 +144,10 @@ class Store:
     def _delete(self, table: str, condition: str, *parameters: int) -> Job[None]:
         query = f"SELECT rowid, length(data) FROM {table} WHERE {condition} LIMIT 500"
         while rows := self.database.sql.execute(query, parameters).fetchall():
-            count = 1 + int(np.searchsorted(np.cumsum([length for _, length in rows]), 4 * CHUNK_BYTES))
+            count = 1 + int(np.searchsorted(np.cumsum([length for _, length in rows]), 4 * chunks.CHUNK_BYTES))
             with self.database.transaction(synced=False):
                 self.database.sql.executemany(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in rows[:count]])
             yield
-
-    def _read_checkpoint(self, head: Head) -> Any:
-        span = ("id BETWEEN ? AND ?", head.first_chunk, head.first_chunk + head.chunks - 1)
-        chunks = (memoryview(data) for _, data in self.database.read("chunks", *span))
-        rest = memoryview(b"")
-
-        def fill(target: memoryview) -> memoryview:
-            nonlocal rest
-            at = 0
-            while at < len(target):
-                if not (rest := rest or next(chunks, rest)):
-                    raise self.database.damaged("part of the checkpoint is missing")
-                count = min(len(rest), len(target) - at)
-                target[at : at + count], rest, at = rest[:count], rest[count:], at + count
-            self._checkpoint_bytes += at
-            return target
-
-        def array(code: int, data: memoryview) -> Any:
-            if code != APART:
-                return codec.decode_array(code, data)
-            dtype, shape = codec.decode(data)
-            found = np.empty(shape, dtype)
-            fill(found.reshape(-1).view(np.uint8).data)
-            return found
-
-        if self.database.one(f"SELECT count(*) FROM chunks WHERE {span[0]}", *span[1:]) != head.chunks:
-            raise self.database.damaged("part of the checkpoint is missing")
-        return msgspec.msgpack.decode(fill(memoryview(bytearray(head.outline_bytes))), ext_hook=array)
 
     def note(self, name: str) -> Any:
         """A value kept beside the state, or None."""
@@ -163,33 +160,6 @@ class Store:
 
     def close(self) -> None:
         self.database.close()
-
-
-def _outline(saved: dict[str, Any]) -> tuple[bytes, list[Any]]:
-    """The state as msgpack, and the bytes of the large arrays that were left out of it, in order."""
-    arrays = []
-
-    def apart(value: Any) -> Any:
-        if value.nbytes < 65_536:
-            return codec.encode_array(value)
-        arrays.append(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
-        return msgspec.msgpack.Ext(APART, msgspec.msgpack.encode([value.dtype.str, value.shape]))
-
-    return msgspec.msgpack.encode(saved, enc_hook=apart), arrays
-
-
-def _chunks(buffers: list[memoryview]) -> Iterator[bytearray]:
-    chunk = bytearray()
-    for buffer in buffers:
-        while buffer:
-            room = CHUNK_BYTES - len(chunk)
-            chunk += buffer[:room]
-            buffer = buffer[room:]
-            if len(chunk) == CHUNK_BYTES:
-                yield chunk
-                chunk = bytearray()
-    if chunk:
-        yield chunk
 
 
 def backup(folder: str | Path, target: str | Path) -> None:

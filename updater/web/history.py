@@ -13,7 +13,7 @@ from contextlib import suppress
 import numpy as np
 
 from updater import limits
-from updater.core.node import WriteError
+from updater.core.log import WriteError
 from updater.inference.arrays import Floats, Ints
 from updater.store import Store
 
