@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from updater.core.times import alike_iso, seconds
+from updater.core.times import alike_iso, end_to_end, seconds
 
 
 @given(
@@ -18,7 +18,7 @@ def test_times_that_one_program_wrote_are_read_at_once(moments, minutes, separat
     zone = None if minutes is None else timezone(timedelta(minutes=minutes))
     texts = [it.replace(tzinfo=zone).isoformat(separator, precision).replace("+00:00", "Z") for it in moments]
     expected = [datetime.fromisoformat(text).replace(tzinfo=zone or UTC).timestamp() for text in texts]
-    assert alike_iso("\n".join(texts).encode(), len(texts)).tolist() == expected
+    assert alike_iso(end_to_end(texts), len(texts)).tolist() == expected
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pytest
 
 from updater.files import source
+from updater.files.columns import as_coded
 from updater.files.formats import open_table
 from updater.files.source import FileError, Options, Source
 from updater.files.spelling import Numbers, Times
@@ -16,7 +17,8 @@ def read(tmp_path, monkeypatch):
         (tmp_path / "f").write_text("".join(f'k{separator}"{cell}"\n' for cell in ["x", *cells]))
         table = open_table(Source(tmp_path / "f", "f", Options(**options)), [X])
         spelling = kind(table, X)
-        return [column.values[code] for column in map(spelling.read, table.chunks([X])) for code in column.codes]
+        columns = [as_coded(spelling.read(chunk)) for chunk in table.chunks([X])]
+        return [values[code] for codes, values in columns for code in codes]
 
     return read
 

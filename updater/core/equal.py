@@ -33,16 +33,19 @@ def equal_words(words: Ints) -> Groups:
 
 def _contest(words: Ints, salt: int) -> tuple[Ints, Ints]:
     """Rows compete for the slots of a hash table. The winner of each row's slot, and the rows that differ from it."""
-    hashes = np.full(len(words), salt, np.uint64)
-    for column in words.view(np.uint64).T:
-        hashes ^= column
-        hashes ^= hashes >> np.uint64(32)
+    first, *others = words.view(np.uint64).T
+    hashes = first ^ np.uint64(salt)
+    for column in others:
         hashes *= _SPREAD
+        hashes ^= hashes >> np.uint64(32)
+        hashes ^= column
+    hashes *= _SPREAD
     bits = max(len(words).bit_length() + 1, 16)  # only the slots in use cost anything
     hashes >>= np.uint64(64 - bits)
     slots = hashes.view(np.int64)
     table = np.empty(1 << bits, np.intp)
     table[slots[::-1]] = np.arange(len(words))[::-1]  # the earliest row is written last
     winners = table.take(slots)
-    differing = np.flatnonzero(words.take(winners, axis=0) != words) // words.shape[1]
-    return winners, differing[np.diff(differing, prepend=-1) > 0]
+    is_beaten = np.zeros(len(words), bool)
+    is_beaten[(words.take(winners, axis=0) != words).ravel().nonzero()[0] // words.shape[1]] = True
+    return winners, is_beaten.nonzero()[0]

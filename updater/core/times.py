@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
@@ -12,11 +13,14 @@ import numpy as np
 
 from updater.config.values import as_text, moment
 from updater.core.columns import Coded, Column, distinct, numbers
+from updater.core.grouping import number_integers
 from updater.inference.arrays import Array, Floats, Ints
 
 EARLIEST = -62_135_596_800  # the year 1
-ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # with zeros for digits, times have few shapes to check
-ISO = re.compile(rb"(\d{4})-(\d\d)-(\d\d)[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})\d*)?)?(Z|[+-]\d\d:?\d\d)?\n")
+ISO = re.compile(
+    rb"(?P<clock>(\d{4})-(\d\d)-(\d\d)[T ](\d\d):(\d\d)(?::(\d\d)(?:\.(\d{1,6})\d*)?)?)"
+    rb"(?P<zone>Z|[+-]\d\d:?\d\d)?(?:\n|\0*)"
+)
 
 
 def parse_time(value: Any, time_format: str | None = None) -> float:
@@ -45,8 +49,8 @@ def seconds(column: Column, time_format: str | None) -> Floats:
     if isinstance(column, np.ndarray) and column.dtype.kind == "M":
         return np.asarray((column - np.datetime64(0, "s")) / np.timedelta64(1, "s"))
     if time_format is None and isinstance(column, list):
-        with suppress(TypeError, UnicodeError):
-            if (found := alike_iso("\n".join(column).encode(), len(column))) is not None:
+        with suppress(TypeError):
+            if (found := alike_iso(end_to_end(column), len(column))) is not None:
                 return found
     if time_format in (None, "ms"):
         plain = numbers(column).astype(float, copy=False)
@@ -59,34 +63,45 @@ def seconds(column: Column, time_format: str | None) -> Floats:
     return Coded(codes, values).map(lambda value: parse_time(value, time_format), float)
 
 
-def alike_iso(lines: bytes, count: int) -> Floats | None:
-    """As `parse_time` on each line, if all are ISO 8601 of one shape and zone, as one program writes them.
+def alike_iso(cells: Array, count: int) -> Floats | None:
+    """As `parse_time` on each cell, if all are ISO 8601 of one shape and zone, as one program writes them.
 
-    >>> alike_iso(b"1970-01-01T01:00:01.5+01:00\\n1970-01-01T01:01:00.0+01:00", 2)
+    The cells are bytes, end to end. Each is followed by a line feed, or padded with zeros.
+
+    >>> alike_iso(end_to_end(["1970-01-01T01:00:01.5+01:00", "1970-01-01T01:01:00.0+01:00"]), 2)
     array([ 1.5, 60. ])
     """
-    lines += b"\n"
-    first = ISO.match(lines)
-    if not first or len(lines) != count * first.end() or lines.translate(ZEROS) != first[0].translate(ZEROS) * count:
+    if not count or cells.size % count:
         return None
-    zone = first[8] or b""
-    ahead = -parse_time(f"1970-01-01T00:00{zone.decode()}")
-    if math.isnan(ahead) or lines.count(zone + b"\n") != count:
+    cells = cells.reshape(count, -1)
+    if not (first := ISO.fullmatch(cells[0].tobytes())):
+        return None
+    ahead = -parse_time(f"1970-01-01T00:00{(first['zone'] or b'').decode()}")
+    may_vary = (cells[0] - ord("0") <= 9) & (np.arange(cells.shape[1]) < first.end("clock"))
+    digits = np.subtract(cells.T, np.where(may_vary, ord("0"), cells[0])[:, None], order="C")
+    if math.isnan(ahead) or (digits.max(axis=1) > 9 * may_vary).any():
         return None
     # numpy's own parser would do, but an impossible date in a long array makes it crash the process.
-    digits = np.frombuffer(lines, np.uint8).reshape(count, -1).T - ord("0")
-    year, month, day, hour, minute, second, part = (_number(digits[slice(*first.span(at))]) for at in range(1, 8))
-    opens, closes = ((12 * (year - 1970) + month + it).view("M8[M]").astype("M8[D]").view(np.int64) for it in (-1, 0))
-    is_real = (year > 0) & (month > 0) & (month <= 12) & (day > 0) & (day <= closes - opens)
-    if not (is_real & (hour < 24) & (minute < 60) & (second < 60)).all():
+    year, month, day, hour, minute, second, part = (_number(digits[slice(*first.span(at))]) for at in range(2, 9))
+    if not ((year > 0) & (month > 0) & (month <= 12) & (day > 0) & (hour < 24) & (minute < 60) & (second < 60)).all():
         return None
-    whole = (((opens + day - 1) * 24 + hour) * 60 + minute) * 60 + second - round(ahead)
-    return np.asarray((whole * 10**6 + part * 10 ** (6 - len(first[7] or b""))) / 1e6)
+    place, months = number_integers(12 * (year - 1970) + month - 1)
+    opens, closes = ((months + it).astype("M8[M]").astype("M8[D]").view(np.int64) for it in (0, 1))
+    if (day > (closes - opens).take(place)).any():
+        return None
+    clock = (((day - 1) * 24 + hour) * 60 + minute) * 60 + second - round(ahead)
+    whole = (opens * 86_400).take(place) + clock
+    return np.asarray((whole * 10**6 + part * 10 ** (6 - len(first[8] or b""))) / 1e6)
+
+
+def end_to_end(texts: Sequence[Any]) -> Array:
+    """The bytes of each, and a line feed. Raises TypeError unless all are text."""
+    return np.frombuffer("\n".join(texts).encode(errors="replace") + b"\n", np.uint8)
 
 
 def _number(digits: Array) -> Ints:
     """From a row for each decimal place."""
-    number = np.zeros(digits.shape[1], np.int64)
+    number = np.zeros(digits.shape[1], np.int32)
     for place in digits:
         number *= 10
         number += place

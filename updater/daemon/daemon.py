@@ -20,12 +20,12 @@ from updater.core.node import Node
 from updater.core.server import Server
 from updater.daemon.access import Access
 from updater.daemon.gate import Gate
-from updater.daemon.memory import release_free_memory
 from updater.daemon.publisher import Publisher
 from updater.daemon.reporting import Digest, tell_systemd
 from updater.daemon.scheduler import Scheduler
 from updater.daemon.subscriptions import ROUND_BYTES, Subscriptions
 from updater.daemon.webhooks import Webhooks
+from updater.memory import release_free_memory
 from updater.store import StateError, Store
 
 log = logging.getLogger("updater")

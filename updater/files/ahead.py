@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import numpy as np
-
 from updater.files.source import Block
+from updater.memory import keep_freed_memory
 
 THREADS = min(os.cpu_count() or 1, 4)
 
@@ -17,8 +16,7 @@ Result = TypeVar("Result")
 
 def worked_ahead(work: Callable[[Block], Result], blocks: Iterator[Block]) -> Iterator[tuple[Block, Result]]:
     """Each block in order, with what `work` made of it."""
-    # Once it has freed an array this large, glibc keeps its pages rather than ask the kernel anew for every block.
-    np.empty(30 * 2**20, np.uint8)
+    keep_freed_memory()
     ahead: deque[tuple[Block, Future[Result]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for block in blocks:

@@ -1,15 +1,17 @@
 """Cuts cells out of a block of CSV as coded columns. Only distinct cells ever become Python objects."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from updater.core.columns import Coded
 from updater.core.equal import Groups, equal_words
 from updater.core.grouping import number_values
+from updater.files.columns import SAMPLE_ROWS, is_varied
 from updater.files.undecoded import Undecoded, decoded
 from updater.inference.arrays import Ints
 
 QUOTE = ord('"')
-_SAMPLE = 2048  # rows
 _WORD_BYTES = 8
 _SHORT_BYTES = 128  # longer cells are quicker to compare in a dict than word by word
 _FIRST_BYTES = (255 * np.tri(_SHORT_BYTES + 1, _SHORT_BYTES, -1, np.uint8)).view(np.int64)  # row n keeps n bytes
@@ -19,40 +21,46 @@ class Cells:
     """`data` holds no NUL, and its quotes stand only where RFC 4180 puts them. Rows are given in its order."""
 
     def __init__(self, data: bytes) -> None:
-        self._data = data.ljust(_SHORT_BYTES)
+        self._data, self.has_quotes = data.ljust(_SHORT_BYTES), QUOTE in data
 
-    def columns(self, starts: Ints, ends: Ints) -> tuple[list[Coded], Groups | None]:
+    def columns(self, starts: Ints, ends: Ints, measured: Sequence[bool]) -> tuple[list[Coded], Groups | None]:
         """Neighbouring columns, from where the first starts in each row and where each ends.
 
         Labels and outcomes repeat together, so they are first compared as one piece of text, which also finds the
         equal rows.
 
-        >>> found = Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), np.array([[1, 3], [7, 8], [10, 12]]))[0]
+        >>> ends = np.array([[1, 3], [7, 8], [10, 12]])
+        >>> found = Cells(b'a,1\\n"b",\\na,1\\n').columns(np.array([0, 4, 9]), ends, [False, True])[0]
         >>> [(codes.tolist(), list(values)) for codes, values in found]
         [([0, 1, 0], ['a', 'b']), ([0, 1, 0], ['1', None])]
         """
-        if ends.shape[1] == 1 or self._all_differ(starts, ends) or (words := self._words(starts, ends[:, -1])) is None:
-            return self._one_by_one(starts, ends), None
+        has_rare = ends.shape[1] == 1 or self._all_differ(starts, ends[:, -1])
+        if has_rare or (words := self._words(starts, ends[:, -1])) is None:
+            return self._one_by_one(starts, ends, measured), None
         group, examples = equal = equal_words(words)
-        columns = self._one_by_one(starts[examples], ends[examples])
+        columns = self._one_by_one(starts[examples], ends[examples], [False] * len(measured))
         return [Coded(codes.take(group), values) for codes, values in columns], equal
 
     def _all_differ(self, starts: Ints, ends: Ints) -> bool:
-        """Whether the first rows show that, as they do with times or measurements in them."""
-        words = self._words(starts[:_SAMPLE], ends[:_SAMPLE, -1])
-        return words is not None and len(equal_words(words).examples) > 0.99 * _SAMPLE
+        words = self._words(starts[:SAMPLE_ROWS], ends[:SAMPLE_ROWS])
+        return words is not None and is_varied(len(equal_words(words).examples))
 
-    def _one_by_one(self, starts: Ints, ends: Ints) -> list[Coded]:
-        return list(map(self._column, [starts, *(ends.T[:-1] + 1)], ends.T))
+    def _one_by_one(self, starts: Ints, ends: Ints, measured: Sequence[bool]) -> list[Coded]:
+        return list(map(self._column, [starts, *(ends.T[:-1] + 1)], ends.T, measured))
 
-    def _column(self, starts: Ints, ends: Ints) -> Coded:
-        quoted = np.frombuffer(self._data, np.uint8).take(starts) == QUOTE
-        starts, ends = starts + quoted, ends - quoted
+    def _column(self, starts: Ints, ends: Ints, is_measured: bool) -> Coded:
+        if self.has_quotes:
+            quoted = np.frombuffer(self._data, np.uint8).take(starts) == QUOTE
+            starts, ends = starts + quoted, ends - quoted
         if (words := self._words(starts, ends)) is None:
             codes, cells = number_values([self._data[a:b] for a, b in zip(starts.tolist(), ends.tolist(), strict=True)])
             return Coded(codes, decoded(b"\0".join(cells)))
-        codes, examples = equal_words(words)
-        return Coded(codes, Undecoded(words.take(examples, axis=0)))  # type: ignore[arg-type]
+        if is_measured and self._all_differ(starts, ends):
+            codes = np.arange(len(words))
+        else:
+            codes, examples = equal_words(words)
+            words = words.take(examples, axis=0)
+        return Coded(codes, Undecoded(words))  # type: ignore[arg-type]
 
     def _words(self, starts: Ints, ends: Ints) -> Ints | None:
         """Each piece of text as a row of words, padded with zeros; None if they are too long for that."""

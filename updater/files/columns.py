@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from updater.core.columns import Coded
 from updater.core.equal import Groups, equal_words
 from updater.core.grouping import number_integers, number_values
-from updater.inference.arrays import Ints
+from updater.inference.arrays import Floats, Ints
+
+SAMPLE_ROWS = 2048
 
 FieldPath = tuple[str, ...]  # a column's name, or the way into nested maps
+Values: TypeAlias = Coded | Floats  # a column that has been read for its role; numbers that hardly repeat are not coded
 
 
 @dataclass
@@ -24,6 +27,11 @@ class Chunk:
     faults: list[tuple[int, str]] = field(default_factory=list)  # line and reason of what is no whole row
     share: float = 1.0  # how much of the file has been read
     equal: Groups | None = None  # the rows that are equal in all the columns, if reading has found that out
+
+
+def is_varied(kinds: int) -> bool:
+    """Whether so many kinds among the first SAMPLE_ROWS show that cells hardly repeat, as times and measurements do."""
+    return kinds > 0.99 * SAMPLE_ROWS
 
 
 def coded(cells: Sequence[Hashable]) -> Coded:
@@ -38,6 +46,10 @@ def taken(column: Coded, rows: Ints) -> Coded:
     """These rows, with only the values that they use."""
     codes, used = number_integers(column.codes[rows])
     return Coded(codes, [column.values[code] for code in used.tolist()])
+
+
+def as_coded(column: Values) -> Coded:
+    return column if isinstance(column, Coded) else Coded(np.arange(len(column)), column.tolist())
 
 
 def equal_cells(columns: Sequence[Coded]) -> Groups:

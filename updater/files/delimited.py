@@ -63,7 +63,8 @@ class Delimited(Table):
         """Splits a block at once, and leaves only its odd rows to the csv module."""
         if self.header.padded or not positions:
             return None
-        rows = split(block.data, self.header.separator, len(self.names), positions.values())
+        measured = [at for path, at in positions.items() if path in self.measured]
+        rows = split(block.data, self.header.separator, len(self.names), positions.values(), measured)
         if rows is None:
             return None
         odd, kept, faults = ~rows.whole, rows.whole.copy(), []

@@ -9,7 +9,7 @@ import numpy as np
 from updater.core.columns import Coded
 from updater.core.equal import Groups
 from updater.core.plan import Plan
-from updater.files.columns import equal_cells, taken
+from updater.files.columns import Values, equal_cells, taken
 from updater.inference.arrays import Floats, Ints
 
 
@@ -21,7 +21,7 @@ class Request(NamedTuple):
 @dataclass
 class Events:
     plan: Plan
-    columns: dict[str, Coded]  # under the names of `Plan.sources`
+    columns: dict[str, Values]  # under the names of `Plan.sources`
     lines: Ints
     files: Ints | int = 0  # which of the files that are read together each row is from
     seconds: Floats | None = None  # the times, once they have been parsed and taken out of the columns
@@ -35,7 +35,7 @@ class Events:
         return self.plan.config.name
 
     def take(self, rows: Ints) -> "Events":
-        columns = {name: taken(column, rows) for name, column in self.columns.items()}
+        columns = {name: taken(it, rows) if isinstance(it, Coded) else it[rows] for name, it in self.columns.items()}
         files = self.files if isinstance(self.files, int) else self.files[rows]
         seconds = None if self.seconds is None else self.seconds[rows]
         return replace(self, columns=columns, lines=self.lines[rows], files=files, seconds=seconds, equal=None)
@@ -44,10 +44,11 @@ class Events:
     def request(self) -> Request:
         """Equal events share a row where order is nothing."""
         fields = {"op": "ingest", "stream": self.stream, "outside": True, "columns": self.columns, "size": len(self)}
+        coded = {name: it for name, it in self.columns.items() if isinstance(it, Coded) and name != "time"}
         if self.seconds is not None:
             fields |= {"columns": self.columns | {"time": self.seconds}, "seconds": True}
-        elif self.plan.config.is_stateless and self.columns and len(self) and "time" not in self.columns:
-            group, examples = self.equal or equal_cells(list(self.columns.values()))
-            columns = {name: Coded(codes[examples], values) for name, (codes, values) in self.columns.items()}
+        elif self.plan.config.is_stateless and len(self) and 0 < len(coded) == len(self.columns):
+            group, examples = self.equal or equal_cells(list(coded.values()))
+            columns = {name: Coded(codes[examples], values) for name, (codes, values) in coded.items()}
             return Request(fields | {"columns": columns, "size": len(examples), "repeats": np.bincount(group)}, group)
         return Request(fields, np.arange(len(self)))

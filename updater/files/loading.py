@@ -14,7 +14,9 @@ import numpy as np
 
 from updater import limits
 from updater.config import StreamConfig
+from updater.core.columns import Coded
 from updater.core.plan import Plan
+from updater.files.columns import Values
 from updater.files.events import Events
 from updater.files.outcome import Outcome, Progress
 from updater.files.reading import Reading
@@ -144,10 +146,13 @@ def _stale(daemon: Verbs, stream: str) -> int:
 
 
 def _wired(request: dict[str, Any]) -> dict[str, Any]:
-    longest = limits.LABEL_CHARACTERS + 1  # enough to be rejected for its length, and little enough to be sent
-    columns = {
-        name: wire_column(codes.astype("<i4"))
-        | {"values": [value[:longest] if isinstance(value, str) else value for value in values]}
-        for name, (codes, values) in request["columns"].items()
-    }
+    columns = {name: _wired_column(column) for name, column in request["columns"].items()}
     return request | {"columns": columns, "repeats": wire_column(request.get("repeats"))}
+
+
+def _wired_column(column: Values) -> Any:
+    if not isinstance(column, Coded):
+        return wire_column(column)
+    longest = limits.LABEL_CHARACTERS + 1  # enough to be rejected for its length, and little enough to be sent
+    values = [value[:longest] if isinstance(value, str) else value for value in column.values]
+    return wire_column(column.codes.astype("<i4")) | {"values": values}

@@ -9,7 +9,7 @@ from pathlib import Path
 from updater.core.columns import Coded
 from updater.core.plan import Plan
 from updater.core.validate import WHERE
-from updater.files.columns import Chunk, FieldPath, mapped
+from updater.files.columns import Chunk, FieldPath, Values, mapped
 from updater.files.events import Events
 from updater.files.formats import open_table
 from updater.files.listed import Listed
@@ -17,7 +17,7 @@ from updater.files.source import FileError, Options, Source, open_source
 from updater.files.spelling import Numbers, Times
 from updater_client.errors import shown
 
-Reader = Callable[[Chunk], Coded]
+Reader = Callable[[Chunk], Values]
 
 
 class Reading:
@@ -100,9 +100,9 @@ class Reading:
             )
         return column
 
-    def _defaulted(self, path: FieldPath, read: Reader, chunk: Chunk) -> Coded:
+    def _defaulted(self, path: FieldPath, read: Reader, chunk: Chunk) -> Values:
         column = read(chunk)
-        if None in column.values:
+        if isinstance(column, Coded) and None in column.values:
             self.note(f"empty cells in {'.'.join(path)!r} count as 1")
         return column
 
@@ -146,7 +146,9 @@ def _as_written(path: FieldPath, chunk: Chunk) -> Coded:
     return Coded(codes, list(values))
 
 
-def _dated(read: Reader, chunk: Chunk) -> Coded:
+def _dated(read: Reader, chunk: Chunk) -> Values:
     """Among rows that have times, one without is to be rejected: the core would date it now."""
     column = read(chunk)
-    return mapped(column, lambda cell: "" if cell is None else cell) if None in column.values else column
+    if isinstance(column, Coded) and None in column.values:
+        return mapped(column, lambda cell: "" if cell is None else cell)
+    return column

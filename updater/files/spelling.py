@@ -8,21 +8,27 @@ each kind, reading stops with the option that settles it. A cell that cannot be 
 import re
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
 from updater.core.columns import Coded
-from updater.core.times import ZEROS, alike_iso
+from updater.core.columns import numbers as as_numbers
+from updater.core.times import alike_iso
 from updater.files import dates, numbers
-from updater.files.columns import Chunk, FieldPath, mapped
+from updater.files.columns import Chunk, FieldPath, Values, mapped
 from updater.files.table import Table
-from updater.files.undecoded import as_lines
+from updater.files.undecoded import Moments, as_bytes, joined
+from updater.inference.arrays import Floats
 
+_FEW = 100  # distinct cells, which are as quickly read one by one
 _GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.Z+-]+")
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # with zeros for digits, times have few shapes to check
 # As Unix seconds these all fall in 1970, so a column that stays within one of them means something else.
 _LOOKALIKES = [
     (1500, 2100, "a year", 'set time_format = "%Y"'),
@@ -39,9 +45,10 @@ class Spelling(ABC):
         self.table = table
         self.path = path
         self.options = table.source.options
+        table.measured.add(path)
 
     @abstractmethod
-    def read(self, chunk: Chunk) -> Coded: ...
+    def read(self, chunk: Chunk) -> Values: ...
 
     @abstractmethod
     def _read_with(self, convention: str, cell: str) -> object | None: ...
@@ -90,13 +97,13 @@ class Numbers(Spelling):
     option = "--decimal"
     conventions = ("point", "comma")
 
-    def read(self, chunk: Chunk) -> Coded:
-        column = chunk.columns[self.path]
-        plain = _all_plain(column)
+    def read(self, chunk: Chunk) -> Values:
+        codes, cells = column = chunk.columns[self.path]
+        plain = _all_plain(cells) if len(cells) > _FEW else None
         may_doubt = self.options.decimal == "comma" or self.table.may_group_by_points
-        if plain and not (may_doubt and any(map(self._doubts_point, column.values))):
-            return plain
-        return mapped(column, self._number)
+        if plain is None or (may_doubt and any(map(self._doubts_point, cells))):
+            return mapped(column, self._number)
+        return plain.take(codes) if len(plain) > len(codes) // 8 else Coded(codes, plain.tolist())
 
     def _number(self, cell: object) -> object:
         if not isinstance(cell, str):
@@ -127,15 +134,17 @@ class Times(Spelling):
     conventions = ("day-first", "month-first")
     _checked = False
 
-    def read(self, chunk: Chunk) -> Coded:
-        cells = chunk.columns[self.path]
+    def read(self, chunk: Chunk) -> Values:
+        column, is_first, self._checked = chunk.columns[self.path], not self._checked, True
         is_usual = self.options.dates != "spreadsheet"
-        plain = _all_plain(cells) if is_usual else None
-        iso = _all_iso(cells) if is_usual and not plain else None
-        column = plain or iso or mapped(cells, self._time)
-        if not self._checked and not self.options.dates and not iso:
+        plain = _all_plain(column.values) if is_usual else None
+        if is_usual and plain is None and (iso := _all_iso(column)) is not None:
+            return iso
+        if plain is not None and (not is_first or (plain > _LOOKALIKES[-1][1]).any()):
+            return plain.take(column.codes)
+        column = mapped(column, self._time)
+        if is_first and not self.options.dates:
             self._refuse_lookalikes(chunk, column)
-        self._checked = True
         return column
 
     def _time(self, cell: object) -> object:
@@ -165,23 +174,28 @@ class Times(Spelling):
                 raise self.table.source.error(f"{problem} {meaning}; {advice}", int(chunk.lines[row]))
 
 
-def _all_plain(column: Coded) -> Coded | None:
-    """As `read_plain`, with no Python for each cell, if all are text that spells a number as JSON does."""
+def _all_plain(cells: Sequence[Any]) -> Floats | None:
+    """As `read_plain`, with no Python for each cell, if all are numbers, or text that spells one as JSON does."""
+    if isinstance(cells, Moments):
+        return None
+    if isinstance(cells, list) and cells and not isinstance(cells[0], str):
+        found = as_numbers(cells)
+        return found if np.isfinite(found).all() else None
     with suppress(TypeError, msgspec.DecodeError):
-        found = msgspec.json.decode(b"[%b]" % as_lines(column.values).replace(b"\n", b","), type=list[float])
-        if len(found) == len(column.values):  # or else a cell has a comma or a line break in it
-            return Coded(column.codes, found)
+        for some in (cells[:1], cells):  # the first cell mostly shows when it is no use
+            parsed = msgspec.json.decode(b"[%b]" % joined(some, b","), type=list[float])
+        if len(parsed) == len(cells):  # or else a cell has a comma in it
+            return np.fromiter(parsed, float, len(parsed))
     return None
 
 
-def _all_iso(column: Coded) -> Coded | None:
+def _all_iso(column: Coded) -> Values | None:
     """If all its cells are ISO 8601 already. Those that a rejection may have to quote stay text."""
-    try:
-        lines = as_lines(column.values)
-    except TypeError:
-        return None
-    found = alike_iso(lines, len(column.values))
-    if found is not None and found.min() >= 0 and found.max() <= time.time():
-        return Coded(column.codes, found.tolist())
-    shapes = set(lines.translate(ZEROS).split(b"\n"))
-    return Coded(column.codes, list(column.values)) if all(_ISO.fullmatch(it.decode()) for it in shapes) else None
+    codes, cells = column.codes, cast(Sequence[Any], column.values)
+    with suppress(TypeError):
+        found = cells.seconds if isinstance(cells, Moments) else alike_iso(as_bytes(cells), len(cells))
+        if found is not None and found.min() >= 0 and found.max() <= time.time():
+            return found.take(codes)
+        if all(_ISO.fullmatch(shape.decode()) for shape in set(joined(cells, b"\n").translate(_ZEROS).split(b"\n"))):
+            return Coded(codes, list(cells))
+    return None

@@ -30,19 +30,22 @@ class Rows:
     equal: Groups | None  # those that are equal in all these columns, if that came to light
 
 
-def split(data: bytes, separator: str, width: int, positions: Collection[int]) -> Rows | None:
-    """
+def split(
+    data: bytes, separator: str, width: int, positions: Collection[int], measured: Collection[int] = ()
+) -> Rows | None:
+    """A `measured` column may list equal cells more than once.
+
     >>> rows = split(b'a,1\\nshort\\n"b\\nc",\\n', ",", 2, [0])
     >>> rows.lines.tolist(), rows.whole.tolist(), list(rows.columns[0].values)
     ([0, 1, 2, 4], [True, False, True], ['a', 'b\\nc'])
     """
     if b"\0" in data:
         return None
-    text = np.frombuffer(data, np.uint8)
+    text, cells = np.frombuffer(data, np.uint8), Cells(data)
     is_end = text == _LINE_FEED
     count = np.count_nonzero(is_end)
     is_end |= text == ord(separator)
-    ends = _outside_quotes(text, is_end) if b'"' in data else np.flatnonzero(is_end)
+    ends = _outside_quotes(text, is_end) if cells.has_quotes else np.flatnonzero(is_end)
     if ends is None:
         return None
     starts = np.concatenate([[0], ends[width - 1 :: width] + 1])
@@ -57,10 +60,10 @@ def split(data: bytes, separator: str, width: int, positions: Collection[int]) -
         lines = np.arange(count + 1) if len(lasts) == count else np.flatnonzero(text == _LINE_FEED).searchsorted(starts)
         ends, firsts = ends[whole.repeat(widths)], starts[:-1][whole]
     ends = ends.reshape(-1, width)
-    cells, columns = Cells(data), dict[int, Coded]()
+    columns: dict[int, Coded] = {}
     for run in _runs(positions):
         begins = ends[:, run.start - 1] + 1 if run.start else firsts
-        found, equal = cells.columns(begins, ends[:, run.start : run.stop])
+        found, equal = cells.columns(begins, ends[:, run.start : run.stop], [at in measured for at in run])
         columns.update(zip(run, found, strict=True))
     return Rows(starts, lines, whole, columns, equal if len(run) == len(columns) else None)
 

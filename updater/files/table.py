@@ -17,6 +17,7 @@ class Table(ABC):
 
     def __init__(self, source: Source) -> None:
         self.source = source
+        self.measured: set[FieldPath] = set()  # of numbers or times, which gain little from being listed once each
 
     def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
         """Those of the paths that the file has."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from updater.core.columns import Coded, constant, numbers
 from updater.core.times import EARLIEST, seconds
+from updater.files.columns import Values, as_coded
 from updater.files.events import Events
 from updater.inference.arrays import Floats
 
@@ -61,13 +62,19 @@ class Timeline:
 
 
 def _joined(parts: Sequence[Events]) -> Events:
-    columns = {}
-    for name in {name for part in parts for name in part.columns}:
-        codes, values = [], list[object]()
-        for part in parts:
-            column = part.columns.get(name) or constant(None, len(part))
-            codes.append(column.codes.astype(np.uint32) + len(values))
-            values += column.values
-        columns[name] = Coded(np.concatenate(codes), values)
+    columns = {
+        name: _concatenated([part.columns.get(name, constant(None, len(part))) for part in parts])
+        for name in {name for part in parts for name in part.columns}
+    }
     files = np.concatenate([np.full(len(part), part.files, np.int32) for part in parts])
     return Events(parts[0].plan, columns, np.concatenate([part.lines for part in parts]), files)
+
+
+def _concatenated(columns: Sequence[Values]) -> Values:
+    if not any(isinstance(column, Coded) for column in columns):
+        return np.concatenate(columns)
+    codes, values = [], list[object]()
+    for column in map(as_coded, columns):
+        codes.append(column.codes.astype(np.uint32) + len(values))
+        values += column.values
+    return Coded(np.concatenate(codes), values)

@@ -1,4 +1,4 @@
-"""Cells of CSV that stay bytes until their text is asked for. Numbers and times can be read without it."""
+"""Cells that stay as the file has them until their text is asked for. Numbers and times can be read without it."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -6,35 +6,50 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Ints
+from updater.core.times import end_to_end
+from updater.inference.arrays import Array, Ints
 
 
 class Undecoded(Sequence[Any]):
-    """Each cell is a row of words, padded with zeros."""
+    """Each cell of a CSV file is a row of words, padded with zeros."""
 
     def __init__(self, words: Ints) -> None:
-        self._words = words
+        self.padded = words.view(np.uint8)
 
     def __len__(self) -> int:
-        return len(self._words)
+        return len(self.padded)
 
     def __getitem__(self, at: Any) -> Any:
-        return self._texts[at]
+        return Undecoded(self.padded[at]) if isinstance(at, slice) else self._texts[at]
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._texts)
 
     @cached_property
     def _texts(self) -> list[str | None]:
-        return decoded(self._joined(b"\0"))
+        return decoded(self.joined(b"\0"))
+
+    def joined(self, separator: bytes) -> bytes:
+        marked = np.column_stack([self.padded, np.full(len(self), 0xFF, np.uint8)])  # never in UTF-8
+        return marked.tobytes().translate(bytes.maketrans(b"\xff", separator), b"\0")[:-1]
+
+
+class Moments(Sequence[Any]):
+    """Parquet's times and dates, from Unix microseconds. Their text is ISO 8601."""
+
+    def __init__(self, microseconds: Ints) -> None:
+        self.seconds, self._times = microseconds / 1e6, microseconds.view("M8[us]")
+
+    def __len__(self) -> int:
+        return len(self._times)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._texts[at]
 
     @cached_property
-    def lines(self) -> bytes:
-        return self._joined(b"\n")
-
-    def _joined(self, separator: bytes) -> bytes:
-        marked = np.column_stack([self._words.view(np.uint8), np.full(len(self), 0xFF, np.uint8)])  # never in UTF-8
-        return marked.tobytes().translate(bytes.maketrans(b"\xff", separator), b"\0")[:-1]
+    def _texts(self) -> list[str]:
+        texts: list[str] = np.datetime_as_string(self._times).tolist()
+        return texts
 
 
 def decoded(cells: bytes) -> list[str | None]:
@@ -43,6 +58,13 @@ def decoded(cells: bytes) -> list[str | None]:
     return [text or None for text in texts] if "" in texts else texts
 
 
-def as_lines(cells: Sequence[Any]) -> bytes:
-    """A line for each cell, or more if it holds a line break. Raises TypeError if one has been found to be no text."""
-    return cells.lines if isinstance(cells, Undecoded) else "\n".join(cells).encode(errors="replace")
+def joined(cells: Sequence[Any], separator: bytes) -> bytes:
+    """Raises TypeError if a cell has been found to be no text."""
+    if isinstance(cells, Undecoded):
+        return cells.joined(separator)
+    return separator.decode().join(cells).encode(errors="replace")
+
+
+def as_bytes(cells: Sequence[Any]) -> Array:
+    """As `alike_iso` takes them. Raises TypeError if a cell has been found to be no text."""
+    return cells.padded if isinstance(cells, Undecoded) else end_to_end(cells)
