@@ -39,17 +39,19 @@ def split(
     >>> rows.lines.tolist(), rows.whole.tolist(), list(rows.columns[0].values)
     ([0, 1, 2, 4], [True, False, True], ['a', 'b\\nc'])
     """
-    if b"\0" in data:
+    text = np.frombuffer(data, np.uint8)
+    if text.min() == 0:  # unlike `in`, this lets other threads run
         return None
-    text, cells = np.frombuffer(data, np.uint8), Cells(data)
+    cells = Cells(data)
     is_end = text == _LINE_FEED
     count = np.count_nonzero(is_end)
     is_end |= text == ord(separator)
     ends = _outside_quotes(text, is_end) if cells.has_quotes else np.flatnonzero(is_end)
     if ends is None:
         return None
-    starts = np.concatenate([[0], ends[width - 1 :: width] + 1])
-    if len(ends) == count * width and (text.take(starts - 1) == _LINE_FEED).all():  # each line is one whole row
+    starts = np.concatenate([[-1], ends[width - 1 :: width]])
+    if len(ends) == count * width and (text.take(starts) == _LINE_FEED).all():  # each line is one whole row
+        starts += 1
         lines, whole, firsts = np.arange(count + 1), np.ones(count, bool), starts[:-1]
     else:
         lasts = np.flatnonzero(text.take(ends) == _LINE_FEED)
