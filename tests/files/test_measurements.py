@@ -86,3 +86,26 @@ def test_a_time_in_parquet_is_no_measurement(tmp_path):
     sql("SELECT 'a' AS site, '2024-01-01'::TIMESTAMP AS value").write_parquet(str(tmp_path / "f"))
     (rejection,) = Replay(parse_config(TIMED), [tmp_path / "f"]).outcome.rejections()
     assert "must be a number, got '2024-01-01" in rejection
+
+
+@pytest.mark.parametrize(
+    "use", ['labels = ["day"]\nfields.day = "time"', 'labels = ["site"]\nwhere = { time = "2024-01-01" }']
+)
+def test_a_date_in_parquet_keeps_its_spelling_where_it_is_also_compared_as_text(tmp_path, use):
+    sql("SELECT '2024-01-01'::DATE AS time, '2024-01-01' AS site, 3 AS value").write_parquet(str(tmp_path / "f"))
+    config = parse_config(f'{TIMED}[streams.other]\nfamily = "poisson"\n{use}')
+    (row,) = Replay(config, [tmp_path / "f"]).result()["streams"]["other"]
+    assert (list(row["labels"].values()), row["total"]) == (["2024-01-01"], 3)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("year", "start"), [(1950, -631_152_000), (2024, 1_704_067_200)])
+def test_cells_that_repeat_only_after_thousands_of_rows(tmp_path, format, year, start):
+    time = f"TIMESTAMP '{year}-01-01' + to_hours(i % 2500)"
+    time = time if format == "parquet" else f"strftime({time}, '%d/%m/%Y %H:%M')"
+    rows = f"SELECT {time} AS time, 'a' AS site, i % 2500 || ',5' AS value FROM range(5000) AS rows(i)"
+    sql(f"COPY ({rows}) TO '{tmp_path / 'f'}' (FORMAT {format})")
+    replayed = Replay(parse_config(TIMED), [tmp_path / "f"])
+    (row,), hours = replayed.result()["streams"]["s"], np.arange(2500)
+    assert (replayed.start, replayed.now) == (start, start + 3600 * 2499)
+    assert row["mle"] == pytest.approx(np.average(hours + 0.5, weights=2 ** (hours / 24)))

@@ -143,9 +143,8 @@ def _successes(faults: Faults, success: list[str] | Range) -> Flags:
     if isinstance(success, list):
         return _text(faults, "value", "value").map(set(success).__contains__, bool)
     found = numbers(_column(faults.columns, "value"))
-    if (
-        found.dtype != float or not np.isfinite(found).all()
-    ):  # text may spell a number, and a float32 is meant as it prints
+    # Text may spell a number, and a float32 is meant as it prints.
+    if found.dtype != float or not np.isfinite(found).all():
         found = _text(faults, "value", "value").map(_as_number, float)
         faults.reject("not_a_number", ~np.isfinite(found), _complaint(faults, "value", "must be a number"))
     return (found >= success.at_least) & (found < success.below)

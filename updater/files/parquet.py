@@ -14,7 +14,7 @@ from updater.core.equal import equal_words
 from updater.files.columns import Chunk, FieldPath, coded
 from updater.files.source import Source
 from updater.files.table import Table
-from updater.files.undecoded import Moments
+from updater.files.undecoded import Moments, are_past
 
 CHUNK_ROWS = 500_000
 _FILE = "read_parquet($file, hive_partitioning = false, file_row_number = true)"
@@ -53,11 +53,11 @@ class Parquet(Table):
         return database.execute(f"SELECT {cell} AS cell {rows}", self._file).fetchnumpy()["cell"]
 
     def _moments(self, database: duckdb.DuckDBPyConnection, rows: str, cell: str) -> Coded | None:
-        """None if one is empty, infinite or out of range."""
+        """None if one is empty, or may be rejected."""
         array = self._fetch(database, rows, f"try(epoch_us({cell}))")
-        if np.ma.is_masked(array):
+        if np.ma.is_masked(array) or not are_past((moments := Moments(np.asarray(array))).seconds):
             return None
-        return Coded(np.arange(len(array)), Moments(np.asarray(array)))  # type: ignore[arg-type]
+        return Coded(np.arange(len(array)), moments)  # type: ignore[arg-type]
 
     def _column(self, database: duckdb.DuckDBPyConnection, rows: str, cell: str, is_text: bool, has_few: bool) -> Coded:
         if is_text and not has_few:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from updater.config import StreamConfig
 from updater.core.columns import Coded
 from updater.core.plan import Plan
 from updater.core.validate import WHERE
@@ -34,12 +35,14 @@ class Reading:
         self.timed: set[str] = set()  # the streams that get times from the file
         self._paths: dict[str, dict[str, FieldPath]] = {}  # by stream and field
         self._readers: dict[str, dict[str, Reader]] = {}
+        self._as_text: set[FieldPath] = set()  # the columns whose spelling matters to some stream
         found = self.table.find(wanted)
         for plan, paths in sources:
             if lacking := [path for name, path in paths.items() if path not in found and _is_needed(plan, name)]:
                 self.missing[plan.config.name] = lacking[0]
             else:
                 self._add(plan, {name: path for name, path in paths.items() if path in found})
+        self.table.measured = found - self._as_text
 
     def events(self, streams: Collection[str] | None = None) -> Iterator[tuple[Chunk, list[Events]]]:
         """Each chunk, with its events for each of these streams, or of all. Raises FileError."""
@@ -73,11 +76,19 @@ class Reading:
             )
 
     def _reader(self, plan: Plan, name: str, path: FieldPath) -> Reader:
-        config, table = plan.config, self.table
+        if read := self._text_reader(plan.config, name, path):
+            self._as_text.add(path)
+            return read
+        if name == "time":
+            return partial(_dated, Times(self.table, path).read)
+        numbers = Numbers(self.table, path).read
+        return partial(self._defaulted, path, numbers) if name in plan.family.optional else numbers
+
+    def _text_reader(self, config: StreamConfig, name: str, path: FieldPath) -> Reader | None:
         if name.startswith(WHERE):
             return Listed(path, config.where[name.removeprefix(WHERE)], self.note, (bool,)).read
-        if name == "time":
-            return partial(_dated, partial(_as_written, path) if config.time_format else Times(table, path).read)
+        if name == "time" and config.time_format:
+            return partial(_dated, partial(_as_written, path))
         if name in config.labels:
             return partial(self._labels, path)
         if name == config.unit:
@@ -86,8 +97,7 @@ class Reading:
             return Listed(path, config.categories, self.note, ()).read
         if name == "value" and isinstance(config.success, list):
             return Listed(path, config.success, self.note, (bool, float)).read
-        numbers = Numbers(table, path).read
-        return partial(self._defaulted, path, numbers) if name in plan.family.optional else numbers
+        return None
 
     def _labels(self, path: FieldPath, chunk: Chunk) -> Coded:
         column = _as_written(path, chunk)

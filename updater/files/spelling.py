@@ -6,7 +6,6 @@ each kind, reading stops with the option that settles it. A cell that cannot be 
 """
 
 import re
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,9 +19,9 @@ from updater.core.columns import Coded
 from updater.core.columns import numbers as as_numbers
 from updater.core.times import alike_iso
 from updater.files import dates, numbers
-from updater.files.columns import Chunk, FieldPath, Values, mapped
+from updater.files.columns import Chunk, FieldPath, Values, mapped, merged
 from updater.files.table import Table
-from updater.files.undecoded import Moments, as_bytes, joined
+from updater.files.undecoded import Moments, are_past, as_bytes, joined
 from updater.inference.arrays import Floats
 
 _FEW = 100  # distinct cells, which are as quickly read one by one
@@ -45,7 +44,6 @@ class Spelling(ABC):
         self.table = table
         self.path = path
         self.options = table.source.options
-        table.measured.add(path)
 
     @abstractmethod
     def read(self, chunk: Chunk) -> Values: ...
@@ -68,7 +66,7 @@ class Spelling(ABC):
     def _convention(self) -> str:
         examples: dict[str, tuple[int, str]] = {}  # the first line and cell that fits only this convention, or "both"
         for chunk in self.table.chunks([self.path]):
-            column = chunk.columns[self.path]
+            column = merged(chunk.columns[self.path])
             fits = [self._fits(cell) if isinstance(cell, str) else [] for cell in column.values]
             kinds = np.array([fit[0] if len(fit) == 1 else "both" if fit else "" for fit in fits], str)
             for kind in set(kinds.tolist()) - {"", *examples}:
@@ -102,7 +100,7 @@ class Numbers(Spelling):
         plain = _all_plain(cells) if len(cells) > _FEW else None
         may_doubt = self.options.decimal == "comma" or self.table.may_group_by_points
         if plain is None or (may_doubt and any(map(self._doubts_point, cells))):
-            return mapped(column, self._number)
+            return mapped(merged(column), self._number)
         return plain.take(codes) if len(plain) > len(codes) // 8 else Coded(codes, plain.tolist())
 
     def _number(self, cell: object) -> object:
@@ -142,7 +140,7 @@ class Times(Spelling):
             return iso
         if plain is not None and (not is_first or (plain > _LOOKALIKES[-1][1]).any()):
             return plain.take(column.codes)
-        column = mapped(column, self._time)
+        column = mapped(merged(column), self._time)
         if is_first and not self.options.dates:
             self._refuse_lookalikes(chunk, column)
         return column
@@ -182,19 +180,25 @@ def _all_plain(cells: Sequence[Any]) -> Floats | None:
         found = as_numbers(cells)
         return found if np.isfinite(found).all() else None
     with suppress(TypeError, msgspec.DecodeError):
-        for some in (cells[:1], cells):  # the first cell mostly shows when it is no use
-            parsed = msgspec.json.decode(b"[%b]" % joined(some, b","), type=list[float])
+        _json_numbers(cells[:1])  # the first cell mostly shows when it is no use
+        parsed = _json_numbers(cells)
         if len(parsed) == len(cells):  # or else a cell has a comma in it
             return np.fromiter(parsed, float, len(parsed))
     return None
 
 
+def _json_numbers(cells: Sequence[Any]) -> list[float]:
+    return msgspec.json.decode(b"[%b]" % joined(cells, b","), type=list[float])
+
+
 def _all_iso(column: Coded) -> Values | None:
-    """If all its cells are ISO 8601 already. Those that a rejection may have to quote stay text."""
+    """If all its cells are ISO 8601 already."""
     codes, cells = column.codes, cast(Sequence[Any], column.values)
+    if isinstance(cells, Moments):
+        return cells.seconds.take(codes)
     with suppress(TypeError):
-        found = cells.seconds if isinstance(cells, Moments) else alike_iso(as_bytes(cells), len(cells))
-        if found is not None and found.min() >= 0 and found.max() <= time.time():
+        found = alike_iso(as_bytes(cells), len(cells))
+        if found is not None and are_past(found):
             return found.take(codes)
         if all(_ISO.fullmatch(shape.decode()) for shape in set(joined(cells, b"\n").translate(_ZEROS).split(b"\n"))):
             return Coded(codes, list(cells))

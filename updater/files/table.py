@@ -17,7 +17,7 @@ class Table(ABC):
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.measured: set[FieldPath] = set()  # of numbers or times, which gain little from being listed once each
+        self.measured: set[FieldPath] = set()  # read only as numbers or times; their equal cells may be listed twice
 
     def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
         """Those of the paths that the file has."""

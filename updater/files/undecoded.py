@@ -1,13 +1,14 @@
 """Cells that stay as the file has them until their text is asked for. Numbers and times can be read without it."""
 
+import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from updater.core.times import end_to_end
-from updater.inference.arrays import Array, Ints
+from updater.core.times import EARLIEST, end_to_end
+from updater.inference.arrays import Array, Floats, Ints
 
 
 class Undecoded(Sequence[Any]):
@@ -50,6 +51,11 @@ class Moments(Sequence[Any]):
     def _texts(self) -> list[str]:
         texts: list[str] = np.datetime_as_string(self._times).tolist()
         return texts
+
+
+def are_past(seconds: Floats) -> bool:
+    """If so, their text is not needed: no rejection will have to quote one."""
+    return bool(seconds.min() >= EARLIEST and seconds.max() <= time.time())
 
 
 def decoded(cells: bytes) -> list[str | None]:
