@@ -98,13 +98,14 @@ def test_the_size_does_not_grow_with_the_events(tmp_path):
         ("DELETE FROM chunks", "missing"),
         ("DELETE FROM notes", "damaged"),
         ("DROP TABLE log", "damaged"),
-        ("PRAGMA user_version = 2", "newer"),
+        ("PRAGMA user_version = 3", "newer"),
+        ("PRAGMA user_version = 1", "older"),
         (lambda data: b"", "empty"),
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: b"junk" * 9000, "damaged"),
     ],
 )
-def test_a_damaged_or_newer_state_is_refused_and_left_as_it_is(tmp_path, harm, cause):
+def test_a_damaged_or_unknown_state_is_refused_and_left_as_it_is(tmp_path, harm, cause):
     write(tmp_path)
     file = tmp_path / "state.db"
     if callable(harm):

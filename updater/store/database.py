@@ -1,4 +1,4 @@
-"""One SQLite file in a private, locked folder. A state that is damaged or newer is never opened, and never replaced."""
+"""One SQLite file in a private, locked folder. A state that is damaged or unknown is never opened or replaced."""
 
 import fcntl
 import os
@@ -12,7 +12,7 @@ from typing import Any
 from updater.core.log import WriteError
 from updater_client.errors import UpdaterError
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION = int.from_bytes(b"UPDT")
 FILE = "state.db"
 SCHEMA = """
@@ -89,10 +89,9 @@ class Database:
             application, version = (self.one(f"PRAGMA {name}") for name in ("application_id", "user_version"))
             if application != APPLICATION:
                 raise self.damaged("it is empty, or is not a state of updater")
-            if version > FORMAT:
-                raise StateError(
-                    f"{self.path} has format {version}, newer than this version's {FORMAT}; upgrade updater"
-                )
+            if version != FORMAT:
+                wanted = "a newer" if version > FORMAT else "an older"
+                raise StateError(f"{self.path} has format {version}, not {FORMAT}; it needs {wanted} updater")
             self.sql.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
                 "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 4000000"
