@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from updater.core.columns import Coded, distinct
+from updater.core.columns import Coded
 from updater.core.equal import Groups, equal_words
 from updater.core.grouping import number_integers, number_values
 from updater.inference.arrays import Floats, Ints
@@ -40,12 +40,6 @@ def coded(cells: Sequence[Hashable]) -> Coded:
 
 def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
     return Coded(column.codes, list(map(change, column.values)))
-
-
-def merged(column: Coded) -> Coded:
-    """With equal values listed once, which those of a measured column need not be."""
-    codes, values = distinct(list(column.values))
-    return Coded(codes.take(column.codes), values)
 
 
 def taken(column: Coded, rows: Ints) -> Coded:

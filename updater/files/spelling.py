@@ -9,7 +9,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, cast
 
 import msgspec
@@ -19,12 +19,13 @@ from updater.core.columns import Coded
 from updater.core.columns import numbers as as_numbers
 from updater.core.times import alike_iso
 from updater.files import dates, numbers
-from updater.files.columns import Chunk, FieldPath, Values, mapped, merged
+from updater.files.columns import Chunk, FieldPath, Values, mapped
 from updater.files.table import Table
-from updater.files.undecoded import Moments, are_past, as_bytes, joined
+from updater.files.undecoded import Moments, are_past, as_bytes, joined, merged
 from updater.inference.arrays import Floats
 
 _FEW = 100  # distinct cells, which are as quickly read one by one
+_REMEMBERED = 2**16  # cells, since a file that is sorted by key has the same dates in every chunk
 _GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.Z+-]+")
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # with zeros for digits, times have few shapes to check
@@ -44,6 +45,7 @@ class Spelling(ABC):
         self.table = table
         self.path = path
         self.options = table.source.options
+        self._read = lru_cache(_REMEMBERED)(self._read_anew)
 
     @abstractmethod
     def read(self, chunk: Chunk) -> Values: ...
@@ -51,7 +53,7 @@ class Spelling(ABC):
     @abstractmethod
     def _read_with(self, convention: str, cell: str) -> object | None: ...
 
-    def _read(self, cell: str, given: str | None) -> object:
+    def _read_anew(self, cell: str, given: str | None) -> object:
         readings = {self._read_with(convention, cell) for convention in ([given] if given else self.conventions)}
         reading = readings.pop() if len(readings) == 1 else self._read_with(self._convention, cell)
         return cell if reading is None else reading

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from updater.core.columns import Coded, distinct
+from updater.core.equal import equal_words
 from updater.core.times import EARLIEST, end_to_end
 from updater.inference.arrays import Array, Floats, Ints
 
@@ -56,6 +58,17 @@ class Moments(Sequence[Any]):
 def are_past(seconds: Floats) -> bool:
     """If so, their text is not needed: no rejection will have to quote one."""
     return bool(seconds.min() >= EARLIEST and seconds.max() <= time.time())
+
+
+def merged(column: Coded) -> Coded:
+    """With equal cells listed once, which those of a measured column need not be."""
+    cells: Sequence[Any] = column.values
+    if isinstance(cells, Undecoded):
+        codes, examples = equal_words(cells.padded.view(np.int64))
+        values = list(Undecoded(cells.padded[examples]))
+    else:
+        codes, values = distinct(list(cells))
+    return Coded(codes.take(column.codes), values)
 
 
 def decoded(cells: bytes) -> list[str | None]:
