@@ -1,7 +1,7 @@
 """`replay` and `load` of a large CSV, as whole commands, beside a pandas script that counts the same."""
 
 import json
-import os
+import math
 import subprocess
 import sys
 import tempfile
@@ -29,19 +29,51 @@ print(counts.reset_index().to_json(orient="values"))
 """
 
 
+# Rows that never repeat: a time in each, or a measurement in each.
+VARIED = {
+    "its own ISO time, with `half_life`": (
+        'family = "bernoulli"\nhalf_life = "1h"',
+        "strftime(make_timestamp(1735689600000000 + 37000 * i), '%Y-%m-%dT%H:%M:%S.%gZ') AS time, i % 7 = 0 AS value",
+        "rows['w'] = 0.5 ** (((t := pandas.to_datetime(rows.time)).max() - t).dt.total_seconds() / 3600)\n"
+        "found = (rows.w * rows.value).groupby(rows.key).sum()",
+    ),
+    "its own measurement": (
+        'family = "normal"',
+        "hash(i, 2) % 100000000 / 1e5 AS value",
+        "found = rows.groupby('key').value.agg(['sum', 'count', 'var'])['sum']",
+    ),
+}
+
+
 def counts(summary):
     return sorted([*row["labels"].values(), row["total"], row["n"]] for row in summary)
 
 
+def varied(name, settings, columns, script):
+    script = f"import sys, pandas\nrows = pandas.read_csv(sys.argv[1])\n{script}\nprint(found.to_json())"
+    with tempfile.TemporaryDirectory() as folder:
+        path, config, found = Path(folder, "events.csv"), Path(folder, "updater.toml"), {}
+        config.write_text(f'[streams.s]\nlabels = ["key"]\n{settings}')
+        duckdb.sql(f"SELECT 'k' || hash(i) % 100 AS key, {columns} FROM range({ROWS}) AS rows(i)").write_csv(str(path))
+        ours, theirs = side_by_side(
+            lambda: seconds(lambda: found.update(ours=output(*COMMAND, "replay", config, path, "--json"))),
+            lambda: seconds(lambda: found.update(theirs=output(sys.executable, "-c", script, path))),
+        )
+    totals = {row["labels"]["key"]: row["total"] for row in found["ours"]["streams"]["s"]}
+    assert totals.keys() == found["theirs"].keys()
+    assert all(math.isclose(totals[key], total, rel_tol=1e-8) for key, total in found["theirs"].items())
+    return Row(f"`replay` where each row has {name}", ours, "s", "pandas", theirs)
+
+
+def output(*command):
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
 def run():
+    duckdb.sql("SET enable_progress_bar = false")
     with tempfile.TemporaryDirectory() as folder, Daemon(folder, CONFIG) as daemon:
         path = Path(folder, "events.csv")
         duckdb.sql(EVENTS).write_csv(str(path))
-        # Both sides run from compiled bytecode, as installed packages do.
-        settings = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
-
-        def output(*command):
-            return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, env=settings).stdout)
 
         def pandas():
             return output(sys.executable, "-c", PANDAS, path)
@@ -67,3 +99,4 @@ def run():
     peer = "pandas read_csv and groupby"
     yield Row(f"`replay` of a {ROWS:,}-row CSV, whole command", replayed, "s", peer, theirs, 2)
     yield Row("`load` of the same, checked first, until on disk", loaded, "s", peer, theirs)
+    yield from (varied(name, *parts) for name, parts in VARIED.items())

@@ -17,20 +17,23 @@ from benchmarks.peers import LOOK_S, Redis
 from tests.support import Daemon, wait_for
 
 KEYS = 1_000_000
-LIBRARIES = "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'; import numpy, scipy.special, zmq; os._exit(0)"
+SETTLING_S = 2  # by then a daemon has loaded all its code
+LIBRARIES = "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'; import numpy, zmq; os._exit(0)"
 
 
-def _events() -> tuple[list[str], list[bool]]:
+def _events(count: int = KEYS) -> tuple[list[str], list[bool]]:
     """Each key twice, so half of the events bring a new one."""
     random = np.random.default_rng(0)
-    keys = [f"k{key:07d}" for key in random.permutation(np.tile(np.arange(KEYS), 2)).tolist()]
-    return keys, (random.random(2 * KEYS) < 0.1).tolist()
+    keys = [f"k{key:07d}" for key in random.permutation(np.tile(np.arange(count), 2)).tolist()]
+    return keys, (random.random(2 * count) < 0.1).tolist()
 
 
 def _restart(daemon: Daemon) -> float:
     """Until a new client has a key's whole summary."""
     daemon.stop()
-    return seconds(lambda: daemon.start(LOOK_S).ask("summary", "s", where={"key": "k0000007"})[0])
+    restart = seconds(lambda: daemon.start(LOOK_S).ask("summary", "s", where={"key": "k0000007"})[0])
+    time.sleep(SETTLING_S)  # or its later work would slow Redis
+    return restart
 
 
 def _restart_redis(redis: Redis, keys: int) -> float:
@@ -44,41 +47,43 @@ def _restart_redis(redis: Redis, keys: int) -> float:
     return restart
 
 
-def _larger_restart(count: int) -> list[float]:
-    keys = [f"k{key:07d}" for key in range(count)]
+def _restarts(count: int, rounds: int) -> list[float]:
+    keys, values = _events(count)
     with (
-        loads.daemon(loads.STREAM + f"max_keys = {count}") as daemon,
+        loads.daemon(loads.STREAM + f"max_keys = {count}", http=True) as daemon,
         tempfile.TemporaryDirectory() as folder,
         Redis(Path(folder)).running() as redis,
     ):
         with daemon.client(timeout=120) as client:
-            client.observe_many("s", True, key=keys)
-        redis.pipe(Redis.increments(keys, [True] * count))
-        return side_by_side(lambda: _restart(daemon), lambda: _restart_redis(redis, count), rounds=3)
+            client.observe_many("s", values, key=keys)
+        redis.pipe(Redis.increments(keys, values))
+        times = side_by_side(lambda: _restart(daemon), lambda: _restart_redis(redis, count), rounds=rounds)
+        (whole,), status = daemon.ask("summary", "s", by=[]), daemon.ask("status")
+    assert (whole["total"], whole["n"], status["streams"]["s"]["keys"]) == (sum(values), 2 * count, count)
+    return times
 
 
-def _ours(messages: loads.Messages, successes: int) -> tuple[float, float, float]:
+def _ours(messages: loads.Messages, successes: int) -> tuple[float, float]:
     with loads.daemon() as daemon, daemon.client() as client:
         loads.published(daemon, messages[:1], 1000)
         client.summary("s")
-        time.sleep(2)  # so that all the code is loaded
+        time.sleep(SETTLING_S)
         client.reset("s")
         empty = loads.resident_bytes(daemon.process.pid)
         spent = loads.published(daemon, messages, 2 * KEYS)[0]
         time.sleep(1.5)  # a checkpoint may be under way
         memory = loads.resident_bytes(daemon.process.pid) - empty
-        restart = _restart(daemon)
         assert (client.summary("s", by=[])[0]["total"], client.status()["streams"]["s"]["keys"]) == (successes, KEYS)
-    return 2 * KEYS / spent / 1e6, memory / KEYS, restart
+    return 2 * KEYS / spent / 1e6, memory / KEYS
 
 
-def _redis(commands: bytes) -> tuple[float, float, float]:
+def _redis(commands: bytes) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder, Redis(Path(folder)).running() as redis:
         empty = loads.resident_bytes(redis.process.pid)
         spent = seconds(lambda: redis.pipe(commands))
         memory = loads.resident_bytes(redis.process.pid) - empty
-        restart = _restart_redis(redis, KEYS)
-    return 2 * KEYS / spent / 1e6, memory / KEYS, restart
+        assert redis.ask("DBSIZE") == f":{KEYS}"
+    return 2 * KEYS / spent / 1e6, memory / KEYS
 
 
 def _longest_pause(daemon: Daemon, messages: loads.Messages) -> float:
@@ -111,7 +116,7 @@ def _idle_share(daemon: Daemon) -> float:
 
 def _user_bytes(users: int = 10 * KEYS) -> float:
     with loads.daemon(loads.STREAM + 'unit = "user"') as daemon, daemon.client(timeout=120) as client:
-        time.sleep(2)  # so that all the code is loaded
+        time.sleep(SETTLING_S)
         empty = loads.resident_bytes(daemon.process.pid)
         client.observe_many("s", False, user=np.arange(users), key="A")
         client.flush()
@@ -125,15 +130,16 @@ def run() -> Iterator[Row]:
     messages = loads.messages([{"value": value, "key": key} for key, value in zip(keys, values, strict=True)])
     commands = Redis.increments(keys, values)
     rounds = [(*_ours(messages, sum(values)), *_redis(commands)) for _ in range(ROUNDS)]
-    rate, memory, restart, *redis = map(statistics.median, zip(*rounds, strict=True))
+    rate, memory, *redis = map(statistics.median, zip(*rounds, strict=True))
     yield Row("1,000,000 keys, half of the events new keys", rate, "M events/s", "Redis `--pipe`", redis[0], 2)
     yield Row(f"Memory for each key (Redis: {redis[1]:.0f} B)", memory, "B", target=90)
     yield Row("Memory for each of 10,000,000 users", _user_bytes(), "B", target=100)
-    yield Row("Restart with 1,000,000 keys, until the first answer", restart, "s", "Redis", redis[2], 2)
-    ours, theirs = _larger_restart(3 * KEYS)
+    ours, theirs = _restarts(KEYS, rounds=11)
+    yield Row("Restart with 1,000,000 keys, until the first answer", ours, "s", "Redis", theirs, 2)
+    ours, theirs = _restarts(3 * KEYS, rounds=3)
     yield Row("The same with 3,000,000 keys", ours, "s", "Redis", theirs)
     bare = median(lambda: seconds(lambda: subprocess.run([sys.executable, "-c", LIBRARIES], check=True)))
-    yield Row("Starting Python and importing numpy, scipy.special and zmq, and nothing else", bare, "s")
+    yield Row("Starting Python and importing numpy and zmq, and nothing else", bare, "s")
     with loads.daemon() as daemon:
         loads.published(daemon, messages, 2 * KEYS)
         pause = statistics.median(_longest_pause(daemon, messages * 2) for _ in range(3))
