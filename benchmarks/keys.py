@@ -17,7 +17,7 @@ from benchmarks.peers import LOOK_S, Redis
 from tests.support import Daemon, wait_for
 
 KEYS = 1_000_000
-SETTLING_S = 2  # by then a daemon has loaded all its code
+SETTLING_S = 3  # by then a daemon has loaded all its code
 LIBRARIES = "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'; import numpy, zmq; os._exit(0)"
 
 

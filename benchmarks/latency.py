@@ -1,5 +1,6 @@
 """From an event to the subscriber who sees it, at half of full load."""
 
+import statistics
 import threading
 import time
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ import msgpack
 import numpy as np
 
 from benchmarks import loads
-from benchmarks.harness import Row
+from benchmarks.harness import ROUNDS, Row, median
 
 SECONDS = 15
 PUBLISH_EVERY_MS = 250
@@ -19,9 +20,15 @@ def run() -> Iterator[Row]:
     events = loads.events(2_000_000)
     events[::1000] = [{"value": True, "key": "probe"}] * 2000
     messages = loads.messages(events)
+    a_second, late = map(statistics.median, zip(*(_round(messages, len(events)) for _ in range(ROUNDS)), strict=True))
+    work = f"Event to subscriber beyond `publish_every`, 99th percentile, at {a_second / 1000:.1f} M events/s"
+    yield Row(work, late, "ms", target=25)
+
+
+def _round(messages: loads.Messages, events: int) -> tuple[float, float]:
+    """The messages a second, and the delay."""
     with loads.daemon() as daemon:
-        loads.published(daemon, messages, len(events))
-        a_second = len(messages) / loads.published(daemon, messages, len(events))[0] / 2
+        a_second = len(messages) / median(lambda: loads.published(daemon, messages, events)[0]) / 2
         daemon.ask("reset", "s")
         subscriber, publisher = daemon.subscriber("snapshot/s/"), daemon.publisher()
         subscriber.recv_multipart()
@@ -42,10 +49,4 @@ def run() -> Iterator[Row]:
             sent[number] = time.perf_counter()
             publisher.send_multipart(messages[number % len(messages)])
         listener.join()
-    late = float(np.percentile(seen - sent, 99)) * 1000 - PUBLISH_EVERY_MS
-    yield Row(
-        f"Event to subscriber beyond `publish_every`, 99th percentile, at {a_second / 1000:.1f} M events/s",
-        late,
-        "ms",
-        target=25,
-    )
+    return a_second, float(np.percentile(seen - sent, 99)) * 1000 - PUBLISH_EVERY_MS

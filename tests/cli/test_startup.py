@@ -26,7 +26,7 @@ def test_a_summary_under_the_default_prior_does_not_wait_for_scipy(family, tmp_p
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_daemon_imports_scipy_before_anything_asks_for_it(tmp_path):
+def test_a_quiet_daemon_imports_scipy_before_anything_asks_for_it(tmp_path):
     with Daemon(tmp_path, '[streams.s]\nfamily = "bernoulli"') as daemon:
         wait_for(lambda: "scipy/special" in Path(f"/proc/{daemon.process.pid}/maps").read_text())
         assert daemon.stop() == 0

@@ -4,11 +4,12 @@ import gc
 import importlib.util
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 UNUSED = ("f2py", "testing")  # SciPy looks at every part of numpy, and importing these two doubles its time
-RUSH_S = 1.0
+QUIET_S, QUIET_SHARE = 1.0, 0.1  # of a core
 TURN_S = 0.00002
 
 
@@ -47,18 +48,26 @@ def importing(*modules: str) -> Iterator[None]:
 
 
 class LateSciPy:
-    """A service that imports SciPy on a second thread, once the rush of a restart is over.
+    """A service that imports SciPy on a second thread, after the daemon's first quiet second.
 
-    Ingest and most summaries do without it. Left to the first question that needs it, it would hold up the loop.
+    Ingest and most summaries do without it. The import holds up a busy loop, so there it waits until it is needed.
     """
 
     def start(self, daemon: object) -> None:
-        self._timer = threading.Timer(RUSH_S, _import, ["scipy.special"])
-        self._timer.start()
+        self._stopped, self._thread = threading.Event(), threading.Thread(target=self._await_quiet, name="import")
+        self._thread.start()
 
     def stop(self) -> None:
-        self._timer.cancel()
-        self._timer.join()
+        self._stopped.set()
+        self._thread.join()
+
+    def _await_quiet(self) -> None:
+        used = time.process_time()
+        while not self._stopped.wait(QUIET_S):
+            before, used = used, time.process_time()
+            if used - before < QUIET_SHARE * QUIET_S:
+                _import("scipy.special")
+                return
 
 
 def _import(*modules: str) -> None:
