@@ -89,7 +89,7 @@ class Redis:
         ).encode()
 
     @contextlib.contextmanager
-    def running(self) -> Iterator["Redis"]:
+    def running(self) -> Iterator[Redis]:
         self.start()
         try:
             yield self

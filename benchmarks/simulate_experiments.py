@@ -24,7 +24,7 @@ ANY = 'split = "any"'
 class World:
     """An engine, its clock, and the totals that have been sent to each arm of each run."""
 
-    def __init__(self, setting: "Setting", runs: int, looks: int, seed: int) -> None:
+    def __init__(self, setting: Setting, runs: int, looks: int, seed: int) -> None:
         self.runs, self.looks, self.look, self.now = runs, looks, 0, START
         self.rng = np.random.default_rng(seed)
         self.totals = np.zeros((runs, setting.arms, 2))

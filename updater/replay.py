@@ -46,7 +46,7 @@ class Replay:
         listed: int = LISTED,
         progress: Progress = lambda work, share: None,
         spread: Spread | None = None,
-        watch: Callable[["Replay"], None] | None = None,
+        watch: Callable[[Replay], None] | None = None,
     ) -> None:
         self.config, self._progress, self._watch = config, progress, watch
         self.decisions: list[Decision] = []  # of experiments and alerts, as they were made
@@ -62,6 +62,8 @@ class Replay:
                 for monitor in self.engine.node.state.monitors.values()
                 if monitor.config.stream in self.outcome.streams
             ]
+            for monitor in self._monitors:
+                monitor.retrospective = True
             self._play(timelines)
             for events in unusable:
                 self.outcome.ingest(events, self.engine.request)

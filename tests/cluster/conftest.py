@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import sys
 from contextlib import ExitStack, closing
 
 import pytest
@@ -19,5 +20,7 @@ def plain(tmp_path):
 @pytest.fixture
 def needs_ray():
     """Ray is never imported by the process of the tests: only by those that it starts, through `guarded`."""
+    if sys.version_info >= (3, 15):
+        pytest.skip("Ray has no build for Python 3.15")
     if importlib.util.find_spec("ray") is None:
         (pytest.fail if os.environ.get("UPDATER_TEST_EVERYTHING") else pytest.skip)("Ray is not installed")

@@ -122,7 +122,8 @@ def test_without_ray_the_command_says_how_to_install_it(tmp_path):
     (config := tmp_path / "updater.toml").write_text(CONFIG)
     done = python("import sys; sys.modules['ray'] = None; from updater.cli import main; main()", "cluster", config)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
-    assert "pip install 'posterior-updater[cluster]'" in done.stderr
+    assert "needs Python 3.14" in done.stderr
+    assert "pip install '.[cluster]'" in done.stderr
 
 
 def test_ray_is_imported_only_with_its_outside_contacts_off(tmp_path):

@@ -24,7 +24,7 @@ def command(config: Path, log_format: str | None) -> None:
     open_daemon(config, log_format).run()
 
 
-def open_daemon(path: Path, log_format: str | None = None, services: tuple["Service", ...] = ()) -> "Daemon":
+def open_daemon(path: Path, log_format: str | None = None, services: tuple[Service, ...] = ()) -> Daemon:
     """A daemon that is bound, and answers to this process's signals."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the config is about to be read anyway
     defer_unused_numpy()

@@ -33,7 +33,7 @@ NODE = {"include_dashboard": False, "num_gpus": 0}  # for every node that is sta
 def guarded(on_loopback: bool = True) -> Iterator[Ray]:
     """Import Ray with its outside contacts switched off. `on_loopback` also keeps all its sockets on this machine."""
     if importlib.util.find_spec("ray") is None:
-        raise UpdaterError("this needs Ray; install it with: pip install 'posterior-updater[cluster]'")
+        raise UpdaterError("this needs Ray, which needs Python 3.14; under that Python, run: pip install '.[cluster]'")
     if "ray" in sys.modules:
         raise UpdaterError("Ray is already imported, so it is too late to switch off its outside contacts")
     with tempfile.TemporaryDirectory(prefix="updater-", ignore_cleanup_errors=True) as scratch:

@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import fields, replace
@@ -13,8 +13,6 @@ from updater import limits
 from updater.config import rules, values
 from updater.config.settings import AccessConfig, AlertConfig, Config, DaemonConfig, ExperimentConfig, StreamConfig
 from updater_client.errors import UpdaterError, shown, unknown
-
-T = TypeVar("T", bound=msgspec.Struct)
 
 DURATIONS = ("publish_every", "convert_within", "half_life", "window", "per", "expire", "stratum", "step")
 READERS: dict[str, Callable[[Any], Any]] = {
@@ -80,7 +78,7 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     return _with_paths_from(folder.absolute(), config)
 
 
-def _section(kind: type[T], section: str, raw: dict[str, Any], faults: list[str]) -> dict[str, T]:
+def _section[T: msgspec.Struct](kind: type[T], section: str, raw: dict[str, Any], faults: list[str]) -> dict[str, T]:
     tables = raw.get(section, {})
     if not isinstance(tables, dict):
         faults.append(f"{section}: write each as a table of its own, [{section}.NAME]")
@@ -95,7 +93,7 @@ def _section(kind: type[T], section: str, raw: dict[str, Any], faults: list[str]
     return found
 
 
-def _table(kind: type[T], place: str, raw: object, faults: list[str], **given: Any) -> T | None:
+def _table[T: msgspec.Struct](kind: type[T], place: str, raw: object, faults: list[str], **given: Any) -> T | None:
     """The table's good settings, or None if one that it cannot do without is missing or bad."""
     if not isinstance(raw, dict):
         faults.append(f"{place}: expected a table, [{place}]")

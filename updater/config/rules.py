@@ -119,7 +119,7 @@ def _reads_a_year(pattern: str) -> bool:
     try:
         with warnings.catch_warnings(action="ignore"):  # Python's own warning, for a pattern with no year
             return datetime.strptime(example.strftime(pattern), pattern).year == example.year
-    except (ValueError, re.error):
+    except ValueError, re.error:
         return False
 
 
@@ -150,8 +150,10 @@ def _alert(alert: AlertConfig, stream: StreamConfig, family: Family) -> Iterator
         yield "give either a threshold (above or below) or change = true"
     if alert.change and not family.counts_events:
         yield "change needs a bernoulli, poisson or categorical stream"
-    if thresholds and not (alert.half_life or stream.half_life or stream.window):
-        yield 'half_life is missing, such as "5m": without forgetting, old data would hide an outage'
+    if thresholds and not (alert.half_life or alert.window or stream.half_life or stream.window):
+        yield 'window or half_life is missing, such as "5m": without forgetting, old data would hide an outage'
+    if alert.half_life and alert.window:
+        yield "choose half_life or window, not both"
     if family.counts_events and any(bound <= 0 or (family.bounded and bound >= 1) for bound in thresholds):
         yield "a threshold is " + ("a share between 0 and 1: write 2% as 0.02" if family.bounded else "above 0")
     if alert.above is not None and alert.below is not None and alert.below >= alert.above:

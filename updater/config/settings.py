@@ -91,6 +91,7 @@ class ExperimentConfig(Struct, frozen=True, kw_only=True):
     alpha: Probability = 0.05
     margin: Probability | None = None
     stratum: float | None = None
+    independent: bool = False
     webhook: str | None = None
 
     @property
@@ -108,6 +109,7 @@ class AlertConfig(Struct, frozen=True, kw_only=True):
     below: float | None = None
     probability: Annotated[float, Meta(gt=0.5, lt=1)] = 0.99
     half_life: float | None = None
+    window: float | None = None
     change: bool = False
     step: float = 10.0
     hold: float = field(default=0.0, name="for")

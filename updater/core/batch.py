@@ -40,7 +40,7 @@ class Batch:
         """Where these rows stood in the columns."""
         return rows if self.rows is None else self.rows[rows]
 
-    def take(self, rows: Ints) -> "Batch":
+    def take(self, rows: Ints) -> Batch:
         """These rows, still pointing into the same keys."""
         return replace(
             self,
@@ -54,7 +54,7 @@ class Batch:
             generation=None if self.generation is None else self.generation[rows],
         )
 
-    def trimmed(self) -> "Batch":
+    def trimmed(self) -> Batch:
         """Without the keys that no row has."""
         key, used = number_integers(self.key)
         if len(used) and used[0] < 0:

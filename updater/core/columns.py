@@ -6,7 +6,7 @@ Nothing here trusts a type: numpy would turn "1.5", None and True into numbers w
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Coded(NamedTuple):
         return converted
 
 
-Column: TypeAlias = "list[Any] | Array | Coded"  # None stands for a missing value
+type Column = list[Any] | Array | Coded  # None stands for a missing value
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """The one place where a request is answered, whether it came from a socket, HTTP or the same process."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -17,15 +17,13 @@ from updater.core.status import describe, status
 from updater.core.stream import Stream
 from updater_client.errors import RequestError, unknown
 
-T = TypeVar("T")
-
 
 def permit(role: Role, needed: Role) -> None:
     if not allows(role, needed):
         raise RequestError("forbidden", f"this needs a key or token with the role {needed}, and yours has {role}")
 
 
-def unbroken(state: State, job: Job[T]) -> Job[T]:
+def unbroken[T](state: State, job: Job[T]) -> Job[T]:
     """The job, given up if a reload or a reset comes between two of its slices."""
     layout = state.layout
     try:

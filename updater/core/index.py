@@ -92,7 +92,7 @@ class Index:
             slot, waiting = slot[lost] + 1, waiting[lost]
         return rows
 
-    def keeping(self, rows: Ints) -> "Index":
+    def keeping(self, rows: Ints) -> Index:
         return Index(self.keys().take(rows), self._hashes[rows], self._seed)
 
     def save(self) -> dict[str, Any]:
@@ -106,7 +106,7 @@ class Index:
         }
 
     @classmethod
-    def restore(cls, saved: dict[str, Any]) -> "Index":
+    def restore(cls, saved: dict[str, Any]) -> Index:
         keys, slots = KeyList(*saved["keys"]), saved["slots"]
         if slots is not None and slots.max() > len(keys):
             slots[slots > len(keys)] = 0

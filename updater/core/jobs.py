@@ -1,15 +1,13 @@
 """Long work is a generator that yields every few milliseconds, so that one thread can keep ingesting meanwhile."""
 
 from collections.abc import Generator, Iterator
-from typing import TypeAlias, TypeVar
 
-T = TypeVar("T")
-Job: TypeAlias = Generator[None, None, T]
+type Job[T] = Generator[None, None, T]
 
 SLICE_KEYS = 16_384  # keys that cheap work handles between two yields
 
 
-def finish(job: Job[T]) -> T:
+def finish[T](job: Job[T]) -> T:
     """Run a job to its end."""
     while True:
         try:
@@ -19,7 +17,7 @@ def finish(job: Job[T]) -> T:
             return result
 
 
-def done(result: T) -> Job[T]:
+def done[T](result: T) -> Job[T]:
     """A job with nothing left to do."""
     yield from ()
     return result

@@ -29,7 +29,7 @@ class KeyList(Struct, frozen=True):
     offsets: Array
 
     @classmethod
-    def of(cls, columns: Sequence[Sequence[str]], size: int = 1) -> "KeyList":
+    def of(cls, columns: Sequence[Sequence[str]], size: int = 1) -> KeyList:
         """From a column for each label. With no labels there are `size` empty keys."""
         texts = columns[0] if len(columns) == 1 else list(map("\0".join, zip(*columns, strict=True)))
         texts = texts if columns else [""] * size
@@ -47,7 +47,7 @@ class KeyList(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def take(self, rows: Ints) -> "KeyList":
+    def take(self, rows: Ints) -> KeyList:
         starts = self.offsets[rows]
         places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
         return KeyList(self.labels, self.words[places], offsets)
@@ -69,7 +69,7 @@ class KeyList(Struct, frozen=True):
         hashes: Array = sums[ends] - sums[starts]
         return hashes
 
-    def equals(self, other: "KeyList") -> Flags:
+    def equals(self, other: KeyList) -> Flags:
         """Key by key."""
         if np.array_equal(self.offsets, other.offsets):
             same = np.ones(len(self), bool)
@@ -82,7 +82,7 @@ class KeyList(Struct, frozen=True):
 
     def project(
         self, labels: Sequence[str], by: Sequence[str], where: Mapping[str, Sequence[str]]
-    ) -> tuple[Ints, "KeyList"]:
+    ) -> tuple[Ints, KeyList]:
         """Each key's group among the distinct values of the `by` labels, or -1 where `where` leaves it out."""
         if tuple(by) == tuple(labels) and not where:
             return np.arange(len(self)), self

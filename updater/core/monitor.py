@@ -7,7 +7,7 @@ from those it may change nothing but what can be worked out again. Deltas may be
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from updater.config import AlertConfig, ExperimentConfig
 from updater.core.jobs import Job, done
@@ -16,10 +16,8 @@ from updater.core.records import Decision, Rows, StreamDelta, TableSpec
 from updater.core.stream import Stream
 from updater.inference.arrays import Ints
 
-Settings = TypeVar("Settings", ExperimentConfig, AlertConfig)
 
-
-class Monitor(ABC, Generic[Settings]):
+class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
     kind: ClassVar[str]  # "experiment" or "alert"
     identity: ClassVar[tuple[str, ...]]  # attributes of the settings under which stored data was gathered
 
@@ -28,6 +26,7 @@ class Monitor(ABC, Generic[Settings]):
         self.stream = stream
         self.generation = stream.generation
         self.failure: str | None = None  # if `apply` fails all the same, the monitor stands still
+        self.retrospective = False  # set by a replay, where findings about the past are wanted and page nobody
 
     @abstractmethod
     def tables(self) -> dict[str, TableSpec]:

@@ -69,7 +69,7 @@ class Senders(Struct):
         }
 
     @classmethod
-    def restore(cls, saved: dict[str, Any]) -> "Senders":
+    def restore(cls, saved: dict[str, Any]) -> Senders:
         return convert(saved, cls)
 
 

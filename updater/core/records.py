@@ -34,7 +34,7 @@ class Rows(Struct, frozen=True):
     time: Array
     stats: Array
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints) -> Rows:
         return Rows(self.key[rows], self.time[rows], self.stats[rows])
 
 

@@ -20,7 +20,7 @@ def items(body: bytes, format: str) -> Sequence[bytes | msgspec.Raw] | None:
     """The items of a list, still encoded, or None if the body is not one whole list."""
     try:
         return (msgspec.json.decode if format == "json" else msgspec.msgpack.decode)(body, type=list[msgspec.Raw])
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         if len(body) > limits.RESCUED_BYTES:
             return None
         return json_items(body) if format == "json" else msgpack_items(body)
@@ -43,7 +43,7 @@ def msgpack_items(body: bytes) -> list[bytes] | None:
                     unpacker.skip()
                 left -= 1
             items.append(body[start : unpacker.tell()])
-    except (ValueError, IndexError, msgpack.UnpackException):
+    except ValueError, IndexError, msgpack.UnpackException:
         return None
     return items if unpacker.tell() == len(body) else None
 

@@ -38,13 +38,13 @@ class Selection:
     pooled: Table | None = None
 
     @classmethod
-    def of(cls, stream: Stream, rows: Ints) -> "Selection":
+    def of(cls, stream: Stream, rows: Ints) -> Selection:
         return cls(stream, stream.config.labels, stream.table.index, rows)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, places: Ints | slice) -> "Selection":
+    def take(self, places: Ints | slice) -> Selection:
         return replace(self, rows=self.rows[places])
 
     def keys(self, part: slice) -> KeyList:

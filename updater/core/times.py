@@ -33,14 +33,14 @@ def parse_time(value: Any, time_format: str | None = None) -> float:
     if text is not None and time_format not in (None, "ms"):
         try:
             return moment(datetime.strptime(text, str(time_format)))
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             if not isinstance(value, str):
                 return math.nan
     try:
         if text is None or ":" in text or "T" in text or "-" in text[1:]:
             return moment(value)
         return float(text) / (1000 if time_format == "ms" else 1)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.nan
 
 

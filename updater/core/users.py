@@ -105,7 +105,7 @@ class Users(Recall):
         here, there = (keys.take(rows - 1).columns() for rows in (origin[strayed], users["origin"][user]))
         found = [np.zeros((2, 0), np.intp)]
         for label, values in enumerate(zip(here, there, strict=True)):
-            differ = np.unique(user[np.fromiter(map(str.__ne__, *values), bool, len(user))])
+            differ = np.unique(user[np.fromiter(map(str.__ne__, *values, strict=True), bool, len(user))])
             differ = differ[users["crossed"][differ] >> label & 1 == 0]
             users["crossed"][differ] |= 1 << label
             found.append(np.stack([users["origin"][differ], np.full(len(differ), label)]))

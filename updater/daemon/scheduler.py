@@ -7,12 +7,10 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import TypeVar
 
 from updater.core.jobs import Job
 
 log = logging.getLogger("updater")
-T = TypeVar("T")
 
 
 class Scheduler:
@@ -35,7 +33,7 @@ class Scheduler:
             self._names.add(name)
             self._own.append(self._guarded(name, make))
 
-    def submit(self, make: Callable[[], Job[T]]) -> "Future[T]":
+    def submit[T](self, make: Callable[[], Job[T]]) -> Future[T]:
         """From any thread. A job that has not begun is dropped if its future is cancelled."""
         future: Future[T] = Future()
         self._submitted.append(_fulfil(future, make))
@@ -76,7 +74,7 @@ class Scheduler:
             self._names.discard(name)
 
 
-def _fulfil(future: "Future[T]", make: Callable[[], Job[T]]) -> Job[None]:
+def _fulfil[T](future: Future[T], make: Callable[[], Job[T]]) -> Job[None]:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result((yield from make()))

@@ -4,17 +4,14 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
 from updater.files.source import Block
 from updater.memory import keep_freed_memory
 
 THREADS = min(os.cpu_count() or 1, 4)
 
-Result = TypeVar("Result")
 
-
-def worked_ahead(work: Callable[[Block], Result], blocks: Iterator[Block]) -> Iterator[tuple[Block, Result]]:
+def worked_ahead[Result](work: Callable[[Block], Result], blocks: Iterator[Block]) -> Iterator[tuple[Block, Result]]:
     """Each block in order, with what `work` made of it."""
     keep_freed_memory()
     ahead: deque[tuple[Block, Future[Result]]] = deque()

@@ -46,7 +46,7 @@ class Cells:
         return words is not None and is_varied(len(equal_words(words).examples))
 
     def _one_by_one(self, starts: Ints, ends: Ints, measured: Sequence[bool]) -> list[Coded]:
-        return list(map(self._column, [starts, *(ends.T[:-1] + 1)], ends.T, measured))
+        return list(map(self._column, [starts, *(ends.T[:-1] + 1)], ends.T, measured, strict=True))
 
     def _column(self, starts: Ints, ends: Ints, is_measured: bool) -> Coded:
         if self.has_quotes:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from updater.inference.arrays import Floats, Ints
 SAMPLE_ROWS = 2048
 
 FieldPath = tuple[str, ...]  # a column's name, or the way into nested maps
-Values: TypeAlias = Coded | Floats  # a column that has been read for its role; numbers that hardly repeat are not coded
+type Values = Coded | Floats  # a column that has been read for its role; numbers that hardly repeat are not coded
 
 
 @dataclass

@@ -52,5 +52,5 @@ def from_spreadsheet(days: float) -> str | None:
     """
     try:
         return (_SPREADSHEET_EPOCH + timedelta(seconds=round(days * 86400))).isoformat()
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         return None

@@ -97,4 +97,4 @@ def _runs(positions: Collection[int]) -> Iterator[range]:
     """
     starts = sorted({at for at in positions if at - 1 not in positions})
     stops = sorted({at + 1 for at in positions if at + 1 not in positions})
-    return map(range, starts, stops)
+    return map(range, starts, stops, strict=True)

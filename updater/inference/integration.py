@@ -70,10 +70,10 @@ class Grid:
     log_mass: Floats  # (powers, panels): of the function times each power of x
     log_error: Floats
 
-    def take(self, index: Ints) -> "Grid":
+    def take(self, index: Ints) -> Grid:
         return Grid(*(values.take(index, axis=-1) for values in vars(self).values()))
 
-    def join(self, other: "Grid") -> "Grid":
+    def join(self, other: Grid) -> Grid:
         return Grid(*(np.concatenate(pair, -1) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def log_totals(self, rows: int) -> Floats:

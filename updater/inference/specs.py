@@ -2,9 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeVar
-
-Part = TypeVar("Part")
+from typing import Any
 
 # Wide enough for any posterior that can be exported, narrow enough that sums of parameters stay finite.
 LARGEST_PARAMETER = 1e250
@@ -73,7 +71,7 @@ def items(value: object, what: str, length: int | None = None, most: float = mat
     return list(value)
 
 
-def weighted(
+def weighted[Part](
     spec: Mapping[str, Any], kind: str, most: int, read: Callable[[dict[str, Any]], Part]
 ) -> tuple[list[float], list[Part]]:
     """The list of tables under `kind`: their weights, scaled to sum to 1, and what `read` makes of the rest of each."""

@@ -46,7 +46,7 @@ class Store:
         self._job: Job[None] | None = None
         self._log_bytes = self._checkpoint_bytes = 0
 
-    def load(self) -> "State":
+    def load(self) -> State:
         """The checkpoint, with the log applied. Raises StateError rather than return less than was committed."""
         from updater.core.state import State  # see read_checkpoint
 
@@ -102,14 +102,14 @@ class Store:
     def commits_since_checkpoint(self) -> int:
         return self._head.position - self._head.checkpoint
 
-    def is_checkpoint_due(self, state: "State") -> bool:
+    def is_checkpoint_due(self, state: State) -> bool:
         """Not while new keys make the state grow faster than the log, when a checkpoint would save nothing."""
         size = max(self._checkpoint_bytes, KEY_BYTES * sum(stream.size for stream in state.streams.values()))
         if self._log_bytes > max(SHORTEST_LOG_BYTES, size):
             return True
         return self.commits_since_checkpoint > max(LONGEST_LOG_COMMITS, size // 20_000)
 
-    def checkpoint(self, state: "State") -> Job[None]:
+    def checkpoint(self, state: State) -> Job[None]:
         """Call with nothing staged; commits may go on while the job runs. After a WriteError the old one holds."""
         if self._job:
             self._job.close()  # two would write to the same chunks

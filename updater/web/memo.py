@@ -9,14 +9,13 @@ import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from updater.core.dispatch import unbroken
 from updater.core.jobs import Job
 from updater.core.state import State
 from updater_client.errors import RequestError
 
-T = TypeVar("T")
 Background = Callable[[Callable[[], Job[None]]], object]
 
 SHARE = 0.015
@@ -42,7 +41,9 @@ class Memo:
         self._entries: dict[Hashable, Entry] = {}  # the least recently used first
         self._charged_s = 0.0
 
-    def get(self, name: Hashable, make: Callable[[], Job[T]], version: object = None, share: float = SHARE) -> Job[T]:
+    def get[T](
+        self, name: Hashable, make: Callable[[], Job[T]], version: object = None, share: float = SHARE
+    ) -> Job[T]:
         """An answer whose `version` is given, and has not changed, stays good for ever."""
         while (entry := self._entry(name)).is_busy and entry.made is None:
             yield
@@ -86,7 +87,7 @@ class Memo:
         finally:
             entry.is_busy = False
 
-    def _measured(self, job: Job[T]) -> Job[tuple[T, float]]:
+    def _measured[T](self, job: Job[T]) -> Job[tuple[T, float]]:
         cost_s, ended = 0.0, None
         while ended is None:
             start = time.thread_time() - self._charged_s

@@ -32,7 +32,7 @@ LINGER_A_BATCH_S, LONGEST_LINGER_S = 0.001, 1.0  # while batches are backed up, 
 OWN_EVENTS_S = 2.0  # how long a question waits for the events observed before it
 EXIT_S = 5.0
 
-_clients: "weakref.WeakSet[Client]" = weakref.WeakSet()
+_clients: weakref.WeakSet[Client] = weakref.WeakSet()
 _inherited: list[Any] = []
 
 

@@ -34,7 +34,7 @@ class Keys:
     server: bytes
 
     @classmethod
-    def read(cls, key: str | Path | None, server_key: str | Path | None) -> "Keys | None":
+    def read(cls, key: str | Path | None, server_key: str | Path | None) -> Keys | None:
         if key is None and server_key is None:
             return None
         if key is None or server_key is None:

@@ -12,7 +12,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from itertools import islice
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from updater.core.records import Decision, Rows, StreamDelta, TableSpec
 from updater.core.stream import Stream
 from updater.inference.arrays import Floats, Ints
 
-Notice: TypeAlias = dict[str, Any]
+type Notice = dict[str, Any]
 
 SLICE_SERIES = 2048  # looked at between two yields
 NOTICES_A_REVIEW = 10_000  # they are committed at once, so the rest of a storm waits for the next

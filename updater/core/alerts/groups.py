@@ -1,7 +1,7 @@
 """What an alert watches: the stream's keys that `where` picks, pooled by `by`. A group lasts while any key does."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,8 +12,8 @@ from updater.core.keys import KeyList
 from updater.core.table import Table
 from updater.inference.arrays import Array, Ints
 
-Labels: TypeAlias = tuple[str, ...]
-Columns: TypeAlias = Mapping[str, tuple[DTypeLike, float]]  # the type of each, and its value in a new group
+type Labels = tuple[str, ...]
+type Columns = Mapping[str, tuple[DTypeLike, float]]  # the type of each, and its value in a new group
 
 
 class Groups:

@@ -20,7 +20,7 @@ LATE_STEPS = 6
 
 
 class OpenSteps:
-    def __init__(self, alert: "Alert") -> None:
+    def __init__(self, alert: Alert) -> None:
         self.alert, self.groups, self.stream = alert, alert.groups, alert.stream
 
     @staticmethod

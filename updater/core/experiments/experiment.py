@@ -9,7 +9,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,6 @@ from updater.inference.arrays import Flags, Ints
 from updater.inference.experiments import cells
 from updater.inference.priors import Posterior
 
-T = TypeVar("T")
 LOG = logging.getLogger(__name__)
 SHORT_FOR_S = 300
 # Arms handled between two yields.
@@ -232,7 +231,7 @@ class Experiment(Monitor[ExperimentConfig]):
             yield
         return results
 
-    def _in_batches(
+    def _in_batches[T](
         self,
         tests: Ints,
         arms_at_once: int,

@@ -62,7 +62,7 @@ class Report:
         names = [name for place, name in enumerate(self._names) if place % self._size]
         flags = contest.stray, contest.overlap, contest.too_few_records, contest.within_margin, contest.leaning > 0
         facts = *flags, evidence.information, evidence.present_lift(), evidence.growth_needed(threshold)
-        self._rivals = list(map(Rival, names, variants, *(fact.ravel().tolist() for fact in facts)))
+        self._rivals = list(map(Rival, names, variants, *(fact.ravel().tolist() for fact in facts), strict=True))
 
     def decision(self, row: int) -> dict[str, Any]:
         """The verdict that a decisive look has reached, with the figures of this moment."""

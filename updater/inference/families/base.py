@@ -8,7 +8,7 @@ Statistics are a float64 array with a row for each key. A row of zeros is "no da
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,9 +17,9 @@ from updater.inference.arrays import Array, Flags, Floats, Ints
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import finite, floats, quietly, ratio
 
-Statistics: TypeAlias = Floats
-Events: TypeAlias = Mapping[str, Array]  # "value" and the optional fields that were given: finite, of any numeric type
-Fault: TypeAlias = tuple[str, str, Flags]  # a stable reason, a plain message, and the rows at fault
+type Statistics = Floats
+type Events = Mapping[str, Array]  # "value" and the optional fields that were given: finite, of any numeric type
+type Fault = tuple[str, str, Flags]  # a stable reason, a plain message, and the rows at fault
 
 
 class Family(ABC):
@@ -121,7 +121,7 @@ class Family(ABC):
         """The variance of one value, as each row estimates it; NaN if the family does not say."""
         return np.full(len(stats), np.nan)
 
-    def share_family(self) -> "Family":
+    def share_family(self) -> Family:
         """The family of one category against all the others."""
         raise NotImplementedError
 

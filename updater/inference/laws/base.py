@@ -49,7 +49,7 @@ class Law(ABC):
         """The law whose kernel is 1 everywhere. Updated with data, its kernel is the likelihood."""
 
     @abstractmethod
-    def marginal(self) -> "ScalarLaw":
+    def marginal(self) -> ScalarLaw:
         """The law of the quantity that summaries describe."""
 
     @abstractmethod
@@ -132,7 +132,7 @@ class Law(ABC):
 class ScalarLaw(Law):
     """A law of one number. Whatever a subclass does not give in closed form is found by integration."""
 
-    def marginal(self) -> "ScalarLaw":
+    def marginal(self) -> ScalarLaw:
         return self
 
     def centre(self) -> Floats:
@@ -167,7 +167,7 @@ class ScalarLaw(Law):
         """Values around the mass, along a new last axis, to start an integration from. They only save time."""
         return np.empty((*self.parameters[0].shape, 0))
 
-    def curves(self) -> "Curves | None":
+    def curves(self) -> Curves | None:
         """For laws along one axis, a closed form in which to compare them. It only saves time."""
         return None
 
@@ -177,7 +177,7 @@ class ScalarLaw(Law):
         law = self.map(lambda value: np.broadcast_to(value, shape).ravel())
         return shape, law, [np.broadcast_to(floats(other), shape).ravel() for other in others]
 
-    def _panels(self) -> "Panels":
+    def _panels(self) -> Panels:
         from updater.inference.integration import Integrand, Measure
         from updater.inference.panels import Panels
 

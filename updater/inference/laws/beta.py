@@ -97,7 +97,7 @@ class Beta(TabledLaw):
         spread = np.sqrt(1 / self.alpha + 1 / self.beta)
         return Scale(*self.support).from_line(np.log(self.alpha / self.beta)[..., None] + spread[..., None] * LANDMARKS)
 
-    def curves(self) -> "Curves":
+    def curves(self) -> Curves:
         from updater.inference.laws.curves import BetaCurves
 
         return BetaCurves(self.alpha, self.beta)

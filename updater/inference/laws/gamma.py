@@ -86,7 +86,7 @@ class Gamma(TabledLaw):
     def landmarks(self) -> Floats:
         return floats(self.mean()[..., None] * np.exp(LANDMARKS / np.sqrt(self.shape)[..., None]))
 
-    def curves(self) -> "Curves":
+    def curves(self) -> Curves:
         from updater.inference.laws.curves import GammaCurves
 
         return GammaCurves(self.shape, self.rate)

@@ -36,7 +36,9 @@ def simplex_nodes(alpha: Floats, budget: int) -> tuple[Floats, Floats]:
     breaks = Beta(alpha[:-1], alpha[:0:-1].cumsum()[::-1])
     order = min(int(budget ** (1 / (len(alpha) - 1))), MOST_ORDER)
     if order >= LEAST_ORDER:
-        nodes, weights = zip(*map(_gauss_rule, breaks.alpha, breaks.beta, [order] * len(breaks.alpha)), strict=True)
+        nodes, weights = zip(
+            *map(_gauss_rule, breaks.alpha, breaks.beta, [order] * len(breaks.alpha), strict=True), strict=True
+        )
         shares = np.stack(np.meshgrid(*nodes), axis=-1).reshape(-1, len(nodes))
         return _broken(shares), np.prod(np.meshgrid(*weights), axis=0).ravel()
     steps = [pow(LATTICE_STEP, power, LATTICE_SIZE) for power in range(len(alpha) - 1)]

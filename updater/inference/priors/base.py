@@ -67,7 +67,7 @@ class Belief(ABC):
     def log_chances(self, family: Family, stats: Statistics) -> Floats:
         """For the only key, the log evidence for each row of further data."""
 
-    def share(self, category: int) -> "Belief":
+    def share(self, category: int) -> Belief:
         raise NotImplementedError
 
     def components(self) -> tuple[Floats, Law] | None:
@@ -97,7 +97,7 @@ class Prior(ABC):
     def describe(self) -> list[str]:
         """What the prior is and what it is worth."""
 
-    def posterior(self, stats: Statistics) -> "Posterior":
+    def posterior(self, stats: Statistics) -> Posterior:
         return Posterior(self, floats(stats))
 
     @quietly
@@ -128,7 +128,7 @@ class Posterior:
         self.prior, self.stats, self.category = prior, stats, category
         self.family = prior.family if category is None else prior.family.share_family()
 
-    def share(self, category: int) -> "Posterior":
+    def share(self, category: int) -> Posterior:
         """The posterior of one category's share."""
         return Posterior(self.prior, self.stats, category)
 

@@ -49,7 +49,7 @@ def parse(family: Family, spec: Mapping[str, Any]) -> Prior:
         corners = floats([end for end in (scale.low, scale.high) if np.isfinite(end)])
         prior = Arbitrary(family, Measure(scale, log_density, edges, (first, last)), corners, title)
         mass = prior.posterior(np.zeros((1, family.width))).figures(["log_evidence"], 0)["log_evidence"][0]
-    except (ArithmeticError, ValueError, RuntimeError):
+    except ArithmeticError, ValueError, RuntimeError:
         mass = np.nan
     if not abs(mass) < 1e-4:
         raise specs.PriorError(f"SciPy's density for {title} does not integrate to 1; draw it with density instead")

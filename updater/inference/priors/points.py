@@ -50,7 +50,7 @@ class Points(Prior):
         return Atoms(weights, self.points, law.summarised(self.points), evidence, self.entries, law.support)
 
     def describe(self) -> list[str]:
-        pairs = zip(self.weights[:LISTED], self.entries, strict=False)
+        pairs = zip(self.weights[:LISTED], self.entries, strict=True)
         lines = [f"weight {weight:.4g}: {entry['name']!r} at {entry['value']}" for weight, entry in pairs]
         return ["hypotheses; no other value is possible", *listing(lines, len(self.entries), "hypotheses")]
 
@@ -110,7 +110,9 @@ class Atoms(Belief):
             return {"name": entry["name"], "weight": weight, "value": entry["value"]}
 
         rows = self.weights.T.tolist()
-        return [None if np.isnan(row[0]) else {"points": list(map(point, self.entries, row))} for row in rows]
+        return [
+            None if np.isnan(row[0]) else {"points": list(map(point, self.entries, row, strict=True))} for row in rows
+        ]
 
     def draw(self, count: int, rng: Generator) -> Floats:
         return self.values[rng.choice(len(self.values), count, p=self.weights[:, 0])]

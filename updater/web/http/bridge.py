@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiohttp import web
@@ -15,7 +15,6 @@ from updater.daemon import Daemon
 from updater_client.errors import RequestError
 from updater_client.verbs import StartingOver
 
-T = TypeVar("T")
 STATUSES = {
     "bad_request": 400,
     "unauthorized": 401,
@@ -35,7 +34,7 @@ class Bridge:
     def __init__(self, daemon: Daemon) -> None:
         self.daemon, self._open = daemon, 0
 
-    async def read(self, make: Callable[[], Job[T]]) -> T:
+    async def read[T](self, make: Callable[[], Job[T]]) -> T:
         """Run a job that changes nothing. It counts as open until it ends, even if its caller has gone."""
         if self._open >= limits.OPEN_QUERIES:
             raise RequestError("unavailable", f"{limits.OPEN_QUERIES} queries are open already; try again shortly")
@@ -53,13 +52,13 @@ class Bridge:
     def _answer(self, request: dict[str, Any], role: Role) -> Job[Any]:
         return self.daemon.dispatcher.answer(request, self.daemon.clock(), role)
 
-    def _persisting(self, make: Callable[[], Job[T]]) -> Job[T]:
+    def _persisting[T](self, make: Callable[[], Job[T]]) -> Job[T]:
         attempt = StartingOver()
         while True:
             with attempt:
                 return (yield from unbroken(self.daemon.node.state, make()))
 
-    def _close(self, future: "asyncio.Future[Any]") -> None:
+    def _close(self, future: asyncio.Future[Any]) -> None:
         self._open -= 1
         future.exception()  # or asyncio would log it, if the caller has gone
 

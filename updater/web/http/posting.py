@@ -49,7 +49,7 @@ class Posting:
                         raise RequestError("unavailable", "too many events are being posted at once; try again shortly")
         except TimeoutError:
             raise RequestError("too_slow", f"the body took more than {limits.REQUEST_S} seconds to come") from None
-        except (web.RequestPayloadError, HttpProcessingError):
+        except web.RequestPayloadError, HttpProcessingError:
             raise RequestError("bad_request", "the body is cut short, or is not in its Content-Encoding") from None
 
 

@@ -1,17 +1,17 @@
 """The query of an address, as typed fields."""
 
 from collections.abc import Collection
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from aiohttp import web
 
 from updater_client.errors import RequestError, shown, unknown
 
-Shape = TypeVar("Shape", bound=msgspec.Struct)
 
-
-def read_query(request: web.Request, shape: type[Shape], others: Collection[str] = (), **fixed: Any) -> Shape:
+def read_query[Shape: msgspec.Struct](
+    request: web.Request, shape: type[Shape], others: Collection[str] = (), **fixed: Any
+) -> Shape:
     """`others` are parameters that the caller reads itself, and `fixed` are fields that the query cannot set."""
     known, fields = [name for name in shape.__struct_fields__ if name not in fixed], dict(fixed)
     try:
