@@ -99,6 +99,7 @@ class Ingest(Request, tag="ingest"):
     seconds: bool = False  # times are Unix seconds already, whatever `time_format` says
     once: Once | None = None
     listed: Count = 100  # how many rejected rows to name for each reason
+    more: bool = False  # this is part of a load, and more of it is to come
 
 
 class Progress(Request, tag="progress"):
