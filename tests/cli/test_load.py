@@ -1,16 +1,18 @@
 """`load` against a real daemon, and `replay` as a command."""
 
 import gzip
+import hashlib
 import json
 import os
 import pty
 import subprocess
 from contextlib import suppress
+from types import SimpleNamespace
 
 import duckdb
 import pytest
 
-from tests.support import COMMAND, updater
+from tests.support import COMMAND, engine, updater
 from updater.files import loading
 from updater.files.outcome import Outcome
 from updater.files.reading import open_readings
@@ -105,7 +107,7 @@ def test_a_load_cut_at_any_request_is_finished_by_running_it_again(start, tmp_pa
             loading.load(client, readings, Outcome(readings), again, lambda work, share: None)
 
     with daemon.client() as client:
-        for requests in range(1, 10 + 2 * again):  # all but the last, which leaves nothing to do
+        for requests in range(1, 12):  # all but the last, which leaves nothing to do
             client.reset("s")
             if again:
                 run(client, False)
@@ -201,3 +203,114 @@ def test_json_is_printed_in_ascii(tmp_path):
     path = saved(tmp_path / "a.csv", f"variant,value\n{label},1\n")
     printed = updater("replay", saved(tmp_path / "c.toml", ARMS), path, "--json").stdout
     assert printed.isascii() and json.loads(printed)["streams"]["s"][0]["labels"] == {"variant": label}
+
+
+def load_here(client, path):
+    """As the command does, without the start of a process."""
+    with open_readings([path], loading.plans_of(client)) as readings:
+        outcome = Outcome(readings)
+        loading.load(client, readings, outcome, False, lambda work, share: None)
+    return outcome
+
+
+def test_a_small_file_is_known_by_its_path(start, tmp_path):
+    daemon, rows = start(ARMS), "variant,value\nA,1\n"
+    with daemon.client() as client:
+        for count in (1, 2, 2, 5, 3000, 3001):
+            load_here(client, saved(tmp_path / "log.csv", rows + "A,0\n" * count))
+            assert totals(daemon) == [(1, 1 + count)]
+        client.reset("s")
+        load_here(client, saved(tmp_path / "monday.csv", rows))
+        load_here(client, saved(tmp_path / "tuesday.csv", rows + "A,0\n"))
+        assert totals(daemon) == [(2, 3)]
+        load_here(client, saved(tmp_path / "monday.csv", "variant,value\nA,0\nA,0\nA,0\n"))
+        assert totals(daemon) == [(2, 6)]
+
+
+def test_receipts_that_name_no_path_are_honoured(start, tmp_path):
+    daemon, rows = start(ARMS), "variant,value\n" + "A,1\n" * 2000
+    whole, opening = (hashlib.sha256(text.encode()).hexdigest() for text in (rows, rows[:4096]))
+    with daemon.client() as client:
+        for key, end in [(f"file:{whole}", 2002), (f"file:opening:{opening}", len(rows))]:
+            client.request({"op": "ingest", "stream": "s", "once": {"key": key, "end": end, "lasting": True}})
+        load_here(client, saved(tmp_path / "log.csv", rows + "A,0\n"))
+    assert totals(daemon) == [(0, 1)]
+
+
+BERNOULLI, POISSON = 'family = "bernoulli"\n', 'family = "poisson"\n'
+COUNTER = POISSON + "cumulative = true"
+
+
+@pytest.mark.parametrize(
+    ("settings", "content", "first", "total", "problem"),
+    [
+        (BERNOULLI, "value\n0\n1|\n1\n", 1, 2, None),
+        (BERNOULLI, "value\n1\ntr|ue\n", 1, 2, None),
+        (BERNOULLI, "value,note\n1,a\n1|,b\n", 1, 2, None),
+        (BERNOULLI, "value,note\n1,a\n1,b|c\n", 2, 2, None),
+        (BERNOULLI, 'value,note\n1,a\n1,"b\nc|d"\n', 1, 2, None),
+        (BERNOULLI, '{"value": 1}\n{"val|ue": 1}\n', 1, 2, None),
+        (BERNOULLI, "value,trials\n1,5\n2,10|0\n", 3, 3, None),
+        (BERNOULLI + 'where = { app = "web" }', "value,app\n1,web\n1,w|eb\n", 1, 2, None),
+        (BERNOULLI + "success = { at_least = 500 }", "value\n500\n2|00\n", 1, 1, None),
+        (BERNOULLI + "success = { at_least = 500 }", "value\n500\n5|00\n", 1, 1, "cannot change a value"),
+        (BERNOULLI + 'labels = ["arm"]', "value,arm\n1,A|B\n", 1, 1, "cannot take back"),
+        (BERNOULLI + 'expire = "99999d"', "value,time\n1,176722|5600\n", 1, 1, "another time"),
+        (POISSON + 'per = "1s"', "value\n3\n1|2\n5\n", 4, 20, None),
+        (POISSON, "value\n3\n1|2\n5\n", 4, 9, "cannot change a value"),
+        (COUNTER, "value\n0\n1|2\n15\n", 1, 15, None),
+        (COUNTER + '\nper = "1s"', "time,value\n1600000000,0\n1600000010,1|2\n", 1, 12, None),
+        (COUNTER, "value\n1000\n1100\n12|00\n1300\n", 100, 300, None),
+        (COUNTER + '\nlabels = ["k"]', "k,value\na,100\nb,1\na,11|0\n", 0, 10, None),
+        (COUNTER, "value\n1|2\n", 0, 0, "counter's start"),
+        ('family = "normal"', "value\n3\n1|2\n", 4, 4, "cannot change a value"),
+    ],
+)
+def test_a_half_written_line_is_put_right_or_reported(tmp_path, settings, content, first, total, problem):
+    client = engine(f"[streams.s]\n{settings}")
+    path = tmp_path / "log"
+
+    def figures(source):
+        return [(row["total"], row["n"]) for row in source.summary("s")]
+
+    load_here(client, saved(path, content.split("|")[0]))
+    assert sum(row[0] for row in figures(client)) == first
+    rejections = list(load_here(client, saved(path, content.replace("|", ""))).rejections())
+    assert not load_here(client, path).rejected
+    assert sum(row[0] for row in figures(client)) == total
+    if problem:
+        assert len(rejections) == 1 and problem in rejections[0]
+    else:
+        at_once = engine(f"[streams.s]\n{settings}")
+        load_here(at_once, path)
+        assert (rejections, figures(client)) == ([], figures(at_once))
+
+
+def test_a_half_written_line_is_put_right_after_a_restart(start, tmp_path):
+    daemon, path = start(ARMS), saved(tmp_path / "log.csv", "variant,value,trials\nA,1,10")
+    assert daemon.command("load", path).returncode == 0
+    daemon.kill()
+    daemon.start()
+    done = daemon.command("load", saved(path, path.read_text() + "0\nA,2,5\n"))
+    assert done.returncode == 0 and "line 2 was half written" in done.stderr
+    assert totals(daemon) == [(3, 105)]
+
+
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_only_the_last_request_of_a_load_says_that_no_more_is_to_come(tmp_path, is_interrupted):
+    client, requests = engine(ARMS), []
+    paths = [saved(tmp_path / arm, f"variant,value\n{arm},1\n") for arm in "AB"]
+
+    def request(fields):
+        requests.append(fields)
+        return client.request(fields)
+
+    def progress(work, share):
+        if is_interrupted and work.startswith("loading"):
+            raise KeyboardInterrupt
+
+    with open_readings(paths, loading.plans_of(client)) as readings, suppress(KeyboardInterrupt):
+        loading.load(SimpleNamespace(request=request), readings, Outcome(readings), False, progress)
+    *earlier, last = [fields for fields in requests if fields["op"] == "ingest"]
+    assert earlier and all(fields["more"] for fields in earlier)
+    assert last == {"op": "ingest", "stream": "s"}

@@ -65,8 +65,8 @@ class FarSource(Source):
     tasks: Tasks = field(repr=False)
     number: int
 
-    def identity(self, length: int | None = None) -> Identity:
-        return self.tasks.identity(self.number) if length is None else super().identity(length)
+    def identity(self) -> Identity:
+        return self.tasks.identity(self.number)
 
 
 class FarReading(Reading):

@@ -27,6 +27,8 @@ Attempt = tuple[Block, Part | None]  # a block, and its rows if the shortcut cou
 
 
 class Delimited(Table):
+    has_open_rows = True
+
     def __init__(self, source: Source, start: bytes, wanted: Collection[FieldPath], lone: FieldPath) -> None:
         """`lone` names the column of a file that is nothing but one column of numbers."""
         super().__init__(source)

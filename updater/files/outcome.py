@@ -59,6 +59,11 @@ class Outcome:
             self.malformed += 1
             self._list("malformed", Rejection(file, line, "", message))
 
+    def reject(self, reason: str, rejection: Rejection) -> None:
+        """For a row that was not sent."""
+        self.streams[rejection.stream].rejected[reason] += 1
+        self._list(reason, rejection)
+
     def ingest(self, events: Events, ask: Callable[[dict[str, Any]], Any]) -> None:
         """Send the events by `ask`, and trace what is rejected back to its lines."""
         request, group = events.request

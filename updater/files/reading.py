@@ -56,6 +56,11 @@ class Reading:
                 batches.append(Events(plan, columns, chunk.lines, self.number, equal=equal))
             yield chunk, batches
 
+    def ends_with(self, stream: str, fields: Collection[str]) -> bool:
+        """Whether a line that is cut short may have lost the end of one of these fields."""
+        paths = [path for name, path in self._paths[stream].items() if name in fields]
+        return self.table.has_open_rows and len(self.table.names) - 1 in self.table.positions(paths).values()
+
     def note(self, note: str) -> None:
         self.notes[f"{self.source.name}: {note}"] = None
 

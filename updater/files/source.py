@@ -19,6 +19,7 @@ from updater import limits
 from updater_client.errors import UpdaterError
 
 BLOCK_BYTES = 6 * 2**20
+_GZIP = b"\x1f\x8b"
 
 
 class FileError(UpdaterError):
@@ -44,13 +45,11 @@ class Block(NamedTuple):
 
 
 class Identity(NamedTuple):
-    """Names some content, whatever its file is called and however it is compressed.
-
-    Both figures come from one pass, so they agree even if the file is growing.
-    """
+    """Names some content, whatever its file is called and however it is compressed."""
 
     digest: str
     length: int
+    ends_in_line_break: bool
 
 
 @dataclass(frozen=True)
@@ -60,6 +59,8 @@ class Source:
     path: Path
     name: str
     options: Options = Options()
+    length: int = sys.maxsize  # bytes of content to read, so that every pass over a growing file sees the same rows
+    is_copy: bool = False  # of a pipe, so that the path says nothing about the content
 
     def error(self, problem: str, line: int | None = None) -> FileError:
         return FileError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
@@ -68,14 +69,18 @@ class Source:
         with self._open() as (content, _):
             return content.read(size)
 
-    def identity(self, length: int | None = None) -> Identity:
-        """With a `length`, what it was when the file had only so many bytes."""
-        found, done = hashlib.sha256(), 0
+    def identity(self) -> Identity:
+        found = hashlib.sha256()
+        ending = b""
         with self._open() as (content, _):
-            while piece := content.read(BLOCK_BYTES if length is None else min(BLOCK_BYTES, length - done)):
+            while piece := self._read_piece(content):
                 found.update(piece)
-                done += len(piece)
-        return Identity(found.hexdigest(), done)
+                ending = (ending + piece[-4:]).rstrip(b"\0")[-1:]  # UTF-16 pads a line break with zeros.
+            return Identity(found.hexdigest(), content.tell(), ending in (b"\n", b"\r"))
+
+    def up_to(self, length: int) -> Source:
+        """The file as it was when it had only so many bytes of content."""
+        return Source(self.path, self.name, self.options, length, self.is_copy)
 
     def blocks(self) -> Iterator[Block]:
         with self._open() as (content, stored):
@@ -97,20 +102,23 @@ class Source:
         A short last piece joins the one before, so that a row of totals and its footnotes are seen together.
         """
         decoder = codecs.getincrementaldecoder(self.options.encoding)() if self.options.encoding else None
-        piece, mark, last = _read_piece(content), codecs.BOM_UTF8, False
+        piece, mark, last = self._read_piece(content), codecs.BOM_UTF8, False
         while not last:
-            following = _read_piece(content)
+            following = self._read_piece(content)
             if last := len(following) < BLOCK_BYTES:
                 piece += following
             yield (decoder.decode(piece, last).encode() if decoder else piece).removeprefix(mark), last
             piece, mark = following, b""
+
+    def _read_piece(self, content: IO[bytes]) -> bytes:
+        return content.read(min(BLOCK_BYTES, self.length - content.tell()))
 
     @contextmanager
     def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The content, and the file as it is stored."""
         try:
             with self.path.open("rb") as stored:
-                packed = stored.peek(2).startswith(b"\x1f\x8b")
+                packed = stored.peek(2).startswith(_GZIP)
                 yield cast(IO[bytes], gzip.GzipFile(fileobj=stored)) if packed else stored, stored
         except UnicodeError:
             encoding = self.options.encoding or "UTF-8"
@@ -119,17 +127,6 @@ class Source:
             raise self.error(f"the gzip data is damaged or cut short ({error})") from None
         except OSError as error:
             raise self.error(error.strerror or str(error)) from None
-
-
-def _read_piece(content: IO[bytes]) -> bytes:
-    """A block or a little more. One that ends with a line is never copied, but gzip cannot go back after looking."""
-    if isinstance(content, gzip.GzipFile):
-        return content.read(BLOCK_BYTES)
-    start = content.tell()
-    content.seek(start + BLOCK_BYTES)
-    more = len(content.readline(BLOCK_BYTES // 16))
-    content.seek(start)
-    return content.read(BLOCK_BYTES + more)
 
 
 def _as_lines(data: bytes) -> bytes:
@@ -149,7 +146,10 @@ def _as_lines(data: bytes) -> bytes:
 def open_source(path: str | Path, options: Options) -> Iterator[Source]:
     """`-` is standard input. That, and any other pipe, is first copied to a temporary file."""
     if str(path) != "-" and Path(path).is_file():
-        yield Source(Path(path), str(path), options)
+        source = Source(Path(path), str(path), options)
+        with source._open() as (content, stored):
+            is_plain = content is stored
+        yield source.up_to(source.path.stat().st_size) if is_plain else source
         return
     name = "standard input" if str(path) == "-" else str(path)
     with tempfile.NamedTemporaryFile(prefix="updater-") as copy:
@@ -159,4 +159,4 @@ def open_source(path: str | Path, options: Options) -> Iterator[Source]:
             copy.flush()
         except OSError as error:
             raise FileError(f"{name}: {error.strerror}") from None
-        yield Source(Path(copy.name), name, options)
+        yield Source(Path(copy.name), name, options, is_copy=True)

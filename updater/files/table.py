@@ -13,6 +13,7 @@ class Table(ABC):
     names: Sequence[str]  # of the columns, for messages
     notes: Sequence[str] = ()  # what the user should be told about how the file was read
     place = "line"  # what `Chunk.lines` counts
+    has_open_rows = False  # whether a row that is cut short can look whole
     may_group_by_points = False  # whether 1.234 could well mean 1234
 
     def __init__(self, source: Source) -> None:
