@@ -6,6 +6,7 @@ __all__ = ["MESSAGE_BYTES", "MESSAGE_EVENTS"]
 
 # Events
 RESCUED_BYTES = 4 * 2**20  # the largest message that is walked byte by byte to save the neighbours of a bad event
+NESTING_LEVELS = 1000  # of lists and maps in an event; the decoders go on beyond it for as long as their stack lasts
 LINE_BYTES = 16 * 2**20  # one line of a file
 LABEL_CHARACTERS = 4096
 LARGEST_VALUE = 1e100  # squares of it, summed over any number of events, stay finite

@@ -9,6 +9,7 @@ import msgpack
 import pytest
 
 from tests.support import engine
+from updater import limits
 from updater.core.keys import KeyList
 from updater.core.records import Delta
 from updater_client import Rejected
@@ -83,9 +84,28 @@ def test_numbers_become_their_shortest_text_and_text_is_never_altered():
     assert counts == {"200": 9, "1.10": 3, "1.1": 3, "true": 3, "1": 6, " a": 3, "": 3, "ü": 3}
 
 
+TOO_DEEP = 1_500_000  # for a stack of the usual 8 MiB
+
+
+@pytest.mark.parametrize("format", ["msgpack", "json"])
+@pytest.mark.parametrize("depth", [limits.NESTING_LEVELS, 20_000, TOO_DEEP])
+def test_deep_nesting_costs_at_most_its_own_event(format, depth):
+    """The deep part is once in a field that nobody reads, and once where a label should be."""
+    if format == "json":
+        good, deep = json.dumps(GOOD["b"]).encode(), b"[" * depth + b"]" * depth
+        body = b'[%b, {"value": 1, "k": "x", "z": %b}, %b]', b'[%b, {"value": 1, "k": %b}, %b]'
+    else:
+        good, deep = msgpack.packb(GOOD["b"]), b"\x91" * depth + b"\x01"
+        body = b"\x93%b\x83\xa5value\x01\xa1k\xa1x\xa1z%b%b", b"\x93%b\x82\xa5value\x01\xa1k%b%b"
+    own = engine(CONFIG.replace("labels", f'format = "{format}"\nlabels'))
+    status = publish(own, "b", *(template % (good, deep, good) for template in body))
+    expected = (4, 2) if depth == TOO_DEEP else (5, 1)
+    assert (status["accepted"], sum(status["rejected"].values())) == expected
+
+
 def test_garbage_costs_only_itself():
     good = msgpack.packb(GOOD["b"])
-    nested = b"\x83" + good[1:] + b"\xa1z" + b"\x91" * 50_000 + b"\x01"
+    nested = b"\x83" + good[1:] + b"\xa1z" + b"\x91" * TOO_DEEP + b"\x01"
     mixed = b"\x95" + good + nested + b"\x07" + good.replace(b"x", b"\xff") + good
     status = publish(
         engine(CONFIG), "b", good, b"", b"\xc1", good[:-1], good + good, mixed, b"\xdd\xff\xff\xff\xff", good
@@ -94,7 +114,7 @@ def test_garbage_costs_only_itself():
 
 
 def test_json_with_nan_or_nesting_costs_only_that_event():
-    good, deep = json.dumps(GOOD["b"]), '{"value": 1, "k": "x", "z": ' + "[" * 50_000 + "]" * 50_000 + "}"
+    good, deep = json.dumps(GOOD["b"]), '{"value": 1, "k": "x", "z": ' + "[" * TOO_DEEP + "]" * TOO_DEEP + "}"
     body = f'[{good}, {{"value": NaN, "k": "x"}}, {deep}, {{"value": 1{"0" * 400}, "k": "],"}}, {good}]'
     status = publish(engine(CONFIG.replace("labels", 'format = "json"\nlabels')), "b", body.encode(), good.encode())
     assert (status["accepted"], sum(status["rejected"].values())) == (3, 3)

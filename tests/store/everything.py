@@ -1,9 +1,6 @@
-"""A state that uses every kind of record and of memory. Run as a module, it writes one to the folder given."""
+"""A state that uses every kind of record and of memory."""
 
-import json
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -63,11 +60,11 @@ change = true
 """
 
 
-def stored_engine(folder, now):
+def stored_engine(folder, now, config=CONFIG):
     """An engine on a real store, as the daemon has it."""
-    own, store = engine(CONFIG, now), Store(folder)
+    own, store = engine(config, now), Store(folder)
     own.node = Node(store.load(), store)
-    own.node.configure(parse_config(CONFIG), now)
+    own.node.configure(parse_config(config), now)
     own.dispatcher = Dispatcher(own.node)
     return own, store
 
@@ -109,9 +106,3 @@ def write(folder):
     found = everything(own)
     store.close()
     return found
-
-
-if __name__ == "__main__":
-    folder = Path(sys.argv[1])
-    (folder / "expected.json").write_text(json.dumps(write(folder), indent=1))
-    (folder / "lock").unlink()

@@ -12,7 +12,6 @@ from updater.core.jobs import finish
 from updater.store import StateError, Store
 
 END = START + 20 * 39
-FORMATS = sorted(Path(__file__).with_name("formats").glob("*/"))
 
 
 def reopened(folder):
@@ -53,8 +52,8 @@ def test_going_on_after_a_restart_equals_never_stopping(tmp_path):
     assert_holds(reopened(tmp_path / "parts"), expected)
 
 
-@pytest.mark.parametrize("released", FORMATS, ids=lambda folder: folder.name)
-def test_every_format_still_opens_whole(released, tmp_path):
+def test_a_released_state_with_large_arrays_opens_whole(tmp_path):
+    released = Path(__file__).with_name("formats") / "2"
     shutil.copy(released / "state.db", tmp_path)
     assert_holds(reopened(tmp_path), json.loads((released / "expected.json").read_text()))
 
@@ -98,7 +97,7 @@ def test_the_size_does_not_grow_with_the_events(tmp_path):
         ("DELETE FROM chunks", "missing"),
         ("DELETE FROM notes", "damaged"),
         ("DROP TABLE log", "damaged"),
-        ("PRAGMA user_version = 3", "newer"),
+        ("PRAGMA user_version = 4", "newer"),
         ("PRAGMA user_version = 1", "older"),
         (lambda data: b"", "empty"),
         (lambda data: data[: len(data) // 2], "damaged"),

@@ -195,37 +195,57 @@ class State:
         """Plain values and arrays. Only an index's slots may change afterwards, which `Index.restore` allows for."""
         return {
             "streams": [
-                [stream.config, name in self.streams, stream.mark, stream.born, stream.save()]
+                {
+                    "config": stream.config,
+                    "active": name in self.streams,
+                    "mark": stream.mark,
+                    "born": stream.born,
+                    "data": stream.save(),
+                }
                 for name, stream in (self.streams | self.retired).items()
             ],
             "monitors": [
-                [it.kind, it.config, (it.kind, it.config.name) in self.monitors, it.generation, it.failure, it.save()]
-                for it in (*self.monitors.values(), *self.retired_experiments.values())
+                {
+                    "kind": monitor.kind,
+                    "config": monitor.config,
+                    "active": (monitor.kind, monitor.config.name) in self.monitors,
+                    "generation": monitor.generation,
+                    "failure": monitor.failure,
+                    "data": monitor.save(),
+                }
+                for monitor in (*self.monitors.values(), *self.retired_experiments.values())
             ],
             "senders": self.senders.save(),
             "rejected": dict(self.rejected),
-            "notices": [list(self.notices), list(self.recent), self.serial, self.notices_dropped],
+            "notices": {
+                "waiting": list(self.notices),
+                "recent": list(self.recent),
+                "serial": self.serial,
+                "dropped": self.notices_dropped,
+            },
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        for config, is_active, mark, born, data in saved["streams"]:
-            stream = Stream(convert(config, StreamConfig), mark, born)
-            stream.restore(data)
-            (self.streams if is_active else self.retired)[stream.config.name] = stream
-        for kind, config, is_active, generation, failure, data in saved["monitors"]:
-            settings: Any = convert(config, ExperimentConfig if kind == "experiment" else AlertConfig)
-            monitor = new_monitor(settings, (self.streams | self.retired)[config["stream"]])
-            monitor.generation, monitor.failure = generation, failure
-            monitor.restore(data)
-            if is_active:
-                self.monitors[kind, config["name"]] = monitor
+        for entry in saved["streams"]:
+            stream = Stream(convert(entry["config"], StreamConfig), entry["mark"], entry["born"])
+            stream.restore(entry["data"])
+            (self.streams if entry["active"] else self.retired)[stream.config.name] = stream
+        for entry in saved["monitors"]:
+            config: Any = convert(entry["config"], ExperimentConfig if entry["kind"] == "experiment" else AlertConfig)
+            monitor = new_monitor(config, self.streams.get(config.stream) or self.retired[config.stream])
+            monitor.generation = entry["generation"]
+            monitor.failure = entry["failure"]
+            monitor.restore(entry["data"])
+            if entry["active"]:
+                self.monitors[monitor.kind, config.name] = monitor
             else:
-                self.retired_experiments[config["name"]] = monitor
+                self.retired_experiments[config.name] = monitor
         self.senders = Senders.restore(saved["senders"])
         self.rejected = convert(saved["rejected"], Rejections)
-        waiting, recent, self.serial, self.notices_dropped = saved["notices"]
-        self.notices.extend(convert(waiting, list[Notice]))
-        self.recent.extend(convert(recent, list[Notice]))
+        self.notices.extend(convert(saved["notices"]["waiting"], list[Notice]))
+        self.recent.extend(convert(saved["notices"]["recent"], list[Notice]))
+        self.serial = saved["notices"]["serial"]
+        self.notices_dropped = saved["notices"]["dropped"]
         self._plan()
 
 

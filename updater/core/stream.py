@@ -204,14 +204,14 @@ class Stream:
 
     def save(self) -> dict[str, Any]:
         parts = {"window": self.window, "uptime": self.uptime, "recall": self.recall, "table": self.table}
-        return {name: part.save() for name, part in parts.items() if part is not None} | {
-            "counts": [self.generation, self.accepted, self.ignored, dict(self.rejected), dict(self.notes)]
-        }
+        counts = {"generation": self.generation, "accepted": self.accepted, "ignored": self.ignored}
+        counts |= {"rejected": dict(self.rejected), "notes": dict(self.notes)}  # type: ignore
+        return {name: part.save() for name, part in parts.items() if part is not None} | {"counts": counts}
 
     def restore(self, saved: dict[str, Any]) -> None:
         for name in saved.keys() - {"counts"}:
             getattr(self, name).restore(saved[name])
-        self.generation, self.accepted, self.ignored, rejected, notes = saved["counts"]
+        self.generation, self.accepted, self.ignored, rejected, notes = saved["counts"].values()
         self.rejected, self.notes = {reason: Rejected(**it) for reason, it in rejected.items()}, Counter(notes)
         self.size = self._admitted = int(np.count_nonzero(self.table["alive"]))
         self.oldest = -math.inf

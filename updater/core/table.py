@@ -78,7 +78,7 @@ class Table:
             self._room[name] = room
 
     def save(self) -> dict[str, Any]:
-        return {"index": self.index.save(), "columns": {name: self._copy(name) for name in self._columns}}
+        return {"index": self.index.save(), "columns": {name: _by_field(self._copy(name)) for name in self._columns}}
 
     def _copy(self, name: str) -> Array:
         column, room = self[name], self._room.pop(name, None)
@@ -88,7 +88,25 @@ class Table:
         return np.ndarray(column.shape, column.dtype, room)
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """A column that was not saved starts as zeros."""
+        """A column or a field that was not saved starts as zeros, and one that is not declared is dropped."""
         self.index = Index.restore(saved["index"])
-        self._columns = {name: grown(column[:0], len(self)) for name, column in self._columns.items()}
-        self._columns.update(saved["columns"])
+        for name, declared in self._columns.items():
+            stored = saved["columns"].get(name, {})
+            if isinstance(stored, np.ndarray):
+                self._columns[name] = stored
+            else:
+                self._columns[name] = grown(declared[:0], len(self))
+                _fill(self._columns[name], stored)
+
+
+def _by_field(column: Array) -> Any:
+    """A structured column is saved as a map of its fields, so that its layout can change."""
+    return {name: _by_field(column[name]) for name in column.dtype.names} if column.dtype.names else column
+
+
+def _fill(column: Array, fields: dict[str, Any]) -> None:
+    for name in fields.keys() & (column.dtype.names or ()):
+        if isinstance(fields[name], dict):
+            _fill(column[name], fields[name])
+        else:
+            column[name] = fields[name]

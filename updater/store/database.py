@@ -5,14 +5,15 @@ import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from updater.core.log import WriteError
+from updater.store.migrations import FORMAT, STEPS
+from updater.store.witness import Witness
 from updater_client.errors import UpdaterError
 
-FORMAT = 2
 APPLICATION = int.from_bytes(b"UPDT")
 FILE = "state.db"
 SCHEMA = """
@@ -43,31 +44,39 @@ def sync_folder(folder: Path) -> None:
 
 
 class Database:
+    """The open file, with checksummed rows. `format` is the one that it is written in."""
+
     def __init__(self, folder: Path, first_notes: dict[str, bytes]) -> None:
         self.path = folder / FILE
         try:
-            self._lock = private_file(folder / "lock")
+            lock = private_file(folder / "lock")
         except OSError as error:
             raise StateError(f"cannot use {folder} for the state: {error.strerror}; check state_dir") from None
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if not self.path.exists():
-                self._create(first_notes)
-            self._open()
-        except BaseException as error:
-            os.close(self._lock)
-            if isinstance(error, BlockingIOError):
+        with ExitStack() as opened:
+            opened.callback(os.close, lock)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self.witness = Witness(folder)
+                opened.callback(self.witness.close)
+                if not self.path.exists():
+                    self._create(first_notes)
+                self.sql = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+                opened.callback(self.sql.close)
+                self._prepare()
+            except BlockingIOError:
                 raise StateError(f"another daemon is using {folder}; stop it, or choose another state_dir") from None
-            if isinstance(error, OSError | sqlite3.OperationalError):
+            except (OSError, sqlite3.OperationalError) as error:
                 raise StateError(f"cannot open {self.path}: {getattr(error, 'strerror', error)}") from None
-            if isinstance(error, sqlite3.Error):
+            except sqlite3.Error as error:
                 raise self.damaged(str(error)) from None
-            raise
+            self.close = opened.pop_all().close
 
     def _create(self, first_notes: dict[str, bytes]) -> None:
         """Made under another name, so that a file under the real one is always whole."""
         if self.path.with_name(FILE + "-wal").exists():
             raise self.damaged("it is missing, but its write-ahead log is there")
+        if commits := self.witness.read():
+            raise self.damaged(f"it is missing, and with it {commits:,} acknowledged commits")
         draft = self.path.with_suffix(".new")
         draft.unlink(missing_ok=True)
         os.close(private_file(draft))
@@ -83,22 +92,41 @@ class Database:
         draft.rename(self.path)
         sync_folder(self.path.parent)
 
-    def _open(self) -> None:
-        self.sql = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
-        try:
-            application, version = (self.one(f"PRAGMA {name}") for name in ("application_id", "user_version"))
-            if application != APPLICATION:
-                raise self.damaged("it is empty, or is not a state of updater")
-            if version != FORMAT:
-                wanted = "a newer" if version > FORMAT else "an older"
-                raise StateError(f"{self.path} has format {version}, not {FORMAT}; it needs {wanted} updater")
-            self.sql.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
-                "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 4000000"
+    def _prepare(self) -> None:
+        if self.one("PRAGMA application_id") != APPLICATION:
+            raise self.damaged("it is empty, or is not a state of updater")
+        self.format: int = self.one("PRAGMA user_version")
+        if self.format != FORMAT and self.format not in STEPS:
+            wanted = "a newer" if self.format > FORMAT else "an older"
+            raise StateError(f"{self.path} has format {self.format}, not {FORMAT}; it needs {wanted} updater")
+        self.sql.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
+            "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 4000000"
+        )
+        self.one("SELECT count(*) FROM sqlite_schema")  # the first read opens the write-ahead log
+        self._files = {path: path.stat() for path in (self.path, self.path.with_name(FILE + "-wal"))}
+
+    def check_in_place(self) -> None:
+        """Writes to a deleted file succeed, and are lost when it is closed. Raises WriteError instead."""
+        for path, opened in self._files.items():
+            try:
+                is_in_place = os.path.samestat(path.stat(), opened)
+            except OSError:
+                is_in_place = False
+            if not is_in_place:
+                raise WriteError(f"{path} has been deleted, moved or replaced")
+
+    def check_whole(self, commits: int) -> None:
+        """Raises StateError if more commits were acknowledged than the file holds."""
+        acknowledged = self.witness.read()
+        if commits < acknowledged:
+            # Closing would delete the write-ahead log, in which an expert might still find the rest.
+            self.sql.setconfig(sqlite3.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE)
+            raise StateError(
+                f"{self.path} has lost the last {acknowledged - commits:,} of {acknowledged:,} acknowledged commits: "
+                f"{FILE}-wal is damaged or missing, or the file is an older copy. Restore a whole backup, or delete "
+                f"{self.witness.path} to start without them"
             )
-        except BaseException:
-            self.sql.close()
-            raise
 
     def damaged(self, cause: str) -> StateError:
         return StateError(f"{self.path} is damaged: {cause}. Restore a backup, or move the folder away to start empty")
@@ -128,7 +156,3 @@ class Database:
             if self.sql.in_transaction:  # on a full disk SQLite has rolled back already
                 self.sql.rollback()
             raise WriteError(str(error)) from None
-
-    def close(self) -> None:
-        self.sql.close()
-        os.close(self._lock)

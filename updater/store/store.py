@@ -2,12 +2,15 @@
 
 A checkpoint is written a chunk at a time beside the one in force, and takes over in one small transaction. The `head`
 note says which chunks are in force, and how far the log reaches, so a row that goes missing is noticed.
+
+A state of an older format is migrated as it is read. It stays as it was on disk until the first write, which replaces
+it in one transaction. So a crash leaves either format whole, and a start that is refused changes nothing.
 """
 
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +22,7 @@ from updater.core import codec
 from updater.core.jobs import Job
 from updater.core.log import WriteError
 from updater.core.records import AnyRecord
-from updater.store import chunks
+from updater.store import chunks, migrations
 from updater.store.database import FILE, Database, StateError, private_file, sync_folder
 
 if TYPE_CHECKING:
@@ -45,6 +48,8 @@ class Store:
         self._saved: dict[str, Any] | None = None  # between read_checkpoint and load
         self._job: Job[None] | None = None
         self._log_bytes = self._checkpoint_bytes = 0
+        self._steps = migrations.steps_from(self.database.format)
+        self._migrated: State | None = None  # while the disk still holds its older format
 
     def load(self) -> State:
         """The checkpoint, with the log applied. Raises StateError rather than return less than was committed."""
@@ -56,21 +61,47 @@ class Store:
         position = head.checkpoint
         with self._reading():
             if saved:
+                for step in self._steps:
+                    saved = step.checkpoint(saved)
                 state.restore(saved)
             for place, data in self.database.read("log", "position > ? AND position <= ?", position, head.position):
                 position += place == position + 1
                 self._log_bytes += len(data)
-                for record in codec.decode_records(data) if place == position else ():
+                for record in self._records(data) if place == position else ():
                     state.apply(record)
         if position != head.position:
             raise self.database.damaged(f"commit {position + 1} of {head.position} is missing")
+        self._migrated = state if self._steps else None
         return state
+
+    def _records(self, commit: bytes) -> list[AnyRecord]:
+        for step in self._steps:
+            commit = codec.encode([step.record(record) for record in codec.decode(commit)])
+        return codec.decode_records(commit)
+
+    def _store_migrated(self) -> None:
+        if self._migrated is None:
+            return
+        database, position = self.database, self._head.position
+        outline_chunks, pieces = chunks.split(self._migrated.save())
+        with database.transaction():
+            database.sql.execute("DELETE FROM log")
+            database.sql.execute("DELETE FROM chunks")
+            for number, chunk in enumerate(pieces, 1):
+                database.put("chunks", number, chunk)
+            head = Head(position, position, 1, number, outline_chunks)
+            database.put("notes", "head", codec.encode(head))
+            database.sql.execute(f"PRAGMA user_version = {migrations.FORMAT}")
+        self._head = head
+        self._log_bytes = 0
+        self._migrated = None
 
     def read_checkpoint(self) -> None:
         """The slow first part of `load`. It needs little of the program, so a start can import the rest meanwhile."""
         database = self.database
         with self._reading():
             head = self._head = msgspec.convert(self.note("head"), Head)
+            database.check_whole(head.position)
             span = ("id BETWEEN ? AND ?", head.first_chunk, head.first_chunk + head.chunks - 1)
             count, size = database.sql.execute(
                 f"SELECT count(*), total(length(data)) FROM chunks WHERE {span[0]}", span[1:]
@@ -91,12 +122,17 @@ class Store:
             raise StateError(f"cannot open {self.database.path}: {error}") from None
 
     def append(self, records: Sequence[AnyRecord]) -> None:
-        data, head = codec.encode(records), replace(self._head, position=self._head.position + 1)
+        self.database.check_in_place()
+        self._store_migrated()
+        data = codec.encode(records)
+        head = replace(self._head, position=self._head.position + 1)
         with self.database.transaction():
             self.database.put("log", head.position, data)
             self.database.put("notes", "head", codec.encode(head))
         self._head = head
         self._log_bytes += len(data)
+        with suppress(OSError):  # the commit stands without it
+            self.database.witness.write(head.position)
 
     @property
     def commits_since_checkpoint(self) -> int:
@@ -111,6 +147,7 @@ class Store:
 
     def checkpoint(self, state: State) -> Job[None]:
         """Call with nothing staged; commits may go on while the job runs. After a WriteError the old one holds."""
+        self._store_migrated()
         if self._job:
             self._job.close()  # two would write to the same chunks
         self._job = self._write_checkpoint(state.save(), self._head, self._log_bytes)

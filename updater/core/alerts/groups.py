@@ -100,19 +100,11 @@ class Groups:
         return self._table.make_room()
 
     def save(self) -> dict[str, Any]:
-        groups = self._table.save()
-        for name, column in groups["columns"].items():
-            if column.dtype.names:  # records are stored as their bytes
-                groups["columns"][name] = column[..., None].view(np.uint8)
         members = None if self._members is None else self._members.save()
-        return {"groups": groups, "members": members, "departed": self._departed}
+        return {"groups": self._table.save(), "members": members, "departed": self._departed}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        columns = {
-            name: column.view(self[name].dtype)[..., 0] if self[name].dtype.names else column
-            for name, column in saved["groups"]["columns"].items()
-        }
-        self._table.restore(saved["groups"] | {"columns": columns})
+        self._table.restore(saved["groups"])
         if self._members is not None:
             self._members.restore(saved["members"])
         self._departed = saved["departed"]

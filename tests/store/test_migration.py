@@ -1,0 +1,106 @@
+"""A state that the released version wrote opens whole, and is migrated whole or not at all."""
+
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.store.everything import START, everything, stored_engine
+from tests.store.test_store import assert_holds
+from tests.support import Daemon, updater
+from updater.core.log import WriteError
+from updater.store import Store, backup
+from updater.store.migrations import FORMAT
+
+RELEASED = Path(__file__).with_name("formats") / "d4ba523"
+CONFIG = (RELEASED / "config.toml").read_text()
+EXPECTED = json.loads((RELEASED / "expected.json").read_text())
+END = START + 990
+
+KILLED_AT_A_STATEMENT = """
+import itertools, os, signal, sys
+from updater.store import Store
+store = Store(sys.argv[1])
+store.load()
+statements = itertools.count(1)
+store.database.sql.set_trace_callback(
+    lambda _: next(statements) == int(sys.argv[2]) and os.kill(os.getpid(), signal.SIGKILL)
+)
+store.append([])
+"""
+
+
+@pytest.fixture
+def state(tmp_path):
+    (tmp_path / "state").mkdir()
+    shutil.copy(RELEASED / "state.db", tmp_path / "state")
+    return tmp_path / "state"
+
+
+def stored_format(state):
+    with closing(sqlite3.connect(state / "state.db")) as connection:
+        return connection.execute("PRAGMA user_version").fetchone()[0]
+
+
+def assert_whole(state):
+    own, store = stored_engine(state, END, CONFIG)
+    with closing(store):
+        assert_holds(everything(own), EXPECTED)
+
+
+def test_it_opens_whole_and_again_once_it_is_migrated(state):
+    assert_whole(state)
+    assert stored_format(state) == FORMAT
+    assert_whole(state)
+
+
+def test_users_counters_and_receipts_go_on_from_where_they_were(state):
+    own, store = stored_engine(state, END + 10, CONFIG)
+    store.close()
+    own, store = stored_engine(state, END + 10, CONFIG)
+    # Users of the checkpoint and of the log: one who returns, one who converts, and one who converts again.
+    own.observe_many("users", False, user=["u3", "u195"], arm="B", test="t1")
+    own.observe_many("users", True, user=["u5", "u197", "u3"])
+    own.observe("users", False, user="early90", arm="A", test="t1")  # whose conversion came first
+    own.observe("failed", 700, trials=5750, host="a")
+    [row] = own.summary("failed")
+    assert (row["total"], row["n"]) == (700, 5750)
+    arms = own.experiment("by_user")[0]["arms"]
+    assert [(arm["n"], arm["total"]) for arm in arms.values()] == [(77, 14), (75, 15)]
+    assert own.request({"op": "ingest", "stream": "plain", "json": b"[]", "once": {"key": "batch 90"}})["repeat"]
+    store.close()
+
+
+def test_a_kill_at_any_statement_leaves_one_format_or_the_other(state, tmp_path):
+    formats = []
+    for statement in range(2, 100, 2):
+        copy = shutil.copytree(state, tmp_path / str(statement))
+        ran = subprocess.run([sys.executable, "-c", KILLED_AT_A_STATEMENT, copy, str(statement)])
+        if ran.returncode == 0:
+            break
+        assert ran.returncode == -9
+        formats.append(stored_format(copy))
+        assert_whole(copy)
+    assert set(formats) == {2, FORMAT}
+
+
+def test_a_refused_config_or_a_backup_leaves_it_in_its_format(state, tmp_path):
+    daemon = Daemon(tmp_path, CONFIG.replace('labels = ["arm", "site"]', 'labels = ["arm"]'))
+    assert "its data was stored with labels" in updater("run", daemon.path).stderr
+    backup(state, tmp_path / "copy")
+    assert stored_format(state) == stored_format(tmp_path / "copy") == 2
+
+
+def test_a_write_that_fails_half_way_leaves_it_in_its_format(state):
+    with closing(Store(state)) as store:
+        store.load()
+        store.database.sql.set_authorizer(lambda action, *_: action == sqlite3.SQLITE_INSERT)
+        with pytest.raises(WriteError, match="not authorized"):
+            store.append([])
+    assert stored_format(state) == 2
+    assert_whole(state)

@@ -1,0 +1,57 @@
+"""From format 2, whose checkpoints are positional lists, to format 3, which names every field."""
+
+from typing import Any
+
+from updater.store.migrations.format2 import changes, experiments, streams, thresholds
+
+type Saved = dict[str, Any]
+
+
+class Upgrade:
+    """Follows the settings through the log, since a record means something only under those in force."""
+
+    def __init__(self) -> None:
+        self._streams: dict[str, Saved] = {}
+        self._alerts: dict[str, Saved] = {}
+
+    def checkpoint(self, saved: Saved) -> Saved:
+        waiting, recent, serial, dropped = saved["notices"]
+        return saved | {
+            "streams": [self._stream(*stream) for stream in saved["streams"]],
+            "monitors": [self._monitor(*monitor) for monitor in saved["monitors"]],
+            "notices": {"waiting": waiting, "recent": recent, "serial": serial, "dropped": dropped},
+        }
+
+    def record(self, record: Saved) -> Saved:
+        match record:
+            case {"type": "Declare"}:
+                self._streams |= {config["name"]: config for config in record["streams"]}
+                self._alerts = {config["name"]: config for config in record["alerts"]}
+            case {"type": "Decision", "kind": "experiment"}:
+                return experiments.decision(record)
+            case {"type": "Decision", "kind": "alert"}:
+                return (changes if self._alerts[record["name"]]["change"] else thresholds).decision(record)
+        return record
+
+    def _stream(self, config: Saved, is_active: bool, mark: str, born: float, data: Saved) -> Saved:
+        self._streams[config["name"]] = config
+        return {"config": config, "active": is_active, "mark": mark, "born": born, "data": streams.stream(data, config)}
+
+    def _monitor(
+        self, kind: str, config: Saved, is_active: bool, generation: int, failure: str | None, data: Saved
+    ) -> Saved:
+        stream = self._streams[config["stream"]]
+        if kind == "experiment":
+            data = experiments.experiment(data, config, stream)
+        else:
+            self._alerts[config["name"]] = config
+            data = thresholds.any_alert(data)
+            data = (changes if config["change"] else thresholds).alert(data, config, stream)
+        return {
+            "kind": kind,
+            "config": config,
+            "active": is_active,
+            "generation": generation,
+            "failure": failure,
+            "data": data,
+        }
