@@ -124,7 +124,7 @@ def read_column(name: str, given: Any, size: int) -> Column:
     if len(column) != size:
         raise ValueError(f"column {name!r} has {len(column)} rows, not {size}")
     if isinstance(given, list) or "values" not in given:
-        return column  # type: ignore[no-any-return]
+        return column
     values = given["values"]
     if not isinstance(values, list) or column.dtype.kind not in "iu":
         raise ValueError(f"column {name!r} needs integer codes and a list of `values`")

@@ -54,4 +54,4 @@ def plain(values: Floats, counts: bool = False) -> list[Any]:
         values = np.where(exists, values, None)  # type: ignore[call-overload]
     elif counts and np.abs(values).max(initial=0) < 2**62 and (values == np.floor(values)).all():
         values = values.astype(np.int64)
-    return values.tolist()  # type: ignore[no-any-return]
+    return values.tolist()

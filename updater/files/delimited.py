@@ -79,7 +79,9 @@ class Delimited(Table):
                 faults.append((int(rows.lines[at]), fault))
             elif not kept[at]:  # it only has more or fewer empty cells at its end
                 return None
-        if block.last and any(_TOTAL.fullmatch(self._cells(block, rows, at)[0]) for at in np.flatnonzero(kept)[-1:]):
+        if block.last and any(
+            _TOTAL.fullmatch(self._cells(block, rows, at)[0]) for at in kept.nonzero()[0][-1:].tolist()
+        ):
             return None
         columns, equal = {path: rows.columns[at] for path, at in positions.items()}, rows.equal
         if (kept != rows.whole).any():

@@ -32,7 +32,7 @@ def predict(posterior: Posterior, n: float, level: float, longest: int) -> tuple
     chances = np.array([1 - level, 1 + level]) / 2  # a bound is the lowest total that reaches its chance
     pmf = _pmf(posterior, n, longest)
     if pmf is not None:
-        lower, upper = np.searchsorted(pmf.cumsum(), chances * (1 - TIE)).clip(0, len(pmf) - 1)
+        lower, upper = np.searchsorted(pmf.cumsum(), chances * (1 - TIE)).clip(0, len(pmf) - 1).tolist()
         return _mean(posterior, n), lower, upper, pmf
     mean, cdf = _mean(posterior, n), _cdf(posterior, n)
     guesses = n * posterior.quantile(chances[None])[0] if family.counts_events else floats([mean])

@@ -36,11 +36,10 @@ def simplex_nodes(alpha: Floats, budget: int) -> tuple[Floats, Floats]:
     breaks = Beta(alpha[:-1], alpha[:0:-1].cumsum()[::-1])
     order = min(int(budget ** (1 / (len(alpha) - 1))), MOST_ORDER)
     if order >= LEAST_ORDER:
-        nodes, weights = zip(
-            *map(_gauss_rule, breaks.alpha, breaks.beta, [order] * len(breaks.alpha), strict=True), strict=True
-        )
+        rules = [_gauss_rule(a, b, order) for a, b in zip(breaks.alpha, breaks.beta, strict=True)]
+        nodes, weights = zip(*rules, strict=True)
         shares = np.stack(np.meshgrid(*nodes), axis=-1).reshape(-1, len(nodes))
-        return _broken(shares), np.prod(np.meshgrid(*weights), axis=0).ravel()
+        return _broken(shares), floats(np.prod(np.meshgrid(*weights), axis=0)).ravel()
     steps = [pow(LATTICE_STEP, power, LATTICE_SIZE) for power in range(len(alpha) - 1)]
     scores = ndtri((np.outer(steps, np.arange(LATTICE_SIZE)) % LATTICE_SIZE + 0.5) / LATTICE_SIZE)
     # A quantile's logit is nearly straight in its normal score, so a few are solved and the rest read between them.
