@@ -1,10 +1,11 @@
 """Groups coming and going, crashes and clocks: what both kinds of alert share."""
 
+import pickle
+
 import numpy as np
 import pytest
 
 from tests.core.alerts.world import START, World
-from updater.core import codec
 from updater.core.jobs import finish
 
 STREAM = 'family = "bernoulli"; labels = ["service", "host"]'
@@ -36,6 +37,7 @@ def test_a_group_goes_with_its_last_key_and_comes_back_empty(by):
     world.engine.reset("s", where={"host": "b"})
     assert world.engine.alerts() == []
     assert "no longer watched" in world.notices[-1]["text"]
+    assert world.notices[-1]["cause"] == "expired"
     world.step(1, trials=100, **WEB)
     assert world.engine.alerts() == []
 
@@ -47,7 +49,7 @@ def test_churn_leaves_memory_flat_and_a_lasting_key_whole(alert, by):
     for turn, value in enumerate(OUTAGE[:80]):
         hosts = [f"{turn}-{number}" for number in range(200)] + ["lasting"]
         world.step([0] * 200 + [value], trials=100, service="web", host=hosts)
-        sizes.append(len(codec.encode(world.alert.save())))
+        sizes.append(len(pickle.dumps(world.alert.save())))
     assert max(sizes[40:]) < 1.1 * max(sizes[:40])
     assert [notice["labels"]["host"] for notice in world.notices] == ["lasting"]
 
@@ -119,7 +121,7 @@ def test_events_pile_up_no_further_than_their_steps_while_nobody_reviews():
     world = World(STREAM, HIGH)
     for _ in range(60):
         world.engine.observe_many("s", np.zeros(5000), service="web", host=np.arange(5000))
-    assert sum(len(key) for key, _, _ in world.alert.inbox.save()) <= 110_000
+    assert sum(len(rows["key"]) for rows in world.alert.inbox.save()) <= 110_000
 
 
 def test_a_storm_is_told_in_parts_and_in_full():

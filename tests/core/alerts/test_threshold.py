@@ -1,13 +1,14 @@
+from itertools import permutations
+
 import mpmath
 import numpy as np
 import pytest
 
-from tests.core.alerts.world import START, World
+from tests.core.alerts.world import MEMORIES, START, World
 
 ERRORS = 'family = "bernoulli"'
 HOSTS = 'family = "bernoulli"; labels = ["host"]'
 HIGH = 'above = 0.05; half_life = "5m"'
-RATE = 'family = "poisson"; per = "1s"'
 
 
 def test_an_outage_fires_once_and_resolves_once():
@@ -21,6 +22,7 @@ def test_an_outage_fires_once_and_resolves_once():
     world.run(rng.binomial(200, 0.01, 150), trials=200)
     assert world.states == ["firing", "resolved"]
     assert world.notices[1]["text"].startswith("a is resolved: s is back at about ")
+    assert world.notices[1]["cause"] == "recovered"
     assert world.engine.alerts() == []
 
 
@@ -59,7 +61,8 @@ def test_an_idle_key_resolves_although_its_prior_is_past_the_threshold():
     world.step(90, trials=100)
     world.wait(20, seconds=300)
     assert world.states == ["firing", "resolved"]
-    assert "no longer shown by recent data" in world.notices[1]["text"]
+    assert world.notices[1]["cause"] == "expired"
+    assert "was not seen to recover" in world.notices[1]["text"]
 
 
 def test_for_needs_the_condition_to_hold_without_a_break():
@@ -82,30 +85,65 @@ def test_for_ends_without_further_events():
 
 
 @pytest.mark.parametrize("family", ["poisson", "bernoulli", "normal", "exponential"])
-def test_clumped_data_under_the_threshold_is_quiet_and_a_real_rise_is_not(family):
-    rng, keys, steps = np.random.default_rng(3), 40, 700
-    level = np.where(np.arange(steps) < 600, 0.9, 2)[:, None] * np.ones(keys)
-    luck = rng.gamma(4, 1 / 4, (steps, keys))  # common to all of a step: a variance of about 50 times the mean
-    fields, threshold, records = {}, 200, 1
+def test_bursts_are_judged_by_what_they_add_up_to(family):
+    """One step in twelve is a burst. The mean is 0.6 times the threshold for one host, and 1.6 times for the other."""
+    rng = np.random.default_rng(3)
+    steps = np.arange(400)
+    is_burst = (steps >= 100) & (steps % 12 == 0)
+    level = np.where(is_burst[:, None], [2.8, 14.8], 0.4)
+    fields = {}
+    records = 1
     if family == "poisson":
-        values = rng.poisson(200 * level * luck)
+        values = rng.poisson(200 * level)
     elif family == "bernoulli":
-        values, fields, threshold = rng.binomial(10_000, 0.02 * level * luck), {"trials": 10_000}, 0.02
-    elif family == "normal":
-        values, records = rng.normal(200 * level * luck, 10, (10, steps, keys)), 10
+        values = rng.binomial(10_000, 0.02 * level)
+        fields = {"trials": 10_000}
     else:
-        values, records = rng.exponential(luck / level / 200, (20, steps, keys)), 20
-    world = World(f'family = "{family}"; labels = ["host"]', f'above = {threshold}; half_life = "5m"; for = "1m"')
-    times = np.tile(START + 10 * np.arange(steps).repeat(keys), records)
-    notices = world.replay(values.ravel(), times, host=np.tile(np.arange(keys), steps * records), **fields)
-    assert sum(notice["time"] <= START + 6000 and notice["state"] == "firing" for notice in notices) <= 4
-    assert len(world.engine.alerts()) == keys
+        records = 200
+        values = (
+            rng.normal(200 * level, 10, (records, 400, 2))
+            if family == "normal"
+            else rng.exponential(level, (records, 400, 2))
+        )
+    threshold = {"bernoulli": "above = 0.02", "exponential": "below = 1"}.get(family, "above = 200")
+    world = World(f'family = "{family}"; labels = ["host"]', f'{threshold}; half_life = "5m"; for = "1m"')
+    times = np.tile(START + 10 * steps.repeat(2), records)
+    notices = world.replay(values.ravel(), times, host=np.tile(["mild", "bad"], 400 * records), **fields)
+    assert {notice["labels"]["host"] for notice in notices} == {"bad"}
+    assert notices[0]["time"] - START < 1000 + 600
+    assert len(world.engine.alerts()) == 1
 
 
-def test_one_count_says_little_of_its_scatter():
+def test_a_count_fires_when_chance_cannot_explain_it():
     world = World('family = "poisson"; labels = ["host"]', 'above = 100; half_life = "5m"')
-    world.step([150, 2000], host=["burst", "flood"])
-    assert [notice["labels"] for notice in world.notices] == [{"host": "flood"}]
+    world.step([115, 150], host=["lucky", "flooded"])  # At a mean of 100, their chances are 8% and 2 in a million.
+    assert [notice["labels"] for notice in world.notices] == [{"host": "flooded"}]
+
+
+@pytest.mark.parametrize("memory", ['half_life = "5m"', 'window = "5m"'])
+def test_a_gauge_that_is_stuck_past_the_threshold_fires(memory):
+    world = World('family = "normal"', f"above = 90; {memory}")
+    world.run([100] * 2)
+    assert world.notices == []
+    world.run([100] * 60)
+    assert world.states == ["firing"]
+
+
+def test_a_dip_shorter_than_for_is_no_recovery():
+    world = World(ERRORS, 'above = 0.05; window = "1m"; for = "1m"')
+    world.run(([30] * 10 + [0] * 8) * 3, trials=100)
+    assert world.states == ["firing"]
+    world.run([0] * 6, trials=100)
+    assert [notice.get("cause") for notice in world.notices] == [None, "recovered"]
+
+
+@pytest.mark.parametrize("memory", ['half_life = "15s"', 'window = "1m"'])
+def test_an_outage_that_is_reported_every_five_minutes_fires_once(memory):
+    world = World(ERRORS, f'above = 0.05; for = "1m"; {memory}')
+    for errors in [0] * 3 + [5000] * 4 + [0] * 2:
+        world.step(errors, trials=10_000)
+        world.wait(29)
+    assert [notice.get("cause") for notice in world.notices] == [None, "recovered"]
 
 
 @pytest.mark.parametrize(
@@ -153,44 +191,38 @@ def test_good_data_leaving_a_window_can_fire():
     assert world.states == ["firing"]
 
 
-@pytest.mark.parametrize("forgetting", ['half_life = "1m"', 'window = "2m"'])
-def test_silence_fires_and_downtime_does_not(forgetting):
-    world = World(f"{RATE}; {forgetting}", "below = 5")
-    world.wait(50)
-    world.run([100] * 40)
-    world.crash(down_s=3600)
-    world.run([100] * 10)
-    assert world.notices == []
-    world.wait(15)
-    assert world.states == ["firing"]
-    assert "is below 5 per 1s" in world.notices[0]["text"]
-    world.crash(down_s=3600)
-    world.wait(10)
-    world.run([100] * 20)
-    assert world.states == ["firing", "resolved"]
-
-
-def test_the_first_events_of_a_rate_are_no_spike_and_no_lull():
-    world = World(RATE, 'below = 5; above = 20; half_life = "5m"')
-    world.now += 9.8
-    world.step([1] * 10, seconds=0.2)
-    world.run([[1] * 10] * 30, seconds=1)
-    assert world.notices == []
-
-
-def test_a_new_alert_on_an_old_stream_counts_time_from_its_own_start():
-    world = World(RATE, "change = true")
-    world.run([100] * 100)
-    world.reload(RATE, 'above = 8; half_life = "1h"')
-    world.run([100] * 6)
-    assert world.states == ["firing"]
-
-
-def test_old_events_loaded_into_a_running_daemon_page_nobody():
-    world = World(ERRORS, HIGH)
+@pytest.mark.parametrize("age_s", [1800, 86_400])
+@pytest.mark.parametrize("hold", ["0s", "1m"])
+def test_history_loaded_into_a_running_daemon_pages_nobody(age_s, hold):
+    world = World(ERRORS, f'{HIGH}; for = "{hold}"')
     world.wait(1)
-    world.step([90] * 100, trials=100, time=START - 86_400 + 10 * np.arange(100))
+    world.step([9000] * 100, trials=10_000, time=START - age_s - 10 * np.arange(100))
+    world.wait(10)
+    world.crash()
+    world.wait(10)
     assert world.notices == []
+    world.run([9000] * 8, trials=10_000)
+    assert world.states == ["firing"]
+
+
+def test_history_up_to_the_present_pages_only_for_what_is_wrong_now():
+    world = World(HOSTS, HIGH)
+    world.wait(1)
+    age_s = 10 * np.arange(1000)
+    world.step(np.where((age_s > 3000) & (age_s < 5000), 90, 0), trials=100, time=START - age_s, host="mended")
+    world.step(np.where(age_s < 1000, 90, 0), trials=100, time=START - age_s, host="broken")
+    world.crash()
+    world.wait(1)
+    assert [notice["labels"] for notice in world.notices] == [{"host": "broken"}]
+
+
+@pytest.mark.parametrize("stream", ["", 'half_life = "1h"', 'window = "1h"'])
+def test_an_alerts_own_window_comes_before_the_streams_memory(stream):
+    world = World(f"{ERRORS}; {stream}", 'above = 0.05; window = "100s"')
+    world.run([0] * 100 + [90], trials=100)
+    assert [(notice["n"], notice["total"]) for notice in world.notices] == [(pytest.approx(1000, rel=0.06), 90)]
+    world.run([0] * 11, trials=100)
+    assert world.states == ["firing", "resolved"]
 
 
 def test_a_reload_keeps_the_data_and_looks_again():
@@ -203,13 +235,16 @@ def test_a_reload_keeps_the_data_and_looks_again():
     assert world.states == ["firing", "resolved"]
 
 
-def test_a_reload_between_a_window_and_a_half_life():
-    stream = f'{ERRORS}; window = "1m"'
-    world = World(stream, "above = 0.05")
-    world.run([0] * 10, trials=1000)
-    world.reload(stream, HIGH)
-    world.step(90, trials=100)
-    assert [notice["n"] for notice in world.notices] == [pytest.approx(100, rel=0.02)]
+@pytest.mark.parametrize(("before", "after"), list(permutations(MEMORIES, 2)))
+def test_a_reload_to_another_memory_keeps_the_level(before, after):
+    world = World(ERRORS, f"above = 0.05; {before}")
+    world.run([30_000] * 12, trials=1_000_000)
+    world.reload(ERRORS, f"above = 0.02; {after}")
+    world.wait(1)
+    assert [notice["estimate"] for notice in world.notices] == [pytest.approx(0.03)]
+    world.crash()
+    world.run([0] * 20, trials=1_000_000)
+    assert world.states == ["firing", "resolved"]
 
 
 def test_a_reload_that_adds_a_category():

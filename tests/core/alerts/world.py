@@ -10,6 +10,7 @@ from updater.core.state import State
 from updater.engine import Engine
 
 START = 1_800_000_000.0
+MEMORIES = ['half_life = "15s"', 'half_life = "1h"', 'window = "1m"', 'window = "30m"']
 
 
 class World:
@@ -61,6 +62,7 @@ class World:
 
     def replay(self, values, times, batches=1, **fields):
         """As from a file: the data's times are the clock."""
+        self.alert.retrospective = True
         for left, part in enumerate(np.array_split(np.arange(len(times)), batches), 1 - batches):
             own = {name: np.asarray(it)[part] if np.ndim(it) else it for name, it in fields.items()}
             self.load(np.asarray(values)[part], np.asarray(times)[part], **own)

@@ -4,7 +4,7 @@
 time has come. So a file gives the same notices, with the same dates, however it is cut into batches, and a group that
 is idle and not due costs nothing.
 
-A notice is `untold` until its decision is on disk. After a crash the log gives back both the steps and the decisions;
+A notice is pending until its decision is on disk. After a crash the log gives back both the steps and the decisions;
 going through those steps again tells nothing that is dated before the group's last notice.
 """
 
@@ -29,11 +29,13 @@ from updater.inference.arrays import Floats, Ints
 
 type Notice = dict[str, Any]
 
-SLICE_SERIES = 2048  # looked at between two yields
-NOTICES_A_REVIEW = 10_000  # they are committed at once, so the rest of a storm waits for the next
+SLICE_SERIES = 2048  # So many are looked at between two yields.
+NOTICES_A_REVIEW = 10_000  # They are committed at once, so the rest of a storm waits for the next review.
 
 
 class Alert(Monitor[AlertConfig]):
+    """Each group has the columns `firing`, `told` (the time of its last notice) and `due` (that of its next look)."""
+
     kind = "alert"
     identity: ClassVar[tuple[str, ...]] = ("stream", "by", "where", "category", "change")
     dates: ClassVar[tuple[str, ...]] = ("told", "opened", "ended")  # columns that never hold a time to come
@@ -46,8 +48,8 @@ class Alert(Monitor[AlertConfig]):
         self.began = math.inf  # when the watch began
         self.lag = math.inf  # the least that the data has been behind the clock
         self.reviewed = -math.inf
-        self._firing: dict[Labels, Notice] = {}  # as decided
-        self._untold: dict[tuple[Labels, str, float], Notice] = {}
+        self._firing: dict[Labels, Notice] = {}  # each firing group's notice, once it is on disk
+        self._pending: dict[tuple[Labels, str, float], Notice] = {}
         self._gone: set[Labels] = set()  # were firing when their last key went
 
     @property
@@ -64,6 +66,9 @@ class Alert(Monitor[AlertConfig]):
     @abstractmethod
     def look(self, rows: Ints, until: Floats) -> None:
         """Look at these groups as of their due times, and put those later. No more data is coming before `until`."""
+
+    def arrive(self, rows: Rows, now: float) -> None:
+        """See steps as they are queued. Unlike in `take`, `now` is when they arrived, also when the log is replayed."""
 
     def horizon(self, now: float, is_last: bool = False) -> float:
         """The time up to which groups can be looked at."""
@@ -89,6 +94,7 @@ class Alert(Monitor[AlertConfig]):
         rows = Rows(self.groups.join(delta.keys)[steps.key], steps.time, steps.stats)
         if self.config.where:
             rows = rows.take(np.flatnonzero(rows.key >= 0))
+        self.arrive(rows, now)
         self.inbox.add(rows, self.stream.family, self.step_s)
 
     def forget(self, keys: KeyList) -> None:
@@ -122,18 +128,20 @@ class Alert(Monitor[AlertConfig]):
                 self.look(rows, np.full(len(rows), horizon))
                 yield
         self.reviewed = now
-        notices = islice(self._untold.values(), most)
+        notices = islice(self._pending.values(), most)
         return [Decision(time=now, kind=self.kind, name=self.config.name, data={}, notice=it) for it in notices]
 
     def _tidy(self, now: float) -> None:
         self.began = min(self.began, now)
-        if now < self.reviewed - self.step_s:  # the clock has been put back
+        if now < self.reviewed - self.step_s:  # The clock has been put back.
             self.reviewed = now
             for column in (self.groups[name] for name in (*self.dates, "due")):
                 column[np.isfinite(column) & (column > now)] = self.step_start(now)
-        for labels in sorted(self._gone):  # dated before anything that the same key may have done since
+        for labels in sorted(self._gone):
+            # The notice is dated before anything that the same key may have done since.
             time = max(self.reviewed, self._firing[labels]["time"]) if labels in self._firing else now
-            self._add_notice(labels, "resolved", time, {}, "is no longer watched: it has expired or been reset")
+            saying = "is no longer watched: it has expired or been reset"
+            self._add_notice(labels, "resolved", time, {"cause": "expired"}, saying)
         self._gone = set()
         renumbered = self.groups.compact()
         if renumbered is not None:
@@ -145,7 +153,8 @@ class Alert(Monitor[AlertConfig]):
 
     def tell(self, rows: Ints, state: str, times: Floats, details: list[tuple[Notice, str]]) -> None:
         """Fire or resolve. Each group's details are further fields of its notice, and the end of its sentence."""
-        self.groups["firing"][rows], self.groups["told"][rows] = state == "firing", times
+        self.groups["firing"][rows] = state == "firing"
+        self.groups["told"][rows] = times
         for labels, time, (fields, saying) in zip(self.groups.labels(rows), times.tolist(), details, strict=True):
             self._add_notice(labels, state, time, fields, saying)
 
@@ -153,20 +162,28 @@ class Alert(Monitor[AlertConfig]):
         config = self.config
         named = dict(zip(self.groups.by, labels, strict=True))
         notice: Notice = {"alert": config.name, "stream": config.stream, "labels": named, "state": state, "time": time}
-        notice |= ({} if config.category is None else {"category": config.category}) | fields
-        self._untold[labels, state, time] = notice | {"text": wording.sentence(notice, self.stream.family, saying)}
+        if config.category is not None:
+            notice["category"] = config.category
+        notice |= fields
+        self._pending[labels, state, time] = notice | {"text": wording.sentence(notice, self.stream.family, saying)}
+
+    def _labels_of(self, notice: Notice) -> Labels:
+        return tuple(notice["labels"][label] for label in self.groups.by)
 
     def decide(self, decision: Decision) -> None:
         notice = decision.notice or {}
-        labels, is_firing = tuple(notice["labels"][label] for label in self.groups.by), notice["state"] == "firing"
+        labels = self._labels_of(notice)
+        is_firing = notice["state"] == "firing"
         self._firing.pop(labels, None)
         if is_firing:
             self._firing[labels] = notice
-        if self._untold.pop((labels, notice["state"], notice["time"]), None):
+        if self._pending.pop((labels, notice["state"], notice["time"]), None):
             return
-        row = self.groups.find(labels)  # the log is being replayed
+        # A notice that was not pending comes from the log, which is being replayed.
+        row = self.groups.find(labels)
         if row is not None:
-            self.groups["firing"][row], self.groups["told"][row] = is_firing, notice["time"]
+            self.groups["firing"][row] = is_firing
+            self.groups["told"][row] = notice["time"]
         if is_firing and row is None:
             self._gone.add(labels)
         else:
@@ -187,16 +204,20 @@ class Alert(Monitor[AlertConfig]):
         return {
             "groups": self.groups.save(),
             "inbox": self.inbox.save(),
-            "times": [self.began, self.lag, self.reviewed],
-            "firing": list(self._firing.items()),
-            "untold": list(self._untold.items()),
+            "began": self.began,
+            "lag": self.lag,
+            "reviewed": self.reviewed,
+            "firing": list(self._firing.values()),
+            "pending": list(self._pending.values()),
             "gone": list(self._gone),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.groups.restore(saved["groups"])
         self.inbox.restore(saved["inbox"])
-        self.began, self.lag, self.reviewed = saved["times"]
-        self._firing = {tuple(labels): notice for labels, notice in saved["firing"]}
-        self._untold = {(tuple(labels), state, time): notice for (labels, state, time), notice in saved["untold"]}
+        self.began = saved["began"]
+        self.lag = saved["lag"]
+        self.reviewed = saved["reviewed"]
+        self._firing = {self._labels_of(notice): notice for notice in saved["firing"]}
+        self._pending = {(self._labels_of(it), it["state"], it["time"]): it for it in saved["pending"]}
         self._gone = set(map(tuple, saved["gone"]))

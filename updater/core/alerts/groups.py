@@ -53,7 +53,8 @@ class Groups:
         if len(new):
             group, distinct = keys.take(new).project(*self._projection)
             rows = np.append(self._open(distinct), -1)[group]
-            self._members["group"][members[new]], self._members["known"][members[new]] = rows, True
+            self._members["group"][members[new]] = rows
+            self._members["known"][members[new]] = True
             np.add.at(self["members"], rows[rows >= 0], np.int32(1))
         return self._members["group"][members].astype(np.intp)
 
@@ -61,7 +62,7 @@ class Groups:
         rows = self._table.add(keys)
         new = rows[self["members"][rows] == 0]
         for name, blank in self._blanks.items():
-            if blank:  # zeros are there already, and take no memory while they are untouched
+            if blank:  # Zeros are there already, and take no memory while they are untouched.
                 self[name][new] = blank
         return rows
 

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from msgspec.structs import asdict
 
 from updater.core.grouping import number_integers, number_pairs
 from updater.core.records import Rows
 from updater.inference.families import Family
 
-SPARE_ROWS = 100_000
-PART_ROWS = 64  # what a part costs, however few rows it has
+SPARE_ROWS = 100_000  # So many rows may pile up before any are merged.
+PART_ROWS = 64  # A part takes the memory of this many rows, however few it has.
 
 
 class Inbox:
@@ -34,9 +35,11 @@ class Inbox:
         if parts:
             rows = _merged(parts, family, step_s)
             places = np.arange(len(rows.key))
-            turn = places - np.maximum.accumulate(places * (np.diff(rows.key, prepend=-1) > 0))
+            starts_group = np.diff(rows.key, prepend=-1) > 0
+            turn = places - np.maximum.accumulate(np.where(starts_group, places, 0))
             self._queue = rows.take(np.argsort(turn, kind="stable")) if turn.any() else rows
-            self._parts, self._room = [], SPARE_ROWS
+            self._parts = []
+            self._room = SPARE_ROWS
 
     def head(self, most: int) -> Rows | None:
         """The next rows in the queue, no two of one group."""
@@ -57,11 +60,11 @@ class Inbox:
     def _all(self) -> list[Rows]:
         return self._parts if self._queue is None else [self._queue, *self._parts]
 
-    def save(self) -> list[Any]:
-        return [[rows.key, rows.time, rows.stats] for rows in self._all()]
+    def save(self) -> list[dict[str, Any]]:
+        return [asdict(rows) for rows in self._all()]
 
-    def restore(self, saved: list[Any]) -> None:
-        self._parts = [Rows(*rows) for rows in saved]
+    def restore(self, saved: list[dict[str, Any]]) -> None:
+        self._parts = [Rows(**rows) for rows in saved]
 
 
 def _part(rows: Rows, part: slice) -> Rows:

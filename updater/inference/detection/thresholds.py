@@ -1,39 +1,44 @@
 """Whether a parameter is past a threshold, for any family and prior.
 
-Two witnesses must agree. One is the posterior, with the data's weight divided by its clumping. The other is the same
-data with no prior, by an exact one-sided test, so that neither a prior nor one unlucky event can raise an alarm.
+A threshold asks what happened: 8% of the requests failed, in bursts or not. So overdispersion plays no part, and only
+the fewness of the events is a reason for doubt. The posterior must be sure, and so must an exact one-sided test of the
+same data, so that neither a prior nor one unlucky event can raise an alarm.
 """
 
-from typing import NamedTuple
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Array, Flags, Floats
-from updater.inference.detection import clumping
+from updater.inference.arrays import Flags, Floats
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Beta, Gamma
 from updater.inference.numerics import quietly
 from updater.inference.priors import Posterior, Prior, parse_prior
 
-LENIENCE = 3  # the data alone may leave this many times the doubt that the posterior may
-FEWEST_VALUES = 1.5  # so that two count, although the first has faded a little
-FADED = 0.5  # less than this much of one value keeps no alarm going
-YOUNG_STEPS = 10  # until then, the scatter of single records stands in for that of steps
-LEAST_FREEDOM = 3
+LENIENCE = 3  # An exact test of few events is conservative, so it may leave this many times the posterior's doubt.
+FEWEST_VALUES = 1.5  # Two values are needed, and count as two although the first has faded a little.
+FADED = 0.5  # Less than this much of one value keeps no alarm going.
 
 
 class Threshold(NamedTuple):
-    side: str  # "above" or "below"
+    """One side of an alert's settings."""
+
+    side: Literal["above", "below"]
     value: float
     probability: float
     category: int | None
 
 
 class Verdict(NamedTuple):
+    """What each row of `stats` says of a threshold."""
+
     threshold: Threshold
     stats: Statistics
-    sure: Flags  # past the threshold with the probability asked for
-    likely: Flags  # more likely past it than not
+    estimate: Floats  # NaN without data
+    past: Flags  # the estimate is past the threshold
+    likely: Flags  # the parameter is more likely past it than not
+    sure: Flags  # the parameter is past it with the probability asked for
     probability: Floats  # 0 where the estimate is not past it
 
 
@@ -42,55 +47,50 @@ def pick(figures: Floats, category: int | None) -> Floats:
 
 
 @quietly
-def judge(
-    prior: Prior, threshold: Threshold, recent: Statistics, exposure: Floats | None, series: Array, firing: Flags
-) -> Verdict:
-    """`exposure` replaces that of the `recent` data. A row's clumping `series` can hold an alarm back, not end it."""
-    family, (side, value, probability, category) = prior.family, threshold
-    stats = recent if exposure is None else family.with_exposure(recent, exposure)
-    estimate = pick(family.mle(stats), category)
-    past = np.flatnonzero(estimate > value if side == "above" else estimate < value)
-    believed, shown = np.zeros((2, len(stats)))
-    if len(past):  # most keys are well most of the time, and cost no more than this
-        weight = np.where(firing[past], 1, 1 / _discount(family, recent[past], series[past], probability))
-        discounted = family.scale(stats[past], weight)
-        posterior = prior.posterior(discounted)
-        believed[past] = _tail(posterior if category is None else posterior.share(category), threshold)
-        shown[past] = _without_prior(family, discounted, threshold)
-    if family.bounded or not family.counts_events:
-        size = family.counts(stats)[0]
-        shown = np.minimum(shown, (size >= FADED) / 2 + (size >= FEWEST_VALUES) / 2)
-    sure = (believed >= probability) & (shown > max(0.5, 1 - LENIENCE * (1 - probability)))
-    return Verdict(threshold, stats, sure, (believed >= 0.5) & (shown >= 0.5), believed)
+def judge(prior: Prior, threshold: Threshold, stats: Statistics) -> Verdict:
+    family = prior.family
+    estimate = pick(family.mle(stats), threshold.category)
+    past = estimate > threshold.value if threshold.side == "above" else estimate < threshold.value
+    probability = np.zeros(len(stats))
+    confidence = np.zeros(len(stats))
+    if past.any():  # Most groups are well most of the time, and cost no more than this.
+        posterior = prior.posterior(stats[past])
+        law = posterior if threshold.category is None else posterior.share(threshold.category)
+        probability[past] = _tail(law, threshold)
+        confidence[past] = _confidence(family, stats[past], threshold)
+    size = family.counts(stats)[0]
+    # Values that are all the same, as from a gauge that is stuck, give no variance and so no posterior. They are all
+    # past the threshold, which is what a sign test needs.
+    sign_test = 0.0 if family.counts_events else 1 - 0.5**size
+    probability = np.where(np.isnan(probability), sign_test, probability)
+    confidence = np.where(np.isnan(confidence), sign_test, confidence)
+    likely = (probability >= 0.5) & (confidence >= 0.5)
+    least_confidence = max(0.5, 1 - LENIENCE * (1 - threshold.probability))
+    sure = (probability >= threshold.probability) & (confidence > least_confidence)
+    if family.bounded or not family.counts_events:  # Otherwise the size is an exposure, in any unit.
+        likely &= size >= FADED
+        sure &= size >= FEWEST_VALUES
+    return Verdict(threshold, stats, estimate, past, likely, sure, probability)
+
+
+def conclusive_exposure(threshold: Threshold) -> float:
+    """The exposure without an event that rules out the threshold's rate, at which that has the chance e^(−rate × t)."""
+    return -math.log1p(-threshold.probability) / threshold.value
 
 
 def _tail(law: Posterior | Beta | Gamma, threshold: Threshold) -> Floats:
     value = np.asarray(threshold.value)
-    return np.nan_to_num(law.sf(value) if threshold.side == "above" else law.cdf(value))
+    return law.sf(value) if threshold.side == "above" else law.cdf(value)
 
 
-def _without_prior(family: Family, stats: Statistics, threshold: Threshold) -> Floats:
+def _confidence(family: Family, stats: Statistics, threshold: Threshold) -> Floats:
     """One minus the p-value of the threshold. For measured values, the default prior gives just that."""
     if not family.counts_events:
         return _tail(parse_prior(family, None).posterior(stats), threshold)
-    t, total = family.counts(stats)
-    y, is_below = pick(total, threshold.category), threshold.side == "below"
-    law = Beta(y + is_below, t - y + (not is_below)) if family.bounded else Gamma(y + is_below, t)
+    size, total = family.counts(stats)
+    events = pick(total, threshold.category)
+    if threshold.side == "below":
+        law = Beta(events + 1, size - events) if family.bounded else Gamma(events + 1, size)
+    else:
+        law = Beta(events, size - events + 1) if family.bounded else Gamma(events, size)
     return _tail(law, threshold)
-
-
-def _discount(family: Family, stats: Statistics, series: Array, probability: float) -> Floats:
-    """φ, widened as Student's t widens the normal, since φ is itself an estimate."""
-    from scipy.special import ndtri, stdtrit
-
-    factor, freedom = clumping.factor(series), series["freedom"].astype(float)
-    dispersion = family.extras(stats).get("dispersion")
-    if dispersion is not None:
-        # One record shows no scatter. Its events are taken to be halfway between independent and a single clump.
-        records = np.maximum(stats[:, family.statistics.index("records")], 1)
-        scatter = np.fmax(dispersion, np.sqrt(family.counts(stats)[1]) / records)
-        is_young = series["age"] < YOUNG_STEPS
-        factor = np.where(is_young, np.maximum(factor, scatter), factor)
-        freedom = np.where(is_young, np.maximum(freedom, records - 1), freedom)
-    widening = (stdtrit(np.maximum(freedom, LEAST_FREEDOM), probability) / ndtri(probability)) ** 2
-    return np.asarray(1 + (factor - 1) * widening)
