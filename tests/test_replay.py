@@ -156,7 +156,7 @@ def test_cells_compared_with_the_config(replay):
 @pytest.mark.parametrize(
     ("config", "content", "note"),
     [
-        (ARMS, "variant,value\nA,1\nA ,1\n", "keys of their own"),
+        (ARMS, "variant,value\nA,1\na,1\n", "'A' and 'a' in 'variant' differ only in letter case"),
         (COIN, "value,trials\n3,10\n0,\n", "empty cells in 'trials' count as 1"),
         (COIN + 'where = { method = "GET" }', "value,method\n1,HTTP GET\n", "took nothing"),
         (COIN, "TRUE\nFALSE\n", "there is no header"),

@@ -9,8 +9,9 @@ import subprocess
 from contextlib import suppress
 from types import SimpleNamespace
 
-import duckdb
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from tests.support import COMMAND, engine, updater
 from updater.files import loading
@@ -129,8 +130,8 @@ def test_nothing_is_sent_if_any_file_is_ambiguous(start, tmp_path):
 
 def test_rows_too_large_for_one_request(start, tmp_path):
     labels = [*(f"{number:04}" * 1000 for number in range(4300)), "x" * 5000]
-    daemon, path = start(ARMS), saved(tmp_path / "a.csv", "variant,value\n" + ",1\n".join(labels) + ",1")
-    duckdb.sql(f"FROM read_csv('{path}', all_varchar = true)").write_parquet(str(tmp_path / "a.parquet"))
+    daemon = start(ARMS)
+    parquet.write_table(pa.table({"variant": labels, "value": ["1"] * len(labels)}), tmp_path / "a.parquet")
     done = daemon.command("load", tmp_path / "a.parquet", "--json")
     assert json.loads(done.stdout)["streams"] == {"s": {"accepted": 4300, "ignored": 0, "rejected": {"bad_label": 1}}}
     assert "a.parquet, row 4301: variant must be" in done.stderr

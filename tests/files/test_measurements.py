@@ -1,9 +1,12 @@
 """Columns whose cells hardly repeat take other ways through the readers than labels do."""
 
+from datetime import date, datetime
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
-from duckdb import sql
+from pyarrow.parquet import write_table
 
 from tests.support import Daemon
 from updater.config import parse_config
@@ -30,16 +33,27 @@ def events():
     return pd.DataFrame({"seconds": seconds, "site": sites, "value": random.normal(size=ROWS)})
 
 
-def saved(events, path, time):
-    query = f"SELECT {time} AS time, site, value FROM events"
-    sql(f"COPY ({query}) TO '{path}' (FORMAT {path.suffix[1:]})")
+def saved(rows, path):
+    if path.suffix == ".csv":
+        rows.to_csv(path, index=False)
+    elif path.suffix == ".json":
+        rows.to_json(path, orient="records", lines=True, date_format="iso", double_precision=15)
+    else:
+        rows.to_parquet(path)
     return path
 
 
+def typed(seconds):
+    return pd.to_datetime(seconds * 1000, unit="ms")
+
+
 TIMES = {
-    "unix": "seconds",
-    "typed": "make_timestamp((seconds * 1e6)::BIGINT)",
-    "zoned": "strftime(make_timestamp((seconds * 1e6)::BIGINT) + INTERVAL 2 HOUR, '%Y-%m-%dT%H:%M:%S.%g+02:00')",
+    "unix": lambda seconds: seconds,
+    "typed": typed,
+    "typed with a zone": lambda seconds: (
+        typed(seconds).dt.as_unit("ns").dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+    ),
+    "zoned": lambda seconds: typed(seconds + 7200).dt.strftime("%Y-%m-%dT%H:%M:%S.%f+02:00"),
 }
 
 
@@ -49,7 +63,9 @@ TIMES = {
 def test_every_format_gives_the_weighted_means(events, tmp_path, format, time, gaps):
     if gaps:  # in different chunks, so that some are coded and some are not
         events.loc[10, "value"] = events.loc[7000, "seconds"] = None
-    replayed = Replay(parse_config(TIMED), [saved(events, tmp_path / f"f.{format}", TIMES[time])])
+    replayed = Replay(
+        parse_config(TIMED), [saved(events.assign(time=TIMES[time](events.seconds)), tmp_path / f"f.{format}")]
+    )
     good = events.dropna()
     good = good.assign(weight=0.5 ** ((good.seconds.max() - good.seconds) / 86_400))
     assert (replayed.start, replayed.now) == (good.seconds.min(), good.seconds.max())
@@ -65,7 +81,7 @@ def test_every_format_gives_the_weighted_means(events, tmp_path, format, time, g
 
 @pytest.mark.parametrize("format", FORMATS)
 def test_measurements_become_successes_in_replay_and_load(events, tmp_path, format):
-    path = saved(events, tmp_path / f"f.{format}", "seconds")
+    path = saved(events.assign(time=events.seconds), tmp_path / f"f.{format}")
     expected = [((own.value < 0.25).sum(), len(own)) for _, own in events.groupby("site")]
     with Daemon(tmp_path, FAST) as daemon:
         assert daemon.command("load", path).returncode == 0
@@ -73,17 +89,22 @@ def test_measurements_become_successes_in_replay_and_load(events, tmp_path, form
             assert [(row["total"], row["n"]) for row in sorted(rows, key=lambda it: it["labels"]["site"])] == expected
 
 
-@pytest.mark.parametrize("time", ["'9999-01-01'::TIMESTAMP", "'infinity'::TIMESTAMP", "'5000000-01-01'::DATE"])
-def test_an_absurd_time_in_parquet_costs_its_row_alone(tmp_path, time):
-    kind = time.split("::")[1]
-    rows = f"FROM (VALUES ('2024-01-01'::{kind}, 'a', 1.0), ({time}, 'a', 2.0)) AS rows(time, site, value)"
-    sql(rows).write_parquet(str(tmp_path / "f"))
+@pytest.mark.parametrize(
+    ("kind", "times"),
+    [
+        (pa.timestamp("us"), [1_704_067_200 * 10**6, 253_370_764_800 * 10**6]),  # the year 9999
+        (pa.timestamp("us"), [1_704_067_200 * 10**6, 2**63 - 1]),  # which some databases write for infinity
+        (pa.date32(), [19_723, 1_825_000_000]),
+    ],
+)
+def test_an_absurd_time_in_parquet_costs_its_row_alone(tmp_path, kind, times):
+    write_table(pa.table({"time": pa.array(times, kind), "site": ["a", "a"], "value": [1.0, 2.0]}), tmp_path / "f")
     replayed = Replay(parse_config(TIMED), [tmp_path / "f"])
     assert (replayed.outcome.streams["s"].accepted, replayed.outcome.rejected, replayed.now) == (1, 1, 1_704_067_200)
 
 
 def test_a_time_in_parquet_is_no_measurement(tmp_path):
-    sql("SELECT 'a' AS site, '2024-01-01'::TIMESTAMP AS value").write_parquet(str(tmp_path / "f"))
+    write_table(pa.table({"site": ["a"], "value": [datetime(2024, 1, 1)]}), tmp_path / "f")
     (rejection,) = Replay(parse_config(TIMED), [tmp_path / "f"]).outcome.rejections()
     assert "must be a number, got '2024-01-01" in rejection
 
@@ -92,7 +113,7 @@ def test_a_time_in_parquet_is_no_measurement(tmp_path):
     "use", ['labels = ["day"]\nfields.day = "time"', 'labels = ["site"]\nwhere = { time = "2024-01-01" }']
 )
 def test_a_date_in_parquet_keeps_its_spelling_where_it_is_also_compared_as_text(tmp_path, use):
-    sql("SELECT '2024-01-01'::DATE AS time, '2024-01-01' AS site, 3 AS value").write_parquet(str(tmp_path / "f"))
+    write_table(pa.table({"time": [date(2024, 1, 1)], "site": ["2024-01-01"], "value": [3]}), tmp_path / "f")
     config = parse_config(f'{TIMED}[streams.other]\nfamily = "poisson"\n{use}')
     (row,) = Replay(config, [tmp_path / "f"]).result()["streams"]["other"]
     assert (list(row["labels"].values()), row["total"]) == (["2024-01-01"], 3)
@@ -101,11 +122,11 @@ def test_a_date_in_parquet_keeps_its_spelling_where_it_is_also_compared_as_text(
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize(("year", "start"), [(1950, -631_152_000), (2024, 1_704_067_200)])
 def test_cells_that_repeat_only_after_thousands_of_rows(tmp_path, format, year, start):
-    time = f"TIMESTAMP '{year}-01-01' + to_hours(i % 2500)"
-    time = time if format == "parquet" else f"strftime({time}, '%d/%m/%Y %H:%M')"
-    rows = f"SELECT {time} AS time, 'a' AS site, i % 2500 || ',5' AS value FROM range(5000) AS rows(i)"
-    sql(f"COPY ({rows}) TO '{tmp_path / 'f'}' (FORMAT {format})")
-    replayed = Replay(parse_config(TIMED), [tmp_path / "f"])
+    steps = pd.Series(np.arange(5000) % 2500)
+    time = pd.Timestamp(year, 1, 1) + pd.to_timedelta(steps, unit="h")
+    time = time if format == "parquet" else time.dt.strftime("%d/%m/%Y %H:%M")
+    rows = pd.DataFrame({"time": time, "site": "a", "value": steps.astype(str) + ",5"})
+    replayed = Replay(parse_config(TIMED), [saved(rows, tmp_path / f"f.{format}")])
     (row,), hours = replayed.result()["streams"]["s"], np.arange(2500)
     assert (replayed.start, replayed.now) == (start, start + 3600 * 2499)
     assert row["mle"] == pytest.approx(np.average(hours + 0.5, weights=2 ** (hours / 24)))

@@ -31,7 +31,7 @@ def command(
     spread: Spread | None,
     as_json: bool,
 ) -> None:
-    """Feed CSV, JSON Lines or Parquet to a running daemon. A FILE may be gzipped, or - for standard input.
+    """Feed CSV, JSON or Parquet to a running daemon. A FILE may be compressed, or - for standard input.
 
     If it is interrupted, run it again: no row counts twice.
     """

@@ -104,4 +104,4 @@ def _identify(source: Source, stamp: Stamp) -> Identity:
 def _read(source: Source, stamp: Stamp, number: int, streams: list[tuple[StreamConfig, bool]]) -> Iterator[Piece]:
     reading = Reading(_checked(source, stamp), [Plan(config, [], timed) for config, timed in streams], number)
     for chunk, batches in reading.events():
-        yield replace(chunk, columns={}, equal=None), batches, list(reading.notes)
+        yield replace(chunk, columns={}), batches, list(reading.notes)

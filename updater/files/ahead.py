@@ -1,4 +1,4 @@
-"""Works on the next blocks of a file while the caller deals with this one. numpy lets the threads run side by side."""
+"""Works on the next blocks of a file while the caller deals with this one. Arrow lets the threads run side by side."""
 
 import os
 from collections import deque
@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from updater.files.source import Block
-from updater.memory import keep_freed_memory
 
 THREADS = min(os.cpu_count() or 1, 4)
 
 
 def worked_ahead[Result](work: Callable[[Block], Result], blocks: Iterator[Block]) -> Iterator[tuple[Block, Result]]:
     """Each block in order, with what `work` made of it."""
-    keep_freed_memory()
     ahead: deque[tuple[Block, Future[Result]]] = deque()
     with ThreadPoolExecutor(THREADS) as pool:
         for block in blocks:

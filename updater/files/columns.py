@@ -1,41 +1,60 @@
-"""Rows of a file, held as coded columns, so that work is done once for each distinct cell."""
+"""Rows of a file as columns. Cells that repeat are coded, so that work is done once for each distinct cell."""
 
-import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from updater.core.columns import Coded
-from updater.core.equal import Groups, equal_words
-from updater.core.grouping import number_integers, number_values
+from updater.core.grouping import number_integers
 from updater.inference.arrays import Floats, Ints
 
 SAMPLE_ROWS = 2048
 
 FieldPath = tuple[str, ...]  # a column's name, or the way into nested maps
-type Values = Coded | Floats  # a column that has been read for its role; numbers that hardly repeat are not coded
+type Cells = Coded | pa.Array  # as the file has them; only a column of numbers or times may be an Arrow array
+type Values = Coded | Floats  # a column that has been read for its role
 
 
 @dataclass
 class Chunk:
     """Consecutive rows of one file. Every row is either in the columns or among the faults."""
 
-    columns: dict[FieldPath, Coded]  # an empty cell is None; the values may be `Undecoded`
-    lines: Ints  # where each row starts, from 1; for Parquet, the row's number
+    columns: dict[FieldPath, Cells]  # an empty cell is None
+    lines: Ints  # where each row starts, from 1; for Parquet and JSON arrays, the row's number
     faults: list[tuple[int, str]] = field(default_factory=list)  # line and reason of what is no whole row
     share: float = 1.0  # how much of the file has been read
-    equal: Groups | None = None  # the rows that are equal in all the columns, if reading has found that out
 
 
-def is_varied(kinds: int) -> bool:
-    """Whether so many kinds among the first SAMPLE_ROWS show that cells hardly repeat, as times and measurements do."""
-    return kinds > 0.99 * SAMPLE_ROWS
+def is_varied(cells: pa.Array) -> bool:
+    """Whether the cells repeat too little to be worth coding, as times and measurements do."""
+    return len(pc.unique(cells[:SAMPLE_ROWS])) > SAMPLE_ROWS // 2
 
 
-def coded(cells: Sequence[Hashable]) -> Coded:
-    return Coded(*number_values(cells))
+def coded(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    if pa.types.is_temporal(cells.type):
+        return _time_texts(cells)
+    if pa.types.is_dictionary(cells.type) and cells.null_count:
+        cells = cells.dictionary_decode()  # so that None gets a code too
+    encoded = pc.dictionary_encode(cells, null_encoding="encode")
+    return Coded(as_numpy(encoded.indices), encoded.dictionary.to_pylist())
+
+
+def _time_texts(times: pa.Array) -> Coded:
+    """In ISO 8601, with no needless fraction of a second. A time with a zone is given in UTC."""
+    zone = "+00" if getattr(times.type, "tz", None) else ""
+    texts = coded((times.cast(pa.timestamp(times.type.unit)) if zone else times).cast(pa.string()))
+    return mapped(texts, lambda text: text and (text.rstrip("0").removesuffix(".") if "." in text else text) + zone)
+
+
+def as_numpy(numbers: pa.Array) -> Any:
+    """For an array with no nulls. Arrow's own `to_numpy` spends half a second on importing pandas, if that is there."""
+    return np.from_dlpack(numbers)
 
 
 def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
@@ -50,17 +69,3 @@ def taken(column: Coded, rows: Ints) -> Coded:
 
 def as_coded(column: Values) -> Coded:
     return column if isinstance(column, Coded) else Coded(np.arange(len(column)), column.tolist())
-
-
-def equal_cells(columns: Sequence[Coded]) -> Groups:
-    """For the rows of some coded columns."""
-    keys = columns[0].codes.astype(np.int64)
-    if math.prod(len(column.values) for column in columns) > 4 * len(keys):
-        return equal_words(np.stack([column.codes for column in columns], axis=1, dtype=np.int64))
-    for codes, values in columns[1:]:
-        keys *= len(values)
-        keys += codes
-    group, used = number_integers(keys)
-    examples = np.empty(len(used), np.intp)
-    examples[group] = np.arange(len(group))
-    return Groups(group, examples)

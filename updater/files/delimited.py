@@ -1,150 +1,154 @@
-"""CSV, with any usual separator.
+"""CSV, with any usual separator. Arrow splits the rows into cells.
 
-Every line below the header ends up in a row or a fault, except blank rows and repeats of the header.
-A row of the wrong width is a fault, even if it has the wanted columns: its cells may have shifted.
+Every line of the table ends up in a row or a fault, except blank rows and repeats of the header. A row of the wrong
+width is a fault, even if it has the wanted columns: its cells may have shifted. Most blocks hold nothing but whole
+rows, and go to Arrow as they are. Any other block is first cleared of all else.
 """
 
-import csv
 import itertools
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
 from updater.core.columns import Coded
 from updater.files.ahead import worked_ahead
-from updater.files.columns import Chunk, FieldPath, coded, taken
-from updater.files.header import SEARCHED_LINES, find_header
+from updater.files.columns import Cells, Chunk, FieldPath, coded, is_varied
+from updater.files.header import find_header
+from updater.files.records import STRAY_QUOTE, Quoting, Records
+from updater.files.sections import Sections
 from updater.files.source import Block, Source
-from updater.files.split import Rows, split
 from updater.files.table import Table
-from updater.inference.arrays import Flags
 
-_TOTAL = re.compile(r"\s*(grand total|totals?|sum):?\s*", re.IGNORECASE)
-
-Part = tuple[Chunk, int]  # with lines counted from 0, and how many lines it took
-Attempt = tuple[Block, Part | None]  # a block, and its rows if the shortcut could split it
+_CODED = pa.dictionary(pa.int32(), pa.string())
+_TOTAL = re.compile(rb'[\s"]*(grand total|totals?|sum):?[ "]*([,;\t|]|$)', re.IGNORECASE)
 
 
 class Delimited(Table):
-    has_open_rows = True
+    """A CSV file. `lone` names the column of a file that is nothing but one column of numbers."""
+
+    is_typed_by_hand = has_open_rows = True
 
     def __init__(self, source: Source, start: bytes, wanted: Collection[FieldPath], lone: FieldPath) -> None:
-        """`lone` names the column of a file that is nothing but one column of numbers."""
         super().__init__(source)
-        lines = [line.decode() for line in start.split(b"\n", SEARCHED_LINES)[:-1]]
-        if not "".join(lines).strip():
-            raise source.error(f"there is no header in the first {SEARCHED_LINES} lines, which are blank; remove them")
-        self.header = find_header(lines, [".".join(path) for path in wanted], source.options.columns)
+        self.header = find_header(source, start, [".".join(path) for path in wanted])
         self.names = self.header.names or [".".join(lone)]
         self.may_group_by_points = self.header.separator == ";"
+        self._quoting = Quoting(self.header.separator, len(self.names))
+        self._repeating: set[FieldPath] = set()  # the columns that Arrow may code as it reads, which saves a pass
         if not self.header.names:
-            self.notes = [f"{source.name}: there is no header, so every line is taken for a {self.names[0]!r}"]
-        elif any(line.strip() for line in lines[: max(self.header.lines - 1, 0)]):
-            self.notes = [f"{source.name}: the header is on line {self.header.lines}; what is above it was skipped"]
+            self.note(f"there is no header, so every line is taken for a {self.names[0]!r}")
+        elif self.header.title_lines:
+            self.note(f"the header is on line {self.header.title_lines + 1}; what is above it was skipped")
 
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
         positions = self.positions(paths)
-        attempts = worked_ahead(lambda block: self._shortcut(block, positions), self._data())
+        sections = Sections(self.header)
         first = self.header.lines + 1
-        for block, part in attempts:
-            chunk, count = part or self._row_by_row(block, attempts, positions)
-            chunk.lines += first
-            chunk.faults = [(first + line, fault) for line, fault in chunk.faults]
+        rest = b""
+        for block, regular in worked_ahead(lambda block: self._regular(block, positions), self._blocks()):
+            if regular and not rest and sections.continues(block.data):
+                columns, count = regular
+                yield Chunk(columns, np.arange(first, first + count), [], block.share)
+            else:
+                records = self._quoting.split(self._unpadded(rest + block.data), block.last)
+                rows, lines, faults = self._whole_rows(records, sections, first, block.last)
+                columns, _ = self._parse(b"\n".join([*rows, b""]), positions)
+                if sections.other_table:
+                    self.note(f"line {sections.other_table} starts another table; only the stream's table was read")
+                yield Chunk(columns, np.array(lines, np.int64), faults, block.share)
+                rest = records.rest
+                count = records.line_count
             first += count
-            yield chunk
 
-    def _data(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[Block]:
         blocks = self.source.blocks()
         for first in itertools.islice(blocks, 1):
             if data := first.data.split(b"\n", self.header.lines)[-1]:
                 yield first._replace(data=data)
         yield from blocks
 
-    def _shortcut(self, block: Block, positions: dict[FieldPath, int]) -> Part | None:
-        """Splits a block at once, and leaves only its odd rows to the csv module."""
-        if self.header.padded or not positions:
-            return None
-        measured = [at for path, at in positions.items() if path in self.measured]
-        rows = split(block.data, self.header.separator, len(self.names), positions.values(), measured)
-        if rows is None:
-            return None
-        odd, kept, faults = ~rows.whole, rows.whole.copy(), []
-        odd[rows.whole] = self._may_be_no_data(rows.columns)
-        for at in np.flatnonzero(odd).tolist():
-            row = self._cells(block, rows, at)
-            if not self.header.is_data(row):
-                kept[at] = False
-            elif fault := self.header.fault(row):
-                faults.append((int(rows.lines[at]), fault))
-            elif not kept[at]:  # it only has more or fewer empty cells at its end
-                return None
-        if block.last and any(
-            _TOTAL.fullmatch(self._cells(block, rows, at)[0]) for at in kept.nonzero()[0][-1:].tolist()
-        ):
-            return None
-        columns, equal = {path: rows.columns[at] for path, at in positions.items()}, rows.equal
-        if (kept != rows.whole).any():
-            columns = {path: taken(column, np.flatnonzero(kept[rows.whole])) for path, column in columns.items()}
-            equal = None
-        return Chunk(columns, rows.lines[:-1][kept], faults, block.share, equal), int(rows.lines[-1])
+    def _unpadded(self, data: bytes) -> bytes:
+        return self._quoting.unpadded(data) if self.header.padded else data
 
-    def _cells(self, block: Block, rows: Rows, at: int) -> list[str]:
-        return list(next(self.header.read([block.data[rows.starts[at] : rows.starts[at + 1]].decode()])))
+    def _regular(self, block: Block, positions: dict[FieldPath, int]) -> tuple[dict[FieldPath, Cells], int] | None:
+        """As `_parse`, if each line of the block is sure to be one whole row."""
+        data = self._unpadded(block.data)
+        last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
+        if self._quoting.is_plain(data) and not _TOTAL.match(last_line):
+            with suppress(pa.ArrowInvalid):  # A row has the wrong width.
+                columns, count = self._parse(data, positions)
+                if not all(_has_blank_or_name(columns[path], self.names[at]) for path, at in positions.items()):
+                    return columns, count
+        return None
 
-    def _may_be_no_data(self, columns: dict[int, Coded]) -> Flags | bool:
-        """The rows that are blank or a header, as far as these columns show."""
-        doubtful: Flags | bool = True
-        for at, (codes, values) in sorted(columns.items(), key=lambda item: len(item[1].values)):
-            own = [not value or value.isspace() or value == self.names[at] for value in values]
-            if not any(own):
-                return False
-            doubtful = np.array(own).take(codes) & doubtful
-        return doubtful
+    def _parse(self, data: bytes, positions: dict[FieldPath, int]) -> tuple[dict[FieldPath, Cells], int]:
+        """The columns, and the number of rows."""
+        if not data:
+            return {path: Coded(np.zeros(0, np.intp), []) for path in positions}, 0
+        names = [str(at) for at in range(len(self.names))]
+        wanted = {names[at]: _CODED if path in self._repeating else pa.string() for path, at in positions.items()}
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
+            csv.ParseOptions(delimiter=self.header.separator, ignore_empty_lines=False),
+            csv.ConvertOptions(
+                column_types=wanted,
+                include_columns=list(wanted),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return {path: self._cells(path, table[names[at]].chunk(0)) for path, at in positions.items()}, len(table)
 
-    def _row_by_row(self, block: Block, later: Iterator[Attempt], positions: dict[FieldPath, int]) -> Part:
-        """Reads a block, and any more that a quoted cell runs on into."""
-        texts = _lines(block)
-        rows: list[list[str]] = []
+    def _cells(self, path: FieldPath, texts: pa.Array) -> Cells:
+        if self.header.padded:
+            texts = pc.ascii_ltrim(texts.cast(pa.string()), " ")
+        if path in self.measured and is_varied(texts):
+            self._repeating.discard(path)
+            return texts.cast(pa.string())
+        self._repeating.add(path)
+        return coded(texts)
+
+    def _whole_rows(
+        self, records: Records, sections: Sections, first: int, is_last: bool
+    ) -> tuple[list[bytes], list[int], list[tuple[int, str]]]:
+        """The rows that have the header's width, their lines, and the faults. `first` is the block's first line."""
+        kept = sections.rows(records, first, is_last)
+        widths = self._quoting.widths([records.texts[at] for at in kept])
+        rows: list[bytes] = []
         lines: list[int] = []
-        faults: list[tuple[int, str]] = []
+        faults = [(first + line, STRAY_QUOTE) for line in records.stray_quotes]
+        self.refuse_if_hopeless(faults, len(kept))
+        for at, width in zip(kept, widths, strict=True):
+            row = records.texts[at] if width == len(self.names) else self.header.fitted(records.texts[at], width)
+            if row is None:
+                faults.append((first + records.lines[at], self.header.misfit(width)))
+                self.refuse_if_hopeless(faults, len(rows))
+            else:
+                rows.append(row)
+                lines.append(first + records.lines[at])
+        if is_last and rows and lines[-1] > first and (label := self._label_of_totals(rows)):
+            rows.pop()
+            faults.append((lines.pop(), f"{label!r} looks like a row of totals, which would count twice"))
+        return rows, lines, sorted(faults)
 
-        def texts_from(at: int) -> Iterator[str]:
-            nonlocal block
-            while at < len(texts) or not block.last:
-                if at == len(texts):
-                    block = next(later)[0]
-                    texts.extend(_lines(block))
-                yield texts[at]
-                at += 1
-
-        done = 0
-        while done < len(texts):
-            start, reader = done, self.header.read(texts_from(done))
-            try:
-                for row in reader:
-                    if not self.header.is_data(row):
-                        pass
-                    elif fault := self.header.fault(row):
-                        faults.append((done, fault))
-                    else:
-                        rows.append(row)
-                        lines.append(done)
-                    done = start + reader.line_num
-                    if done == len(texts):
-                        break
-            except csv.Error as error:  # the lines that it swallowed are read again
-                faults.append((done, f"a quote is misplaced or never closed ({error})"))
-                done += 1
-        if block.last and rows and lines[-1] > 0 and _ends_in_totals(rows):
-            faults.append((lines.pop(), f"{rows.pop()[0]!r} looks like a row of totals, which would count twice"))
-        columns = {path: coded([row[at] or None for row in rows]) for path, at in positions.items()}
-        return Chunk(columns, np.array(lines, np.int64), faults, block.share), done
+    def _label_of_totals(self, rows: list[bytes]) -> str | None:
+        """The first cell of the last row, if that says Total and is not a label that other rows have too."""
+        if not _TOTAL.match(rows[-1]):
+            return None
+        *others, label = (self.header.cells(row)[0] for row in filter(_TOTAL.match, rows))
+        return None if label in others else label
 
 
-def _lines(block: Block) -> list[str]:
-    return [line.decode() for line in block.data.splitlines(keepends=True)]
-
-
-def _ends_in_totals(rows: list[list[str]]) -> bool:
-    return bool(_TOTAL.fullmatch(rows[-1][0])) and all(row[0] != rows[-1][0] for row in rows[:-1])
+def _has_blank_or_name(cells: Cells, name: str) -> bool:
+    """Whether this column allows that a row is blank, or a repeat of the header."""
+    name = name.strip()
+    if isinstance(cells, Coded):
+        return any(not cell or cell.strip(' \t\xa0\ufeff"') in ("", name) for cell in cells.values)
+    return bool(cells.null_count or pc.any(pc.match_substring_regex(cells, rf"^\D*$|\Q{name}\E")).as_py())

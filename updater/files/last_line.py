@@ -68,6 +68,8 @@ def doubtful_reading(reading: Reading, stream: str) -> int | None:
     A reading that is cut short looks like a reset. Once counted as one, it would also make the next reading count from
     almost zero, and neither could be undone.
     """
+    if not reading.table.has_open_rows:
+        return None
     row = None
     for _, (events,) in reading.events([stream]):
         row = events.take(np.array([len(events) - 1])) if len(events) else row

@@ -4,40 +4,49 @@ Such cells are text, and 1.10 is not 1.1. But a cell that misses the list only b
 counted as a failure or as `other`, with nobody the wiser. So it is either taken for what it means, or pointed out.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from updater.config.values import as_text
 from updater.core.columns import Coded
-from updater.files.columns import Chunk, FieldPath, mapped
+from updater.files.columns import Chunk, FieldPath, coded, mapped
+from updater.files.labels import tidied
 from updater.files.numbers import read_plain
-from updater.files.table import loosely
+from updater.files.table import Table, loosely
 from updater_client.errors import shown
 
 
 class Listed:
-    def __init__(
-        self, path: FieldPath, listed: Collection[str], note: Callable[[str], None], respelled: tuple[type, ...]
-    ) -> None:
-        """`respelled`: with bool, TRUE and yes match a listed true; with float, 1.0 matches a listed 1."""
-        self._path, self._listed, self._note, self._respelled = path, set(listed), note, respelled
+    """Reads one such column. `respelled`: with bool, TRUE and yes match a listed true; with float, 1.0 matches 1."""
+
+    def __init__(self, table: Table, path: FieldPath, listed: Collection[str], respelled: tuple[type, ...]) -> None:
+        self._table = table
+        self._path = path
+        self._respelled = respelled
+        self._listed = {tidied(text): text for text in listed if table.is_typed_by_hand} | {it: it for it in listed}
         self._by_meaning = {_meaning(text): text for text in listed}
         self._has_noted = False
 
     def read(self, chunk: Chunk) -> Coded:
-        return mapped(chunk.columns[self._path], self._cell)
+        return mapped(coded(chunk.columns[self._path]), self._cell)
 
     def _cell(self, cell: object) -> object:
-        if not isinstance(cell, str) or cell in self._listed:
+        if not isinstance(cell, str):
             return cell
+        if cell in self._listed:
+            return self._listed[cell]
+        if self._table.is_typed_by_hand and (cell := tidied(cell)) in self._listed:
+            return self._listed[cell]
         meaning = _meaning(cell)
         if (near := self._by_meaning.get(meaning)) is None:
-            return cell
+            return cell or None
         if near == meaning and isinstance(read_plain(cell), self._respelled):
             return near
         if not self._has_noted:
             self._has_noted = True
             column = ".".join(self._path)
-            self._note(f"{shown(cell)} in {column!r} was not taken for {near!r}; if it should be, list both spellings")
+            self._table.note(
+                f"{shown(cell)} in {column!r} was not taken for {near!r}; if it should be, list both spellings"
+            )
         return cell
 
 

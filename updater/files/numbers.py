@@ -42,3 +42,8 @@ def read_with(decimal: str, cell: str) -> float | None:
         return float(text.replace(match["gap"] or " ", "").replace(_MARKS[decimal], "."))
     except ValueError:  # no digits at all
         return None
+
+
+def is_word(cell: str) -> bool:
+    """Whether the cell could be a column's name, and so is no number, time, id, yes or no."""
+    return isinstance(read_plain(cell), str) and sum(map(str.isalpha, cell)) > sum(map(str.isdigit, cell))

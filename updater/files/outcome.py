@@ -78,11 +78,12 @@ class Outcome:
             if len(self._rejections[events.stream, rejection["reason"]]) < self._listed
         }
         files = np.broadcast_to(events.files, len(events))
-        for row in np.flatnonzero(np.isin(group, list(named))) if named else ():
-            found = named[group[row]]
-            self._list(
-                found["reason"], Rejection(int(files[row]), int(events.lines[row]), events.stream, found["message"])
-            )
+        rows = np.flatnonzero(np.isin(group, list(named))) if named else np.zeros(0, np.intp)
+        for reason in {rejection["reason"] for rejection in named.values()}:
+            groups = [number for number, rejection in named.items() if rejection["reason"] == reason]
+            for row in rows[np.isin(group[rows], groups)][: self._listed]:
+                message = named[group[row]]["message"]
+                self._list(reason, Rejection(int(files[row]), int(events.lines[row]), events.stream, message))
 
     def _list(self, reason: str, rejection: Rejection) -> None:
         rows = self._rejections[rejection.stream, reason]

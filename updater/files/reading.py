@@ -1,6 +1,5 @@
 """One file, read as the events of some streams."""
 
-import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -10,13 +9,16 @@ from updater.config import StreamConfig
 from updater.core.columns import Coded
 from updater.core.plan import Plan
 from updater.core.validate import WHERE
-from updater.files.columns import Chunk, FieldPath, Values, mapped
+from updater.files.columns import Chunk, FieldPath, Values, coded, mapped
 from updater.files.events import Events
 from updater.files.formats import open_table
+from updater.files.labels import Labels, read_text
 from updater.files.listed import Listed
 from updater.files.source import FileError, Options, Source, open_source
 from updater.files.spelling import Numbers, Times
 from updater_client.errors import shown
+
+ID = "id:"  # before the name of a column that a stream uses if it is there, as it is written
 
 Reader = Callable[[Chunk], Values]
 
@@ -25,18 +27,20 @@ class Reading:
     """Applies `fields` and reads each cell for its role. All the checking of events is left to the core."""
 
     def __init__(self, source: Source, plans: Sequence[Plan], number: int = 0) -> None:
-        self.source, self.number = source, number
+        self.source = source
+        self.number = number
         sources = [(plan, plan.sources(outside=True)) for plan in plans]
-        wanted = {path for _, paths in sources for path in paths.values()}
+        wanted = {path for _, paths in sources for name, path in paths.items() if not name.startswith(ID)}
         self.table = open_table(source, wanted, sources[0][1].get("value", ("value",)))
-        self.notes = dict.fromkeys(self.table.notes)  # a set that keeps its order
+        self.notes = self.table.notes
         self.missing: dict[str, FieldPath] = {}  # a column that is needed, for each stream that the file cannot feed
         self.plans: list[Plan] = []  # of the others
         self.timed: set[str] = set()  # the streams that get times from the file
         self._paths: dict[str, dict[str, FieldPath]] = {}  # by stream and field
         self._readers: dict[str, dict[str, Reader]] = {}
         self._as_text: set[FieldPath] = set()  # the columns whose spelling matters to some stream
-        found = self.table.find(wanted)
+        offered = {path for _, paths in sources for path in paths.values()} - wanted
+        found = self.table.find(wanted) | self.table.find_optional(offered)
         for plan, paths in sources:
             if lacking := [path for name, path in paths.items() if path not in found and _is_needed(plan, name)]:
                 self.missing[plan.config.name] = lacking[0]
@@ -52,20 +56,21 @@ class Reading:
             batches = []
             for stream, plan in plans.items():
                 columns = {name: read(chunk) for name, read in self._readers[stream].items()}
-                equal = chunk.equal if set(self._paths[stream].values()) == set(paths) else None
-                batches.append(Events(plan, columns, chunk.lines, self.number, equal=equal))
+                batches.append(Events(plan, columns, chunk.lines, self.number))
             yield chunk, batches
 
     def ends_with(self, stream: str, fields: Collection[str]) -> bool:
-        """Whether a line that is cut short may have lost the end of one of these fields."""
+        """Whether one of these fields is in the file's last column."""
         paths = [path for name, path in self._paths[stream].items() if name in fields]
-        return self.table.has_open_rows and len(self.table.names) - 1 in self.table.positions(paths).values()
+        return len(self.table.names) - 1 in self.table.positions(paths).values()
 
     def note(self, note: str) -> None:
-        self.notes[f"{self.source.name}: {note}"] = None
+        self.table.note(note)
 
     def lack(self, stream: str) -> str:
-        names = ", ".join(map(shown, self.table.names[:20])) + ", ..." * (len(self.table.names) > 20)
+        names = ", ".join(map(shown, self.table.names[:20]))
+        if len(self.table.names) > 20:
+            names += ", ..."
         return f"stream {stream!r} needs the column {'.'.join(self.missing[stream])!r}, and the file has {names}"
 
     def _add(self, plan: Plan, paths: dict[str, FieldPath]) -> None:
@@ -90,30 +95,21 @@ class Reading:
         return partial(self._defaulted, path, numbers) if name in plan.family.optional else numbers
 
     def _text_reader(self, config: StreamConfig, name: str, path: FieldPath) -> Reader | None:
+        if name.startswith(ID):
+            return lambda chunk: coded(chunk.columns[path])
         if name.startswith(WHERE):
-            return Listed(path, config.where[name.removeprefix(WHERE)], self.note, (bool,)).read
+            return Listed(self.table, path, config.where[name.removeprefix(WHERE)], (bool,)).read
         if name == "time" and config.time_format:
-            return partial(_dated, partial(_as_written, path))
+            return partial(_dated, partial(read_text, self.table, path))
         if name in config.labels:
-            return partial(self._labels, path)
+            return Labels(self.table, path).read
         if name == config.unit:
-            return partial(_as_written, path)
+            return partial(read_text, self.table, path)
         if name == "value" and config.categories:
-            return Listed(path, config.categories, self.note, ()).read
+            return Listed(self.table, path, config.categories, ()).read
         if name == "value" and isinstance(config.success, list):
-            return Listed(path, config.success, self.note, (bool, float)).read
+            return Listed(self.table, path, config.success, (bool, float)).read
         return None
-
-    def _labels(self, path: FieldPath, chunk: Chunk) -> Coded:
-        column = _as_written(path, chunk)
-        texts = [cell for cell in column.values if type(cell) is str]
-        whole = " ".join(texts)
-        if list(map(str.strip, texts)) != texts or "\xa0" in whole or not unicodedata.is_normalized("NFC", whole):
-            self.note(
-                f"some cells in {'.'.join(path)!r} have spaces around them, no-break spaces, or accents as separate "
-                "characters; labels are never altered, so these are keys of their own"
-            )
-        return column
 
     def _defaulted(self, path: FieldPath, read: Reader, chunk: Chunk) -> Values:
         column = read(chunk)
@@ -150,15 +146,12 @@ def open_readings(
 
 def _is_needed(plan: Plan, name: str) -> bool:
     config = plan.config
-    if config.unit and name in config.labels:  # a file of conversions has none
+    if name.startswith(ID):
         return False
-    optional = ["time", *plan.family.optional, *["value"] * bool(config.per)]
-    return name in config.fields or name in config.labels or name not in optional
-
-
-def _as_written(path: FieldPath, chunk: Chunk) -> Coded:
-    codes, values = chunk.columns[path]
-    return Coded(codes, list(values))
+    if config.unit and name in config.labels:  # A file of conversions has none.
+        return False
+    is_optional = name == "time" or name in plan.family.optional or (name == "value" and bool(config.per))
+    return name in config.fields or name in config.labels or not is_optional
 
 
 def _dated(read: Reader, chunk: Chunk) -> Values:

@@ -3,23 +3,25 @@
 import codecs
 import gzip
 import hashlib
+import io
+import re
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Literal, NamedTuple, cast
-
-import numpy as np
+from typing import IO, Any, Literal, NamedTuple
 
 from updater import limits
 from updater_client.errors import UpdaterError
 
 BLOCK_BYTES = 6 * 2**20
-_GZIP = b"\x1f\x8b"
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {  # by how their files start
+    rb"\x1f\x8b": gzip.open,
+}
 
 
 class FileError(UpdaterError):
@@ -66,13 +68,13 @@ class Source:
         return FileError(f"{self.name}{f', line {line}' if line else ''}: {problem}")
 
     def start(self, size: int) -> bytes:
-        with self._open() as (content, _):
+        with self.open() as (content, _):
             return content.read(size)
 
     def identity(self) -> Identity:
         found = hashlib.sha256()
         ending = b""
-        with self._open() as (content, _):
+        with self.open() as (content, _):
             while piece := self._read_piece(content):
                 found.update(piece)
                 ending = (ending + piece[-4:]).rstrip(b"\0")[-1:]  # UTF-16 pads a line break with zeros.
@@ -82,15 +84,21 @@ class Source:
         """The file as it was when it had only so many bytes of content."""
         return Source(self.path, self.name, self.options, length, self.is_copy)
 
+    def text(self) -> bytes:
+        """The whole content, in UTF-8."""
+        with self.open() as (content, _):
+            return _checked(b"".join(piece for piece, _ in self._pieces(content)))
+
     def blocks(self) -> Iterator[Block]:
-        with self._open() as (content, stored):
-            size, rest = self.path.stat().st_size, bytearray()
+        size = self.path.stat().st_size
+        rest = bytearray()
+        with self.open() as (content, stored):
             for piece, last in self._pieces(content):
                 # A CR at the very end may be half of a CRLF.
                 end = len(piece) if last else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
                 if end:
-                    data, rest = bytes(rest) + piece[:end], bytearray()
-                    yield Block(_as_lines(data), min(stored.tell() / size, 1), last)
+                    yield Block(_as_lines(bytes(rest) + piece[:end]), min(stored.tell() / size, 1), last)
+                    rest.clear()
                 rest += piece[end:]
                 if len(rest) >= limits.LINE_BYTES:
                     size_mib = limits.LINE_BYTES // 2**20
@@ -102,43 +110,54 @@ class Source:
         A short last piece joins the one before, so that a row of totals and its footnotes are seen together.
         """
         decoder = codecs.getincrementaldecoder(self.options.encoding)() if self.options.encoding else None
-        piece, mark, last = self._read_piece(content), codecs.BOM_UTF8, False
+        piece = self._read_piece(content)
+        mark = codecs.BOM_UTF8
+        last = False
         while not last:
             following = self._read_piece(content)
             if last := len(following) < BLOCK_BYTES:
                 piece += following
             yield (decoder.decode(piece, last).encode() if decoder else piece).removeprefix(mark), last
-            piece, mark = following, b""
+            piece = following
+            mark = b""
 
     def _read_piece(self, content: IO[bytes]) -> bytes:
-        return content.read(min(BLOCK_BYTES, self.length - content.tell()))
+        """A block or a little more. A piece that ends with a line is never copied, so a plain file is cut there."""
+        start = content.tell()
+        size = BLOCK_BYTES
+        if isinstance(content, io.BufferedReader):  # A decompressor cannot go back cheaply.
+            content.seek(start + size)
+            size += len(content.readline(BLOCK_BYTES // 16))
+            content.seek(start)
+        return content.read(min(size, self.length - start))
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The content, and the file as it is stored."""
         try:
             with self.path.open("rb") as stored:
-                packed = stored.peek(2).startswith(_GZIP)
-                yield cast(IO[bytes], gzip.GzipFile(fileobj=stored)) if packed else stored, stored
+                start = stored.peek()
+                decompress = next((it for magic, it in _DECOMPRESSORS.items() if re.match(magic, start)), None)
+                yield decompress(stored) if decompress else stored, stored
         except UnicodeError:
             encoding = self.options.encoding or "UTF-8"
             raise self.error(f"not {encoding} text; give its encoding, as in --encoding cp1252 or utf-16") from None
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise self.error(f"the gzip data is damaged or cut short ({error})") from None
-        except OSError as error:
-            raise self.error(error.strerror or str(error)) from None
+        except (OSError, EOFError, zlib.error) as error:
+            from_system = getattr(error, "strerror", None)
+            raise self.error(from_system or f"the compressed data is damaged or cut short ({error})") from None
+
+
+def _checked(data: bytes) -> bytes:
+    """Raises UnicodeError unless it is UTF-8."""
+    if not data.isascii():
+        data.decode()
+    return data
 
 
 def _as_lines(data: bytes) -> bytes:
-    """With a line feed, and nothing else, at the end of each line. Raises UnicodeError unless it is UTF-8."""
-    text = np.frombuffer(data, np.uint8)
-    if text.max() > 127:  # unlike isascii, this lets other threads run
-        data.decode()
-    if b"\r" in data:
-        if data.endswith(b"\r") or ((text[:-1] == ord("\r")) & (text[1:] != ord("\n"))).any():
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        else:  # the same, much faster
-            data = data.replace(b"\r", b"")
+    """With a line feed, and nothing else, at the end of each line."""
+    if b"\r" in _checked(data):
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data if data.endswith(b"\n") else data + b"\n"
 
 
@@ -147,7 +166,7 @@ def open_source(path: str | Path, options: Options) -> Iterator[Source]:
     """`-` is standard input. That, and any other pipe, is first copied to a temporary file."""
     if str(path) != "-" and Path(path).is_file():
         source = Source(Path(path), str(path), options)
-        with source._open() as (content, stored):
+        with source.open() as (content, stored):
             is_plain = content is stored
         yield source.up_to(source.path.stat().st_size) if is_plain else source
         return

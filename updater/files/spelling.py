@@ -6,29 +6,26 @@ each kind, reading stops with the option that settles it. A cell that cannot be 
 """
 
 import re
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any, cast
 
-import msgspec
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from updater.core.columns import Coded
+from updater.core.columns import Coded, distinct
 from updater.core.columns import numbers as as_numbers
-from updater.core.times import alike_iso
 from updater.files import dates, numbers
-from updater.files.columns import Chunk, FieldPath, Values, mapped
+from updater.files.columns import SAMPLE_ROWS, Cells, Chunk, FieldPath, Values, as_numpy, coded, mapped
 from updater.files.table import Table
-from updater.files.undecoded import Moments, are_past, as_bytes, joined, merged
 from updater.inference.arrays import Floats
 
-_FEW = 100  # distinct cells, which are as quickly read one by one
 _REMEMBERED = 2**16  # cells, since a file that is sorted by key has the same dates in every chunk
 _GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.Z+-]+")
-_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)  # with zeros for digits, times have few shapes to check
+_YEAR_ONE = -62_135_596_800  # in Unix seconds
 # As Unix seconds these all fall in 1970, so a column that stays within one of them means something else.
 _LOOKALIKES = [
     (1500, 2100, "a year", 'set time_format = "%Y"'),
@@ -38,6 +35,8 @@ _LOOKALIKES = [
 
 
 class Spelling(ABC):
+    """Reads one column, in the convention that an option names or that its cells show."""
+
     option: str
     conventions: tuple[str, str]
 
@@ -68,7 +67,7 @@ class Spelling(ABC):
     def _convention(self) -> str:
         examples: dict[str, tuple[int, str]] = {}  # the first line and cell that fits only this convention, or "both"
         for chunk in self.table.chunks([self.path]):
-            column = merged(chunk.columns[self.path])
+            column = _merged(chunk.columns[self.path])
             fits = [self._fits(cell) if isinstance(cell, str) else [] for cell in column.values]
             kinds = np.array([fit[0] if len(fit) == 1 else "both" if fit else "" for fit in fits], str)
             for kind in set(kinds.tolist()) - {"", *examples}:
@@ -98,12 +97,19 @@ class Numbers(Spelling):
     conventions = ("point", "comma")
 
     def read(self, chunk: Chunk) -> Values:
-        codes, cells = column = chunk.columns[self.path]
-        plain = _all_plain(cells) if len(cells) > _FEW else None
-        may_doubt = self.options.decimal == "comma" or self.table.may_group_by_points
-        if plain is None or (may_doubt and any(map(self._doubts_point, cells))):
-            return mapped(merged(column), self._number)
-        return plain.take(codes) if len(plain) > len(codes) // 8 else Coded(codes, plain.tolist())
+        cells = chunk.columns[self.path]
+        is_varied = not isinstance(cells, Coded) or len(cells.values) > max(SAMPLE_ROWS, len(cells.codes) // 8)
+        if is_varied and (plain := _all_numbers(cells)) is not None and not self._has_doubtful_point(cells):
+            return plain
+        return mapped(_merged(cells), self._number)
+
+    def _has_doubtful_point(self, cells: Cells) -> bool:
+        if not isinstance(cells, pa.StringArray):
+            return False
+        if self.options.decimal:
+            return self.options.decimal == "comma"
+        pattern = f"^{_GROUPED_BY_POINT.pattern}$"
+        return self.table.may_group_by_points and pc.any(pc.match_substring_regex(cells, pattern)).as_py()
 
     def _number(self, cell: object) -> object:
         if not isinstance(cell, str):
@@ -135,14 +141,16 @@ class Times(Spelling):
     _checked = False
 
     def read(self, chunk: Chunk) -> Values:
-        column, is_first, self._checked = chunk.columns[self.path], not self._checked, True
-        is_usual = self.options.dates != "spreadsheet"
-        plain = _all_plain(column.values) if is_usual else None
-        if is_usual and plain is None and (iso := _all_iso(column)) is not None:
-            return iso
-        if plain is not None and (not is_first or (plain > _LOOKALIKES[-1][1]).any()):
-            return plain.take(column.codes)
-        column = mapped(merged(column), self._time)
+        cells = chunk.columns[self.path]
+        is_first = not self._checked
+        self._checked = True
+        if self.options.dates != "spreadsheet":
+            plain = _all_numbers(cells)
+            if plain is not None and (not is_first or (plain > _LOOKALIKES[-1][1]).any()):
+                return plain
+            if (seconds := _all_times(cells)) is not None:
+                return seconds
+        column = mapped(_merged(cells), self._time)
         if is_first and not self.options.dates:
             self._refuse_lookalikes(chunk, column)
         return column
@@ -174,34 +182,39 @@ class Times(Spelling):
                 raise self.table.source.error(f"{problem} {meaning}; {advice}", int(chunk.lines[row]))
 
 
-def _all_plain(cells: Sequence[Any]) -> Floats | None:
-    """As `read_plain`, with no Python for each cell, if all are numbers, or text that spells one as JSON does."""
-    if isinstance(cells, Moments):
+def _merged(cells: Cells) -> Coded:
+    """With equal cells listed once, which those of a JSON file's measurements are not."""
+    column = coded(cells)
+    codes, values = distinct(column.values)
+    return column if len(values) == len(column.values) else Coded(codes.take(column.codes), values)
+
+
+def _all_numbers(cells: Cells) -> Floats | None:
+    """With no Python for each cell, if all are finite numbers or, in an Arrow array, spell one as programs do."""
+    if isinstance(cells, Coded):
+        found = as_numbers(cells).astype(float)
+    elif (converted := _cast(cells, pa.float64())) is not None:
+        found = as_numpy(converted)
+    else:
         return None
-    if isinstance(cells, list) and cells and not isinstance(cells[0], str):
-        found = as_numbers(cells)
-        return found if np.isfinite(found).all() else None
-    with suppress(TypeError, msgspec.DecodeError):
-        _json_numbers(cells[:1])  # the first cell mostly shows when it is no use
-        parsed = _json_numbers(cells)
-        if len(parsed) == len(cells):  # or else a cell has a comma in it
-            return np.fromiter(parsed, float, len(parsed))
+    return found if np.isfinite(found).all() else None
+
+
+def _all_times(cells: Cells) -> Floats | None:
+    """Unix seconds, if all cells are times or ISO 8601. None if one may be rejected, since that must quote its text."""
+    if isinstance(cells, Coded) or not (pa.types.is_string(cells.type) or pa.types.is_temporal(cells.type)):
+        return None
+    for unit, per_second in (("us", 1e6), ("ns", 1e9)):
+        for zone in (None, "UTC"):
+            if (times := _cast(cells, pa.timestamp(unit, zone))) is not None:
+                seconds: Floats = as_numpy(times.cast(pa.int64())) / per_second
+                return seconds if seconds.min() >= _YEAR_ONE and seconds.max() <= time.time() else None
     return None
 
 
-def _json_numbers(cells: Sequence[Any]) -> list[float]:
-    return msgspec.json.decode(b"[%b]" % joined(cells, b","), type=list[float])
-
-
-def _all_iso(column: Coded) -> Values | None:
-    """If all its cells are ISO 8601 already."""
-    codes, cells = column.codes, cast(Sequence[Any], column.values)
-    if isinstance(cells, Moments):
-        return cells.seconds.take(codes)
-    with suppress(TypeError):
-        found = alike_iso(as_bytes(cells), len(cells))
-        if found is not None and are_past(found):
-            return found.take(codes)
-        if all(_ISO.fullmatch(shape.decode()) for shape in set(joined(cells, b"\n").translate(_ZEROS).split(b"\n"))):
-            return Coded(codes, list(cells))
+def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    if not cells.null_count and len(cells):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            cells[:1].cast(kind)  # Arrow goes on after a cell that it cannot read, and slowly.
+            return cells.cast(kind)
     return None

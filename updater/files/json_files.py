@@ -1,0 +1,142 @@
+"""JSON: one object a line, or one array of objects."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from updater.core.columns import Coded, distinct
+from updater.files.columns import SAMPLE_ROWS, Cells, Chunk, FieldPath, mapped
+from updater.files.source import Source
+from updater.files.table import Table
+
+CHUNK_ITEMS = 100_000
+_UNDECODABLE = (ValueError, RecursionError)
+_ESCAPE = re.compile(rb"\\[u/]")  # can hide a name from a search of the bytes
+
+type Text = bytes | msgspec.Raw
+
+
+class JsonLines(Table):
+    """A file with one object on each line."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        names: dict[str, object] = {}
+        for text in next(self._batches(), ([], 1.0))[0][:100]:
+            with suppress(*_UNDECODABLE):
+                names |= msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        self.names = list(names)
+
+    def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
+        """A field may first appear on any line, so the whole file is searched for the names not yet seen."""
+        missing = set(paths)
+        for texts, _ in self._batches():
+            data = b"\n".join(texts)
+            likely = [path for path in missing if f'{path[-1].rpartition(".")[2]}"'.encode() in data]
+            if likely := list(missing) if _ESCAPE.search(data) else likely:
+                events, _, _ = self._decode(texts, 1, likely)
+                missing -= {path for path in likely if any(cell is not None for cell in events[path])}
+            if not missing:
+                break
+        return set(paths) - missing
+
+    def find_optional(self, paths: Collection[FieldPath]) -> set[FieldPath]:
+        return self.find(paths) if paths else set()
+
+    def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
+        first = 1
+        for texts, share in self._batches():
+            columns, lines, faults = self._decode(texts, first, paths)
+            cells = {path: _cells(column, path in self.measured) for path, column in columns.items()}
+            yield Chunk(cells, np.array(lines, np.int64), faults, share)
+            first += len(texts)
+
+    def _batches(self) -> Iterator[tuple[Sequence[Text], float]]:
+        """The text of each event, and how much of the file has been read."""
+        return ((block.data.splitlines(), block.share) for block in self.source.blocks())
+
+    def _decode(
+        self, texts: Sequence[Text], first: int, paths: Collection[FieldPath]
+    ) -> tuple[dict[FieldPath, list[Any]], Sequence[int], list[tuple[int, str]]]:
+        """The columns, the line of each row, and the faults. Only the wanted fields become Python objects."""
+        tops = {route[0] for path in paths for route in _routes(path)}
+        slots = {top: f"field{number}" for number, top in enumerate(tops)}
+        fields = [(slot, Any, None) for slot in slots.values()]
+        event = msgspec.defstruct("Event", fields, rename={slot: top for top, slot in slots.items()}, gc=False)
+        decode = msgspec.json.Decoder(event).decode
+        faults: list[tuple[int, str]] = []
+        try:
+            events = list(map(decode, texts))
+            lines: Sequence[int] = range(first, first + len(texts))
+        except _UNDECODABLE:
+            decoded = {}
+            for line, text in enumerate(map(bytes, texts), first):
+                if text.lstrip().startswith(b"{"):
+                    try:
+                        decoded[line] = decode(text)
+                    except _UNDECODABLE as error:
+                        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:100]
+                        faults.append((line, f"not an event in json: {cause}"))
+                elif text.strip():
+                    faults.append((line, f"the {self.place} is not a JSON object"))
+                self.refuse_if_hopeless(faults, len(decoded))
+            events = list(decoded.values())
+            lines = list(decoded)
+        values = {top: list(map(attrgetter(slot), events)) for top, slot in slots.items()}
+        return {path: _follow(values, path) for path in paths}, lines, faults
+
+
+class JsonArray(JsonLines):
+    """A file that is one array of objects. It is held in memory."""
+
+    place = "item"
+
+    def _batches(self) -> Iterator[tuple[Sequence[Text], float]]:
+        for start in range(0, len(self._items), CHUNK_ITEMS):
+            yield self._items[start : start + CHUNK_ITEMS], min((start + CHUNK_ITEMS) / len(self._items), 1.0)
+
+    @cached_property
+    def _items(self) -> list[msgspec.Raw]:
+        try:
+            items = msgspec.json.decode(self.source.text(), type=list[msgspec.Raw])
+        except _UNDECODABLE as error:
+            raise self.source.error(f"this starts as a JSON array, but is not one ({error})") from None
+        if not items:
+            raise self.source.error("the array is empty")
+        return items
+
+
+def _routes(path: FieldPath) -> list[FieldPath]:
+    """A name with dots stands for a field of that name or, in an event that has none, for a nested one."""
+    return [path, tuple(path[0].split("."))] if len(path) == 1 and "." in path[0] else [path]
+
+
+def _follow(values: dict[str, list[Any]], path: FieldPath) -> list[Any]:
+    columns = []
+    for top, *inner in _routes(path):
+        column = values[top]
+        for step in inner:
+            column = [value.get(step) if type(value) is dict else None for value in column]
+        columns.append(column)
+    if len(columns) == 1:
+        return columns[0]
+    return [nested if named is None else named for named, nested in zip(*columns, strict=True)]
+
+
+def _cells(column: list[Any], is_measured: bool) -> Cells:
+    if is_measured and len(distinct(column[:SAMPLE_ROWS]).values) > SAMPLE_ROWS // 2:
+        cells = Coded(np.arange(len(column)), column)
+    else:
+        cells = distinct(column)
+    return mapped(cells, _flat) if {list, dict} & set(map(type, cells.values)) else cells
+
+
+def _flat(cell: object) -> object:
+    """No field may be a list or a map. An empty one is rejected just as well, and can always be sent."""
+    return type(cell)() if isinstance(cell, list | dict) else cell
