@@ -1,6 +1,10 @@
+import bz2
 import csv
 import gzip
+import hashlib
 import io
+import lzma
+from compression import zstd
 from datetime import datetime
 from decimal import Decimal
 from uuid import UUID
@@ -221,6 +225,18 @@ def test_a_json_array(read, monkeypatch, start):
     rows, faults = read(start + "[" + '{"value": 1},' * 30 + '5, {\n"value": "x"\n}]', [("value",)])
     assert rows == dict.fromkeys(range(1, 31), (1,)) | {32: ("x",)}
     assert faults == {31: "the item is not a JSON object"}
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma, zstd])
+def test_a_compressed_file_is_the_same_content(read, tmp_path, module):
+    content = CLEAN.encode()
+    packed = module.compress(content[:20]) + module.compress(content[20:])
+    assert list(read(packed)[0].values()) == ROWS
+    (tmp_path / "f").write_bytes(packed)
+    assert Source(tmp_path / "f", "f").identity()[:2] == (hashlib.sha256(content).hexdigest(), len(content))
+    assert read(module.compress(as_parquet({"variant": ["A"], "value": [1]})))[0] == {1: ("A", 1)}
+    with pytest.raises(FileError, match="damaged or cut short"):
+        read(module.compress(content * 50)[:-9])
 
 
 @pytest.mark.parametrize(
