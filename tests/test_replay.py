@@ -1,5 +1,6 @@
 import gzip
 import random
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +8,7 @@ from updater.config import ConfigError, parse_config
 from updater.files import source
 from updater.files.source import FileError
 from updater.replay import Replay
+from updater.web.report import Report
 
 T0 = 1_700_000_000 // 3600 * 3600
 COIN = '[streams.s]\nfamily = "bernoulli"\n'
@@ -126,6 +128,17 @@ def test_an_experiment_is_decided_at_the_end_of_a_period_however_the_rows_lie(re
     assert decided(rows[: 400 * (int(periods) - 1)]) is None
     chance.shuffle(rows)
     assert decided(rows[:5000], rows[5000:]) == first
+
+
+@pytest.mark.parametrize(("split", "seed"), [("equal", 0), ("equal", 1), ("any", 2)])
+def test_watching_changes_no_result(replay, split, seed):
+    chance = random.Random(seed)
+    arms = chance.choices("AB", k=3000)
+    rows = [f"{T0 + 403 * i},{arm},{chance.random() < 0.1 + 0.08 * (arm == 'B')}\n" for i, arm in enumerate(arms)]
+    config, content = f'{ARMS}{EXPERIMENT}split = "{split}"', "time,variant,value\n" + "".join(rows)
+    unwatched = replay(config, content).result()
+    assert unwatched["experiments"]["e"][0]["winner"] == "B"
+    assert replay(config, content, watch=Report(Path("report.html")).watch).result() == unwatched
 
 
 def test_rejected_rows_keep_their_lines_through_grouping_and_sorting(replay, monkeypatch):

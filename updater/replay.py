@@ -108,15 +108,20 @@ class Replay:
         node, total = self.engine.node, sum(len(timeline.times) for timeline in timelines)
         expiries = [stream.expire / EXPIRY_LOOKS for stream in self.config.streams.values() if stream.expire]
         span = max((float(timeline.times[-1]) for timeline in timelines), default=self.now) - self.now
-        watch_s, watch_at = max(span / WATCHES, 1e-3), -math.inf
-        cuts = [watch_s] if self._watch and not expiries else expiries  # more would move the moments of expiry
+        watch_s = max(span / WATCHES, 1e-3)
+        watch_at = -math.inf
+        cuts = expiries  # More cuts than these would move the moments of expiry.
+        if not expiries and (self._watch or self.experiments()):
+            # Where the steps end decides when old periods are merged, so an experiment gets the same steps unwatched.
+            cuts = [watch_s]
+        due: dict[Monitor[Any], float] = {}  # A look keeps its moment, however many steps lead up to it.
         while going := [timeline for timeline in timelines if len(timeline.left)]:
             self.now = start = min(float(timeline.left[0]) for timeline in going)
             if any(len(stream.idle(start)) for stream in node.state.streams.values()):
                 for alert in [monitor for monitor in self._monitors if monitor.kind == "alert"]:
                     finish(node.review(alert, start))  # before it forgets the keys
                 finish(node.maintain(start))
-            due = {monitor: _next_look(monitor, start, going) for monitor in self._monitors}
+            due |= {monitor: _next_look(monitor, start, going) for monitor in self._monitors if monitor not in due}
             ends = [math.nextafter(line.left[STEP_ROWS], math.inf) for line in going if len(line.left) > STEP_ROWS]
             end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in cuts)])
             steps = [timeline.take_before(end) for timeline in going if timeline.left[0] < end]
@@ -127,6 +132,7 @@ class Replay:
             for monitor, moment in sorted(due.items(), key=lambda item: item[1]):
                 if moment <= following:
                     finish(node.review(monitor, moment))
+                    del due[monitor]
             if self._watch and self.now >= watch_at:
                 watch_at = _next_multiple(self.now, watch_s)
                 self._watch(self)
