@@ -6,8 +6,8 @@ Give a word to run only the settings whose names hold it.
 
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -61,11 +61,21 @@ class World:
 
     def trials(self, visitors, shares, rates) -> None:
         trials = self.rng.multinomial(visitors, shares, self.runs)
-        successes = self.rng.binomial(trials, rates)
+        self.send(self.rng.binomial(trials, rates), trials)
+
+    def send(self, successes, trials) -> None:
+        """Both are shaped (runs, arms)."""
         self.totals += np.stack([successes, trials], axis=2)
         sent = trials.ravel() > 0
         columns = {"trials": trials.ravel()[sent], "run": self.run[sent], "arm": self.arm[sent]}
         self.engine.observe_many("s", successes.ravel()[sent], **columns)
+
+    def returning(self, users: int, views, rate: float, concentration: float) -> None:
+        """Users with several `views` each in one period. Their own rates vary, the less the higher `concentration`."""
+        shape = (self.runs, 2, users)
+        own_rates = self.rng.beta(rate * concentration, (1 - rate) * concentration, shape)
+        views = np.broadcast_to(views, shape)
+        self.send(self.rng.binomial(views, own_rates).sum(axis=2), views.sum(axis=2))
 
     def counts(self, records: int, exposures, rate: float, variance: float, timed: bool = False) -> None:
         """Negative binomial counts, whose variance is so many times their mean."""
@@ -107,6 +117,8 @@ class World:
 
 @dataclass
 class Setting:
+    """A world to simulate. `step` sends one look's events."""
+
     name: str
     step: Callable[[World], None]
     experiment: str = ""
@@ -117,13 +129,19 @@ class Setting:
     every_s: float = 3600
     runs: int = 1000
     looks: int = 1000
+    right: tuple[str, ...] = ()  # the winners that are not false
+    least_found: float = 0.0  # one of those must stand at the end in this share of the runs
 
 
 @dataclass
 class Outcome:
-    wrong: float  # the share of runs with a false winner, or in which the true lift ever left `safe_lift`
+    """Shares of the runs, but for `trials`."""
+
+    wrong: float  # a false winner was ever named, or the true lift ever left `safe_lift`
+    standing: float  # a false winner stands at the end
+    found: float  # a right winner stands at the end
     invalid: float
-    trials: list[float] = field(default_factory=list)  # an arm, at each verdict
+    trials: float  # an arm, at the first verdict or else at the end, on average
 
 
 def split(*percents: float) -> str:
@@ -137,7 +155,9 @@ def steady(name: str, visitors: int, rate: float, small: int = 50, lift: float =
     return Setting(name, step, split(100 - small, small), lift=lift, **more)
 
 
-def clumped(name: str, records: int, mean: float, variance: float, small: int = 50, cycle: bool = False) -> Setting:
+def overdispersed(
+    name: str, records: int, mean: float, variance: float, small: int = 50, cycle: bool = False
+) -> Setting:
     def step(world: World) -> None:
         world.counts(records, [(100 - small) / small, 1.0], mean * (world.cycle if cycle else 1), variance)
 
@@ -205,10 +225,13 @@ SETTINGS = [
         runs=500,
         looks=300,
     ),
-    *(clumped(f"A/A counts, variance {times}×, many small records", 10, 0.5, times) for times in (2, 5, 10)),
-    *(clumped(f"A/A counts, variance {times}×, one large record a period", 1, 500, times) for times in (2, 5, 10)),
-    clumped("A/A counts, variance 1,000×, one record a period, daily cycle", 1, 500, 1000, cycle=True),
-    clumped("A/A counts, variance 1,000×, one record a period, split 95/5", 1, 10, 1000, 5),
+    *(overdispersed(f"A/A counts, variance {times}×, many small records", 10, 0.5, times) for times in (2, 5, 10)),
+    *(
+        overdispersed(f"A/A counts, variance {times}×, one large record a period", 1, 500, times)
+        for times in (2, 5, 10)
+    ),
+    overdispersed("A/A counts, variance 1,000×, one record a period, daily cycle", 1, 500, 1000, cycle=True),
+    overdispersed("A/A counts, variance 1,000×, one record a period, split 95/5", 1, 10, 1000, 5),
     Setting(
         "A/A counts with `per`, variance 10×, split 90/10, daily cycle",
         lambda world: world.counts(1, [9.0, 1.0], 20 * world.cycle, 10, timed=True),
@@ -217,6 +240,102 @@ SETTINGS = [
         looks=300,
     ),
     Setting("A/A, and a stray arm that always converts", misspelt),
+]
+
+
+def twice(world: World) -> None:
+    trials = world.rng.multinomial(2000, [0.5, 0.5], world.runs)
+    world.send(2 * world.rng.binomial(trials, 0.1), 2 * trials)
+
+
+def bot(hours: int) -> Callable[[World], None]:
+    """It succeeds 600 times in all, in one arm, from a look that differs from run to run."""
+
+    def step(world: World) -> None:
+        trials = world.rng.multinomial(2000, [0.5, 0.5], world.runs)
+        began = np.arange(world.runs) % (world.looks * 3 // 4)
+        extra = np.outer((began <= world.look) & (world.look < began + hours), [0, 600 // hours])
+        world.send(world.rng.binomial(trials, 0.1) + extra, trials + extra)
+
+    return step
+
+
+def bursts(chance: float, times: float) -> Callable[[World], None]:
+    """Each arm's rate is so many times its usual 1% in a period, with this chance."""
+
+    def step(world: World) -> None:
+        world.trials(10_000, [0.5, 0.5], np.where(world.rng.random((world.runs, 2)) < chance, 0.01 * times, 0.01))
+
+    return step
+
+
+def novelty(world: World) -> None:
+    lift = -0.03 + 0.23 * np.exp(-20 * world.progress)
+    world.trials(40_000, [0.5, 0.5], [0.1, 0.1 * (1 + lift)])
+
+
+def late_arm(world: World) -> None:
+    """C joins when the base rate and B's lift have risen. Its lift is then above B's overall, but below B's own."""
+    if world.progress < 0.8:
+        world.trials(2000, [0.5, 0.5, 0], [0.1, 0.102, 0])
+    else:
+        world.trials(2000, [1 / 3] * 3, [0.2, 0.26, 0.23])
+
+
+def lost_conversions(world: World) -> None:
+    is_out = 0.4 <= world.progress < 0.45
+    world.trials(2000, [0.5, 0.5], [0.1, 0 if is_out else 0.1])
+
+
+def lost_events(world: World) -> None:
+    is_out = 0.4 <= world.progress < 0.6
+    world.trials(2000, [1, 0] if is_out else [0.5, 0.5], 0.2 if is_out else 0.1)
+
+
+def late_break(world: World) -> None:
+    """The canary, B, fails five times as often in the last three minutes."""
+    is_broken = world.looks - world.look <= 3
+    world.trials(100_000, [0.95, 0.05], [0.99, 0.95 if is_broken else 0.99])
+
+
+def situation(name: str, step: Callable[[World], None], experiment: str = "", **more) -> Setting:
+    return Setting(name, step, experiment, looks=120, **more)
+
+
+# These break the assumptions, so a false winner may be named. It must not be left standing. The split check would
+# catch some of them, and is switched off to show what the verdict does by itself.
+HOURLY = f'{ANY}\nstratum = "1h"'
+SITUATIONS = [
+    situation("A/A, every row twice", twice, HOURLY),
+    situation("A/A, four sessions a user", lambda world: world.returning(100, 4, 0.1, 0.5), HOURLY),
+    situation(
+        "A/A, 21 views a user on average",
+        lambda world: world.returning(50, world.rng.geometric(1 / 21, (world.runs, 2, 50)), 0.1, 5),
+        HOURLY,
+    ),
+    situation("A/A, a bot in one arm for an hour", bot(1), HOURLY),
+    situation("A/A, a bot in one arm for six hours", bot(6), HOURLY),
+    situation("A/A, bursts of twice the rate in one hour of ten", bursts(0.1, 2)),
+    situation("A/A, bursts of twenty times the rate in one hour of fifty", bursts(0.02, 20)),
+    situation("A/A, one arm's conversions are lost for six hours", lost_conversions),
+    situation("A/A, one arm's events are lost for a day of twice the base rate", lost_events, HOURLY),
+    situation("A novelty effect that fades from +20% to −3%", novelty, right=("A",), least_found=0.9),
+    situation(
+        "A late arm that beats the control, but not the other variant",
+        late_arm,
+        HOURLY,
+        arms=3,
+        right=("B",),
+        least_found=0.9,
+    ),
+    situation(
+        "A canary that breaks after two good hours",
+        late_break,
+        f"{ANY}\nmargin = 0.0025",
+        every_s=60,
+        right=("A",),
+        least_found=0.9,
+    ),
 ]
 
 
@@ -234,28 +353,49 @@ def simulate(setting: Setting, runs: int | None = None, looks: int | None = None
         world.now += setting.every_s
     results = world.engine.experiment("e")
     assert len(results) == world.runs and all(result["arms"] for result in results)
-    verdicts = [result["decided"] for result in results if result["decided"]]
-    invalid = np.mean([result["verdict"] == "invalid" for result in results])
-    if not setting.lift:
-        return Outcome(len(verdicts) / world.runs, invalid)
-    ends = [result["decided"] or result for result in results]
-    return Outcome(missed.mean(), invalid, [np.mean([arm["n"] for arm in end["arms"].values()]) for end in ends])
+
+    def is_false(decision: dict | None) -> bool:
+        return decision is not None and decision["winner"] not in (None, *setting.right)
+
+    named = [any(map(is_false, [*result["withdrawn"], result["decided"]])) for result in results]
+    first_verdicts = [next(iter(result["withdrawn"]), result["decided"]) or result for result in results]
+    return Outcome(
+        wrong=np.mean(missed if setting.lift else named),
+        standing=np.mean([is_false(result["decided"]) for result in results]),
+        found=np.mean([result["winner"] in setting.right for result in results]),
+        invalid=np.mean([result["verdict"] == "invalid" for result in results]),
+        trials=np.mean([arm["n"] for verdict in first_verdicts for arm in verdict["arms"].values()]),
+    )
+
+
+def outcomes(settings: list[Setting], word: str) -> Iterator[tuple[Setting, Outcome]]:
+    for seed, setting in enumerate(settings):
+        if word in setting.name:
+            yield setting, simulate(setting, seed=seed)
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def main(word: str = "") -> int:
-    print("| Setting | Runs × looks | False winner, or true lift outside `safe_lift` | Mean trials an arm to decide |")
+    failures = 0
+    started = time.process_time()
+    print_row(
+        "Setting", "Runs × looks", "False winner, or true lift outside `safe_lift`", "Mean trials an arm to decide"
+    )
     print("|---|---|---|---|")
-    failures, started = 0, time.process_time()
-    for seed, setting in enumerate(SETTINGS):
-        if word in setting.name:
-            outcome = simulate(setting, seed=seed)
-            mean = np.mean(outcome.trials or [0])
-            trials = f"{float(f'{mean:.3g}'):,.0f}" if outcome.trials else ""
-            print(
-                f"| {setting.name} | {setting.runs:,} × {setting.looks:,} | {outcome.wrong:.1%} | {trials} |",
-                flush=True,
-            )
-            failures += outcome.wrong > 0.05 or outcome.invalid > 0.01 or mean > (setting.most_trials or np.inf)
+    for setting, outcome in outcomes(SETTINGS, word):
+        trials = f"{float(f'{outcome.trials:.3g}'):,.0f}" if setting.lift else ""
+        print_row(setting.name, f"{setting.runs:,} × {setting.looks:,}", f"{outcome.wrong:.1%}", trials)
+        failures += outcome.wrong > 0.05 or outcome.invalid > 0.01 or outcome.trials > (setting.most_trials or np.inf)
+    print()
+    print_row("Situation", "False winner named", "Withdrawn", "Left standing", "Right winner at the end")
+    print("|---|---|---|---|---|")
+    for setting, outcome in outcomes(SITUATIONS, word):
+        shares = [f"{share:.1%}" for share in (outcome.wrong, outcome.wrong - outcome.standing, outcome.standing)]
+        print_row(setting.name, *shares, f"{outcome.found:.1%}" if setting.right else "")
+        failures += outcome.standing > 0.05 or outcome.found < setting.least_found
     print(f"\n{failures} settings failed; {time.process_time() - started:.0f} s of CPU")
     return int(failures > 0)
 

@@ -26,6 +26,7 @@ PRIOR_POINTS = 10_000  # hypotheses, or corners of a density
 # Experiments and alerts
 ARMS = 50
 EXPERIMENT_ARMS = 100_000  # over all the values of `each`
+WITHDRAWN = 10  # decisions that one test remembers having withdrawn
 PERIODS = 128  # kept for one experiment; older ones are merged
 NOTICES = 10_000  # alerts and verdicts waiting for a webhook
 

@@ -76,6 +76,16 @@ def test_users_counters_and_receipts_go_on_from_where_they_were(state):
     store.close()
 
 
+def test_a_decision_that_was_kept_for_good_is_judged_like_any_other(state):
+    own, store = stored_engine(state, END + 10, CONFIG)
+    with closing(store):
+        decided = EXPECTED["experiments"]["won"][0]["decided"]
+        assert own.experiment("won")[0]["decided"] == decided
+        own.observe_many("plain", [2000, 1099], trials=10_000, arm=["A", "B"], site="x")
+        [result] = own.experiment("won")
+    assert (result["verdict"], result["withdrawn"][0]["arms"]) == ("collecting", decided["arms"])
+
+
 def test_a_kill_at_any_statement_leaves_one_format_or_the_other(state, tmp_path):
     formats = []
     for statement in range(2, 100, 2):

@@ -141,6 +141,24 @@ def test_it_is_live_says_when_it_is_stale_and_comes_back(page, start):
     assert "--good" in button.inner_html()
 
 
+def test_a_test_is_shown_from_its_first_arm_to_a_withdrawn_verdict(page, start):
+    daemon = start(CONFIG, http=True)
+    address, main = f"{daemon.url}/#/", page.locator("main")
+    post(daemon, "shop", {"variant": "B", "page": "p", "value": 200, "trials": 1000})
+    for view in ("", "experiments/button"):
+        page.goto(address + view)
+        expect(main).to_contain_text("There is no control yet")
+        expect(main).not_to_contain_text(re.compile("50.0%|99.9%|NaN|undefined|null"))
+    assert "%" not in daemon.command("show", "button").stdout.split("safe lift")[1]
+    post(daemon, "shop", {"variant": "A", "page": "p", "value": 100, "trials": 1000})
+    expect(main).to_contain_text("B beats A")
+    post(
+        daemon, "shop", [{"variant": it, "page": "p", "value": y, "trials": 1000} for it, y in [("A", 200), ("B", 100)]]
+    )
+    expect(main).to_contain_text(re.compile("Withdrawn .*: B wins"))
+    assert "withdrawn at" in daemon.command("show", "button").stdout
+
+
 def test_a_token_is_asked_for_and_never_put_in_an_address(page, start, tmp_path):
     token, line = token_file(tmp_path, "read")
     daemon, addresses = start(f"[access.tokens]\n{line}{CONFIG}", http=True), []

@@ -31,6 +31,12 @@ stream = "shop"
 arm = "variant"
 control = "A"
 goal = "higher"
+[experiments.waiting]
+stream = "many"
+where = { name = "7" }
+arm = "name"
+control = "none"
+goal = "higher"
 [alerts.high]
 stream = "shop"
 above = 0.2
@@ -68,8 +74,16 @@ def test_the_figures(text):
     assert values(text, "posterior_mean", stream="improper") == []
     assert values(text, "events_accepted_total", stream="shop") == [2]
     assert sum(values(text, "events_rejected_total", stream="shop")) == 1
-    assert values(text, "experiment_verdict", verdict="winner") == values(text, "experiment_winner", arm="B") == [1]
+    assert values(text, "experiment_verdict", experiment="button", verdict="winner") == [1]
+    assert values(text, "experiment_winner", arm="B") == [1]
     assert values(text, "alerts_firing") == values(text, "alert_firing", variant="B") == [1]
+
+
+def test_an_arm_with_no_data_has_no_estimate_and_nothing_is_compared_with_it(text):
+    assert values(text, "experiment_n", experiment="waiting") == [0, 8]
+    assert values(text, "experiment_mean", experiment="waiting") == [1.5 / 8]
+    for name in "p_best", "lift", "safe_lift_lower":
+        assert values(text, f"experiment_{name}", experiment="waiting") == []
 
 
 def test_the_busiest_keys_are_kept_and_the_rest_are_counted(text):

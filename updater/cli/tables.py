@@ -13,6 +13,7 @@ from updater_client.errors import printable
 Row = Mapping[str, Any]
 FIGURES = ("n", "total", "mean", "lower", "upper")
 SHOWN_CATEGORIES = 20
+ADJUSTED = "means and chances compare the arms within periods, and allow for overdispersion"
 COLOURS = {"winner": "green", "equivalent": "blue", "invalid": "red", "firing": "red"}
 
 
@@ -46,7 +47,9 @@ def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> R
     heading = safe(name, "bold cyan")
     if not rows:
         return heading.append(": no data yet", "not bold default")
-    labels = [*rows[0]["labels"], *["category"] * isinstance(rows[0]["total"], dict)]
+    labels = list(rows[0]["labels"])
+    if isinstance(rows[0]["total"], dict):
+        labels.append("category")
     notes = [
         safe(f"{' '.join(row['labels'].values()) or name}: {row['problem']}", "red")
         for row in rows
@@ -70,7 +73,7 @@ def _lines(row: Row) -> Iterator[list[str]]:
 
 
 def _span(interval: Row | None) -> str:
-    if not interval:
+    if not interval or interval["lower"] is None:
         return ""
     return " to ".join("any" if interval[end] is None else f"{interval[end]:+.1%}" for end in ("lower", "upper"))
 
@@ -96,7 +99,11 @@ def result_view(result: Row) -> RenderableType:
         for name, arm in result["arms"].items()
     ]
     arms = [table(["arm", "status"], ["n", "total", "mean", "chance best", "safe lift"], lines)] if lines else []
-    return Group(heading, safe(result["reason"]), *arms)
+    notes = [Text(ADJUSTED, "dim")] if result["adjusted"] else []
+    for old in result["withdrawn"]:
+        claim = "equivalent" if old["winner"] is None else f"{old['winner']} wins"
+        notes.append(safe(f"withdrawn at {moment_text(old['withdrawn_at'])}: {claim}. {old['reason']}", "dim"))
+    return Group(heading, safe(result["reason"]), *arms, *notes)
 
 
 def alerts_view(alerts: Sequence[Row]) -> RenderableType:

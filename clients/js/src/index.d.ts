@@ -83,6 +83,51 @@ export interface SummaryRow<F = Figure> extends Row<F> {
   updated: Figure;
 }
 
+/** One arm of a test. A comparison is null until the arms have data in a period that they share. */
+export interface Arm {
+  n: number;
+  total: number;
+  mean: Figure;
+  p_best: Figure;
+  expected_loss: Figure;
+  /** With `split = "any"`: the share of traffic for a Thompson bandit. */
+  weight?: number;
+  /** Variants only, as are the fields below. */
+  p_beats_control?: Figure;
+  lift?: { lower: Figure; median: Figure; upper: Figure };
+  log_e?: number;
+  safe_lift?: { lower: Figure; upper: Figure };
+  status?: "better" | "worse" | "undecided";
+}
+
+/** A verdict, with the figures of the moment at which it was reached. */
+export interface Decision {
+  /** Unix seconds. */
+  time: number;
+  verdict: "winner" | "equivalent";
+  winner: string | null;
+  arms: Record<string, Arm>;
+}
+
+/** `request<ExperimentResult[]>("experiment", { name })` gives one for each test. */
+export interface ExperimentResult {
+  experiment: string;
+  labels: Record<string, string>;
+  /** What holds now. */
+  verdict: "collecting" | "winner" | "equivalent" | "invalid";
+  winner: string | null;
+  reason: string;
+  split: { status: "ok" | "doubtful" | "mismatch" | "unchecked"; log_e: Figure; mismatch: boolean };
+  /** Whether the posterior figures compare within periods and allow for overdispersion, rather than use the totals. */
+  adjusted: boolean;
+  arms: Record<string, Arm>;
+  decided: Decision | null;
+  /** The last ten, with the latest last. */
+  withdrawn: (Decision & { withdrawn_at: number; reason: string })[];
+  /** With `unit`. */
+  users_in_two_arms?: number;
+}
+
 export interface Status {
   streams: Record<
     string,

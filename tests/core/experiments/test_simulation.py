@@ -1,6 +1,5 @@
 """A short form of `python -m benchmarks.simulate_experiments`."""
 
-import numpy as np
 import pytest
 
 from benchmarks.simulate_experiments import SETTINGS, simulate
@@ -33,4 +32,4 @@ def test_false_winners_are_rare(name):
 def test_a_true_lift_stays_inside_safe_lift_and_is_found_in_time():
     canary = setting("99% base")
     outcome = simulate(canary, runs=300, looks=250)
-    assert outcome.wrong <= 0.05 and np.mean(outcome.trials) <= canary.most_trials
+    assert outcome.wrong <= 0.05 and outcome.trials <= canary.most_trials

@@ -48,8 +48,12 @@ def test_memory_is_bounded_and_the_evidence_is_that_of_every_period(batches):
 
 def test_order_does_not_matter():
     engine, (successes, trials) = trial('split = "any"\nstratum = "1h"'), bandit(100)
-    send_hours(engine, successes, trials, np.array_split(np.random.default_rng(0).permutation(200) % 100, 20))
-    assert result(engine)["arms"]["B"]["log_e"] == approx(unmerged(2 * successes, 2 * trials).log_e[0])
+    more_successes, more_trials = bandit(100, seed=4)
+    for hours in np.array_split(np.random.default_rng(0).permutation(200), 20):
+        send_hours(engine, successes, trials, [hours[hours < 100]])
+        send_hours(engine, more_successes, more_trials, [hours[hours >= 100] - 100])
+    in_order = unmerged(successes + more_successes, trials + more_trials)
+    assert result(engine)["arms"]["B"]["log_e"] == approx(in_order.log_e[0])
 
 
 def test_with_per_an_arm_that_is_loaded_second_is_exposed_in_its_silent_periods_too():
@@ -97,7 +101,7 @@ def test_each_value_is_a_test_of_its_own_and_only_changed_ones_are_news():
 
 def test_the_posteriors_of_one_test():
     engine = trial(EACH)
-    send(engine, "x", A=(0, 0), B=(1, 1))
+    send(engine, "x", A=(1, 2), B=(1, 1), C=(0, 0))
     engine.flush()
     below_half = {name: it.cdf(0.5)[0] for name, it in monitor(engine).posteriors(["x"], NOW).items()}
     assert below_half == approx({"A": 0.5, "B": 0.25}) and monitor(engine).posteriors(["y"], NOW) == {}
@@ -203,13 +207,20 @@ def test_saved_state_goes_on_as_the_original_does(experiment):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
-def test_a_verdict_survives_a_restart(start, how):
+def test_a_verdict_survives_a_restart_and_is_still_judged(start, how):
     daemon = start(config())
     with daemon.client() as client:
         send(client, **WIN)
         client.flush()
         decided = result(client)["decided"]
-        send(client, A=(1200, 10_000), B=(1000, 10_000))
+        send(client, A=(1025, 10_000), B=(1000, 10_000))
     daemon.stop(how)
     (found,) = daemon.start().ask("experiment", "e")
     assert (found["winner"], found["decided"], found["arms"]["B"]["n"]) == ("B", decided, 20_000)
+    with daemon.client() as client:
+        send(client, A=(1175, 10_000), B=(1000, 10_000))
+        client.flush()
+        withdrawn = result(client)["withdrawn"]
+    daemon.stop(how)
+    (found,) = daemon.start().ask("experiment", "e")
+    assert (found["verdict"], found["withdrawn"], withdrawn[0]["time"]) == ("collecting", withdrawn, decided["time"])

@@ -58,13 +58,13 @@ def test_cookie_cats(data):
     assert found["arms"]["gate_40"]["safe_lift"] == approx({"lower": -0.085756, "upper": 0.001504}, abs=1e-6)
 
 
-def test_a_ramp_fools_the_posterior_but_not_the_verdict():
+def test_a_ramp_fools_neither_the_verdict_nor_the_bandit():
     engine = trial('split = "any"')
     send(engine, hours=-2, A=(9000, 90_000), B=(1000, 10_000))
     send(engine, hours=-1, A=(10_000, 50_000), B=(10_000, 50_000))
     found = result(engine)
     assert (found["verdict"], found["arms"]["B"]["log_e"]) == ("collecting", approx(-2.110846))
-    assert [arm["weight"] for arm in found["arms"].values()] == approx([0.1, 0.9])
+    assert [arm["weight"] for arm in found["arms"].values()] == approx([0.5, 0.5], abs=0.001)
 
 
 def test_the_verdict_comes_exactly_when_safe_lift_leaves_out_zero():
@@ -98,17 +98,6 @@ def test_the_likeliest_of_the_better_variants_wins_and_the_control_only_over_all
     assert "that C differs from A" in found[1]["reason"] and found[2]["reason"].startswith("A beats every variant")
 
 
-def test_a_verdict_is_kept_and_says_when_it_is_no_longer_backed():
-    engine = trial()
-    send(engine, **WIN)
-    first = result(engine)
-    engine.clock.now += HOUR
-    send(engine, A=(1200, 10_000), B=(1000, 10_000))
-    found = result(engine)
-    assert (found["winner"], found["decided"], found["arms"]["B"]["status"]) == ("B", first["decided"], "undecided")
-    assert "no longer backs" in found["reason"] and len(engine.node.state.recent) == 1
-
-
 def test_equivalence():
     engine = trial("margin = 0.05")
     send(engine, A=(1000, 10_000), B=(1000, 10_000), C=(500, 10_000))
@@ -119,7 +108,7 @@ def test_equivalence():
     assert max(map(abs, found["arms"]["B"]["safe_lift"].values())) < 0.05
     assert found["reason"].startswith("No variant beats A by as much as 5%: the lift of B is between -")
     send(engine, A=(20_000, 200_000), B=(24_000, 200_000), C=(10_000, 200_000))
-    assert result(engine)["verdict"] == "equivalent" and "no longer backs" in result(engine)["reason"]
+    assert (result(engine)["winner"], result(engine)["withdrawn"][0]["verdict"]) == ("B", "equivalent")
 
 
 @pytest.mark.parametrize(
@@ -137,7 +126,7 @@ def test_equivalence():
         (
             {"experiment": 'split = "any"'},
             [{"A": (0, 1000), "B": (0, 10)}],
-            "There is too little data to compare B with A.",
+            "There is too little data to compare B with A; the split is unchecked.",
         ),
         ({}, [{"A": (10, 1000)}, {"B": (900, 1000)}], "A and B never overlap in time, so they cannot be compared."),
         ({}, [{"A": (0, 14)}, {"B": (14, 14)}], "A and B never overlap in time, so they cannot be compared."),
@@ -168,7 +157,8 @@ def test_a_broken_split_withholds_the_verdict_and_after_five_minutes_is_invalid(
     engine = trial()
     send(engine, A=(5100, 51_000), B=(9800, 49_000))
     found = result(engine)
-    assert (found["verdict"], found["split"]) == ("collecting", {"log_e": approx(16.37503), "mismatch": True})
+    assert found["verdict"] == "collecting"
+    assert found["split"] == {"status": "mismatch", "log_e": approx(16.37503), "mismatch": True}
     engine.clock.now += 299
     assert result(engine)["verdict"] == "collecting"
     engine.clock.now += 1
@@ -188,6 +178,22 @@ def test_invalid_outranks_a_kept_verdict_and_needs_no_wait_at_the_end_of_the_dat
     finish(engine.node.review(monitor(engine), NOW, last=True))
     found = result(engine)
     assert (found["verdict"], found["winner"], found["decided"]["winner"]) == ("invalid", None, "B")
+
+
+@pytest.mark.parametrize(
+    ("split", "trials", "status", "ending"),
+    [
+        ('"equal"', 50_100, "ok", "too small to show."),
+        ('"equal"', 50_650, "doubtful", "doubtful: A has 50.65% (50% intended) and B has 49.35% (50% intended)."),
+        ('"any"', 50_650, "unchecked", "; the split is unchecked."),
+    ],
+)
+def test_the_result_says_how_far_the_split_can_be_trusted(split, trials, status, ending):
+    engine = trial(f"split = {split}")
+    send(engine, A=(trials // 10, trials), B=(10_000 - trials // 10, 100_000 - trials))
+    found = result(engine)
+    assert (found["split"]["status"], found["split"]["mismatch"]) == (status, False)
+    assert found["reason"].endswith(ending)
 
 
 def test_producers_that_flush_in_turn_are_not_a_broken_split():

@@ -3,8 +3,8 @@ import pytest
 from pytest import approx
 
 from updater.inference.experiments import cells as sums
-from updater.inference.experiments.clumping import clumping_of
 from updater.inference.experiments.evidence import Evidence
+from updater.inference.experiments.overdispersion import between_records
 
 
 def of_trials(events, trials):
@@ -24,7 +24,7 @@ def of_records(y, t):
 
 def weigh(cells):
     pairs = sums.pairs_of(cells)
-    return Evidence(pairs, None if sums.is_bounded(cells) else clumping_of(cells, pairs))
+    return Evidence(pairs) if sums.is_bounded(cells) else Evidence(pairs, False, between_records(cells, pairs)[0])
 
 
 def all_into_one(cells):
@@ -80,7 +80,7 @@ def test_only_sparse_periods_are_pooled_and_only_until_they_are_not():
     ]
 
 
-def test_clumping_follows_its_definition():
+def test_overdispersion_follows_its_definition():
     rng = np.random.default_rng(2)
     t = rng.uniform(1, 2, (2, 5, 40))
     y = 5 * rng.poisson(t * np.arange(1, 6)[:, None])
@@ -88,13 +88,13 @@ def test_clumping_follows_its_definition():
     scatter = ((y - (events / exposure)[:, None] * t) ** 2).sum()
     expected = scatter / (events * (1 - (t * t).sum(axis=(0, 2)) / exposure**2)).sum()
     cells = of_records(y, t)
-    assert clumping_of(cells, sums.pairs_of(cells))[0] == approx(expected) == approx(5, rel=0.2)
+    assert between_records(cells, sums.pairs_of(cells))[0][0] == approx(expected) == approx(5, rel=0.2)
 
 
 @pytest.mark.parametrize(("periods", "known"), [(9, False), (10, True)])
-def test_clumping_is_unknown_until_there_are_ten_records_to_spare(periods, known):
+def test_overdispersion_is_unknown_until_there_are_ten_records_to_spare(periods, known):
     cells = of_records(np.full((2, periods, 1), 7.0), np.ones((2, periods, 1)))
-    assert clumping_of(cells, sums.pairs_of(cells))[0] == approx(1 if known else np.nan, nan_ok=True)
+    assert between_records(cells, sums.pairs_of(cells))[0][0] == approx(1 if known else np.nan, nan_ok=True)
 
 
 def test_a_small_arm_that_has_met_no_burst_yet_is_not_taken_for_better():

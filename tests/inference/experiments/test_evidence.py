@@ -13,9 +13,9 @@ from updater.inference.experiments.split import split_log_e
 THRESHOLD = math.log(20)
 
 
-def evidence(periods, clumping=None):
+def evidence(periods, dispersion=None):
     pairs = Pairs(*np.array(periods, float).T[:, None])
-    return Evidence(pairs, None if clumping is None else np.array([clumping]))
+    return Evidence(pairs) if dispersion is None else Evidence(pairs, False, np.array([dispersion]))
 
 
 def textbook_log_e(periods, ratio):
@@ -39,7 +39,7 @@ def textbook_log_e(periods, ratio):
 
 
 @pytest.mark.parametrize(
-    ("periods", "clumping", "log_e", "safe_lift"),
+    ("periods", "dispersion", "log_e", "safe_lift"),
     [
         ([(1000, 10_000, 1200, 10_000)], None, 7.429078, (0.051032, 0.370232)),
         ([(100, 1000, 125, 1000)], None, 0.127767, (-0.178625, 0.904810)),
@@ -48,8 +48,8 @@ def textbook_log_e(periods, ratio):
         ([(9000, 90_000, 1000, 10_000), (10_000, 50_000, 10_000, 50_000)], None, -2.110846, (-0.037952, 0.039426)),
     ],
 )
-def test_right_answers_and_their_mirror_images(periods, clumping, log_e, safe_lift):
-    found, swapped = evidence(periods, clumping), evidence([(b, m, a, n) for a, n, b, m in periods], clumping)
+def test_right_answers_and_their_mirror_images(periods, dispersion, log_e, safe_lift):
+    found, swapped = evidence(periods, dispersion), evidence([(b, m, a, n) for a, n, b, m in periods], dispersion)
     assert [found.log_e[0], swapped.log_e[0]] == approx([log_e, log_e], abs=1e-6)
     assert found.safe_lifts(THRESHOLD)[0] == approx(safe_lift, abs=1e-6)
     assert 1 / (1 + swapped.safe_lifts(THRESHOLD)[0, ::-1]) - 1 == approx(safe_lift, abs=1e-6)

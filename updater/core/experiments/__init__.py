@@ -1,5 +1,8 @@
-"""Experiments: who takes part (`roster`), their totals over time (`periods`), what those show (`look`), and how it is
-told (`report`, `sentences`). An experiment with `each` is many *tests*; one without is a single test."""
+"""Experiments: who takes part (`roster`), their totals over time (`tally`, `periods`), what those show (`look`,
+`checks`), what is decided (`verdicts`), and how it is told (`figures`, `report`, `sentences`).
+
+An experiment with `each` is many *tests*; one without is a single test.
+"""
 
 from updater.core.experiments.experiment import Experiment
 

@@ -1,7 +1,7 @@
 """An experiment as a monitor of its stream.
 
 - A review looks only at the tests that changed, and figures are worked out only when they are read.
-- A verdict, once reached, is kept. None is reached while the split check fails.
+- `verdicts` says when a decision is made and withdrawn. None is made while the split check fails.
 - Producers that flush each arm at a different moment trip that check briefly, so a test turns `invalid` only when one
   arm has been short for five minutes. It is valid again as soon as the check passes.
 - A test whose figures fail says so in its result, and holds up no other.
@@ -16,10 +16,13 @@ import numpy as np
 from updater.config import ExperimentConfig
 from updater.core import codec
 from updater.core.experiments import sentences
+from updater.core.experiments.checks import objections_to
+from updater.core.experiments.figures import Figures
 from updater.core.experiments.look import Look
 from updater.core.experiments.report import Report, Result, bare_result
 from updater.core.experiments.roster import Roster, shares_of
 from updater.core.experiments.tally import Tally
+from updater.core.experiments.verdicts import Record, Ruling, Verdicts
 from updater.core.jobs import Job, slices
 from updater.core.keys import KeyList
 from updater.core.monitor import Monitor
@@ -32,10 +35,15 @@ from updater.inference.priors import Posterior
 LOG = logging.getLogger(__name__)
 SHORT_FOR_S = 300
 # Arms handled between two yields.
-LOOKED_AT, REPORTED, REPORTED_SLOWLY, COPIED = 512, 96, 4, 512
+LOOKED_AT = 512
+REPORTED = 96
+REPORTED_SLOWLY = 4  # under a prior that is not conjugate
+COPIED = 512
 
 
 class Experiment(Monitor[ExperimentConfig]):
+    """Ties the parts together, and does their work in batches of tests between which the daemon goes on."""
+
     kind = "experiment"
     identity = ("stream", "arm", "each", "where", "start", "category")
 
@@ -45,7 +53,7 @@ class Experiment(Monitor[ExperimentConfig]):
         self._roster = Roster(config, stream.family.width, columns)
         self._tests, self._arms = self._roster.tests, self._roster.arms
         self._tally = Tally(self._roster, stream)
-        self._decided: dict[tuple[str, ...], bytes] = {}  # by labels; encoded, so that no reader can alter it
+        self._verdicts = Verdicts(self._roster)
         self._results: dict[int, bytes] = {}  # by row, for as long as `reported` is set
         self._look: Look | None = None
         self._layout = 0  # rises when rows change their meaning
@@ -54,7 +62,7 @@ class Experiment(Monitor[ExperimentConfig]):
         return {"periods": TableSpec(self.config.period_s, start=self.config.start, moments=self._tally.has_moments)}
 
     def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
-        self._touch(self._tally.add(delta, tables["periods"]))
+        self._touch(self._tally.add(delta.keys, self.stream.config.labels, tables["periods"], delta.times))
         if delta.crossed is not None:
             self._touch(self._tally.add_crossed(delta, delta.crossed))
 
@@ -62,17 +70,17 @@ class Experiment(Monitor[ExperimentConfig]):
         """Totals are never forgotten in part. With `each`, a test goes when the last of its keys has."""
         if not self.config.each:
             return
-        stream, picks = self.stream, (self.stream.config.labels, self.config.each, self.config.where)
+        stream = self.stream
+        picks = stream.config.labels, self.config.each, self.config.where
         alive = stream.table.keys().take(np.flatnonzero(stream.table["alive"]))
         kept = np.ones(len(self._tests) + 1, bool)  # the spare last entry takes the keys of no test
         kept[self._tests.find(keys.project(*picks)[1])] = False
         kept[self._tests.find(alive.project(*picks)[1])] = True
         if not kept[:-1].all():
-            for labels in self._roster.labels(np.flatnonzero(~kept[:-1])):
-                self._decided.pop(labels, None)
+            self._verdicts.forget(self._roster.labels(np.flatnonzero(~kept[:-1])))
             self._roster.keep(kept[:-1], kept[self._arms["test"]])
             self._roster.overfull = False
-            self._relaid()
+            self._invalidate_rows()
 
     def review(self, now: float) -> Job[list[Decision]]:
         return self._review(now, SHORT_FOR_S)
@@ -82,40 +90,47 @@ class Experiment(Monitor[ExperimentConfig]):
         return self._review(now, 0)
 
     def decide(self, decision: Decision) -> None:
-        labels, decided = tuple(decision.data["labels"]), decision.data["decided"]
+        data = decision.data
+        labels = tuple(data["labels"])
         tests = self._find(labels)
         if len(tests):
-            if decided:
-                self._decided.setdefault(labels, codec.encode(decided))
-                self._tests["decided"][tests] = True
-            self._tests["invalid"][tests] = decision.data["invalid"]
+            if data["withdrawal"] or data["decided"]:
+                self._verdicts.put(labels, tests, self._verdicts.of(labels).after(data["withdrawal"], data["decided"]))
+            self._tests["invalid"][tests] = data["invalid"]
             self._touch(tests)
 
     def results(self, now: float) -> Job[list[Result]]:
         results = yield from self._read(lambda: np.arange(len(self._tests)), now)
         results.sort(key=lambda result: list(result["labels"].values()))
         if self._roster.overfull:
-            results.append(bare_result(self.config.name, {}, None, invalid=True) | {"reason": sentences.TOO_MANY_TESTS})
+            left_out = bare_result(self.config.name, {}, Record(), invalid=True)
+            results.append(left_out | {"reason": sentences.TOO_MANY_TESTS})
         return results
 
     def news(self, now: float) -> Job[list[Result]]:
-        def untold() -> Ints:
-            tests = np.flatnonzero(self._tests["untold"])
-            self._tests["untold"][tests] = False
+        def unpublished() -> Ints:
+            tests = np.flatnonzero(self._tests["unpublished"])
+            self._tests["unpublished"][tests] = False
             return tests
 
-        return self._read(untold, now)
+        return self._read(unpublished, now)
 
     def posteriors(self, labels: Sequence[str], now: float) -> dict[str, Posterior]:
-        """Of the compared parameter, for each arm of the test with these values of `each`; none if it is unknown."""
-        _, arms = self._roster.arms_of(self._find(labels))
-        return {name: self._tally.posterior(arms[[seat]], now)[0] for seat, name in enumerate(self._roster.names(arms))}
+        """The posteriors behind the figures of the test with these values of `each`, for its arms that have data."""
+        tests = self._find(labels)
+        if not self._tests["size"][tests].any():
+            return {}
+        look = self.look(tests)
+        figures = Figures(self._tally, look, self.config.goal == "higher", now)
+        names = self._roster.names(look.arms[0])
+        return {name: figures.posterior(0, arm) for arm, name in enumerate(names) if figures.has_data[0, arm]}
 
     def is_empty(self) -> bool:
         return not self._arms["seen"].any()
 
     def redeclare(self, config: ExperimentConfig, moved: Ints | None) -> None:
-        old, self.config = self.config, config
+        old = self.config
+        self.config = config
         if moved is not None:
             self._arms["stats"] = self.stream.widened(self._arms["stats"], moved)
         if (shares_of(old), old.split == "any") != (shares_of(config), config.split == "any"):
@@ -123,26 +138,25 @@ class Experiment(Monitor[ExperimentConfig]):
         if old.control != config.control:
             cells.drop_corrections(self._arms["cells"])
         if (old.control, old.goal) != (config.control, config.goal):  # the verdicts answered another question
-            self._decided.clear()
-            self._tests["decided"][:] = False
+            self._verdicts.clear()
         self._roster.redeclare(config)
-        self._relaid()
+        self._invalidate_rows()
         self._touch(np.arange(len(self._tests)))
 
     def save(self) -> dict[str, Any]:
-        return {"roster": self._roster.save(), "decided": list(self._decided.items())}
+        return {"roster": self._roster.save(), "verdicts": self._verdicts.save()}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._roster.restore(saved["roster"])
-        self._decided = {tuple(labels): bytes(decided) for labels, decided in saved["decided"]}
+        self._verdicts.restore(saved["verdicts"])
         self._arms["short"][:] = False  # time while nobody could send is no sign of a fault
-        self._relaid()
+        self._invalidate_rows()
         self._touch(np.arange(len(self._tests)))
 
     def look(self, tests: Ints) -> Look:
         """The latest is remembered, since a review is so often followed by a question about the same tests."""
         if self._look is None or not np.array_equal(self._look.tests, tests):
-            self._look = Look(self._roster, self._tally.periods, tests, self._tally.checks_split)
+            self._look = Look(self._roster, self._tally, tests, objections_to(self._roster, tests))
         return self._look
 
     def _find(self, labels: Sequence[str]) -> Ints:
@@ -151,11 +165,11 @@ class Experiment(Monitor[ExperimentConfig]):
         return tests[tests >= 0]
 
     def _touch(self, tests: Ints) -> None:
-        self._tests["unreviewed"][tests] = self._tests["untold"][tests] = True
+        self._tests["unreviewed"][tests] = self._tests["unpublished"][tests] = True
         self._tests["reported"][tests] = False
         self._look = None
 
-    def _relaid(self) -> None:
+    def _invalidate_rows(self) -> None:
         self._look = None
         self._layout += 1
         self._results.clear()
@@ -164,18 +178,27 @@ class Experiment(Monitor[ExperimentConfig]):
     def _review(self, now: float, patience_s: float) -> Job[list[Decision]]:
         def changed(tests: Ints) -> Iterable[int]:
             look = self.look(tests)
-            news = look.decisive | (self._invalid(look, now, patience_s) != self._tests["invalid"][tests])
+            ruling = Ruling(self._roster, look)
+            validity_changes = self._invalid(look, now, patience_s) != self._tests["invalid"][tests]
+            news = ruling.decides | ruling.withdraws | validity_changes
             self._tests["unreviewed"][tests] = news  # so that a decision which fails to be stored is made again
             return list(tests[news])
 
         def decisions(tests: Ints) -> Iterator[Decision]:
             look = self.look(tests)
-            report, invalid = Report(self._roster, self._tally, look, now), self._invalid(look, now, patience_s)
+            ruling = Ruling(self._roster, look)
+            report = Report(self._roster, self._tally, look, now)
+            invalid = self._invalid(look, now, patience_s).tolist()
             for row, labels in enumerate(report.labels):
-                new = report.decision(row) if look.decisive[row] else None
-                if new or invalid[row] != self._tests["invalid"][tests[row]]:
-                    data = {"labels": list(labels), "decided": new, "invalid": bool(invalid[row])}
-                    notice = report.result(row, new or self._kept(labels), bool(invalid[row])) | {"time": now}
+                record = self._verdicts.of(labels)
+                decided = report.decision(row) if ruling.decides[row] else None
+                withdrawal = None
+                if record.decided and ruling.withdraws[row]:
+                    why = sentences.withdrawal(record.decided, bool(ruling.overruled[row]))
+                    withdrawal = {"withdrawn_at": now, "reason": why}
+                if decided or withdrawal or invalid[row] != self._tests["invalid"][tests[row]]:
+                    data = {"labels": labels, "withdrawal": withdrawal, "decided": decided, "invalid": invalid[row]}
+                    notice = report.result(row, record.after(withdrawal, decided), invalid[row]) | {"time": now}
                     yield Decision(time=now, kind=self.kind, name=self.config.name, data=data, notice=notice)
 
         def fail(tests: Ints, error: Exception) -> None:
@@ -185,7 +208,6 @@ class Experiment(Monitor[ExperimentConfig]):
         due = np.flatnonzero(self._tests["unreviewed"] | self._tests["watched"])
         if not len(due):
             return []
-        due = due[np.argsort(self._tests["decided"][due], kind="stable")]  # a batch of decided ones needs no evidence
         found = yield from self._in_batches(due, LOOKED_AT, changed, fail)
         if not found:
             return []
@@ -195,37 +217,39 @@ class Experiment(Monitor[ExperimentConfig]):
         """Which tests should be invalid. Also notes since when each arm has been short."""
         self._tests["watched"][look.tests] = mismatch = look.split.mismatch
         short = mismatch[:, None] & (look.split.seen < look.split.intended)
-        since = np.where(self._arms["short"][look.seats], self._arms["short_since"][look.seats], now)
-        self._arms["short"][look.seats], self._arms["short_since"][look.seats] = short, since
+        since = np.where(self._arms["short"][look.arms], self._arms["short_since"][look.arms], now)
+        self._arms["short"][look.arms] = short
+        self._arms["short_since"][look.arms] = since
         overdue = (short & (now - since >= patience_s)).any(axis=1)
-        invalid: Flags = look.overfull | overdue | (mismatch & self._tests["invalid"][look.tests])
+        invalid: Flags = look.invalidated | overdue | (mismatch & self._tests["invalid"][look.tests])
         self._tests["watched"][look.tests[invalid]] = False
         return invalid
 
     def _read(self, pick: Callable[[], Ints], now: float) -> Job[list[Result]]:
-        def report(tests: Ints) -> Iterable[int]:
-            figures = Report(self._roster, self._tally, self.look(tests), now)
-            for row, (test, labels) in enumerate(zip(tests.tolist(), figures.labels, strict=True)):
-                self._results[test] = codec.encode(
-                    figures.result(row, self._kept(labels), self._tests["invalid"][test])
-                )
+        def refresh(tests: Ints) -> Iterable[int]:
+            report = Report(self._roster, self._tally, self.look(tests), now)
+            for row, (test, labels) in enumerate(zip(tests.tolist(), report.labels, strict=True)):
+                result = report.result(row, self._verdicts.of(labels), self._tests["invalid"][test])
+                self._results[test] = codec.encode(result)
             self._tests["reported"][tests] = not self.stream.config.per  # exposure grows with time alone
             return ()
 
         def fail(tests: Ints, error: Exception) -> None:
-            (labels,), (test,) = self._roster.labels(tests), tests.tolist()
+            (labels,) = self._roster.labels(tests)
+            (test,) = tests.tolist()
             named = dict(zip(self.config.each, labels, strict=True))
-            result = bare_result(self.config.name, named, self._kept(labels), self._tests["invalid"][test])
+            result = bare_result(self.config.name, named, self._verdicts.of(labels), self._tests["invalid"][test])
             self._results[test] = codec.encode(result | {"reason": sentences.failure(error)})
             self._tests["reported"][test] = True
 
         while True:
             tests = pick()
             stale = tests[~self._tests["reported"][tests]]
-            if (yield from self._in_batches(stale, self._reported_at_once(), report, fail)) is not None:
+            if (yield from self._in_batches(stale, self._reported_at_once(), refresh, fail)) is not None:
                 break
-            self._tests["untold"][:] = True
-        encoded, results = [self._results[test] for test in tests.tolist()], list[Result]()
+            self._tests["unpublished"][:] = True
+        encoded = [self._results[test] for test in tests.tolist()]
+        results: list[Result] = []
         for part in slices(len(encoded), COPIED):
             results += map(codec.decode, encoded[part])
             yield
@@ -239,7 +263,9 @@ class Experiment(Monitor[ExperimentConfig]):
         fail: Callable[[Ints, Exception], None],
     ) -> Job[list[T] | None]:
         """All that `work` gives, or None if rows changed their meaning meanwhile. A batch that fails is halved."""
-        layout, waiting, found = self._layout, list(self._roster.batches(tests, arms_at_once)), []
+        layout = self._layout
+        waiting = list(self._roster.batches(tests, arms_at_once))
+        found: list[T] = []
         while waiting:
             batch, *others = self._roster.batches(waiting.pop(), arms_at_once)  # arms may have been added since
             waiting += others
@@ -257,6 +283,3 @@ class Experiment(Monitor[ExperimentConfig]):
 
     def _reported_at_once(self) -> int:
         return REPORTED if self.stream.prior.is_conjugate else REPORTED_SLOWLY
-
-    def _kept(self, labels: tuple[str, ...]) -> dict[str, Any] | None:
-        return codec.decode(self._decided[labels]) if labels in self._decided else None

@@ -1,4 +1,4 @@
-"""One look at some tests with the same number of arms: what the evidence and the split check say now.
+"""One look at some tests with the same number of arms: what the evidence and the checks say now.
 
 A look is cheap, since it is taken after every change. Posterior figures play no part in it.
 """
@@ -8,95 +8,114 @@ from functools import cached_property
 
 import numpy as np
 
-from updater.core.experiments.periods import Periods
+from updater.core.experiments.checks import Objection, Split
 from updater.core.experiments.roster import Roster
+from updater.core.experiments.tally import Tally
 from updater.inference.arrays import Flags, Floats, Ints
-from updater.inference.experiments.cells import is_bounded, pairs_of, pooled
-from updater.inference.experiments.clumping import clumping_of
+from updater.inference.experiments.cells import pooled
 from updater.inference.experiments.evidence import Evidence
-from updater.inference.experiments.split import LOG_MISMATCH, split_log_e
-from updater.inference.numerics import TINY
+from updater.inference.experiments.matchups import Matchups
 
-STRAY_SHARE = 1e-3  # of the traffic, tolerated in an arm that is no part of the test
-STRAY_UNITS = 3  # and so many besides, where only its size marks an arm as such
-STRAY_GAP = 10  # two other arms must then have more than so many times its traffic
-
-
-class Split:
-    """Counts and shares are (tests, arms). `log_e` is NaN where nothing is checked.
-
-    A *stray* is an arm that comes from a misspelt label or the like: one that a written `split` does not name, or under
-    an equal split one with next to no traffic. It takes no part in the verdict, and its traffic is tolerated if small.
-    """
-
-    def __init__(self, roster: Roster, seats: Ints, checked: bool) -> None:
-        counts = roster.arms["counted"][seats]
-        total = counts.sum(axis=1, keepdims=True)
-        self.seen: Floats = counts / (total + TINY)
-        if isinstance(roster.config.split, dict):
-            weights = roster.arms["share"][seats]
-            self.stray: Flags = weights == 0
-        else:
-            self.stray = np.zeros(seats.shape, bool)
-            if checked and seats.shape[1] > 2:
-                second = np.sort(counts, axis=1)[:, -2:-1]
-                self.stray = (counts <= STRAY_UNITS + STRAY_SHARE * total) & (STRAY_GAP * counts < second)
-                self.stray[:, 0] &= roster.config.control is None
-            real = roster.arms["seen"][seats] & ~self.stray
-            weights = real / (real.sum(axis=1, keepdims=True) + TINY)
-        weights = np.where(self.stray, np.minimum(self.seen, STRAY_SHARE), weights)
-        self.intended: Floats = weights / (weights.sum(axis=1, keepdims=True) + TINY)
-        self.log_e = split_log_e(counts, self.intended) if checked else np.full(len(seats), np.nan)
-        self.mismatch: Flags = self.log_e >= LOG_MISMATCH
+# A winner is given by its position among its test's arms.
+CONTROL, NO_WINNER = 0, -1
 
 
 class Contest:
-    """Each variant against its control. Figures are (tests, variants)."""
+    """Each variant against its control, and the verdict that this gives. Figures are (tests, variants)."""
 
-    def __init__(self, roster: Roster, periods: Periods, tests: Ints, seats: Ints, stray: Flags) -> None:
-        config, shape = roster.config, (len(tests), seats.shape[1] - 1)
-        earliest, latest = roster.arms["earliest"][seats], roster.arms["latest"][seats]
-        self.overlap: Flags = (earliest[:, 1:] <= latest[:, :1]) & (earliest[:, :1] <= latest[:, 1:])
-        cells = periods.cells(tests)
-        cells = pooled(cells, periods.sparse_joins(tests, cells))
-        cells[:, 1:][~self.overlap] = 0  # pooling must not bring together arms that never met
-        pairs = pairs_of(cells)
-        self.overlap &= (pairs.n > 0).any(axis=1).reshape(shape)
-        clumping = None if is_bounded(cells) else clumping_of(cells, pairs)
-        self.too_few_records = np.zeros(shape, bool) if clumping is None else np.isnan(clumping).reshape(shape)
-        self.evidence = evidence = Evidence(pairs, clumping)
+    def __init__(self, roster: Roster, arms: Ints, matchups: Matchups, stray: Flags) -> None:
+        self._roster = roster
+        self._arms = arms
+        self._matchups = matchups
+        config = roster.config
+        shape = stray.shape
+        self._direction = 1 if config.goal == "higher" else -1
+        self.stray = stray
+        self.overlap: Flags = matchups.met[:, CONTROL, 1:]
+        self.too_few_records: Flags = np.isnan(matchups.dispersion).reshape(shape)
+        self.scatters: Flags = matchups.scatters_between_periods.reshape(shape)
+        self.evidence = evidence = Evidence(matchups.pairs, matchups.bounded, matchups.dispersion)
+        self.log_e = evidence.log_e.reshape(shape)
+        # Strays still count towards the threshold, which therefore never falls.
         self.log_threshold = math.log(shape[1] / config.alpha)
-        self.leaning: Floats = (np.sign(evidence.score) * (1 if config.goal == "higher" else -1)).reshape(shape)
-        self.status = self.leaning * (evidence.log_e >= self.log_threshold).reshape(shape)  # 1 better, -1 worse
+        self.leaning: Floats = self._direction * np.sign(evidence.score).reshape(shape)
+        self.status = self.leaning * (self.log_e >= self.log_threshold)  # 1 is better, and -1 is worse.
         self.within_margin = np.zeros(shape, bool)
         if config.margin:
             low, high = (evidence.side(1 + end, self.log_threshold) for end in (-config.margin, config.margin))
             self.within_margin = ((low > 0) & (high < 0)).reshape(shape)
-        # Strays still count towards the threshold, which therefore never falls.
-        self.stray, beaten = stray, (self.status < 0) | stray
-        self.variant_wins: Flags = np.any((self.status > 0) & ~stray, axis=1)
-        settled: Flags = np.all(self.within_margin | beaten, axis=1) & ~stray.all(axis=1)
-        self.control_wins: Flags = settled & beaten.all(axis=1)
-        self.decisive: Flags = self.variant_wins | settled  # as `equivalent`, if neither wins
+
+        self.better: Flags = (self.status > 0) & ~stray
+        beaten = (self.status < 0) | stray
+        settled = np.all(self.within_margin | beaten, axis=1) & ~stray.all(axis=1)
+        # A decisive test with NO_WINNER is `equivalent`.
+        self.winner: Ints = np.where(settled & beaten.all(axis=1), CONTROL, NO_WINNER)
+        has_better = self.better.any(axis=1)
+        self.winner[has_better] = 1 + self._best_variant()[has_better]
+
+        # A late arm may pass the control before an older one does, although the older one is ahead of it.
+        self.challengers: Flags = (self.status == 0) & ~stray & has_better[:, None]
+        if self.challengers.any():
+            self.challengers &= self.log_e_ahead_of(self.winner) > 0
+        self.decisive: Flags = (has_better | settled) & ~self.challengers.any(axis=1)
+
+    def log_e_ahead_of(self, winner: Ints) -> Floats:
+        """The evidence that each variant is ahead of its test's winning variant, in the periods that the two share.
+
+        It is minus infinity for a variant that is behind, and in a test where no variant wins.
+        """
+        evidence = self._matchups.evidence_against(np.maximum(winner, CONTROL))
+        is_ahead = (self._direction * evidence.score > 0).reshape(self._arms.shape) & (winner > CONTROL)[:, None]
+        return np.where(is_ahead, evidence.log_e.reshape(self._arms.shape), -np.inf)[:, 1:]
+
+    def _best_variant(self) -> Ints:
+        """The `better` variant that no other one beats in the periods that they share, or else is beaten by least.
+
+        Variants that never met are told apart by their lifts, and exact ties by name, never by the order of arrival.
+        """
+        shape = self.better.shape
+        contested = self.better[self.better.sum(axis=1) > 1]
+        if not len(contested):
+            return self.better.argmax(axis=1)
+        worst_defeat = np.zeros(shape)
+        for variant in np.flatnonzero(contested.any(axis=0)):
+            evidence = self._matchups.evidence_against(np.full(shape[0], 1 + variant))
+            leads = self._direction * evidence.standard_score().reshape(self._arms.shape)[:, 1:]
+            worst_defeat[:, variant] = leads.max(axis=1, where=self.better, initial=0)
+        lifts = self._direction * self.evidence.present_lift().reshape(shape)
+        names = np.array(self._roster.names(self._arms[:, 1:].ravel()), object).reshape(shape)
+        alphabetical = names.argsort(axis=1).argsort(axis=1)
+        return np.lexsort((alphabetical, lifts, -worst_defeat, self.better))[:, -1]
 
 
 class Look:
-    def __init__(self, roster: Roster, periods: Periods, tests: Ints, checks_split: bool) -> None:
-        self._roster, self._periods = roster, periods
-        self.tests, self.seats = tests, roster.seats(tests)
-        self.split = Split(roster, self.seats, checks_split)
-        self.overfull: Flags = roster.tests["overfull"][tests]
+    """`tests` are rows of the roster's tests, and `arms` the rows of their arms, shaped (tests, arms)."""
+
+    def __init__(self, roster: Roster, tally: Tally, tests: Ints, objections: list[Objection]) -> None:
+        self._roster = roster
+        self._periods = tally.periods
+        self.tests = tests
+        self.arms = roster.arm_rows(tests)
+        self.split = Split(roster, self.arms, tally.checks_split)
+        self.objections = objections
+        self.held_up: Flags = self.split.mismatch.copy()  # No verdict may be reached.
+        self.invalidated: Flags = np.zeros(len(tests), bool)  # An objection makes the test invalid at once.
+        for objection in objections:
+            self.held_up |= objection.applies
+            self.invalidated |= objection.applies & objection.invalidates
+
+    @cached_property
+    def matchups(self) -> Matchups | None:
+        if self.arms.shape[1] < 2:
+            return None
+        cells = self._periods.cells(self.tests)
+        earliest, latest = (self._roster.arms[end][self.arms] for end in ("earliest", "latest"))
+        began_before_end = earliest[:, :, None] <= latest[:, None, :]
+        concurrent = began_before_end & began_before_end.mT
+        return Matchups(pooled(cells, self._periods.sparse_joins(self.tests, cells)), concurrent)
 
     @cached_property
     def contest(self) -> Contest | None:
-        if self._roster.config.control is None or self.seats.shape[1] < 2:
+        if self._roster.config.control is None or self.matchups is None:
             return None
-        return Contest(self._roster, self._periods, self.tests, self.seats, self.split.stray[:, 1:])
-
-    @cached_property
-    def decisive(self) -> Flags:
-        """Which tests have reached a verdict that they do not have yet."""
-        is_open: Flags = ~(self._roster.tests["decided"][self.tests] | self.split.mismatch | self.overfull)
-        if not is_open.any() or not (contest := self.contest):
-            return np.zeros_like(is_open)
-        return is_open & contest.decisive
+        return Contest(self._roster, self.arms, self.matchups, self.split.stray[:, 1:])

@@ -25,6 +25,8 @@ AGREEMENT = 1e-3  # squared differences of shares below this matter less than th
 
 
 class Periods:
+    """Keeps the roster's `cells`, and the times at which each test's periods begin and end."""
+
     def __init__(self, roster: Roster, timed: bool) -> None:
         self._roster, self._tests, self._arms = roster, roster.tests, roster.arms
         self._timed = timed  # the exposure is elapsed time
@@ -47,7 +49,7 @@ class Periods:
     def cells(self, tests: Ints, width: int | None = None) -> Floats:
         """A copy, for tests with the same number of arms, cut to the periods in use."""
         width = width or max(1, self._tests["periods"][tests].max())
-        cells: Floats = self._arms["cells"][:, :, :width][self._roster.seats(tests)]
+        cells: Floats = self._arms["cells"][:, :, :width][self._roster.arm_rows(tests)]
         if self._timed:  # an arm's total for a stratum is one record
             y, t = cells[:, :, EVENTS], cells[:, :, TRIALS]
             single = (self._tests["first"][tests, :width] == self._tests["last"][tests, :width])[:, None, None]
@@ -152,7 +154,7 @@ class Periods:
         cells = sums.pooled(cells, joins)
         self._join(tests, joins)
         joins = self._cheapest_joins(tests, cells)
-        self._arms["cells"][self._roster.seats(tests)] = sums.merged(cells, joins)
+        self._arms["cells"][self._roster.arm_rows(tests)] = sums.merged(cells, joins)
         self._join(tests, joins)
 
     def _old(self, tests: Ints) -> Flags:

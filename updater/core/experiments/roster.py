@@ -25,11 +25,11 @@ TEST_COLUMNS: dict[str, Any] = {
     "began": float,  # with `per`
     "overfull": bool,  # an arm was left out
     "crossed": float,  # users seen in two arms
-    "decided": bool,
+    "decided": bool,  # a decision stands
     "invalid": bool,
     "watched": bool,  # its split looks wrong, so time alone may change its verdict
     "unreviewed": bool,
-    "untold": bool,  # changed since subscribers were told
+    "unpublished": bool,  # changed since subscribers were told
     "reported": bool,  # its result is up to date
 }
 ARM_COLUMNS: dict[str, Any] = {
@@ -40,8 +40,9 @@ ARM_COLUMNS: dict[str, Any] = {
     "share": float,  # as `split` has it written, or 0
     "counted": float,  # units since `split` last changed
     "strata": float,  # with `per`: how many it has been exposed in
-    "short": bool,
+    "short": bool,  # of traffic, while the split check fails
     "short_since": float,
+    "finding": np.int8,  # what the standing decision says about it
 }
 
 
@@ -51,6 +52,8 @@ def shares_of(config: ExperimentConfig) -> dict[str, float]:
 
 
 class Roster:
+    """Two tables, `tests` and `arms`, whose rows refer to each other."""
+
     def __init__(self, config: ExperimentConfig, statistics: int, cell_columns: int) -> None:
         self.config = config
         self.tests = Table(len(config.each), **TEST_COLUMNS)
@@ -74,7 +77,7 @@ class Roster:
         self._open(self._labels(owners.take(unknown[:room])))
         tests = self.tests.find(owners)[group]
         wanted = np.flatnonzero((tests >= 0) & (self.arms.find(keys) < 0))
-        self._seat(keys.take(wanted), tests[wanted])
+        self._add_arms(keys.take(wanted), tests[wanted])
         rows[new] = self.arms.find(keys)
         return rows
 
@@ -90,7 +93,7 @@ class Roster:
         self.arms["test"][:] = (np.cumsum(tests) - 1)[self.arms["test"]]
         self.tests["size"][:] = 0
         self._list(np.arange(len(self.arms)))
-        self._seat_declared(np.arange(len(self.tests)))
+        self._add_declared(np.arange(len(self.tests)))
         control = np.array([name == self.config.control for name in self.names(np.arange(len(self.arms)))], bool)
         self.tests["size"][:] = 0
         self._list(np.argsort(~control, kind="stable"))
@@ -103,8 +106,8 @@ class Roster:
 
     def arms_of(self, tests: Ints) -> tuple[Ints, Ints]:
         """Every arm of these tests: the position of its test among them, and its row."""
-        position, seat = np.nonzero(np.arange(limits.ARMS) < self.tests["size"][tests, None])
-        return position, self.tests["arms"][tests[position], seat]
+        position, place = np.nonzero(np.arange(limits.ARMS) < self.tests["size"][tests, None])
+        return position, self.tests["arms"][tests[position], place]
 
     def batches(self, tests: Ints, arms_at_once: int) -> Iterator[Ints]:
         """Tests with the same number of arms, a few at a time."""
@@ -113,7 +116,7 @@ class Roster:
             alike = tests[sizes == size]
             yield from (alike[part] for part in slices(len(alike), max(1, arms_at_once // max(size, 1))))
 
-    def seats(self, tests: Ints) -> Ints:
+    def arm_rows(self, tests: Ints) -> Ints:
         """The arms' rows, shaped (tests, arms), for tests with the same number of them."""
         return self.tests["arms"][tests, : self.tests["size"][tests[0]]]
 
@@ -129,24 +132,26 @@ class Roster:
         if labels:
             tests = self.tests.append(KeyList.of(list(zip(*labels, strict=True)), len(labels)))
             self.tests["began"][tests] = np.inf
-            self.tests["unreviewed"][tests] = self.tests["untold"][tests] = True
-            self._seat_declared(tests)
+            self.tests["unreviewed"][tests] = self.tests["unpublished"][tests] = True
+            self._add_declared(tests)
 
-    def _seat_declared(self, tests: Ints) -> None:
+    def _add_declared(self, tests: Ints) -> None:
         declared = self._declared()
         if declared and len(tests):
             arms = [(*labels, name) for labels in self.labels(tests) for name in declared]
             keys = KeyList.of(list(zip(*arms, strict=True)))
             absent = np.flatnonzero(self.arms.find(keys) < 0)
-            self._seat(keys.take(absent), tests.repeat(len(declared))[absent])
+            self._add_arms(keys.take(absent), tests.repeat(len(declared))[absent])
 
-    def _seat(self, keys: KeyList, tests: Ints) -> None:
+    def _add_arms(self, keys: KeyList, tests: Ints) -> None:
         fits = self.tests["size"][tests] + ranks(tests) < limits.ARMS
         fits &= np.cumsum(fits) <= limits.EXPERIMENT_ARMS - len(self.arms)
-        refused = tests[~fits]
-        self.tests["overfull"][refused] = self.tests["unreviewed"][refused] = self.tests["untold"][refused] = True
+        for flag in ("overfull", "unreviewed", "unpublished"):
+            self.tests[flag][tests[~fits]] = True
         arms = self.arms.append(keys.take(np.flatnonzero(fits)))
-        self.arms["test"][arms], self.arms["earliest"][arms], self.arms["latest"][arms] = tests[fits], np.inf, -np.inf
+        self.arms["test"][arms] = tests[fits]
+        self.arms["earliest"][arms] = np.inf
+        self.arms["latest"][arms] = -np.inf
         self._list(arms)
 
     def _list(self, arms: Ints) -> None:

@@ -1,6 +1,7 @@
 """One plain sentence for every state of a test."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,17 @@ TOO_MANY_TESTS = (
     f"The experiment is at its limit of {limits.EXPERIMENT_ARMS:,} arms, so further values of `each` are left out; "
     "declare one that picks fewer with `where`, or give the stream an `expire`."
 )
+TOO_MANY_ARMS = (
+    f"Arms were left out, past the limit of {limits.ARMS} in a test and {limits.EXPERIMENT_ARMS:,} in all; "
+    "declare an experiment that picks fewer with `where`"
+)
+# What is said of a count in a result that is not zero: its field, and the words after a count of one and of more.
+COUNTS = {
+    "users_in_two_arms": (
+        "user was seen in two arms and counted in the first",
+        "users were seen in two arms and counted in the first",
+    ),
+}
 
 
 @dataclass
@@ -23,6 +35,8 @@ class Rival:
     is_stray: bool
     overlaps: bool
     too_few_records: bool
+    scatters: bool
+    challenges_leader: bool
     within_margin: bool
     is_ahead: bool
     information: float
@@ -32,14 +46,17 @@ class Rival:
 
 @dataclass
 class Facts:
+    """All that the sentence about one test may draw on."""
+
     config: ExperimentConfig
     result: dict[str, Any]
     unit: str
     seen: set[str]
     strays: set[str]
     shares: list[tuple[str, float, float]]  # each arm's name, its share of the traffic, and that intended
-    overfull: bool
+    objection: str | None
     rivals: list[Rival]
+    leader: str | None  # the winner by the present evidence, which need not be the one that stands
 
     @property
     def contenders(self) -> list[Rival]:
@@ -48,47 +65,81 @@ class Facts:
 
 def reason(facts: Facts) -> str:
     verdict = facts.result["verdict"]
-    if facts.overfull:
-        said = (
-            f"Arms were left out, past the limit of {limits.ARMS} in a test and {limits.EXPERIMENT_ARMS:,} in all; "
-            "declare an experiment that picks fewer with `where`"
-        )
+    if facts.objection and verdict in ("invalid", "collecting"):
+        clauses = [facts.objection]
     elif verdict == "invalid":
-        said = f"The traffic is not split as intended, so the result cannot be trusted: {_shares(facts)}"
+        clauses = [f"The traffic is not split as intended, so the result cannot be trusted: {_shares(facts)}"]
     elif verdict == "collecting":
-        said = _collecting(facts)
+        clauses = [_collecting(facts), *_caveats(facts)]
     else:
-        said = _kept(facts) + (f"; but the split looks wrong: {_shares(facts)}" * facts.result["split"]["mismatch"])
+        clauses = [_standing(facts), *_doubts(facts), *_caveats(facts)]
     if facts.strays and verdict != "invalid":
-        strays = _listed(sorted(facts.strays), 3)
-        said += f"; {strays} {'is left out as a stray arm' if len(facts.strays) == 1 else 'are left out as stray arms'}"
-    if crossed := facts.result.get("users_in_two_arms"):
-        said += (
-            f"; {crossed:,} {'user was' if crossed == 1 else 'users were'} seen in two arms and counted in the first"
-        )
-    return said + "."
+        left_out = "is left out as a stray arm" if len(facts.strays) == 1 else "are left out as stray arms"
+        clauses.append(f"{_listed(sorted(facts.strays), 3)} {left_out}")
+    for name, (one, many) in COUNTS.items():
+        if count := facts.result.get(name):
+            clauses.append(f"{count:,} {one if count == 1 else many}")
+    return "; ".join(clauses) + "."
+
+
+def withdrawal(decided: dict[str, Any], overruled: bool) -> str:
+    """Why a decision is withdrawn."""
+    if overruled:
+        return "Later data pointed to another verdict."
+    if decided["winner"] is None:
+        return "Later data put a variant's lift outside the margin, or brought a new variant."
+    return f"With later data, too little evidence was left that {decided['winner']} wins."
 
 
 def failure(error: Exception) -> str:
     return f"The figures could not be worked out ({type(error).__name__}: {error})."
 
 
-def _kept(facts: Facts) -> str:
-    control, winner, rivals = facts.config.control, facts.result["winner"], facts.contenders or facts.rivals
+def _standing(facts: Facts) -> str:
+    control = facts.config.control
+    winner = facts.result["winner"]
+    rivals = facts.contenders or facts.rivals
     worse = [rival.figures["status"] == "worse" for rival in rivals]
     if winner is None:
         close = [rival for rival in rivals if rival.within_margin]
         if not close or not all(rival.within_margin or lost for rival, lost in zip(rivals, worse, strict=True)):
-            return f"The arms were found equivalent, but the evidence no longer backs that: {_lifts(rivals)}"
+            return f"The arms were found equivalent, though the evidence has weakened since: {_lifts(rivals)}"
         return f"No variant beats {control} by as much as {_percent(facts.config.margin or 0)}: {_lifts(close)}"
     if winner == control:
-        backed, beaten = all(worse), rivals[0].name if len(rivals) == 1 else "every variant"
+        is_decisive = all(worse)
+        beaten = rivals[0].name if len(rivals) == 1 else "every variant"
     else:
         rivals = [rival for rival in facts.rivals if rival.name == winner]
-        backed, beaten = rivals[0].figures["status"] == "better", str(control)
-    if not backed:
-        return f"{winner} was declared the winner, but the evidence no longer backs that: {_lifts(rivals)}"
+        is_decisive = rivals[0].figures["status"] == "better"
+        beaten = str(control)
+    if not is_decisive:
+        return f"{winner} was found to beat {beaten}, though the evidence has weakened since: {_lifts(rivals)}"
     return f"{winner} beats {beaten}: {_lifts(rivals)}"
+
+
+def _doubts(facts: Facts) -> Iterator[str]:
+    """What speaks against a standing decision, but does not withdraw it."""
+    if facts.result["winner"] and facts.leader not in (None, facts.result["winner"], facts.config.control):
+        yield f"{facts.leader} also beats {facts.config.control}, and may be as good"
+    if facts.result["split"]["mismatch"]:
+        yield f"but the split looks wrong: {_shares(facts)}"
+    if facts.objection:
+        yield f"but {facts.objection[0].lower()}{facts.objection[1:]}"
+
+
+def _caveats(facts: Facts) -> Iterator[str]:
+    """What a reader should know, with or without a decision."""
+    if withdrawn := facts.result["withdrawn"]:
+        winner = withdrawn[-1]["winner"]
+        claim = "the arms are equivalent" if winner is None else f"{winner} wins"
+        yield f"an earlier verdict that {claim} was withdrawn"
+    if any(rival.scatters for rival in facts.contenders):
+        yield "the evidence is discounted, since the difference varies between periods by more than chance"
+    status = facts.result["split"]["status"]
+    if status == "doubtful":
+        yield f"the split is doubtful: {_shares(facts)}"
+    elif status == "unchecked" and len(facts.seen) > 1:
+        yield "the split is unchecked"
 
 
 def _collecting(facts: Facts) -> str:
@@ -116,6 +167,11 @@ def _progress(facts: Facts) -> str:
     control = facts.config.control
     waiting = [rival for rival in facts.contenders if rival.figures["status"] != "worse"]
     measured = [rival for rival in waiting if rival.information >= LEAST_INFORMATION]
+    if challengers := [rival.name for rival in waiting if rival.challenges_leader]:
+        return (
+            f"The verdict waits: {facts.leader} beats {control}, but is behind {_listed(challengers, 3)} "
+            "in the periods that they share"
+        )
     if not waiting or any(rival.figures["status"] == "better" for rival in waiting):
         return "The evidence has just become decisive, and the verdict is about to be recorded"
     if not measured:
@@ -123,7 +179,7 @@ def _progress(facts: Facts) -> str:
         if rival.name in facts.seen and not rival.overlaps:
             return f"{control} and {rival.name} never overlap in time, so they cannot be compared"
         if rival.name in facts.seen and rival.too_few_records:
-            return f"There are too few records to tell how clumped the counts of {control} and {rival.name} are"
+            return f"There are too few records to tell how much the counts of {control} and {rival.name} vary"
         return f"There is too little data to compare {rival.name} with {control}"
     if ahead := [rival for rival in measured if rival.is_ahead]:
         rival = max(ahead, key=lambda rival: rival.figures["log_e"])
@@ -148,11 +204,12 @@ def _lifts(rivals: list[Rival]) -> str:
     said = []
     for rival in rivals:
         lower, upper = rival.figures["safe_lift"].values()
-        span = (
-            f"at least {_percent(lower, '+')}"
-            if upper is None
-            else f"between {_percent(lower, '+')} and {_percent(upper, '+')}"
-        )
+        if lower is None:
+            span = "unknown"
+        elif upper is None:
+            span = f"at least {_percent(lower, '+')}"
+        else:
+            span = f"between {_percent(lower, '+')} and {_percent(upper, '+')}"
         said.append(f"the lift of {rival.name} is {span}")
     return _listed(said, 3)
 

@@ -1,17 +1,23 @@
 """Between a stream and the roster: a delta's rows become arms' totals, and those become posteriors."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from updater.core.experiments.periods import Periods
 from updater.core.experiments.roster import Roster
+from updater.core.keys import KeyList
 from updater.core.records import Rows, StreamDelta
 from updater.core.stream import Stream
 from updater.inference.arrays import Floats, Ints
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS
+from updater.inference.numerics import TINY
 from updater.inference.priors import Posterior
 
 
 class Tally:
+    """Adds rows of statistics to the arms and their periods, and reads the arms' totals back."""
+
     def __init__(self, roster: Roster, stream: Stream) -> None:
         self._roster, self.stream = roster, stream
         self.periods = Periods(roster, timed=bool(stream.config.per))
@@ -30,10 +36,13 @@ class Tally:
     def unit(self) -> str:
         return "trials" if self.stream.family.bounded else "units of exposure"
 
-    def add(self, delta: StreamDelta, rows: Rows) -> Ints:
-        """Returns the test of each row that counted."""
+    def add(self, keys: KeyList, labels: Sequence[str], rows: Rows, times: Floats | None = None) -> Ints:
+        """Returns the test of each row that counted.
+
+        `rows.key` indexes `keys`, whose columns are `labels`. With `per`, `times` are the events' own, in order.
+        """
         config, family, table = self._roster.config, self.stream.family, self._roster.arms
-        group, keys = delta.keys.project(self.stream.config.labels, [*config.each, config.arm], config.where)
+        group, keys = keys.project(labels, [*config.each, config.arm], config.where)
         used = np.zeros(len(keys) + 1, bool)  # the spare last entry takes the keys that `where` leaves out
         used[group[rows.key]] = True
         found = np.full(len(used), -1)
@@ -43,7 +52,9 @@ class Tally:
         group = group[rows.key]
         counted = np.flatnonzero(found[group] >= 0)
         rows, group = rows.take(counted), group[counted]
-        arms, stats, admitted = found[group], rows.stats[:, : family.width], np.flatnonzero(found >= 0)
+        arms = found[group]
+        stats = rows.stats[:, : family.width]
+        admitted = np.flatnonzero(found >= 0)
 
         more = family.pool(stats, group, len(found))[admitted]
         table["stats"][found[admitted]] = family.merge(table["stats"][found[admitted]], more)
@@ -51,7 +62,7 @@ class Tally:
         backdated = arms[rows.time < table["earliest"][arms]]
         np.minimum.at(table["earliest"], arms, rows.time)
         np.maximum.at(table["latest"], arms, rows.time)
-        trials, events = self._counts(stats)
+        trials, events = self.counts(stats)
         columns = {EVENTS: events} if self.stream.config.per else {EVENTS: events, TRIALS: trials}
         if self.has_moments:
             columns |= dict(enumerate(rows.stats[:, family.width :].T, MOMENTS.start))
@@ -60,9 +71,9 @@ class Tally:
         tests: Ints = table["test"][arms]
         if self.stream.config.per and len(backdated):
             self.periods.expose_all(np.unique(table["test"][backdated]))
-        if delta.times is not None and len(delta.times):
-            first = np.minimum(delta.times.searchsorted(np.floor(rows.time)), len(delta.times) - 1)
-            np.minimum.at(self._roster.tests["began"], tests, delta.times[first])
+        if times is not None and len(times):
+            first = np.minimum(times.searchsorted(np.floor(rows.time)), len(times) - 1)
+            np.minimum.at(self._roster.tests["began"], tests, times[first])
         return tests
 
     def add_crossed(self, delta: StreamDelta, crossed: Rows) -> Ints:
@@ -73,13 +84,41 @@ class Tally:
         np.add.at(self._roster.tests["crossed"], tests[tests >= 0], crossed.stats[tests >= 0, labels.index(config.arm)])
         return tests[tests >= 0]
 
-    def posterior(self, arms: Ints, now: float) -> tuple[Posterior, Floats, Floats]:
-        """Of the compared parameter, with each arm's trials and events."""
-        stats = self._roster.arms["stats"][arms]
+    def side_counts(self, tests: Ints) -> dict[str, Floats]:
+        """Counts that a result gives beside its arms, by the name of their field. `sentences.COUNTS` words them."""
+        return {"users_in_two_arms": self._roster.tests["crossed"][tests]} if self.stream.config.unit else {}
+
+    def statistics(self, arms: Ints, now: float) -> Floats:
+        """The family's statistics of each arm, over all its periods."""
+        stats: Floats = self._roster.arms["stats"][arms]
         if self.stream.config.per:
-            stats = self.stream.family.with_exposure(stats, self._elapsed(arms, now) / self.stream.config.per)
-        posterior, category = self.stream.prior.posterior(stats), self._category()
-        return posterior if category is None else posterior.share(category), *self._counts(stats)
+            return self.stream.family.with_exposure(stats, self._elapsed(arms, now) / self.stream.config.per)
+        return stats
+
+    def counts(self, stats: Floats) -> tuple[Floats, Floats]:
+        """The trials and events of the compared parameter, from statistics along the last axis."""
+        trials, events = self.stream.family.counts(stats.reshape(-1, stats.shape[-1]))
+        category = self._category()
+        if category is not None:
+            events = events[:, category]
+        return trials.reshape(stats.shape[:-1]), events.reshape(stats.shape[:-1])
+
+    def restated(self, stats: Floats, events: Floats, trials: Floats) -> Floats:
+        """Statistics like these, but with other counts. The categories that are not compared keep their proportions."""
+        category = self._category()
+        if category is None:
+            return self.stream.family.from_counts(events.ravel(), trials.ravel()).reshape(stats.shape)
+        others = stats + TINY
+        others[..., category] = 0
+        restated: Floats = others / others.sum(axis=-1, keepdims=True) * np.maximum(trials - events, 0)[..., None]
+        restated[..., category] = events
+        return restated
+
+    def posterior(self, stats: Floats) -> Posterior:
+        """Of the compared parameter, with a row for each set of statistics along the last axis."""
+        posterior = self.stream.prior.posterior(stats.reshape(-1, stats.shape[-1]))
+        category = self._category()
+        return posterior if category is None else posterior.share(category)
 
     def _elapsed(self, arms: Ints, now: float) -> Floats:
         """Watched seconds since each arm began, times its mean intended share if `split` is written out."""
@@ -93,8 +132,3 @@ class Tally:
     def _category(self) -> int | None:
         category = self._roster.config.category
         return None if category is None else self.stream.family.categories.index(category)
-
-    def _counts(self, stats: Floats) -> tuple[Floats, Floats]:
-        trials, events = self.stream.family.counts(stats)
-        category = self._category()
-        return trials, events if category is None else events[:, category]

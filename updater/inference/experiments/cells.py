@@ -15,7 +15,9 @@ from updater.inference.numerics import TINY
 EVENTS, TRIALS = 0, 1
 PAIR_CORRECTIONS = slice(2, 6)
 BOUNDED_COLUMNS = 6
-RECORDS, MOMENTS, CLUMP_CORRECTIONS = 6, slice(6, 10), slice(10, 13)  # the moments: records, Σy², Σyt and Σt²
+RECORDS = 6
+MOMENTS = slice(6, 10)  # records, Σy², Σyt and Σt²
+SCATTER_CORRECTIONS = slice(10, 13)
 COUNT_COLUMNS = 13
 SPARSE = 30  # a period of N trials wastes about 1 / N of them
 
@@ -46,7 +48,7 @@ def squares_about(rate: Floats, yy: Floats, yt: Floats, tt: Floats) -> Floats:
 
 def scatter_of(cells: Floats) -> Floats:
     """For each variant with its control, period by period: the records' squared distance from the period's rate, what
-    that would be without clumps, and the records beyond the first. Shaped (experiments, variants, 3, periods)."""
+    that would be for Poisson counts, and the records beyond the first. Shaped (experiments, variants, 3, periods)."""
     events, exposure, records, yy, yt, tt = (
         cells[:, :1, column] + cells[:, 1:, column] for column in (EVENTS, TRIALS, *range(MOMENTS.start, MOMENTS.stop))
     )
@@ -54,7 +56,7 @@ def scatter_of(cells: Floats) -> Floats:
     exposure = np.where(both, exposure, 1)
     rate = events / exposure
     terms = np.stack([squares_about(rate, yy, yt, tt), events * (1 - tt / exposure**2), records - 1], axis=2)
-    scatter: Floats = terms * both[:, :, None] + cells[:, 1:, CLUMP_CORRECTIONS]
+    scatter: Floats = terms * both[:, :, None] + cells[:, 1:, SCATTER_CORRECTIONS]
     return scatter
 
 
@@ -105,10 +107,10 @@ def merged(cells: Floats, joins: Flags) -> Floats:
     both = (after[:, :1, TRIALS] > 0) & (after[:, 1:, TRIALS] > 0)
     after[:, 1:, PAIR_CORRECTIONS] = np.stack(corrections, axis=2) * both[:, :, None]
     if not is_bounded(cells):
-        after[:, 1:, CLUMP_CORRECTIONS] += pooled(scatter_of(cells), joins) - scatter_of(after)
+        after[:, 1:, SCATTER_CORRECTIONS] += pooled(scatter_of(cells), joins) - scatter_of(after)
     return after
 
 
 def drop_corrections(cells: Floats) -> None:
     """For when another arm becomes the control. Takes cells shaped (arms, columns, periods)."""
-    cells[:, PAIR_CORRECTIONS] = cells[:, CLUMP_CORRECTIONS] = 0
+    cells[:, PAIR_CORRECTIONS] = cells[:, SCATTER_CORRECTIONS] = 0

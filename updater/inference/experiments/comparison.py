@@ -29,8 +29,11 @@ class Standing:
 
     @property
     def weight(self) -> Floats:
-        """Thompson's allocation, with a floor."""
-        return floats(EXPLORATION / self.p_best.shape[1] + (1 - EXPLORATION) * self.p_best)
+        """Thompson's allocation, with a floor. An arm that cannot be compared yet gets an equal share."""
+        arms = self.p_best.shape[1]
+        is_compared = ~np.isnan(self.p_best)
+        chances = np.where(is_compared, self.p_best * is_compared.mean(axis=1, keepdims=True), 1 / arms)
+        return floats(EXPLORATION / arms + (1 - EXPLORATION) * chances)
 
 
 class Comparison:
@@ -52,7 +55,7 @@ class Comparison:
 
     @quietly
     def standing(self, higher_is_better: bool, left_out: Flags | None = None) -> Standing:
-        """Arms that are `left_out`, which no control is, do not compete to be best."""
+        """Arms that are `left_out` do not compete to be best."""
         values, masses = self._values, self._masses
         if not higher_is_better:
             values, masses = -values[..., ::-1], np.ascontiguousarray(masses[..., ::-1])

@@ -2,8 +2,9 @@
 
 In each period the control has a events in n trials and the variant b in m. For a supposed ratio r of variant to
 control, U(r) = sum of (b n - r a m) / (n + m) has mean zero whatever the base rate and the split do from one period to
-the next. With its variance V(r) this is the stratified score of Miettinen and Nurminen. Robbins' normal mixture turns
-it into E(r), which at the true ratio ever reaches 1 / alpha with chance at most alpha, as far as U is normal.
+the next. With its variance V(r) this is the stratified score of Miettinen and Nurminen (1985). Robbins' normal mixture
+(1970) turns it into E(r), which at the true ratio ever reaches 1 / alpha with chance at most alpha, as far as U
+is normal.
 """
 
 import math
@@ -39,21 +40,32 @@ class Pairs(NamedTuple):
         return self.a * (self.m / size), self.b * (self.n / size)
 
 
+def unit_variance(rate: Floats, bounded: bool) -> Floats:
+    """The variance of one trial, or of the count in one unit of exposure."""
+    return rate * (1 - rate) if bounded else rate
+
+
 class Evidence:
-    """Of many pairs at once. Counts with no upper bound come with their `clumping`, which is NaN while unknown."""
+    """Of many pairs at once: successes in trials if `bounded`, and otherwise counts in an exposure.
+
+    `dispersion` multiplies each pair's variance. Where it is NaN, which means unknown, there is no evidence.
+    """
 
     @quietly
-    def __init__(self, pairs: Pairs, clumping: Floats | None = None) -> None:
-        self._pairs, self._bounded = pairs, clumping is None
+    def __init__(self, pairs: Pairs, bounded: bool = True, dispersion: Floats | float = 1.0) -> None:
+        self._pairs = pairs
+        self._bounded = bounded
         self._control, self._variant = (terms.sum(axis=1) for terms in pairs.cross_sums())
-        size, events = pairs.n + pairs.m, pairs.a + pairs.b
+        size = pairs.n + pairs.m
+        events = pairs.a + pairs.b
         rate = events / (size + TINY)
-        if clumping is None:
-            self._weights = pairs.weights() / np.maximum(size - 1, 1)
-            self._variance = self.information = np.vecdot(self._weights * rate, size - events)
+        if bounded:
+            weights = pairs.weights() / np.maximum(size - 1, 1)
+            plain = np.vecdot(weights * rate, size - events)
+            self._weights = weights * np.reshape(dispersion, (-1, 1))
         else:
             plain = np.vecdot(pairs.weights(), rate)
-            self._variance, self.information = np.nan_to_num([plain * clumping, plain / clumping])
+        self._variance, self.information = np.nan_to_num([plain * dispersion, plain / dispersion])
         self.score: Floats = self._variant - self._control
         self._square = self.score**2 / (self._variance + TINY)
         self._slope, self._intercept = _mixture_lines(self.information)
@@ -92,6 +104,11 @@ class Evidence:
         lifts = np.full((len(known), 2), [-1, np.inf])
         lifts[rows, upper] = np.expm1(ends)
         return self._agree_on_zero(lifts, decisive)
+
+    @quietly
+    def standard_score(self) -> Floats:
+        """U in standard errors, or 0 where nothing is known."""
+        return np.where(self._variance > 0, self.score / np.sqrt(self._variance), 0)
 
     @quietly
     def present_lift(self) -> Floats:

@@ -8,6 +8,7 @@ from updater.inference.arrays import Floats
 
 CONCENTRATIONS = np.array([1e2, 1e4, 1e6])[:, None, None]  # faults of about 10%, 1% and 0.1%
 LOG_MISMATCH = math.log(1000)
+LOG_DOUBTFUL = math.log(20)  # A sound split ever gets this far in at most one test of twenty.
 
 
 def split_log_e(counts: Floats, shares: Floats) -> Floats:

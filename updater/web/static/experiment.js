@@ -7,6 +7,12 @@ import { viewOf } from "./route.js";
 import { timeSpan } from "./scales.js";
 import { intervalBar } from "./sparks.js";
 
+const SPLIT_STATUSES = {
+  ok: "No sign of a fault",
+  doubtful: "The split is doubtful",
+  mismatch: "Traffic is not split as intended",
+};
+
 export function experimentView(view, isLive = true) {
   const { stream, result } = view;
   const facts = [
@@ -43,13 +49,24 @@ function test(view, isLive) {
         result.decided && h("span.muted.small", `Decided ${moment(result.decided.time)}`),
       ),
       h("p.sentence", result.reason),
+      result.withdrawn.toReversed().map(withdrawal),
     ),
     arms.length > 0 && [
       h("section.card.flush", { "aria-label": "Arms" }, armsTable(view, arms)),
+      result.adjusted &&
+        h(
+          "p.muted.small",
+          "Rates and chances compare the arms within periods and allow for overdispersion, as the verdict does.",
+        ),
       h("div.halves", overlaid(view, arms), past(view, arms, isLive)),
       split(view, arms),
     ],
   ];
+}
+
+function withdrawal({ winner, withdrawn_at, reason }) {
+  const claim = winner === null ? "the arms are equivalent" : `${winner} wins`;
+  return h("p.muted.small", `Withdrawn ${moment(withdrawn_at)}: ${claim}. ${reason}`);
 }
 
 function armsTable({ stream, control }, arms) {
@@ -114,7 +131,7 @@ function past({ control }, arms, isLive) {
 function split({ result, split }, arms) {
   const title = "Split check",
     twice = result.users_in_two_arms > 0 && h("p", `Users seen in two arms: ${count(result.users_in_two_arms)}.`);
-  if (result.split.log_e === null) return card(title, badge("", "Not checked"), twice);
+  if (result.split.status === "unchecked") return card(title, badge("", "Not checked"), twice);
   const shares = (weights) => weights.map((weight) => weight / (weights.reduce((sum, it) => sum + it) || 1));
   const intended = shares(arms.map(({ name }) => (split?.constructor === Object ? (split[name] ?? 0) : 1)));
   const seen = shares(arms.map(({ n }) => n));
@@ -135,7 +152,7 @@ function split({ result, split }, arms) {
   const tone = result.verdict === "invalid" && result.split.mismatch ? "invalid" : "";
   return card(
     title,
-    badge(tone, result.split.mismatch ? "Traffic is not split as intended" : "No sign of a fault"),
+    badge(tone, SPLIT_STATUSES[result.split.status]),
     h("div.splits", bar("Seen", seen), bar("Meant", intended)),
     h("div.legend", written),
     twice,

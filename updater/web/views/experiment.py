@@ -17,7 +17,8 @@ def experiment_card(
     recorder: Recorder, name: str, results: list[Result], result: Result | None, seconds: float
 ) -> Plain:
     """The settings, the verdicts of all the tests, and one test's result with its arms and lifts."""
-    monitor, now = _monitor(recorder, name), recorder.reader.clock()
+    monitor = _monitor(recorder, name)
+    now = recorder.reader.clock()
     card = {setting: getattr(monitor.config, setting) for setting in SETTINGS} | {
         "stream": about(monitor.stream),
         "verdicts": Counter(result["verdict"] for result in results),
@@ -25,11 +26,14 @@ def experiment_card(
     }
     if result is None:
         return card
-    posteriors, present = monitor.posteriors(key_of(result), now) if result["arms"] else {}, lifts(result)
+    posteriors = monitor.posteriors(key_of(result), now) if result["arms"] else {}
+    present = lifts(result)
     arms = []
     for arm, figures in result["arms"].items():
-        bounds = posteriors[arm].figures(["lower", "upper"], monitor.stream.config.level) if arm in posteriors else {}
-        arms.append({"name": arm, **figures, **{end: plain(bound)[0] for end, bound in bounds.items()}})
+        arms.append({"name": arm, **figures, "lower": None, "upper": None})
+        if arm in posteriors:
+            bounds = posteriors[arm].figures(["lower", "upper"], monitor.stream.config.level)
+            arms[-1] |= {end: plain(bound)[0] for end, bound in bounds.items()}
         if arm in present:
             past = recorder.history.read(lift_track(monitor, result, arm), now - seconds, now, present[arm])
             arms[-1]["history"] = dict(zip(("time", *LIFT), map(plain, past.T), strict=True))
@@ -38,8 +42,10 @@ def experiment_card(
 
 def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
     results = yield from recorder.reader.results(name)
-    monitor, search = _monitor(recorder, name), choice.search.casefold()
-    chosen, matching = results[:1] * (choice.key is None), list[Result]()
+    monitor = _monitor(recorder, name)
+    search = choice.search.casefold()
+    chosen = results[:1] if choice.key is None else []
+    matching: list[Result] = []
     for part in slices(len(results), 4096):
         chosen += [result for result in results[part] if key_of(result) == choice.key]
         matching += [result for result in results[part] if search in "\0".join(key_of(result)).casefold()]

@@ -1,0 +1,99 @@
+"""Any two arms of a test, compared within the periods that they share.
+
+The first arm is the control, if there is one. Verdicts come from its pairs. The pairs of two variants say which of
+several winners is the better, since their lifts over the control may come from different periods.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from updater.inference.arrays import Flags, Floats, Ints
+from updater.inference.experiments import overdispersion
+from updater.inference.experiments.cells import EVENTS, TRIALS, is_bounded, pairs_of
+from updater.inference.experiments.evidence import Evidence, Pairs
+from updater.inference.numerics import TINY
+
+
+class Matchups:
+    """Tests with the same number of arms, from their cells.
+
+    `concurrent` is shaped (tests, arms, arms), and says which arms ran at the same time. Pooling sparse periods must
+    not bring together any others. `pairs` and the figures of overdispersion have a row for each variant of each test.
+    """
+
+    def __init__(self, cells: Floats, concurrent: Flags) -> None:
+        self._cells = cells
+        self.bounded = is_bounded(cells)
+        self.tests, self.arms = cells.shape[:2]
+        present = (cells[:, :, TRIALS] > 0).astype(np.float32)
+        self.met: Flags = concurrent & (present @ present.mT > 0)
+        pairs = pairs_of(cells)
+        # Arms that took turns within a merged period are both present in it, but their pair is empty.
+        with_control = self.met[:, 0, 1:] & (pairs.n > 0).any(axis=1).reshape(self.tests, -1)
+        self.met[:, 0, 1:] = self.met[:, 1:, 0] = with_control
+        self.pairs = pairs if with_control.all() else Pairs(*(part * with_control.reshape(-1, 1) for part in pairs))
+
+        of_records = np.ones(with_control.size)
+        records_are_overdispersed = np.zeros(with_control.size, bool)
+        if not self.bounded:
+            of_records, records_are_overdispersed = overdispersion.between_records(cells, self.pairs)
+        of_periods = overdispersion.between_periods(self.pairs, self.bounded, of_records)
+        self.scatters_between_periods: Flags = of_periods > 1
+        # The verdict allows for all that was measured. Posterior figures allow only for what is not chance.
+        self.dispersion: Floats = of_records * of_periods
+        self.significant_dispersion: Floats = np.where(
+            records_are_overdispersed | self.scatters_between_periods, self.dispersion, 1.0
+        )
+
+    @property
+    def totals_say_all(self) -> bool:
+        """Whether there is only one period, and nothing in it is overdispersed."""
+        return self._cells.shape[3] == 1 and not (self.significant_dispersion > 1).any()
+
+    def totals(self) -> tuple[Floats, Floats]:
+        """Each arm's events and trials over all periods."""
+        return self._cells[:, :, EVENTS].sum(axis=2), self._cells[:, :, TRIALS].sum(axis=2)
+
+    def against(self, reference: Ints) -> Pairs:
+        """A row for each arm of each test, with that test's reference arm in the control's place.
+
+        The reference's own row is empty.
+        """
+        tests = np.arange(self.tests)
+        rates, sizes = self._aligned
+        shared = (sizes[tests, reference, None] > 0) & (sizes > 0) & self.met[tests, reference, :, None]
+        shared[tests, reference] = False
+        n = sizes[tests, reference, None] * shared
+        m = sizes * shared
+        found = np.array([rates[tests, reference, None] * n, n, rates * m, m])
+        # The control's own pairs are exact even in merged periods, so they replace the rows that involve it.
+        exact = np.array(self.pairs).reshape(4, self.tests, self.arms - 1, -1)
+        of_control, of_variant = np.flatnonzero(reference == 0), np.flatnonzero(reference > 0)
+        found[:, of_control, 1:] = exact[:, of_control]
+        found[:, of_variant, 0] = exact[:, of_variant, reference[of_variant] - 1][[2, 3, 0, 1]]
+        return Pairs(*found.reshape(4, self.tests * self.arms, -1))
+
+    def dispersion_against(self, reference: Ints, of_variants: Floats) -> Floats:
+        """For the rows of `against`. Bursts in either of two variants show in its pair with the control."""
+        own = np.insert(of_variants.reshape(self.tests, -1), 0, 1.0, axis=1)
+        return np.maximum(own, own[np.arange(self.tests), reference, None]).ravel()
+
+    def evidence_against(self, reference: Ints) -> Evidence:
+        """For the rows of `against`."""
+        return Evidence(self.against(reference), self.bounded, self.dispersion_against(reference, self.dispersion))
+
+    @cached_property
+    def _aligned(self) -> tuple[Floats, Floats]:
+        """Rates and sizes, shaped (tests, arms, periods).
+
+        A merged period keeps each variant's true difference from the control, which its plain totals may not show. So
+        a variant's rate is the control's plus that difference. In any other period this is simply its own rate.
+        """
+        trials = self._cells[:, :, TRIALS]
+        rates = self._cells[:, :, EVENTS] / (trials + TINY)
+        a, n, b, m = (part.reshape(self.tests, self.arms - 1, -1) for part in self.pairs)
+        rates[:, 1:] = np.where(m > 0, rates[:, :1] + (b / (m + TINY) - a / (n + TINY)), rates[:, 1:])
+        sizes = trials.copy()
+        sizes[:, 1:] = np.where(m > 0, m, trials[:, 1:])
+        return rates.clip(0, 1 if self.bounded else None), sizes
