@@ -95,8 +95,8 @@ def test_downtime_is_exposure_only_where_events_are_dated():
     uptime.watch(0, 100)
     uptime.watch(1000, 1100)
     assert uptime.seconds(-math.inf, 1100) == 200
-    uptime.cover(np.array([50.0, 400.0]))
-    uptime.cover(np.array([700.0, 1050.0]))
+    uptime.cover(np.array([50.0, 400.0]), np.ones(2))
+    uptime.cover(np.array([700.0, 1050.0]), np.ones(2))
     assert uptime.seconds([-math.inf, 500], [1100, 1010]).tolist() == [500, 210]
     assert uptime.seconds(0, 100, half_life_s=10) == pytest.approx(10 / math.log(2) * (1 - 2**-10))
 
@@ -105,7 +105,7 @@ def test_many_restarts_keep_the_total_and_bound_the_memory():
     uptime = Uptime()
     for run in range(1100):
         uptime.watch(10 * run, 10 * run + 3)
-    assert (uptime.seconds(-math.inf, 1e6), len(uptime.save()[0])) == (3300, 1000)
+    assert (uptime.seconds(-math.inf, 1e6), len(uptime.save()["live"])) == (3300, 1000)
 
 
 @pytest.mark.parametrize("setting", ["", 'window = "1h"'])
@@ -126,9 +126,9 @@ def test_idle_keys_expire_and_free_their_rows(setting):
 def test_one_event_at_the_end_of_a_downtime_does_not_make_it_silence():
     uptime = Uptime()
     uptime.watch(0, 100)
-    uptime.cover(np.array([100.1]))
+    uptime.cover(np.array([100.1]), np.ones(1))
     uptime.watch(1000, 1000)
-    uptime.cover(np.array([999.9]))
+    uptime.cover(np.array([999.9]), np.ones(1))
     assert uptime.seconds(-math.inf, 1000) == pytest.approx(100.1)
 
 

@@ -1,3 +1,4 @@
+import math
 import random
 from collections import Counter
 
@@ -15,18 +16,14 @@ def totals(own):
 
 def one_at_a_time(events):
     """The rule in its plainest form, on events in time order."""
-    users, trials, successes = {}, Counter(), Counter()
-    for time, name, arm, converts in events:
-        if name not in users or time > users[name]["time"] + 100:
-            users[name] = {"time": time, "arm": None, "converted": False, "counted": False}
-        user = users[name]
-        if arm and not user["arm"]:
-            user |= {"time": time, "arm": arm}
+    enrolled, trials, successes = {}, Counter(), Counter()
+    for time, name, arm, _ in events:
+        if arm and time > enrolled.get(name, -math.inf) + 100:
+            earlier_window = enrolled.get(name, -math.inf) + 100
+            enrolled[name] = time
             trials[arm] += 1
-        user["converted"] |= converts
-        if user["arm"] and user["converted"] and not user["counted"]:
-            user["counted"] = True
-            successes[user["arm"]] += 1
+            times = [at for at, who, _, converts in events if converts and who == name and at > earlier_window]
+            successes[arm] += any(time - 60 <= at <= time + 100 for at in times)
     return {arm: (successes[arm], trials[arm]) for arm in trials}
 
 
@@ -75,7 +72,7 @@ def test_the_memory_of_users_is_bounded():
         own.clock.now += 10
         own.observe_many("s", False, user=range(50 * turn, 50 * turn + 50), arm="A")
     assert totals(own) == {"A": (0, 5000)}
-    assert len(own.node.state.streams["s"].recall.table) <= 50 * 14
+    assert len(own.node.state.streams["s"].users.table) <= 50 * 14
 
 
 def test_history_counts_each_user_once_in_a_stream_that_is_live():

@@ -92,7 +92,7 @@ def everything(own):
         "experiments": {name: own.experiment(name) for name in status["experiments"]},
         "alerts": own.alerts(),
         "status": status,
-        "waiting": len(own.node.state.notices),
+        "waiting": len(own.node.state.outbox.waiting),
     }
 
 

@@ -66,7 +66,7 @@ def test_users_counters_and_receipts_go_on_from_where_they_were(state):
     # Users of the checkpoint and of the log: one who returns, one who converts, and one who converts again.
     own.observe_many("users", False, user=["u3", "u195"], arm="B", test="t1")
     own.observe_many("users", True, user=["u5", "u197", "u3"])
-    own.observe("users", False, user="early90", arm="A", test="t1")  # whose conversion came first
+    own.observe("users", False, user="early90", arm="A", test="t1", time=START + 930)  # whose conversion came first
     own.observe("failed", 700, trials=5750, host="a")
     [row] = own.summary("failed")
     assert (row["total"], row["n"]) == (700, 5750)

@@ -109,3 +109,16 @@ def test_grafana_and_the_manual_name_the_metrics_that_exist(text):
 
     assert named((ROOT / "configs/grafana.json").read_text()) <= named(text) == METRICS.keys()
     assert named((ROOT / "docs/http.md").read_text()) == METRICS.keys()
+
+
+@pytest.mark.parametrize("memory", ['half_life = "5m"', 'window = "5m"'])
+def test_a_key_whose_data_has_faded_shows_no_estimate(start, memory):
+    daemon = start(f'[streams.errors]\nfamily = "bernoulli"\nlabels = ["route"]\n{memory}', http=True)
+    long_ago = get(daemon, "/api/status")["time"] - 3 * 3600
+    requests = {"value": 0, "trials": 1000}
+    post(daemon, "errors", [requests | {"route": "idle", "time": long_ago}, requests | {"route": "busy"}])
+    text = call(daemon, "/metrics").body.decode()
+    assert values(text, "posterior_mean", route="busy") == [pytest.approx(0.001, rel=0.1)]
+    assert [values(text, f"posterior_{name}", route="idle") for name in ("mean", "lower", "upper")] == [[], [], []]
+    rows = get(daemon, "/view/streams/errors")["table"]["rows"]
+    assert [(row["key"], row["mean"] is None) for row in rows] == [(["busy"], False), (["idle"], True)]

@@ -65,16 +65,19 @@ def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:
     rejected: Rejections = {}
     for part in parts:
         add_rejections(rejected, part.rejected)
-    times = [part.times for part in parts if part.times is not None]
-    return StreamDelta(
+    whole = StreamDelta(
         stream=plan.config.name,
         keys=keys,
         tables=tables,
         accepted=sum(part.accepted for part in parts),
         ignored=sum(part.ignored for part in parts),
         rejected=rejected,
-        times=np.unique(np.concatenate(times)) if times else None,
     )
+    if dated := [(part.times, part.events_at) for part in parts if part.times is not None]:
+        times, events = map(np.concatenate, zip(*dated, strict=True))
+        whole.times, place = np.unique(times, return_inverse=True)
+        whole.events_at = np.bincount(place, events)
+    return whole
 
 
 def _united(lists: list[KeyList]) -> tuple[KeyList, list[Ints]]:

@@ -102,6 +102,8 @@ def _stream(stream: StreamConfig, family: Family) -> Iterator[str]:
         yield "cumulative needs a bernoulli, poisson or categorical stream"
     if stream.cumulative and (stream.unit or stream.success):
         yield "running totals cannot be combined with unit or success"
+    if stream.cumulative == "latest" and (stream.half_life or stream.window or stream.per):
+        yield 'with cumulative = "latest" an event is a whole total, so half_life, window and per do not apply'
     if stream.half_life and stream.window:
         yield "choose half_life or window, not both"
     if stream.unit and stream.expire and stream.expire < stream.convert_within:
@@ -146,6 +148,8 @@ def _test(test: ExperimentConfig, stream: StreamConfig, family: Family) -> Itera
 def _alert(alert: AlertConfig, stream: StreamConfig, family: Family) -> Iterator[str]:
     thresholds = [bound for bound in (alert.above, alert.below) if bound is not None]
     yield from _picks(stream, [*(alert.by or ()), *alert.where], alert.category, needed=bool(thresholds))
+    if stream.cumulative == "latest":
+        yield 'an alert follows events over time, and with cumulative = "latest" there are only totals; use true'
     if alert.change == bool(thresholds):
         yield "give either a threshold (above or below) or change = true"
     if alert.change and not family.counts_events:

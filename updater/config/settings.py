@@ -53,7 +53,7 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     half_life: float | None = None
     window: float | None = None
     per: float | None = None
-    cumulative: bool = False
+    cumulative: bool | Literal["latest"] = False
     expire: float | None = None
     time_format: str | None = None
 

@@ -7,7 +7,7 @@ import numpy as np
 from updater.core.columns import Coded
 from updater.core.grouping import number_integers
 from updater.core.keys import KeyList
-from updater.core.records import Memory, Rows
+from updater.core.records import Memory
 from updater.inference.arrays import Array, Floats, Ints
 
 
@@ -23,10 +23,9 @@ class Batch:
     rows: Ints | None = None  # where each stood in the columns, if any were left out
     who: Coded | None = None  # the user or, for running totals of categories, the category as it was written
 
-    # What admitting adds when it turns readings or users' events into increments:
+    # Set when readings or users' events have been turned into increments:
     generation: Ints | None = None
     memory: Memory | None = None
-    crossed: Rows | None = None
     since: float | None = None  # when the earliest of these increments began to build up
     notes: dict[str, int] = field(default_factory=dict)
 

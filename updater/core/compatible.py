@@ -19,6 +19,8 @@ def misreadings(old: StreamConfig, new: StreamConfig) -> Iterator[str]:
         yield f'window = "{duration_text(old.window)}"' if old.window else "no window"
     if bool(old.per) != bool(new.per):
         yield "per" if old.per else "no per"
+    if (old.cumulative == "latest") != (new.cumulative == "latest"):
+        yield f"cumulative = {_toml(old.cumulative).lower()}"
     if lost := set(old.categories) - set(new.categories):
         yield f"the category {min(lost)!r}"
 

@@ -5,10 +5,14 @@ before the last is stale, and changes nothing; those that name no time are taken
 Successes that run ahead of their trials are owed until those come.
 A reading that leaps back to just where the counter was before its last leap belongs to a second counter under the same
 key. It is rejected; were it taken, every switch between the two would count their whole difference.
+
+With `cumulative = "latest"` none of that applies but staleness: a reading is the whole total, and replaces the last.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +20,21 @@ from updater import limits
 from updater.config import StreamConfig
 from updater.core.batch import Batch
 from updater.core.faults import Faults
-from updater.core.grouping import number_pairs
+from updater.core.grouping import number_pairs, ranks
+from updater.core.index import Index
 from updater.core.keys import KeyList
-from updater.core.recall import Recall
-from updater.inference.arrays import Flags, Floats, Ints
+from updater.core.records import Memory
+from updater.core.table import Table
+from updater.inference.arrays import Array, Flags, Floats, Ints
 from updater.inference.families import Family
 
 LEAP = 1000  # smaller steps are never taken for a second counter
 NEAR = 0.02  # of the leap
-PIECE_S, PIECES_A_MEMORY, MOST_PIECES = 30.0, 8, 64
+SLACK = 1.25  # rows are freed in one go, once the oldest has outlived its use by this factor
+PIECE_S, PIECES_A_MEMORY = 30.0, 8
+EVEN_PIECES, GROWTH = 32, 1.25
+# With `per`, a reading that is further from the last than both of these is a new baseline: the last had a wrong date.
+YEAR_S, LONGEST_GAP_PERS = 365 * 86_400.0, 100
 WILD_S = 300.0  # a reading dated further ahead than this cannot make one that is dated sanely look stale
 
 
@@ -57,36 +67,74 @@ class Counter:
         return more, span, reset
 
 
-class Counters(Recall):
+class Counters:
+    """The last reading of each counter.
+
+    Admitting writes here at once, so that the next batch sees it before the commit. The same rows travel in the delta,
+    and are written again only when the log is replayed.
+    """
+
     def __init__(self, config: StreamConfig, family: Family) -> None:
+        self.config = config
         labels = len(config.labels) + bool(family.categories)
-        super().__init__(
-            config, labels, stamp=float, events=float, trials=float, owed=float, before_leap=float, known=bool
-        )
-        self._bounded, self._optional, self._categorical = family.bounded, family.optional[0], bool(family.categories)
+        columns = {field.name: field.type for field in fields(Counter)}
+        self.table = Table(labels, written=float, **columns)  # `written` is when `time` was last set
+        self._oldest = math.inf
+        self._bounded = family.bounded
+        self._optional = family.optional[0]
+        self._categorical = bool(family.categories)
 
     @property
-    def lifetime_s(self) -> float:
+    def _lifetime_s(self) -> float:
         return self.config.expire or math.inf
 
-    def increments(self, batch: Batch, faults: Faults, generation: int) -> Batch:
+    def increments(self, batch: Batch, faults: Faults) -> Batch:
         counter, keys = self._counters(batch)
         rows, columns = self._read(keys)
-        counters = [Counter(*state) for state in zip(*(column.tolist() for column in columns.values()), strict=True)]
-        counted = self._optional if self._categorical else "value"
-        has_trials = not self._categorical and self._optional in batch.events
-        trials = batch.events[self._optional] if has_trials else np.zeros(len(batch))
         stamps = np.full(len(batch), np.nan) if batch.stamp is None else batch.stamp
         is_sortable = (stamps <= batch.now + WILD_S).all() or (stamps > batch.now + WILD_S).all()
         order = np.argsort(stamps, kind="stable") if is_sortable else np.arange(len(batch))
         order = order[self._have_room(batch, faults, counter, rows)[order]]
-        readings = (
-            column[order].tolist() for column in (counter, batch.times(), stamps, batch.events[counted], trials)
-        )
-        steps, mixed, stale, resets, lifetime_s = list[float](), [], 0, 0, self.lifetime_s
-        for row, number, time, stamp, events, total in zip(order.tolist(), *readings, strict=True):
+        counters = list(map(Counter, *(column.tolist() for column in columns.values()), strict=True))
+        take = self._replacements if self.config.cumulative == "latest" else self._differences
+        result = take(batch, faults, counters, order, counter, stamps)
+
+        columns = {
+            name: np.array([getattr(state, name) for state in counters], columns[name].dtype) for name in columns
+        }
+        known = np.flatnonzero(columns["known"])
+        new = known[rows[known] < 0]
+        rows[new] = self.table.append(keys.take(new))
+        memory = Memory(keys.take(known), {name: column[known] for name, column in columns.items()})
+        self._write(rows[known], memory.columns, batch.now)
+        return replace(result.trimmed(), memory=memory)
+
+    def _readings(self, batch: Batch, order: Ints, counter: Ints, stamps: Floats) -> Iterator[tuple[Any, ...]]:
+        """Each reading's row, counter, time, stamp, events and trials."""
+        trials = batch.events[self._optional] if self._has_trials(batch) else np.zeros(len(batch))
+        events = batch.events.get(self._counted, np.ones(len(batch)))
+        columns = (column[order].tolist() for column in (counter, batch.times(), stamps, events, trials))
+        return zip(order.tolist(), *columns, strict=True)
+
+    @property
+    def _counted(self) -> str:
+        return self._optional if self._categorical else "value"
+
+    def _has_trials(self, batch: Batch) -> bool:
+        return not self._categorical and self._optional in batch.events
+
+    def _differences(
+        self, batch: Batch, faults: Faults, counters: list[Counter], order: Ints, counter: Ints, stamps: Floats
+    ) -> Batch:
+        has_trials = self._has_trials(batch)
+        per = self.config.per
+        longest_s = min(self._lifetime_s, max(YEAR_S, LONGEST_GAP_PERS * per) if per else math.inf)
+        steps: list[float] = []
+        mixed: list[int] = []
+        stale = resets = 0
+        for row, number, time, stamp, events, total in self._readings(batch, order, counter, stamps):
             state = counters[number]
-            if not state.known or time - state.time > lifetime_s:
+            if not state.known or time - state.time > longest_s:
                 counters[number] = Counter(time, stamp, events, total, 0, events, True)
                 steps += row, time, 0.0, 0.0
             elif state.is_later_than(time, stamp):
@@ -105,18 +153,40 @@ class Counters(Recall):
 
         kept, since, more, span = np.array(steps).reshape(-1, 4).T
         result = batch.take(kept.astype(np.intp))
-        result.events[counted] = more
+        result.events[self._counted] = more
         if has_trials:
             result.events[self._optional] = np.where(span > 0, span, 1.0)
         result.weight = (span > 0).astype(float)  # a baseline makes its key appear, with no data
-        columns = {
-            name: np.array([getattr(state, name) for state in counters], columns[name].dtype) for name in columns
-        }
-        memory = self._remember(keys, rows, columns, np.flatnonzero(columns["known"]), batch.now)
-        if self.config.per and len(result):
+        if per and len(result):
             memory_s = self.config.half_life or self.config.window or math.inf
             result = replace(_spread(result, since, min(PIECE_S, memory_s / PIECES_A_MEMORY)), since=since.min())
-        return replace(result.trimmed(), memory=memory, notes={"resets": resets, "stale": stale})
+        return replace(result, notes={"resets": resets, "stale": stale})
+
+    def _replacements(
+        self, batch: Batch, faults: Faults, counters: list[Counter], order: Ints, counter: Ints, stamps: Floats
+    ) -> Batch:
+        """Each total counts with a weight of 1, and the one that it replaces again with a weight of −1."""
+        steps: list[float] = []
+        stale = 0
+        for row, number, time, stamp, events, total in self._readings(batch, order, counter, stamps):
+            state = counters[number]
+            if state.known and state.is_later_than(time, stamp):
+                stale += 1
+                continue
+            total = total if self._has_trials(batch) else 1.0
+            if state.known:
+                steps += row, state.events, state.trials, -1.0
+            steps += row, events, total, 1.0
+            counters[number] = Counter(time, stamp, events, total, 0, events, True)
+        kept, events, trials, weight = np.array(steps).reshape(-1, 4).T
+        result = batch.take(kept.astype(np.intp))
+        result.events |= {self._optional: trials, self._counted: events}
+        return replace(result, weight=weight, notes={"stale": stale})
+
+    def waiting(self) -> tuple[KeyList, Floats]:
+        """The counters with successes that wait for their trials, and how many."""
+        rows = np.flatnonzero(self.table["owed"])
+        return self.table.keys().take(rows), self.table["owed"][rows]
 
     def _counters(self, batch: Batch) -> tuple[Ints, KeyList]:
         if batch.who is None:
@@ -127,28 +197,81 @@ class Counters(Recall):
     def _have_room(self, batch: Batch, faults: Faults, counter: Ints, rows: Ints) -> Flags:
         """`max_keys` does not bound the categories that `other` takes in, and each of those is a counter."""
         most = self.config.max_keys * len(self.config.categories) + limits.CATEGORIES if self._categorical else math.inf
-        return self._room_for(batch, faults, counter, rows, most, "max_keys", "counters; raise max_keys, or set expire")
+        is_refused = ((rows < 0) & (np.cumsum(rows < 0) > most - len(self.table)))[counter]
+        message = f"the stream has {most:,} counters; raise max_keys, or set expire"
+        faults.reject("max_keys", batch.origins(np.flatnonzero(is_refused)), lambda _: message)
+        return ~is_refused
 
     def _mixed(self, faults: Faults, row: int) -> str:
-        reading = faults.columns.cell(self._optional if self._categorical else "value", row)
+        reading = faults.columns.cell(self._counted, row)
         return (
             f"the reading {reading} jumps back to an earlier level, so two counters seem to share one key; "
             "add a label that tells them apart, as the first jump between them was counted"
         )
 
+    def _read(self, keys: KeyList) -> tuple[Ints, dict[str, Array]]:
+        """The row of each key or -1, and a copy of its columns, zeros if it has none."""
+        rows = self.table.find(keys)
+        known = np.flatnonzero(rows >= 0)
+        columns = {field.name: np.zeros(len(rows), self.table[field.name].dtype) for field in fields(Counter)}
+        for name, column in columns.items():
+            column[known] = self.table[name][rows[known]]
+        return rows, columns
+
+    def _write(self, rows: Ints, columns: dict[str, Array], now: float) -> None:
+        is_new = (self.table["time"][rows] != columns["time"]) | (self.table["written"][rows] == 0)
+        self.table["written"][rows[is_new]] = now
+        self._oldest = min(self._oldest, now)
+        for name, column in columns.items():
+            self.table[name][rows] = column
+
+    def replay(self, memory: Memory, now: float) -> None:
+        self._write(self.table.add(memory.keys), memory.columns, now)
+
+    def forget(self, keys: KeyList) -> None:
+        """These keys have left the stream. A total that is gone must not be taken back by the next one."""
+        if self.config.cumulative == "latest":
+            labels = [*self.config.labels, *(["value"] if self._categorical else [])]
+            key, own = self.table.keys().project(labels, self.config.labels, {})
+            self.table.keep(np.flatnonzero(Index(keys).find(own)[key] < 0))
+
+    def prune(self, now: float) -> None:
+        """Free what is past its lifetime. That runs from its arrival, or history would be forgotten as it is loaded."""
+        if self.config.cumulative is True and now - self._oldest > SLACK * self._lifetime_s:
+            self.table.keep(np.flatnonzero(self.table["written"] >= now - self._lifetime_s))
+            self._oldest = now - self._lifetime_s
+
+    def save(self) -> dict[str, Any]:
+        return {"table": self.table.save(), "oldest": self._oldest}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.table.restore(saved["table"])
+        self._oldest = saved["oldest"]
+
 
 def _spread(batch: Batch, since: Floats, piece_s: float) -> Batch:
-    """Spread each increment over the time since the last reading, so that one after an outage is no spike."""
+    """Spread each increment over the time since the last reading, so that one after an outage is no spike.
+
+    The newest pieces are all `piece_s` long. Older ones matter less and less, so each is longer than the next.
+    """
     elapsed = batch.times() - since
-    pieces = np.where(elapsed > 2 * piece_s, np.minimum(np.ceil(elapsed / piece_s), MOST_PIECES), 0).astype(np.intp)
-    if not pieces.any():
+    if elapsed.max() <= 2 * piece_s:
         return batch
+    even_s = EVEN_PIECES * piece_s
+    longer = math.ceil(math.log(max(elapsed.max() / even_s, 1), GROWTH)) + 1
+    ages = np.concatenate([np.arange(EVEN_PIECES) * piece_s, even_s * GROWTH ** np.arange(longer + 1)])
+    pieces = np.where(elapsed > 2 * piece_s, np.searchsorted(ages, elapsed), 0)
+
+    # Each reading stays as a last row, so that the key is dated as it was. It keeps its events if it has no pieces.
     source = np.repeat(np.arange(len(batch)), pieces + 1)
-    piece, of = np.arange(len(source)) - np.repeat(np.cumsum(pieces + 1) - pieces - 1, pieces + 1), pieces[source]
+    place = ranks(source) - 1
+    is_piece = place >= 0
+    whole_s = np.maximum(elapsed[source], piece_s)
+    newest = ages[np.maximum(place, 0)]
+    oldest = np.minimum(ages[place + 1], whole_s)
     result = batch.take(source)
-    done, before = np.minimum(1, (piece + 0.5) / np.maximum(of, 1)), np.maximum(of, 1)
     whole = result.events["value"]
-    share = np.floor(whole * np.minimum(piece + 1, of) / before) - np.floor(whole * piece / before)
-    result.time = np.where(piece == of, result.times(), since[source] + done * elapsed[source])
-    result.events["value"] = np.where(of > 0, share, whole)
+    share = np.floor(whole * (oldest / whole_s)) - np.floor(whole * (newest / whole_s))
+    result.time = result.times() - is_piece * (newest + oldest) / 2
+    result.events["value"] = np.where(pieces[source] > 0, share, whole)
     return result

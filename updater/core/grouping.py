@@ -50,3 +50,19 @@ def latest(times: Floats | float, group: Ints, groups: int) -> Floats:
     greatest = np.full(groups, -np.inf)
     np.maximum.at(greatest, group, times)
     return greatest
+
+
+def earliest(times: Floats, group: Ints, groups: int) -> Floats:
+    return -latest(-times, group, groups)
+
+
+def ranks(groups: Ints) -> Ints:
+    """How many earlier entries are of the same group.
+
+    >>> ranks(np.array([7, 2, 7, 7, 2]))
+    array([0, 0, 1, 2, 1])
+    """
+    order = np.argsort(groups, kind="stable")
+    found = np.empty(len(groups), np.intp)
+    found[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return found

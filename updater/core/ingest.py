@@ -35,6 +35,8 @@ def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
     part, faults = state.plans[name].digest(
         _columns(state.plans[name], request, now), request.outside, now, state.streams[name].admit
     )
+    if request.more or not (request.size or request.json or once):  # a load ends with a request that holds nothing
+        part.more = request.more
     counts = {
         "accepted": part.accepted,
         "ignored": part.ignored,

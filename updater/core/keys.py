@@ -44,6 +44,12 @@ class KeyList(Struct, frozen=True):
         words[offsets[1:] - 1] |= PADDING[lengths & 7]
         return cls(len(columns), words, offsets)
 
+    @classmethod
+    def of_words(cls, words: Array) -> KeyList:
+        """Keys that are digests and not text: a word, or a row of words, for each."""
+        width = words.shape[1] if words.ndim > 1 else 1
+        return cls(0, words.ravel(), np.arange(0, words.size + 1, width))
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

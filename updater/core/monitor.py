@@ -52,6 +52,10 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
     def results(self, now: float) -> Job[list[dict[str, Any]]]:
         """An experiment's results, or the alerts that are firing, as plain values."""
 
+    def is_held(self, now: float) -> bool:
+        """Whether it must not be reviewed now. A load may give one arm's rows first, but it must not delay a page."""
+        return self.kind == "experiment" and self.stream.is_loading(now)
+
     def news(self, now: float) -> Job[list[dict[str, Any]]]:
         """The results that reviews have changed since the last call. Alerts have none: their notices are published."""
         return done([])

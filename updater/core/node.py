@@ -5,7 +5,8 @@ and committed at once. A commit that fails keeps its records, and is tried again
 """
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,12 +14,15 @@ from msgspec.structs import replace
 from updater import limits
 from updater.config import Config, ConfigError
 from updater.core.compatible import refusals
+from updater.core.handover import with_notices
 from updater.core.intake import Message, gather
 from updater.core.jobs import SLICE_KEYS, Job
 from updater.core.log import Log, WriteError
 from updater.core.monitor import Monitor
+from updater.core.notices import fingerprint
 from updater.core.records import AnyRecord, Declare, Leave, Remove, Span, Tick
 from updater.core.state import State
+from updater.core.stream import Stream
 
 
 class Diverged(BaseException):
@@ -90,34 +94,46 @@ class Node:
         experiments = {name: monitor for (kind, name), monitor in state.monitors.items() if kind == "experiment"}
         if faults := list(refusals(config, state.retired | state.streams, state.retired_experiments | experiments)):
             raise ConfigError(*faults)
-        self.change(
-            Declare(
-                time=now,
-                token=self.new_token(),
-                streams=list(config.streams.values()),
-                # Where a webhook leads is a secret, and stays in the config file.
-                experiments=[replace(it, webhook=it.webhook and "set") for it in config.experiments.values()],
-                alerts=[replace(it, webhook=it.webhook and "set") for it in config.alerts.values()],
-            )
+        declare = Declare(
+            time=now,
+            token=self.new_token(),
+            streams=list(config.streams.values()),
+            # Where a webhook leads is a secret, and stays in the config file.
+            experiments=[replace(it, webhook=fingerprint(it.webhook)) for it in config.experiments.values()],
+            alerts=[replace(it, webhook=fingerprint(it.webhook)) for it in config.alerts.values()],
         )
+        self.change(*with_notices(declare, state))
 
     def tick(self, since: float, now: float) -> None:
         if any(stream.uptime for stream in self.state.streams.values()) and self.settle():
             self.change(Tick(time=now, since=since))
 
+    def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
+        """The jobs that let every monitor look and expire idle keys, by name. They may run side by side."""
+        for (kind, name), monitor in self.state.monitors.items():
+            yield f"the review of {kind} {name}", partial(self.review, monitor, now)
+        for name, stream in self.state.streams.items():
+            if stream.config.expire:
+                yield f"the expiry of {name}", partial(self._expire, stream, now)
+
     def maintain(self, now: float) -> Job[None]:
-        """Let every monitor look, and then expire idle keys."""
-        for monitor in list(self.state.monitors.values()):
+        for _, job in list(self.upkeep(now)):
+            yield from job()
+
+    def _expire(self, stream: Stream, now: float) -> Job[None]:
+        name = stream.config.name
+        if self.state.streams.get(name) is not stream or not len(stream.idle(now)):
+            return
+        for monitor in self.state.followers(name):  # their last look at the keys that are about to go
             yield from self.review(monitor, now)
-        for name, stream in list(self.state.streams.items()):
-            while self.settle() and self.state.streams.get(name) is stream and len(idle := stream.idle(now)):
-                self.change(Remove(time=now, stream=name, keys=stream.table.keys().take(idle[:SLICE_KEYS])))
-                yield
+        while self.settle() and self.state.streams.get(name) is stream and len(idle := stream.idle(now)):
+            self.change(Remove(time=now, stream=name, keys=stream.table.keys().take(idle[:SLICE_KEYS])))
+            yield
 
     def review(self, monitor: Monitor[Any], now: float, last: bool = False) -> Job[None]:
         while monitor in self._in_review:
             yield
-        if self.failure or monitor.failure:
+        if self.failure or monitor.failure or monitor.is_held(now):
             return
         self._in_review.add(monitor)
         try:

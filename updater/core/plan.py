@@ -1,18 +1,22 @@
 """All that is needed to turn one stream's events into a delta, and none of its state."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from hashlib import blake2s
 
 import numpy as np
 
 from updater.config import StreamConfig
 from updater.core.batch import Batch
-from updater.core.columns import Columns
+from updater.core.columns import Columns, distinct
 from updater.core.decode import EventDecoder
 from updater.core.faults import Faults
 from updater.core.fold import fold
-from updater.core.records import StreamDelta, TableSpec
+from updater.core.grouping import earliest, number_integers
+from updater.core.records import StreamDelta, TableSpec, UserEvents
 from updater.core.validate import WHERE, validate
+from updater.inference.arrays import Floats
 
 Admit = Callable[[Batch, Faults], Batch]
 
@@ -60,20 +64,43 @@ class Plan:
         if admit:
             batch = admit(batch, faults)
         rejected = faults.tally()
-        times = None
-        if self.config.per and len(batch):
-            times = np.append(batch.time, [] if batch.since is None else batch.since)
-            times = np.append(times[np.unique(np.floor(times), return_index=True)[1]], times.max())
+        specs = {} if self.config.unit else self.specs
         delta = StreamDelta(
             stream=self.config.name,
             keys=batch.keys,
-            tables={name: fold(batch, self.family, spec) for name, spec in self.specs.items()},
+            tables={name: fold(batch, self.family, spec) for name, spec in specs.items()},
             accepted=columns.count() - faults.ignored - sum(fault.count for fault in rejected.values()),
             ignored=faults.ignored,
             rejected=rejected,
             notes=batch.notes,
-            times=times,
             memory=batch.memory,
-            crossed=batch.crossed,
+            users=user_events(batch) if self.config.unit and len(batch) else None,
         )
+        if self.config.per and len(batch):
+            delta.times, delta.events_at = _dates(batch)
+        if self.config.expire and batch.stamp is not None:
+            delta.backfill = bool((batch.stamp < np.min(columns.arrived) - self.config.expire / 2).any())
         return delta, faults
+
+
+def _dates(batch: Batch) -> tuple[Floats, Floats]:
+    times = batch.times()
+    events = batch.events["value"] * (1.0 if batch.weight is None else batch.weight)
+    second, seconds = number_integers(np.floor(times).astype(np.int64))
+    firsts = earliest(times, second, len(seconds))
+    firsts[0] = min(firsts[0], math.inf if batch.since is None else batch.since)
+    return np.append(firsts, times.max()), np.append(np.bincount(second, events, len(seconds)), 0.0)
+
+
+def user_events(batch: Batch) -> UserEvents:
+    assert batch.who is not None
+    user, names = distinct(batch.who)
+    digests = np.frombuffer(b"".join(map(blake2s.digest, map(blake2s, map(str.encode, names)))), "<u8")
+    return UserEvents(
+        ids=digests.reshape(-1, 4)[:, :2].copy(),
+        keys=batch.keys,
+        user=user,
+        key=batch.key,
+        time=np.array(batch.times()),
+        converted=batch.events["value"] == 1,
+    )

@@ -47,10 +47,23 @@ Rejections = dict[str, Rejected]  # by reason
 
 
 class Memory(Struct, frozen=True):
-    """Rows that replace what a stream remembers of its counters or users."""
+    """Rows that replace what a stream remembers of its counters."""
 
     keys: KeyList
     columns: dict[str, Array]
+
+
+class UserEvents(Struct, frozen=True, kw_only=True):
+    """Events that name a user. What they add depends on the users' earlier ones, so they are folded when applied."""
+
+    ids: Array  # a 128-bit digest for each distinct user
+    keys: KeyList
+    user: Array
+    key: Array  # -1 for a conversion without labels
+    time: Array
+    converted: Array
+    counted: bool = False  # the delta's tables hold what they add already
+    generation: Array | None = None  # once the stream has applied them: in which each exposure's user was enrolled
 
 
 class StreamDelta(Struct, kw_only=True):
@@ -62,7 +75,11 @@ class StreamDelta(Struct, kw_only=True):
     rejected: Rejections = {}
     notes: dict[str, int] = {}  # counts for `status`, such as counter resets
     times: Array | None = None  # with `per`: a time from each second that had events, and the last, in order
-    memory: Memory | None = None
+    events_at: Array | None = None  # and how many events each of those times stands for
+    memory: Memory | None = None  # with `cumulative`
+    users: UserEvents | None = None  # with `unit`
+    backfill: bool = False  # with `expire`: some events were already old when they were sent
+    more: bool | None = None  # whether a load goes on after this delta; None if it is no part of one
     crossed: Rows | None = None  # with `unit`: users newly seen under another value, by first key; a column a label
 
 
@@ -140,13 +157,20 @@ class Decision(Record, kw_only=True):
     notice: dict[str, Any] | None = None
 
 
+class Announce(Record, kw_only=True):
+    """A notice for an alert's webhook alone, which is being added or taken away while the alert fires."""
+
+    name: str
+    notice: dict[str, Any]
+
+
 class Delivered(Record, kw_only=True):
     """These notices no longer wait for a webhook."""
 
     serials: list[int]
 
 
-AnyRecord = Delta | Declare | Reset | Remove | Tick | Join | Leave | Decision | Delivered
+AnyRecord = Delta | Declare | Reset | Remove | Tick | Join | Leave | Decision | Announce | Delivered
 
 
 def add_rejections(total: Rejections, more: Rejections) -> None:

@@ -4,20 +4,19 @@ A stream or experiment that leaves the config is retired: it keeps its data, tak
 """
 
 import logging
-from collections import deque
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-from msgspec import Struct, convert
+from msgspec import convert
 from msgspec.structs import replace
 
-from updater import limits
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
 from updater.core import records
 from updater.core.compatible import changed_identity, misreadings
 from updater.core.jobs import Job
 from updater.core.monitor import Monitor
+from updater.core.notices import Notice, Outbox
 from updater.core.plan import Plan
 from updater.core.producers import Producer, Senders
 from updater.core.records import AnyRecord, Rejections, TableSpec, add_rejections
@@ -25,13 +24,6 @@ from updater.core.stream import Stream
 from updater.inference.arrays import Ints
 
 log = logging.getLogger("updater")
-
-
-class Notice(Struct, frozen=True):
-    serial: int
-    kind: str
-    name: str
-    body: dict[str, Any]
 
 
 def new_monitor(config: ExperimentConfig | AlertConfig, stream: Stream) -> Monitor[Any]:
@@ -54,9 +46,8 @@ class State:
         self.layout = 0  # rises whenever the plans are made anew
         self.senders = Senders()
         self.rejected: Rejections = {}
-        self.notices: deque[Notice] = deque(maxlen=limits.NOTICES)  # waiting for a webhook
-        self.recent: deque[Notice] = deque(maxlen=100)
-        self.serial = self.notices_dropped = 0
+        self.outbox = Outbox()
+        self.recent: list[Any] = []
         self._followers: dict[str, list[tuple[Monitor[Any], dict[str, str]]]] = {}
 
     def apply(self, record: AnyRecord) -> None:
@@ -82,13 +73,14 @@ class State:
                     self.senders.producers.pop(producer, None)
             case records.Decision():
                 self._decide(record)
+            case records.Announce():
+                self.outbox.add("alert", record.name, record.notice, self.monitors["alert", record.name].config.webhook)
             case records.Delivered():
-                sent = set(record.serials)
-                self.notices = deque((notice for notice in self.notices if notice.serial not in sent), limits.NOTICES)
+                self.outbox.remove(record.serials)
 
     def _add(self, delta: records.Delta) -> None:
-        for part in delta.streams:
-            self.streams[part.stream].apply(part, delta.time)
+        for logged in delta.streams:
+            part = self.streams[logged.stream].apply(logged, self.plans[logged.stream].specs, delta.time)
             for monitor, names in self._followers[part.stream] if len(part.keys) else ():
                 try:
                     if not monitor.failure:
@@ -108,11 +100,11 @@ class State:
         monitor = self.monitors[decision.kind, decision.name]
         monitor.decide(decision)
         if decision.notice is not None:
-            self.serial += 1
-            self.recent.append(Notice(self.serial, decision.kind, decision.name, decision.notice))
-            if monitor.config.webhook:
-                self.notices_dropped += len(self.notices) == limits.NOTICES
-                self.notices.append(self.recent[-1])
+            self.recent = [*self.recent[-99:], Notice(0, decision.kind, decision.name, decision.notice)]
+            self.outbox.add(decision.kind, decision.name, decision.notice, monitor.config.webhook)
+
+    def followers(self, stream: str) -> list[Monitor[Any]]:
+        return [monitor for monitor, _ in self._followers[stream]]
 
     def _declare(self, record: records.Declare) -> None:
         known, active = self.retired | self.streams, set(self.streams)
@@ -185,9 +177,7 @@ class State:
     def make_room(self) -> Job[None]:
         """Shortens the pause of a `save` that follows."""
         for stream in list((self.streams | self.retired).values()):
-            yield from stream.table.make_room()
-            if stream.recall:
-                yield from stream.recall.table.make_room()
+            yield from stream.make_room()
         for monitor in list(self.monitors.values()):
             yield from monitor.make_room()
 
@@ -217,12 +207,7 @@ class State:
             ],
             "senders": self.senders.save(),
             "rejected": dict(self.rejected),
-            "notices": {
-                "waiting": list(self.notices),
-                "recent": list(self.recent),
-                "serial": self.serial,
-                "dropped": self.notices_dropped,
-            },
+            "notices": self.outbox.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -242,10 +227,7 @@ class State:
                 self.retired_experiments[config.name] = monitor
         self.senders = Senders.restore(saved["senders"])
         self.rejected = convert(saved["rejected"], Rejections)
-        self.notices.extend(convert(saved["notices"]["waiting"], list[Notice]))
-        self.recent.extend(convert(saved["notices"]["recent"], list[Notice]))
-        self.serial = saved["notices"]["serial"]
-        self.notices_dropped = saved["notices"]["dropped"]
+        self.outbox.restore(saved["notices"])
         self._plan()
 
 

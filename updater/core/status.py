@@ -6,6 +6,9 @@ from msgspec import to_builtins
 
 from updater.core.records import Rejections
 from updater.core.state import State
+from updater.core.stream import Stream
+
+WAITING = 'successes waiting for their trials (if each row is a whole total, set cumulative = "latest")'
 
 
 def _rejections(rejected: Rejections) -> dict[str, Any]:
@@ -13,6 +16,11 @@ def _rejections(rejected: Rejections) -> dict[str, Any]:
         "rejected": {reason: tally.count for reason, tally in rejected.items()},
         "examples": {reason: tally.example for reason, tally in rejected.items()},
     }
+
+
+def _notes(stream: Stream) -> dict[str, int]:
+    waiting = round(stream.counters.waiting()[1].sum()) if stream.counters else 0
+    return dict(stream.notes) | ({WAITING: waiting} if waiting else {})
 
 
 def status(state: State) -> dict[str, Any]:
@@ -23,7 +31,7 @@ def status(state: State) -> dict[str, Any]:
             "accepted": stream.accepted,
             "ignored": stream.ignored,
             **_rejections(stream.rejected),
-            "notes": dict(stream.notes),
+            "notes": _notes(stream),
         }
         for name, stream in state.streams.items()
     }
@@ -48,5 +56,5 @@ def describe(state: State) -> dict[str, Any]:
             "reads": list(plan.sources(outside=False)),
         }
     for (kind, name), monitor in state.monitors.items():
-        described[f"{kind}s"][name] = to_builtins(monitor.config)
+        described[f"{kind}s"][name] = to_builtins(monitor.config) | {"webhook": monitor.config.webhook and "set"}
     return described

@@ -40,6 +40,9 @@ class Table:
     def __setitem__(self, name: str, column: Array) -> None:
         self._columns[name] = column
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._columns
+
     def keys(self) -> KeyList:
         return self.index.keys()
 
@@ -67,6 +70,10 @@ class Table:
         """Free all other rows, and number these from 0."""
         self.index = self.index.keeping(rows)
         self._columns = {name: column.take(rows, axis=0) for name, column in self._columns.items()}
+
+    def rename(self, keys: KeyList) -> None:
+        """Give every row a new key."""
+        self.index = Index(keys)
 
     def make_room(self) -> Job[None]:
         """Before `save`, which cannot yield. Most of a copy's time goes into the first touch of its memory."""

@@ -62,7 +62,7 @@ def _column(columns: Columns, name: str) -> Column:
 
 def _one_of(column: Column, wanted: list[str]) -> Flags:
     allowed = set(wanted)
-    return distinct(column).map(lambda value: as_text(value) in allowed, bool)
+    return distinct(column).map(lambda value: ("" if value is None else as_text(value)) in allowed, bool)
 
 
 def _complaint(faults: Faults, name: str, problem: str) -> Callable[[int], str]:
@@ -82,11 +82,11 @@ def _events(
     else:
         events = {"value": _numbers(faults, "value", family.takes_booleans, 1 if config.per else np.nan)}
     for name in () if config.unit or config.per else family.optional:
-        required = config.cumulative and family.bounded
+        required = bool(config.cumulative) and family.bounded
         if name in fields or required:
             events[name] = _numbers(faults, name, default=np.nan if required else 1)
     for reason, message, rows in family.faults(events):
-        if not (config.cumulative and reason == "above_trials"):  # counters are not read at one instant
+        if not (config.cumulative is True and reason == "above_trials"):  # counters are not read at one instant
             faults.reject(reason, rows, _with_values(faults, message, list(events)))
     return events, who if config.cumulative else None
 

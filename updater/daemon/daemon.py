@@ -81,7 +81,6 @@ class Daemon:
         self.scheduler, self.gate = Scheduler(self.server.jobs), Gate(access)
         stack.callback(self.scheduler.close)
         stack.callback(self.gate.close)
-        self.every_interval["review"] = self.node.maintain
         self.publisher, self.subscriptions = Publisher(self.gate, self.node, self.clock), Subscriptions(self.gate)
         self._router = self.gate.socket(zmq.ROUTER, QUEUED_MESSAGES)
         self.addresses["serve"] = self.gate.bind(self._router, "serve", settings.serve, "read")
@@ -196,6 +195,8 @@ class Daemon:
         every = self.config.daemon.publish_every
         self._publish_at = self._publish_at + every if self._publish_at + every > moment else moment + every
         self.node.tick(self._since, now)
+        for name, job in self.node.upkeep(now):
+            self.scheduler.start(name, job)
         for name, make in self.every_interval.items():
             self.scheduler.start(name, lambda make=make: make(now))  # type: ignore[misc]
         for topic, job in list(self.publisher.jobs()):

@@ -8,7 +8,7 @@ import msgspec
 import zmq
 
 from updater.core import records
-from updater.core.jobs import Job
+from updater.core.jobs import Job, finish
 from updater.core.monitor import Monitor
 from updater.core.node import Node
 from updater.daemon.gate import Gate
@@ -93,6 +93,7 @@ class Publisher:
     def _hear(self, record: records.AnyRecord) -> None:
         match record:
             case records.Declare() | records.Reset():
+                self._tell_last_notices()
                 self._find_topics()
                 name = record.name if isinstance(record, records.Reset) else None
                 for topic, snapshots in self._snapshots.items():
@@ -102,6 +103,12 @@ class Publisher:
                 self._snapshots[topic].remove(record.keys)
             case records.Decision(kind="alert") if record.notice and f"alert/{record.name}/" in self._wanted:
                 self._notices.setdefault(f"alert/{record.name}/", []).append(record.notice)
+
+    def _tell_last_notices(self) -> None:
+        """Of alerts that have left the config, while their topics are still there."""
+        remaining = set(self._node.state.monitors.values())
+        for topic in [topic for topic in self._notices if self._monitors[topic] not in remaining]:
+            finish(self._send_each(topic, self._notices.pop(topic), full=False))
 
     def _owe_everything(self, topics: list[str]) -> None:
         for topic in topics:

@@ -6,6 +6,7 @@ secret: nothing here logs one, or an error's text, which may quote it.
 
 import json
 import logging
+import math
 import queue
 import threading
 import time
@@ -16,14 +17,16 @@ from typing import Any
 
 from updater.config import Config
 from updater.core.node import Node
+from updater.core.notices import Notice, fingerprint
 from updater.core.records import Delivered
-from updater.core.state import Notice
 
 log = logging.getLogger("updater")
 
 TIMEOUT_S = 10.0
 LONGEST_WAIT_S = 300.0
 NOTICES_A_TURN = 100
+ORPHAN_S = 86_400.0  # how long notices wait once their alert or its webhook has left the config
+NO_ADDRESS = "its address is no longer in the config; give any alert that webhook for a moment, and reload"
 Place = tuple[str, str]
 
 
@@ -33,6 +36,7 @@ class Receiver:
     failures: int = 0
     retry_at: float = 0.0
     error: str | None = None
+    gives_up_at: float = math.inf
 
 
 class Webhooks:
@@ -41,38 +45,48 @@ class Webhooks:
         self._receivers: defaultdict[Place, Receiver] = defaultdict(Receiver)
         self._outcomes: queue.SimpleQueue[tuple[Place, list[int], str | None, int]] = queue.SimpleQueue()
         self._refused = 0
+        self._known: dict[str | None, str] = {}  # every address since the start, by its fingerprint
 
     def configure(self, config: Config) -> None:
         self._addresses = {("alert", name): it.webhook for name, it in config.alerts.items() if it.webhook}
         self._addresses |= {("experiment", name): it.webhook for name, it in config.experiments.items() if it.webhook}
+        self._known |= {fingerprint(address): address for address in self._addresses.values()}
         for receiver in self._receivers.values():
             receiver.retry_at = 0.0
+            receiver.gives_up_at = math.inf
 
     def attend(self, now: float) -> None:
-        if not self._node.state.notices or not self._node.settle():
+        if not self._node.state.outbox.waiting or not self._node.settle():
             return
         finished = self._finished()
         waiting = defaultdict(list)
-        for notice in self._node.state.notices:
+        for notice in self._node.state.outbox.waiting:
             waiting[notice.kind, notice.name].append(notice)
         for place, notices in waiting.items():
             receiver = self._receivers[place]
+            address = self._addresses.get(place) or self._known.get(notices[-1].receiver)
             if place not in self._addresses:
+                receiver.gives_up_at = min(receiver.gives_up_at, time.monotonic() + ORPHAN_S)
+            if time.monotonic() >= receiver.gives_up_at:
                 finished.update(notice.serial for notice in notices)
+                self._refused += len(notices)
+                del self._receivers[place]
+            elif address is None:
+                if receiver.error != NO_ADDRESS:
+                    log.warning("%d notices of %s %s cannot be sent: %s", len(notices), *place, NO_ADDRESS)
+                receiver.error = NO_ADDRESS
             elif not receiver.is_busy and time.monotonic() >= receiver.retry_at:
                 turn = [notice for notice in notices if notice.serial not in finished][:NOTICES_A_TURN]
                 receiver.is_busy = bool(turn)
                 if turn:
-                    threading.Thread(
-                        target=self._post_all, args=(place, self._addresses[place], turn), daemon=True
-                    ).start()
+                    threading.Thread(target=self._post_all, args=(place, address, turn), daemon=True).start()
         if finished:
             self._node.change(Delivered(time=now, serials=sorted(finished)))
 
     def status(self) -> dict[str, Any]:
-        state = self._node.state
+        outbox = self._node.state.outbox
         errors = {name: receiver.error for (_, name), receiver in self._receivers.items() if receiver.error}
-        return {"waiting": len(state.notices), "dropped": state.notices_dropped + self._refused, "errors": errors}
+        return {"waiting": len(outbox.waiting), "dropped": outbox.dropped + self._refused, "errors": errors}
 
     def _finished(self) -> set[int]:
         finished: set[int] = set()

@@ -15,7 +15,7 @@ from updater.core.jobs import Job, slices
 from updater.core.selection import slice_keys
 from updater.core.stream import Stream
 from updater.core.summary import plain
-from updater.web.reader import ESTIMATES, Reader, Result, fair_shares
+from updater.web.reader import ESTIMATES, Reader, Result, estimates, fair_shares
 
 Labels = dict[str, str]
 METRICS = {
@@ -124,7 +124,7 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
         series["posterior_n"] += zip(labelled, stream.family.counts(stats)[0].tolist(), strict=True)
         if config.categories:
             labelled = [labels | {"category": category} for labels in labelled for category in config.categories]
-        for name, column in stream.prior.posterior(stats).figures(ESTIMATES, config.level).items():
+        for name, column in estimates(stream, stream.prior.posterior(stats)).items():
             pairs = zip(labelled, plain(column.ravel()), strict=True)
             series[f"posterior_{name}"] += [pair for pair in pairs if pair[1] is not None]
         yield

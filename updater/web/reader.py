@@ -13,6 +13,7 @@ from updater.core.monitor import Monitor
 from updater.core.selection import Selection, pool_all
 from updater.core.stream import Stream
 from updater.inference.arrays import Floats
+from updater.inference.priors import Posterior
 from updater.web.memo import Background, Memo
 from updater_client.errors import RequestError, unknown
 
@@ -90,6 +91,14 @@ class Reader:
     def names(self, kind: str) -> list[str]:
         """Of the experiments, or of the alerts."""
         return [name for its_kind, name in self.state.monitors if its_kind == kind]
+
+
+def estimates(stream: Stream, posterior: Posterior) -> dict[str, Floats]:
+    """The figures of ESTIMATES. A key whose data has faded has none: its prior would pass for a measurement."""
+    figures = posterior.figures(ESTIMATES, stream.config.level)
+    for column in figures.values():
+        column[stream.is_forgotten(posterior.stats)] = np.nan
+    return figures
 
 
 def key_of(result: Result) -> Key:

@@ -92,6 +92,10 @@ class Family(ABC):
         """A summary's n and total."""
         return stats[:, 1], stats[:, 0]
 
+    def observations(self, stats: Statistics) -> Floats:
+        """How many trials or values each row holds."""
+        return self.counts(stats)[0]
+
     def from_counts(self, total: Floats, n: Floats | float) -> Statistics:
         """Statistics that hold only these counts."""
         stats = np.zeros((len(total), self.width))

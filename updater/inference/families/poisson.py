@@ -30,6 +30,10 @@ class Poisson(Family):
     def update(self, prior: Gamma, stats: Statistics) -> Gamma:
         return Gamma(prior.shape + stats[:, 0], prior.rate + stats[:, 1])
 
+    def observations(self, stats: Statistics) -> Floats:
+        """Exposure is in any unit, so a row holds something if either it or its records come to one."""
+        return np.maximum(stats[:, 1], stats[:, 3])
+
     def named_priors(self) -> dict[str, Gamma]:
         return {"jeffreys": Gamma(0.5, 0)}
 

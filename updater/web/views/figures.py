@@ -11,7 +11,7 @@ from updater.core.summary import plain
 from updater.inference.arrays import Floats
 from updater.inference.priors import Posterior
 from updater.web.history import Name
-from updater.web.reader import ESTIMATES
+from updater.web.reader import ESTIMATES, estimates
 from updater.web.recorder import Recorder
 
 Plain = dict[str, Any]
@@ -25,7 +25,7 @@ def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
     posterior, (n, total) = stream.prior.posterior(stats), stream.family.counts(stats)
     if category is not None:
         posterior, total = posterior.share(category), total[:, category]
-    found = {"n": n, "total": total, **posterior.figures(ESTIMATES, stream.config.level), **stream.family.extras(stats)}
+    found = {"n": n, "total": total, **estimates(stream, posterior), **stream.family.extras(stats)}
     return {name: plain(column) for name, column in found.items()}
 
 

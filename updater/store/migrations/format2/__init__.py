@@ -15,11 +15,11 @@ class Upgrade:
         self._alerts: dict[str, Saved] = {}
 
     def checkpoint(self, saved: Saved) -> Saved:
-        waiting, recent, serial, dropped = saved["notices"]
+        waiting, _, serial, dropped = saved["notices"]
         return saved | {
             "streams": [self._stream(*stream) for stream in saved["streams"]],
             "monitors": [self._monitor(*monitor) for monitor in saved["monitors"]],
-            "notices": {"waiting": waiting, "recent": recent, "serial": serial, "dropped": dropped},
+            "notices": {"waiting": waiting, "serial": serial, "dropped": dropped},
         }
 
     def record(self, record: Saved) -> Saved:
@@ -27,6 +27,8 @@ class Upgrade:
             case {"type": "Declare"}:
                 self._streams |= {config["name"]: config for config in record["streams"]}
                 self._alerts = {config["name"]: config for config in record["alerts"]}
+            case {"type": "Delta"}:
+                record["streams"] = [streams.delta(part, self._streams[part["stream"]]) for part in record["streams"]]
             case {"type": "Decision", "kind": "experiment"}:
                 return experiments.decision(record)
             case {"type": "Decision", "kind": "alert"}:

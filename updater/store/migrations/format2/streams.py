@@ -1,10 +1,85 @@
-"""Streams."""
+"""Streams, and their parts of a delta."""
 
+import math
 from typing import Any
+
+import numpy as np
+
+from updater.inference.arrays import Array
 
 type Saved = dict[str, Any]
 
 
 def stream(saved: Saved, config: Saved) -> Saved:
     counts = dict(zip(("generation", "accepted", "ignored", "rejected", "notes"), saved["counts"], strict=True))
-    return saved | {"counts": counts}
+    data = {"table": saved["table"], **counts}
+    if "window" in saved:
+        data["window"] = saved["window"]
+    if "uptime" in saved:
+        data["uptime"] = _uptime(*saved["uptime"])
+    if config["unit"]:
+        data["users"] = _users(saved["recall"])
+    elif config["cumulative"]:
+        data["counters"] = saved["recall"]
+    return data
+
+
+def _uptime(live: list[list[float]], filled: list[list[float]]) -> Saved:
+    """Each gap had one span of events, which could reach beyond it. How many events they held was not kept."""
+    previous_ends = [-math.inf, *(end for _, end in live)]
+    runs = [
+        [max(first, previous_end), min(last, start), 0]
+        for (first, last), previous_end, (start, _) in zip(filled, previous_ends, live, strict=False)
+        if first <= last
+    ]
+    spans = [[start, end, 0] for start, end in live]
+    return {"live": np.array(spans, float).reshape(-1, 3), "runs": np.array(runs, float).reshape(-1, 3)}
+
+
+def _users(saved: Saved) -> Saved:
+    """A row had `origin` 0 if its user had only converted, and else one more than the row of their key."""
+    ids = saved["table"]["index"]["keys"][1].reshape(-1, 2)
+    columns = saved["table"]["columns"]
+    is_exposed = columns["origin"] > 0
+    waits = ~is_exposed & columns["converted"]
+    enrolments = {name: columns[name][is_exposed] for name in ("time", "generation", "converted", "crossed")}
+    enrolments["origin"] = columns["origin"][is_exposed] - 1
+    enrolments["arrived"] = columns["written"][is_exposed]
+    return {
+        "table": table_of_users(ids[is_exposed], enrolments),
+        "origins": saved["origins"],
+        "waiting": {"users": ids[waits, 0], "times": columns["time"][waits], "arrived": columns["written"][waits]},
+        "pruned": saved["oldest"],
+    }
+
+
+def table_of_users(ids: Array, columns: Saved) -> Saved:
+    return table([0, ids.ravel(), np.arange(0, ids.size + 1, 2)], columns)
+
+
+def table(keys: list[Any], columns: Saved) -> Saved:
+    """A saved table whose hash index is yet to be built."""
+    return {"index": {"keys": keys, "hashes": None, "seed": None, "slots": None}, "columns": columns}
+
+
+def delta(part: Saved, config: Saved) -> Saved:
+    if part["times"] is not None:
+        part["events_at"] = np.ones(len(part["times"]))
+    if config["unit"] and part["memory"]:
+        part["users"] = _user_events(part["keys"], part.pop("memory"))
+    return part
+
+
+def _user_events(keys: Saved, memory: Saved) -> Saved:
+    """The log held each changed user's row. One event at the row's time and in its key leads to the same row."""
+    ids = memory["keys"]["words"].reshape(-1, 2)
+    columns = memory["columns"]
+    return {
+        "ids": ids,
+        "keys": keys,
+        "user": np.arange(len(ids)),
+        "key": columns["origin"] - 1,
+        "time": columns["time"],
+        "converted": columns["converted"],
+        "counted": True,
+    }
