@@ -120,5 +120,5 @@ def test_a_key_whose_data_has_faded_shows_no_estimate(start, memory):
     text = call(daemon, "/metrics").body.decode()
     assert values(text, "posterior_mean", route="busy") == [pytest.approx(0.001, rel=0.1)]
     assert [values(text, f"posterior_{name}", route="idle") for name in ("mean", "lower", "upper")] == [[], [], []]
-    rows = get(daemon, "/view/streams/errors")["table"]["rows"]
+    rows = get(daemon, "/api/views/streams/errors")["table"]["rows"]
     assert [(row["key"], row["mean"] is None) for row in rows] == [(["busy"], False), (["idle"], True)]

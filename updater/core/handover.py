@@ -41,6 +41,6 @@ def with_notices(declare: Declare, state: State) -> list[AnyRecord]:
 def _removed(alert: Monitor[Any], firing: dict[str, Any], now: float, saying: str) -> dict[str, Any]:
     from updater.core.alerts import wording
 
-    notice = {name: firing[name] for name in ("alert", "stream", "labels", "category") if name in firing}
+    notice = {name: value for name, value in firing.items() if name in ("alert", "stream", "labels", "category")}
     notice |= {"state": "resolved", "time": max(now, firing["time"]), "cause": "removed"}
     return notice | {"text": wording.sentence(notice, alert.stream.family, saying)}

@@ -128,7 +128,7 @@ class Stream:
         rows = self._in_flight.popleft()
         if delta.users:
             delta = self._enrol(delta, specs, now)
-            self._admitted -= np.count_nonzero(self.table["admitted"][rows] & ~self.table["alive"][rows])
+            self._admitted -= int(np.count_nonzero(self.table["admitted"][rows] & ~self.table["alive"][rows]))
             self.table["admitted"][rows] = self.table["alive"][rows]  # a returning user's second key stays empty
             self.reserve(delta.keys)
             rows = self._in_flight.pop()

@@ -201,7 +201,9 @@ class Users:
             match(self._waiting, has_moved)
         if not events.converted.any():
             return
-        user, times, origin = (column[events.converted] for column in (events.user, events.time, origin))
+        user = events.user[events.converted]
+        times = events.time[events.converted]
+        origin = origin[events.converted]
         users = digests[user]
         users[origin >= 0] ^= self._origins["test"][origin[origin >= 0]]  # one with labels is for its own test alone
         arrived = Conversions(self._waiting.cell_s)

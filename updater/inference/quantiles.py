@@ -119,7 +119,7 @@ def logit_shifts(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) 
         tables = [(shift, table) for shift, table in zip(shifts, found, strict=True) if table is not None]
         if not tables:
             continue
-        terms_r, terms_s = np.max([table.shape for _, table in tables], axis=0).tolist()
+        terms_r, terms_s = (max(table.shape[axis] for _, table in tables) for axis in (0, 1))
         for part in blocks(len(within), BLOCK):
             rows = within[part]
             spread = s[rows]
