@@ -123,6 +123,13 @@ def test_a_source_that_reports_every_five_minutes_has_its_true_rate(kind, memory
     assert [notice["estimate"] for notice in world.notices] == [pytest.approx(50, rel=0.15)]
 
 
+def test_a_replay_of_counters_finds_the_one_that_vanished_and_not_those_whose_reading_is_yet_to_come():
+    readings = [(time, host) for host in range(5) for time in range(60 * host, 3600 if host else 1800, 300)]
+    times, hosts = np.array(sorted(readings)).T
+    world = World(f"{HOSTS}; cumulative = true", f'{STOPPED}; half_life = "1m"')
+    assert [notice["labels"] for notice in world.replay(100 * times, START + times, host=hosts)] == [{"host": "0"}]
+
+
 @ANY_MEMORY
 def test_a_counter_that_stands_still_is_a_silence(memory):
     world = World(COUNTER, f"{STOPPED}; {memory}")

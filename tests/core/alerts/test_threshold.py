@@ -65,6 +65,17 @@ def test_an_idle_key_resolves_although_its_prior_is_past_the_threshold():
     assert "was not seen to recover" in world.notices[1]["text"]
 
 
+@pytest.mark.parametrize("is_back", [True, False])
+def test_downtime_alone_does_not_end_an_alert(is_back):
+    world = World(ERRORS, 'above = 0.05; window = "5m"')
+    world.run([50] * 20, trials=100)
+    world.crash(down_s=3600)
+    world.wait(3)
+    assert world.states == ["firing"]
+    world.run([50 if is_back else None] * 20, seconds=60, trials=100)
+    assert [notice.get("cause") for notice in world.notices] == ([None] if is_back else [None, "expired"])
+
+
 def test_for_needs_the_condition_to_hold_without_a_break():
     world = World(ERRORS, 'above = 0.05; half_life = "20s"; for = "2m"')
     world.run([0] * 20 + [30] * 2 + [0] * 30, trials=100)

@@ -56,6 +56,10 @@ class RateAlert(ThresholdAlert):
         return float(self.step_start(now, 1))
 
     def horizon(self, now: float, is_last: bool = False) -> float:
+        if self.retrospective and self.stream.config.cumulative:
+            # A reading is spread over the time before it, so the steps of a replay do not show how rarely readings
+            # come. A counter's next one may still be ahead.
+            return now - LONGEST_BATCH_S
         return self.soonest_look(now) if is_last else now
 
     def remember(self, rows: Rows) -> None:

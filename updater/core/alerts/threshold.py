@@ -21,7 +21,8 @@ from updater.core.alerts.cadence import Cadence
 from updater.core.alerts.groups import Columns
 from updater.core.alerts.memory import Memory, make_memory
 from updater.core.grouping import latest, number_integers
-from updater.core.records import Rows
+from updater.core.jobs import Job
+from updater.core.records import Decision, Rows
 from updater.core.stream import Stream
 from updater.inference.arrays import Flags, Floats, Ints
 from updater.inference.detection.thresholds import Threshold, Verdict, judge, pick
@@ -39,6 +40,7 @@ class ThresholdAlert(Alert):
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         self.memory = make_memory(config, stream)
+        self.started: float | None = None  # when this process first reviewed the alert
         super().__init__(config, stream)
 
     @property
@@ -105,6 +107,11 @@ class ThresholdAlert(Alert):
         is_recent = now - latest(end, place, len(rows)) <= self.history_s
         self.cadence.deliver(rows[is_recent], delay_s[is_recent], now)
 
+    def review(self, now: float) -> Job[list[Decision]]:
+        if self.started is None and not self.retrospective:
+            self.started = now
+        return super().review(now)
+
     def take(self, rows: Rows, now: float) -> None:
         self.remember(rows)
         end = self.step_start(rows.time, 1)
@@ -147,6 +154,8 @@ class ThresholdAlert(Alert):
         if was_firing.any():
             has_recovered = self._left_s(groups["back_since"][rows], self._recovery_s, at) <= ROUNDING_S
             has_expired = is_lost & np.isinf(groups["back_since"][rows])
+            if self.started is not None:  # Nobody could report while the daemon was down.
+                has_expired &= at - self.started >= self.cadence.patience(rows, groups["gap"][rows])
             for cause, has_ended in (("recovered", has_recovered), ("expired", has_expired)):
                 ends = np.flatnonzero(is_news & was_firing & has_ended)
                 if len(ends):
