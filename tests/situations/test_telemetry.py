@@ -2,8 +2,10 @@
 
 import json
 import time
+from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
 from tests.situations import telemetry
@@ -48,6 +50,16 @@ def test_thin_traffic_pages_at_most_a_tenth_as_often_as_prometheus(make):
 
 def test_quiet_days_page_nobody():
     assert our_pages(telemetry.quiet_days(days=2), HALF_LIFE) == []
+
+
+def test_a_quiet_month_does_not_page_for_its_worst_service():
+    """That service fails 1% of its requests, and now and then over 2% for some minutes."""
+    month = telemetry.quiet_days(days=28)
+    worst = np.argmax(month.errors.sum(axis=0) / month.requests.sum(axis=0))
+    last_days = np.s_[23 * 24 * 60 :, [worst]]
+    assert (
+        our_pages(replace(month, requests=month.requests[last_days], errors=month.errors[last_days]), HALF_LIFE) == []
+    )
 
 
 @pytest.mark.parametrize("rate", [10, 10_000])

@@ -110,7 +110,7 @@ def test_a_source_that_reports_every_five_minutes_is_not_low_until_it_is(kind, m
     for turn in range(7):
         report(world, kind, turn, 100)
     assert world.notices == []
-    world.wait(13, seconds=40)
+    world.wait(15, seconds=40)  # The third report is about to be missed.
     assert world.states == ["firing"]
 
 
@@ -121,6 +121,22 @@ def test_a_source_that_reports_every_five_minutes_has_its_true_rate(kind, memory
     for turn, rate in enumerate([100, 100, 100, 100, 100, 50]):
         report(world, kind, turn, rate)
     assert [notice["estimate"] for notice in world.notices] == [pytest.approx(50, rel=0.15)]
+
+
+@ANY_MEMORY
+@pytest.mark.parametrize("phases", [(0, 10, 20), (0, 30, 50, 60), (0, 100, 200)])
+def test_pooled_hosts_that_report_in_turn_are_not_stopped_in_between(phases, memory):
+    times = (300 * np.arange(12)[:, None] + phases).ravel()
+    world = World(HOSTS, f"{STOPPED}; by = []; {memory}")
+    assert world.replay(np.full(len(times), 10_000), START + times, host=list(phases) * 12) == []
+
+
+def test_a_service_that_keeps_falling_silent_is_paged_for_each_time():
+    world = World(RATE, f'{STOPPED}; half_life = "1m"')
+    for _ in range(6):
+        world.run([1000] * 60)
+        world.wait(18)
+        assert world.states[-1] == "firing"
 
 
 def test_a_replay_of_counters_finds_the_one_that_vanished_and_not_those_whose_reading_is_yet_to_come():

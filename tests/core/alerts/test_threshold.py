@@ -149,8 +149,9 @@ def test_a_dip_shorter_than_for_is_no_recovery():
 
 
 @pytest.mark.parametrize("memory", ['half_life = "15s"', 'window = "1m"'])
-def test_an_outage_that_is_reported_every_five_minutes_fires_once(memory):
-    world = World(ERRORS, f'above = 0.05; for = "1m"; {memory}')
+@pytest.mark.parametrize("hold", ["1m", "8m"])
+def test_an_outage_that_is_reported_every_five_minutes_fires_once(memory, hold):
+    world = World(ERRORS, f'above = 0.05; for = "{hold}"; {memory}')
     for errors in [0] * 3 + [5000] * 4 + [0] * 2:
         world.step(errors, trials=10_000)
         world.wait(29)

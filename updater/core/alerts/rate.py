@@ -114,7 +114,7 @@ class RateAlert(ThresholdAlert):
         groups = self.groups
         rows = reports.key
         is_second = groups["reports"][rows] == 1
-        usual_s = np.where(is_second, math.inf, groups["gap"][rows] + self.step_s)
+        usual_s = np.where(is_second, math.inf, self.cadence.seen_gap(rows) + self.step_s)
         period_s = np.minimum(reports.time - groups["latest"][rows], usual_s)
         is_total = groups["events"][rows] >= BATCH_EVENTS
         if self.stream.config.cumulative:  # A counter's first reading has no events to go by.

@@ -2,7 +2,7 @@
 
 | A group | When |
 |---|---|
-| Fires | Its estimate has been past the threshold for the whole of `for`, and there is enough data to be sure |
+| Fires | Its estimate has been past the threshold for the whole of `for`, and there has been enough data to be sure |
 | Has recovered | Its estimate has been back for as long, or for the length of the memory if that is shorter |
 | Has expired | Its next report is overdue, and what is remembered no longer shows that it is past the threshold |
 
@@ -36,7 +36,7 @@ ROUNDING_S = 1e-4  # A difference of Unix times is not exact.
 class ThresholdAlert(Alert):
     """A threshold on a stream whose events bring their own trials or exposure, so that a silence says nothing."""
 
-    dates: ClassVar[tuple[str, ...]] = ("told", "dated", "latest", "since", "back_since", "late_until")
+    dates: ClassVar[tuple[str, ...]] = ("told", "dated", "latest", "since", "sure_since", "back_since", "late_until")
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         self.memory = make_memory(config, stream)
@@ -71,7 +71,8 @@ class ThresholdAlert(Alert):
             **self.memory.columns(),
             **Cadence.columns(),
             "since": (float, math.inf),  # from when the estimate has been past the threshold without a break
-            "back_since": (float, math.inf),  # from when it has not been
+            "sure_since": (float, math.inf),  # from when that has been sure
+            "back_since": (float, math.inf),  # from when the estimate has not been past it
             "late_until": (float, -math.inf),  # the end of the latest step that arrived over `LATE_S` late
             "is_live": (bool, 0),  # whether the group has ever had data that was not history
         }
@@ -146,7 +147,7 @@ class ThresholdAlert(Alert):
         # After a crash, steps are gone through again whose turns have been told already.
         is_news = at >= groups["told"][rows]
         was_firing = groups["firing"][rows]
-        has_lasted = self._left_s(groups["since"][rows], self.config.hold, at) <= ROUNDING_S
+        has_lasted = self._left_to_fire_s(rows, at) <= ROUNDING_S
         for verdict in verdicts:
             fires = np.flatnonzero(is_news & ~groups["firing"][rows] & has_lasted & verdict.sure)
             if len(fires):
@@ -155,7 +156,7 @@ class ThresholdAlert(Alert):
             has_recovered = self._left_s(groups["back_since"][rows], self._recovery_s, at) <= ROUNDING_S
             has_expired = is_lost & np.isinf(groups["back_since"][rows])
             if self.started is not None:  # Nobody could report while the daemon was down.
-                has_expired &= at - self.started >= self.cadence.patience(rows, groups["gap"][rows])
+                has_expired &= at - self.started >= self.cadence.patience(rows, self.cadence.seen_gap(rows))
             for cause, has_ended in (("recovered", has_recovered), ("expired", has_expired)):
                 ends = np.flatnonzero(is_news & was_firing & has_ended)
                 if len(ends):
@@ -168,7 +169,7 @@ class ThresholdAlert(Alert):
     def is_lost(self, rows: Ints, at: Floats, verdicts: list[Verdict]) -> Flags:
         """Which groups have stopped reporting, and left too little in the memory to say that anything is wrong."""
         cadence = self.cadence
-        is_overdue = at - cadence.end(rows) >= cadence.patience(rows, self.groups["gap"][rows])
+        is_overdue = at - cadence.end(rows) >= cadence.patience(rows, cadence.seen_gap(rows))
         return is_overdue & ~(verdicts[0].likely | verdicts[-1].likely)
 
     def onset(self, rows: Ints, at: Floats, verdicts: list[Verdict]) -> Floats:
@@ -176,22 +177,41 @@ class ThresholdAlert(Alert):
         return np.where(at - self.cadence.end(rows) <= self.history_s, at, math.inf)
 
     def _time(self, rows: Ints, at: Floats, verdicts: list[Verdict], is_lost: Flags) -> None:
-        """Start and stop the two clocks. An empty memory, as between two reports, leaves them as they are."""
+        """Start and stop the clocks. An empty memory, as between two reports, leaves them as they are."""
         since = self.groups["since"][rows]
         back_since = self.groups["back_since"][rows]
         is_past = verdicts[0].past | verdicts[-1].past
         is_back = ~is_past & np.isfinite(verdicts[-1].estimate)
-        if is_past.any():
-            since = np.where(is_past, np.minimum(since, self.onset(rows, at, verdicts)), since)
+        onset = self.onset(rows, at, verdicts) if is_past.any() else math.inf
+        since = np.where(is_past, np.minimum(since, onset), since)
         back_since = np.where(is_back, np.minimum(back_since, at), back_since)
         self.groups["since"][rows] = np.where(is_back | is_lost, math.inf, since)
+        is_sure = verdicts[0].sure | verdicts[-1].sure
+        sure_since = np.minimum(self.groups["sure_since"][rows], np.minimum(onset, at))
+        # What one report made sure is unmade by the next, and not by the fading of the data in between.
+        awaits_report = (self.groups["sure_since"][rows] >= self.groups["latest"][rows]) & ~is_back & ~is_lost
+        kept = np.where(awaits_report, self.groups["sure_since"][rows], math.inf)
+        self.groups["sure_since"][rows] = np.where(is_sure, sure_since, kept)
         self.groups["back_since"][rows] = np.where(is_past, math.inf, back_since)
 
     @property
     def _recovery_s(self) -> float:
         return min(self.config.hold, self.memory.length_s)
 
-    def _left_s(self, since: Floats, needed_s: float, at: Floats) -> Floats:
+    def _left_to_fire_s(self, rows: Ints, at: Floats) -> Floats:
+        """How much longer each group must stay as it is to fire.
+
+        A level that hovers near the threshold is looked at so often that one report will now and then make it sure. So
+        it must stay sure until the next report has had its say, if `for` allows that much time.
+        """
+        groups = self.groups
+        next_report_s = np.minimum(np.maximum(groups["gap"][rows], self.step_s), self.config.hold)
+        return np.maximum(
+            self._left_s(groups["since"][rows], self.config.hold, at),
+            self._left_s(groups["sure_since"][rows], next_report_s, at),
+        )
+
+    def _left_s(self, since: Floats, needed_s: Floats | float, at: Floats) -> Floats:
         """How much longer a state that began at `since` must last. Infinite if it has not begun."""
         has_begun = np.isfinite(since)
         if not has_begun.any():
@@ -210,7 +230,7 @@ class ThresholdAlert(Alert):
     def time_to_turn(self, rows: Ints, at: Floats) -> Floats:
         """The seconds until `for` has run out, on the way to firing or to recovery."""
         firing = self.groups["firing"][rows]
-        left_s = self._left_s(self.groups["since"][rows], self.config.hold, at)
+        left_s = self._left_to_fire_s(rows, at)
         if firing.any():
             left_s = np.where(firing, self._left_s(self.groups["back_since"][rows], self._recovery_s, at), left_s)
         return np.where(left_s > ROUNDING_S, left_s, math.inf)

@@ -33,6 +33,7 @@ def alert(saved: Saved, config: Saved, stream: Saved) -> Saved:
     # A group that is firing for its silence must not be given the time that a new one gets to report.
     columns["reports"] = np.where(columns["firing"], ESTABLISHED, 2 * np.isfinite(columns["opened"])).astype(np.int32)
     columns["span"] = np.zeros(size)  # The name had another meaning.
+    columns["sure_since"] = columns["since"].copy()
     columns["back_since"] = np.full(size, math.inf)
     for name in ("delivered", "late_until", "kept_from"):
         columns[name] = np.full(size, -math.inf)
