@@ -315,3 +315,10 @@ def test_only_the_last_request_of_a_load_says_that_no_more_is_to_come(tmp_path, 
     *earlier, last = [fields for fields in requests if fields["op"] == "ingest"]
     assert earlier and all(fields["more"] for fields in earlier)
     assert last == {"op": "ingest", "stream": "s"}
+
+
+def test_a_label_of_any_number_of_digits_is_loaded(start, tmp_path):
+    daemon, path = start(ARMS), saved(tmp_path / "a", f'{{"variant": {10**30 + 1}, "value": 1}}')
+    with daemon.client() as client:
+        load_here(client, path)
+    assert daemon.ask("summary", "s")[0]["labels"] == {"variant": str(10**30 + 1)}

@@ -279,3 +279,7 @@ def test_a_flood_of_lines_that_are_no_rows_is_refused(tmp_path, start):
     (tmp_path / "f").write_bytes(gzip.compress(start.encode() + b"x\n" * 200_000))
     with pytest.raises(FileError, match="99,999 more are no rows"):
         list(open_table(Source(tmp_path / "f", "f"), [("value",)]).chunks([("value",)]))
+
+
+def test_json_with_nan_says_what_is_wrong(read):
+    assert "JSON has no NaN" in read('{"value": 1}\n{"value": NaN}\n', [("value",)])[1][2]

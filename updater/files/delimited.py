@@ -7,7 +7,7 @@ rows, and go to Arrow as they are. Any other block is first cleared of all else.
 
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -24,6 +24,7 @@ from updater.files.sections import Sections
 from updater.files.source import Block, Source
 from updater.files.table import Table
 
+_FEW_MISFITS = 10_000  # in a block, each of which costs a call from Arrow
 _CODED = pa.dictionary(pa.int32(), pa.string())
 _TOTAL = re.compile(rb'[\s"]*(grand total|totals?|sum):?[ "]*([,;\t|]|$)', re.IGNORECASE)
 
@@ -52,8 +53,9 @@ class Delimited(Table):
         rest = b""
         for block, regular in worked_ahead(lambda block: self._regular(block, positions), self._blocks()):
             if regular and not rest and sections.continues(block.data):
-                columns, count = regular
-                yield Chunk(columns, np.arange(first, first + count), [], block.share)
+                faults = [(first + line, reason) for line, reason in regular.faults]
+                yield Chunk(regular.columns, regular.lines + first, faults, block.share)
+                count = len(regular.lines) + len(faults)
             else:
                 records = self._quoting.split(self._unpadded(rest + block.data), block.last)
                 rows, lines, faults = self._whole_rows(records, sections, first, block.last)
@@ -75,18 +77,30 @@ class Delimited(Table):
     def _unpadded(self, data: bytes) -> bytes:
         return self._quoting.unpadded(data) if self.header.padded else data
 
-    def _regular(self, block: Block, positions: dict[FieldPath, int]) -> tuple[dict[FieldPath, Cells], int] | None:
-        """As `_parse`, if each line of the block is sure to be one whole row."""
+    def _regular(self, block: Block, positions: dict[FieldPath, int]) -> Chunk | None:
+        """With lines from 0. None unless each line is sure to be one row, and few have the wrong width."""
         data = self._unpadded(block.data)
+        faults: list[tuple[int, str]] = []
+
+        def on_misfit(row: csv.InvalidRow) -> str:
+            faults.append((row.number - 1, self.header.misfit(row.actual_columns)))
+            may_be_no_fault = not re.search(r"\w", row.text) or self.header.fitted(
+                row.text.encode(), row.actual_columns
+            )
+            return "error" if may_be_no_fault or block.last or len(faults) > _FEW_MISFITS else "skip"
+
         last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
         if self._quoting.is_plain(data) and not _TOTAL.match(last_line):
-            with suppress(pa.ArrowInvalid):  # A row has the wrong width.
-                columns, count = self._parse(data, positions)
+            with suppress(pa.ArrowInvalid):
+                columns, count = self._parse(data, positions, on_misfit)
                 if not all(_has_blank_or_name(columns[path], self.names[at]) for path, at in positions.items()):
-                    return columns, count
+                    lines = np.arange(count + len(faults))
+                    return Chunk(columns, np.delete(lines, [line for line, _ in faults]) if faults else lines, faults)
         return None
 
-    def _parse(self, data: bytes, positions: dict[FieldPath, int]) -> tuple[dict[FieldPath, Cells], int]:
+    def _parse(
+        self, data: bytes, positions: dict[FieldPath, int], on_misfit: Callable[[csv.InvalidRow], str] | None = None
+    ) -> tuple[dict[FieldPath, Cells], int]:
         """The columns, and the number of rows."""
         if not data:
             return {path: Coded(np.zeros(0, np.intp), []) for path in positions}, 0
@@ -95,7 +109,7 @@ class Delimited(Table):
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
-            csv.ParseOptions(delimiter=self.header.separator, ignore_empty_lines=False),
+            csv.ParseOptions(delimiter=self.header.separator, ignore_empty_lines=False, invalid_row_handler=on_misfit),
             csv.ConvertOptions(
                 column_types=wanted,
                 include_columns=list(wanted),

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +43,7 @@ class Header:
         return record + separator * (len(self.names) - self._named)
 
     def misfit(self, width: int) -> str:
-        return f"the row has {width} cells and the header has {self._named}"
+        return sys.intern(f"the row has {width} cells and the header has {self._named}")  # There may be millions.
 
     @cached_property
     def _named(self) -> int:

@@ -17,6 +17,7 @@ from updater.files.table import Table
 
 CHUNK_ITEMS = 100_000
 _UNDECODABLE = (ValueError, RecursionError)
+_NOT_FINITE = re.compile(rb": ?(NaN|-?Infinity)")
 _ESCAPE = re.compile(rb"\\[u/]")  # can hide a name from a search of the bytes
 
 type Text = bytes | msgspec.Raw
@@ -36,18 +37,15 @@ class JsonLines(Table):
     def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
         """A field may first appear on any line, so the whole file is searched for the names not yet seen."""
         missing = set(paths)
-        for texts, _ in self._batches():
-            data = b"\n".join(texts)
-            likely = [path for path in missing if f'{path[-1].rpartition(".")[2]}"'.encode() in data]
-            if likely := list(missing) if _ESCAPE.search(data) else likely:
-                events, _, _ = self._decode(texts, 1, likely)
-                missing -= {path for path in likely if any(cell is not None for cell in events[path])}
+        for block in self.source.blocks() if paths else ():
+            if likely := [path for path in missing if _may_have(block.data, path)]:
+                missing -= self._present(block.data.splitlines(), likely)
             if not missing:
                 break
         return set(paths) - missing
 
     def find_optional(self, paths: Collection[FieldPath]) -> set[FieldPath]:
-        return self.find(paths) if paths else set()
+        return self.find(paths)
 
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
         first = 1
@@ -56,6 +54,15 @@ class JsonLines(Table):
             cells = {path: _cells(column, path in self.measured) for path, column in columns.items()}
             yield Chunk(cells, np.array(lines, np.int64), faults, share)
             first += len(texts)
+
+    def _present(self, texts: Sequence[Text], paths: Collection[FieldPath]) -> set[FieldPath]:
+        """Those that some event has. The first few events mostly have them all."""
+        for some in (texts[:100], texts):
+            columns, _, _ = self._decode(some, 1, paths)
+            present = {path for path in paths if any(cell is not None for cell in columns[path])}
+            if len(present) == len(paths):
+                break
+        return present
 
     def _batches(self) -> Iterator[tuple[Sequence[Text], float]]:
         """The text of each event, and how much of the file has been read."""
@@ -81,8 +88,7 @@ class JsonLines(Table):
                     try:
                         decoded[line] = decode(text)
                     except _UNDECODABLE as error:
-                        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:100]
-                        faults.append((line, f"not an event in json: {cause}"))
+                        faults.append((line, f"not an event in json: {_explained(error, text)}"))
                 elif text.strip():
                     faults.append((line, f"the {self.place} is not a JSON object"))
                 self.refuse_if_hopeless(faults, len(decoded))
@@ -97,19 +103,37 @@ class JsonArray(JsonLines):
 
     place = "item"
 
+    def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
+        return self._present(self._items, paths)
+
     def _batches(self) -> Iterator[tuple[Sequence[Text], float]]:
         for start in range(0, len(self._items), CHUNK_ITEMS):
             yield self._items[start : start + CHUNK_ITEMS], min((start + CHUNK_ITEMS) / len(self._items), 1.0)
 
     @cached_property
     def _items(self) -> list[msgspec.Raw]:
+        text = self.source.text()
         try:
-            items = msgspec.json.decode(self.source.text(), type=list[msgspec.Raw])
+            items = msgspec.json.decode(text, type=list[msgspec.Raw])
         except _UNDECODABLE as error:
-            raise self.source.error(f"this starts as a JSON array, but is not one ({error})") from None
+            raise self.source.error(
+                f"this starts as a JSON array, but is not one ({_explained(error, text)})"
+            ) from None
         if not items:
             raise self.source.error("the array is empty")
         return items
+
+
+def _may_have(data: bytes, path: FieldPath) -> bool:
+    name = path[-1].rpartition(".")[2]
+    return f'{name}"'.encode() in data or (b"\\" in data and bool(_ESCAPE.search(data)))
+
+
+def _explained(error: Exception, text: bytes) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    hint = "; JSON has no NaN or Infinity, so write null" if _NOT_FINITE.search(text) else ""
+    return str(error)[:100] + hint
 
 
 def _routes(path: FieldPath) -> list[FieldPath]:

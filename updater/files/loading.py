@@ -216,6 +216,11 @@ def _wired(request: dict[str, Any]) -> dict[str, Any]:
 def _wired_column(column: Values) -> Any:
     if not isinstance(column, Coded):
         return wire_column(column)
-    longest = limits.LABEL_CHARACTERS + 1  # enough to be rejected for its length, and little enough to be sent
-    values = [value[:longest] if isinstance(value, str) else value for value in column.values]
-    return wire_column(column.codes.astype("<i4")) | {"values": values}
+    return wire_column(column.codes.astype("<i4")) | {"values": list(map(_sendable, column.values))}
+
+
+def _sendable(cell: object) -> object:
+    """Text is cut, but is still long enough to be rejected for its length. msgpack has no integers beyond 64 bits."""
+    if isinstance(cell, int) and not -(2**63) <= cell < 2**64:
+        cell = str(cell)
+    return cell[: limits.LABEL_CHARACTERS + 1] if isinstance(cell, str) else cell

@@ -22,6 +22,7 @@ from updater import limits
 from updater_client.errors import UpdaterError
 
 BLOCK_BYTES = 6 * 2**20
+_LONE_CR = re.compile(rb"\r(?!\n)")
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {  # by how their files start
     rb"\x1f\x8b": gzip.open,
     rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
@@ -163,7 +164,7 @@ def _checked(data: bytes) -> bytes:
 def _as_lines(data: bytes) -> bytes:
     """With a line feed, and nothing else, at the end of each line."""
     if b"\r" in _checked(data):
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = _LONE_CR.sub(b"\n", data).replace(b"\r", b"")
     return data if data.endswith(b"\n") else data + b"\n"
 
 

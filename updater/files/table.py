@@ -8,7 +8,7 @@ from contextlib import suppress
 from updater.files.columns import Chunk, FieldPath
 from updater.files.source import FileError, Source
 
-HOPELESS_FAULTS = 100_000  # in one chunk; with a hundred of them for each row, the file is not what it was taken for
+HOPELESS_FAULTS = 100_000  # in one chunk; with ten of them for each row, the file is not what it was taken for
 
 
 class Table(ABC):
@@ -49,7 +49,7 @@ class Table(ABC):
 
     def refuse_if_hopeless(self, faults: list[tuple[int, str]], rows: int) -> None:
         """To go through millions of lines that are no rows would take minutes, and tell the user nothing more."""
-        if len(faults) >= max(HOPELESS_FAULTS, 100 * rows):
+        if len(faults) >= max(HOPELESS_FAULTS, 10 * rows):
             line, reason = faults[0]
             raise self.source.error(f"{reason}, and {len(faults) - 1:,} more are no rows; is it the right file?", line)
 
