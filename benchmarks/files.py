@@ -1,4 +1,4 @@
-"""`replay` and `load` of a large CSV, as whole commands, beside a pandas script that counts the same."""
+"""`replay` and `load` of a large CSV, as whole commands, beside scripts that count the same with pandas and DuckDB."""
 
 import json
 import math
@@ -24,8 +24,15 @@ EVENTS = f"""
 """
 PANDAS = """
 import sys, pandas
-counts = pandas.read_csv(sys.argv[1]).groupby(["variant", "country"])["value"].agg(["sum", "count"])
+rows = pandas.read_csv(sys.argv[1], engine="pyarrow", usecols=["variant", "country", "value"])
+counts = rows.groupby(["variant", "country"])["value"].agg(["sum", "count"])
 print(counts.reset_index().to_json(orient="values"))
+"""
+DUCKDB = """
+import duckdb, json, sys
+duckdb.sql("SET enable_progress_bar = false")
+query = "SELECT variant, country, sum(value::INT), count(*) FROM read_csv(?) GROUP BY ALL ORDER BY ALL"
+print(json.dumps(duckdb.execute(query, [sys.argv[1]]).fetchall()))
 """
 
 
@@ -50,7 +57,9 @@ def counts(summary):
 
 
 def varied(name, settings, columns, script):
-    script = f"import sys, pandas\nrows = pandas.read_csv(sys.argv[1])\n{script}\nprint(found.to_json())"
+    script = (
+        f"import sys, pandas\nrows = pandas.read_csv(sys.argv[1], engine='pyarrow')\n{script}\nprint(found.to_json())"
+    )
     with tempfile.TemporaryDirectory() as folder:
         path, config, found = Path(folder, "events.csv"), Path(folder, "updater.toml"), {}
         config.write_text(f'[streams.s]\nlabels = ["key"]\n{settings}')
@@ -78,6 +87,9 @@ def run():
         def pandas():
             return output(sys.executable, "-c", PANDAS, path)
 
+        def sql():
+            return output(sys.executable, "-c", DUCKDB, path)
+
         def replay():
             return counts(output(*COMMAND, "replay", daemon.path, path, "--json")["streams"]["checkout"])
 
@@ -95,8 +107,9 @@ def run():
 
             return lambda: seconds(checked)
 
-        replayed, loaded, theirs = side_by_side(timed(replay), timed(load), timed(pandas))
-    peer = "pandas read_csv and groupby"
-    yield Row(f"`replay` of a {ROWS:,}-row CSV, whole command", replayed, "s", peer, theirs, 2)
+        replayed, loaded, theirs, queried = side_by_side(timed(replay), timed(load), timed(pandas), timed(sql))
+    peer = "pandas with pyarrow"
+    yield Row(f"`replay` of a {ROWS:,}-row CSV, whole command", replayed, "s", peer, theirs)
+    yield Row("The same", replayed, "s", "DuckDB", queried)
     yield Row("`load` of the same, checked first, until on disk", loaded, "s", peer, theirs)
     yield from (varied(name, *parts) for name, parts in VARIED.items())

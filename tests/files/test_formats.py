@@ -283,3 +283,8 @@ def test_a_flood_of_lines_that_are_no_rows_is_refused(tmp_path, start):
 
 def test_json_with_nan_says_what_is_wrong(read):
     assert "JSON has no NaN" in read('{"value": 1}\n{"value": NaN}\n', [("value",)])[1][2]
+
+
+def test_blocks_with_no_row_at_all(read):
+    rows, faults = read("variant,value\nA,1\n" + "oops\n" * 90 + "B,0\n")
+    assert (rows, list(faults)) == ({2: ("A", "1"), 93: ("B", "0")}, list(range(3, 93)))

@@ -105,8 +105,10 @@ def account(outcome: Outcome) -> Iterator[str]:
     """A line for each stream."""
     for name, counts in outcome.streams.items():
         parts = [f"{counts.accepted:,} accepted"]
-        parts += [f"{counts.ignored:,} left out by `where`"] * bool(counts.ignored)
-        parts += [f"{counts.rejected.total():,} rejected"] * bool(counts.rejected)
+        if counts.ignored:
+            parts.append(f"{counts.ignored:,} left out by `where`")
+        if counts.rejected:
+            parts.append(f"{counts.rejected.total():,} rejected")
         yield f"{name}: {', '.join(parts)}"
     if outcome.malformed:
-        yield f"{outcome.malformed:,} malformed row{'s' * (outcome.malformed > 1)} rejected"
+        yield f"{outcome.malformed:,} malformed {'row' if outcome.malformed == 1 else 'rows'} rejected"

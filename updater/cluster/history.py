@@ -31,8 +31,11 @@ def spread(address: str | None, readings: Sequence[Reading], plans: Sequence[Pla
 
 
 class Tasks:
+    """The Ray tasks that read and identify the files of one command."""
+
     def __init__(self, ray: Ray, readings: Sequence[Reading], plans: Sequence[Plan]) -> None:
-        self._ray, self._streams = ray, [(plan.config, plan.needs_time) for plan in plans]
+        self._ray = ray
+        self._streams = [(plan.config, plan.needs_time) for plan in plans]
         self._read, self._identify = (ray.remote(max_retries=RETRIES)(task) for task in (_read, _identify))
         self._files = [(replace(it.source, path=it.source.path.resolve()), _stamp(it.source)) for it in readings]
         self._started: dict[int, Any] = {}
@@ -56,12 +59,15 @@ class Tasks:
         except self._ray.exceptions.RayError as error:
             if isinstance(cause := getattr(error, "cause", None), FileError):
                 raise cause from None
-            name, problem = self._files[number][0].name, str(error).strip().splitlines()[-1]
+            name = self._files[number][0].name
+            problem = str(error).strip().splitlines()[-1]
             raise UpdaterError(f"Ray could not read {name}: {problem}") from None
 
 
 @dataclass(frozen=True, kw_only=True)
 class FarSource(Source):
+    """A file whose identity is worked out by a task."""
+
     tasks: Tasks = field(repr=False)
     number: int
 
@@ -74,7 +80,8 @@ class FarReading(Reading):
 
     def __init__(self, near: Reading, tasks: Tasks) -> None:
         vars(self).update(vars(near))
-        self.source, self._tasks = FarSource(**vars(near.source), tasks=tasks, number=near.number), tasks
+        self.source = FarSource(**vars(near.source), tasks=tasks, number=near.number)
+        self._tasks = tasks
 
     def events(self, streams: Collection[str] | None = None) -> Iterator[tuple[Chunk, list[Events]]]:
         wanted = {plan.config.name for plan in self.plans if streams is None or plan.config.name in streams}

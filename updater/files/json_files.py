@@ -14,6 +14,7 @@ from updater.core.columns import Coded, distinct
 from updater.files.columns import SAMPLE_ROWS, Cells, Chunk, FieldPath, mapped
 from updater.files.source import Source
 from updater.files.table import Table
+from updater.inference.arrays import Ints
 
 CHUNK_ITEMS = 100_000
 _UNDECODABLE = (ValueError, RecursionError)
@@ -29,7 +30,7 @@ class JsonLines(Table):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         names: dict[str, object] = {}
-        for text in next(self._batches(), ([], 1.0))[0][:100]:
+        for text in next(self._batches())[0][:100]:
             with suppress(*_UNDECODABLE):
                 names |= msgspec.json.decode(text, type=dict[str, msgspec.Raw])
         self.names = list(names)
@@ -52,7 +53,7 @@ class JsonLines(Table):
         for texts, share in self._batches():
             columns, lines, faults = self._decode(texts, first, paths)
             cells = {path: _cells(column, path in self.measured) for path, column in columns.items()}
-            yield Chunk(cells, np.array(lines, np.int64), faults, share)
+            yield Chunk(cells, lines, faults, share)
             first += len(texts)
 
     def _present(self, texts: Sequence[Text], paths: Collection[FieldPath]) -> set[FieldPath]:
@@ -70,7 +71,7 @@ class JsonLines(Table):
 
     def _decode(
         self, texts: Sequence[Text], first: int, paths: Collection[FieldPath]
-    ) -> tuple[dict[FieldPath, list[Any]], Sequence[int], list[tuple[int, str]]]:
+    ) -> tuple[dict[FieldPath, list[Any]], Ints, list[tuple[int, str]]]:
         """The columns, the line of each row, and the faults. Only the wanted fields become Python objects."""
         tops = {route[0] for path in paths for route in _routes(path)}
         slots = {top: f"field{number}" for number, top in enumerate(tops)}
@@ -80,7 +81,7 @@ class JsonLines(Table):
         faults: list[tuple[int, str]] = []
         try:
             events = list(map(decode, texts))
-            lines: Sequence[int] = range(first, first + len(texts))
+            lines = np.arange(first, first + len(texts))
         except _UNDECODABLE:
             decoded = {}
             for line, text in enumerate(map(bytes, texts), first):
@@ -93,7 +94,7 @@ class JsonLines(Table):
                     faults.append((line, f"the {self.place} is not a JSON object"))
                 self.refuse_if_hopeless(faults, len(decoded))
             events = list(decoded.values())
-            lines = list(decoded)
+            lines = np.array(list(decoded), np.int64)
         values = {top: list(map(attrgetter(slot), events)) for top, slot in slots.items()}
         return {path: _follow(values, path) for path in paths}, lines, faults
 

@@ -3,7 +3,7 @@
 import unicodedata
 
 from updater.core.columns import Coded
-from updater.files.columns import Chunk, FieldPath, coded, mapped
+from updater.files.columns import Chunk, FieldPath, coded
 from updater.files.table import Table, loosely
 from updater_client.errors import shown
 
@@ -18,7 +18,9 @@ def tidied(cell: str) -> str:
 
 def read_text(table: Table, path: FieldPath, chunk: Chunk) -> Coded:
     column = coded(chunk.columns[path])
-    return mapped(column, lambda cell: tidied(cell or "") or None) if table.is_typed_by_hand else column
+    if not table.is_typed_by_hand:
+        return column
+    return Coded(column.codes, [tidied(cell or "") or None for cell in column.values])
 
 
 class Labels:

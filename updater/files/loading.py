@@ -51,7 +51,9 @@ class Bookmark:
     """How far one content has gone into one stream."""
 
     def __init__(self, daemon: Verbs, stream: str, digest: str) -> None:
-        self._daemon, self.stream, self._key = daemon, stream, f"file:{digest}"
+        self._daemon = daemon
+        self.stream = stream
+        self._key = f"file:{digest}"
         known = daemon.request({"op": "progress", "stream": stream, "key": self._key})
         self.position: int = known["position"]
         self.finished: bool = known["finished"]
@@ -112,7 +114,8 @@ class Bookmark:
         once = {"key": self._key, "start": self.position, "end": end, "finished": finished, "again": again}
         fields = {"op": "ingest", "stream": self.stream, "once": once | {"lasting": True}, "more": True}
         reply = self._daemon.request(request | fields)
-        self.position, self.finished = end, finished
+        self.position = end
+        self.finished = finished
         return reply
 
 

@@ -16,6 +16,8 @@ Progress = Callable[[str, float], None]  # told what is being done, and the shar
 
 
 class Rejection(NamedTuple):
+    """One rejected row."""
+
     file: int
     line: int
     stream: str  # empty if the line was no row at all
@@ -24,16 +26,21 @@ class Rejection(NamedTuple):
 
 @dataclass
 class Counts:
+    """Of one stream's rows."""
+
     accepted: int = 0
     ignored: int = 0  # by the stream's `where`
     rejected: Counter[str] = field(default_factory=Counter)
 
 
 class Outcome:
+    """Counts all rows, and keeps up to `listed` rejections for each stream and reason."""
+
     def __init__(self, readings: Sequence[Reading], listed: int = LISTED) -> None:
         self.streams = {plan.config.name: Counts() for reading in readings for plan in reading.plans}
         self.malformed = 0  # lines that were no row, for any stream
-        self._readings, self._listed = readings, listed
+        self._readings = readings
+        self._listed = listed
         self._rejections: defaultdict[tuple[str, str], list[Rejection]] = defaultdict(list)
 
     @property
