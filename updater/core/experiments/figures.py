@@ -126,7 +126,7 @@ class Figures:
 
         Among those it is the winning variant, so that no arm that it beats looks better, and otherwise the control.
         """
-        is_winner = np.zeros(self._competes.shape, bool)
+        is_winner: Flags = np.zeros(self._competes.shape, bool)
         if self._look.contest:
             is_winner = np.arange(matchups.arms) == self._look.contest.winner[:, None]
         arms_met = (matchups.met & self._competes[:, None, :]).sum(axis=2) * self._competes

@@ -150,7 +150,7 @@ def _is_overruled(contest: Contest, winner: Ints) -> Flags:
     control_is_firm = (winner == CONTROL) & np.all((firm & (contest.leaning < 0)) | contest.stray, axis=1)
     differs &= ~((contest.winner == NO_WINNER) & (variant_is_firm | control_is_firm))
 
-    has_rivals = (winner > CONTROL) & (is_winner.shape[1] > 1)
+    has_rivals = (winner > CONTROL) & (contest.better.shape[1] > 1)
     if not has_rivals.any():
         return differs
     log_e_ahead = contest.log_e_ahead_of(winner)
