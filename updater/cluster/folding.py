@@ -10,7 +10,7 @@ from updater.core.grouping import latest, number_integers, number_pairs
 from updater.core.intake import Message, gather
 from updater.core.keys import KeyList
 from updater.core.plan import Admit, Plan
-from updater.core.records import Delta, Rejections, Rows, Span, StreamDelta, TableSpec, add_rejections, decay
+from updater.core.records import Delta, IdEvents, Rejections, Rows, Span, StreamDelta, TableSpec, add_rejections, decay
 from updater.core.table import Table
 from updater.inference.arrays import Ints
 from updater.inference.families import Family
@@ -77,6 +77,9 @@ def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:
         times, events = map(np.concatenate, zip(*dated, strict=True))
         whole.times, place = np.unique(times, return_inverse=True)
         whole.events_at = np.bincount(place, events)
+    found = zip(places, (part.ids for part in parts), strict=True)
+    if named := [(own.ids, place[own.key], own.trials) for place, own in found if own]:
+        whole.ids = IdEvents(*map(np.concatenate, zip(*named, strict=True)))
     return whole
 
 

@@ -35,7 +35,7 @@ class Tasks:
 
     def __init__(self, ray: Ray, readings: Sequence[Reading], plans: Sequence[Plan]) -> None:
         self._ray = ray
-        self._streams = [(plan.config, plan.needs_time) for plan in plans]
+        self._streams = [(plan.config, plan.needs_time, plan.needs_ids) for plan in plans]
         self._read, self._identify = (ray.remote(max_retries=RETRIES)(task) for task in (_read, _identify))
         self._files = [(replace(it.source, path=it.source.path.resolve()), _stamp(it.source)) for it in readings]
         self._started: dict[int, Any] = {}
@@ -109,6 +109,6 @@ def _identify(source: Source, stamp: Stamp) -> Identity:
 
 
 def _read(source: Source, stamp: Stamp, number: int, streams: list[tuple[StreamConfig, bool]]) -> Iterator[Piece]:
-    reading = Reading(_checked(source, stamp), [Plan(config, [], timed) for config, timed in streams], number)
+    reading = Reading(_checked(source, stamp), [Plan(config, [], *needs) for config, *needs in streams], number)
     for chunk, batches in reading.events():
         yield replace(chunk, columns={}), batches, list(reading.notes)

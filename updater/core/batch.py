@@ -8,7 +8,7 @@ from updater.core.columns import Coded
 from updater.core.grouping import number_integers
 from updater.core.keys import KeyList
 from updater.core.records import Memory
-from updater.inference.arrays import Array, Floats, Ints
+from updater.inference.arrays import Array, Flags, Floats, Ints
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Batch:
     # Set when readings or users' events have been turned into increments:
     generation: Ints | None = None
     memory: Memory | None = None
+    is_live: Flags | None = None  # false for what a counter gained while the daemon was down
     since: float | None = None  # when the earliest of these increments began to build up
     notes: dict[str, int] = field(default_factory=dict)
 
@@ -50,6 +51,7 @@ class Batch:
             stamp=None if self.stamp is None else self.stamp[rows],
             rows=self.origins(rows),
             who=self.who and Coded(self.who.codes[rows], self.who.values),
+            is_live=None if self.is_live is None else self.is_live[rows],
             generation=None if self.generation is None else self.generation[rows],
         )
 

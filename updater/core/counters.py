@@ -25,6 +25,7 @@ from updater.core.index import Index
 from updater.core.keys import KeyList
 from updater.core.records import Memory
 from updater.core.table import Table
+from updater.core.uptime import Uptime
 from updater.inference.arrays import Array, Flags, Floats, Ints
 from updater.inference.families import Family
 
@@ -88,7 +89,7 @@ class Counters:
     def _lifetime_s(self) -> float:
         return self.config.expire or math.inf
 
-    def increments(self, batch: Batch, faults: Faults) -> Batch:
+    def increments(self, batch: Batch, faults: Faults, uptime: Uptime | None) -> Batch:
         counter, keys = self._counters(batch)
         rows, columns = self._read(keys)
         stamps = np.full(len(batch), np.nan) if batch.stamp is None else batch.stamp
@@ -97,7 +98,11 @@ class Counters:
         order = order[self._have_room(batch, faults, counter, rows)[order]]
         counters = list(map(Counter, *(column.tolist() for column in columns.values()), strict=True))
         take = self._replacements if self.config.cumulative == "latest" else self._differences
-        result = take(batch, faults, counters, order, counter, stamps)
+        result, since = take(batch, faults, counters, order, counter, stamps)
+        if uptime and len(result):
+            memory_s = self.config.half_life or self.config.window or math.inf
+            result = _spread(*_split_at_downtime(result, since, uptime), min(PIECE_S, memory_s / PIECES_A_MEMORY))
+            result.since = since.min()
 
         columns = {
             name: np.array([getattr(state, name) for state in counters], columns[name].dtype) for name in columns
@@ -125,7 +130,7 @@ class Counters:
 
     def _differences(
         self, batch: Batch, faults: Faults, counters: list[Counter], order: Ints, counter: Ints, stamps: Floats
-    ) -> Batch:
+    ) -> tuple[Batch, Floats]:
         has_trials = self._has_trials(batch)
         per = self.config.per
         longest_s = min(self._lifetime_s, max(YEAR_S, LONGEST_GAP_PERS * per) if per else math.inf)
@@ -157,14 +162,11 @@ class Counters:
         if has_trials:
             result.events[self._optional] = np.where(span > 0, span, 1.0)
         result.weight = (span > 0).astype(float)  # a baseline makes its key appear, with no data
-        if per and len(result):
-            memory_s = self.config.half_life or self.config.window or math.inf
-            result = replace(_spread(result, since, min(PIECE_S, memory_s / PIECES_A_MEMORY)), since=since.min())
-        return replace(result, notes={"resets": resets, "stale": stale})
+        return replace(result, notes={"resets": resets, "stale": stale}), since
 
     def _replacements(
         self, batch: Batch, faults: Faults, counters: list[Counter], order: Ints, counter: Ints, stamps: Floats
-    ) -> Batch:
+    ) -> tuple[Batch, Floats]:
         """Each total counts with a weight of 1, and the one that it replaces again with a weight of −1."""
         steps: list[float] = []
         stale = 0
@@ -181,7 +183,7 @@ class Counters:
         kept, events, trials, weight = np.array(steps).reshape(-1, 4).T
         result = batch.take(kept.astype(np.intp))
         result.events |= {self._optional: trials, self._counted: events}
-        return replace(result, weight=weight, notes={"stale": stale})
+        return replace(result, weight=weight, notes={"stale": stale}), result.times()
 
     def waiting(self) -> tuple[KeyList, Floats]:
         """The counters with successes that wait for their trials, and how many."""
@@ -262,16 +264,38 @@ def _spread(batch: Batch, since: Floats, piece_s: float) -> Batch:
     ages = np.concatenate([np.arange(EVEN_PIECES) * piece_s, even_s * GROWTH ** np.arange(longer + 1)])
     pieces = np.where(elapsed > 2 * piece_s, np.searchsorted(ages, elapsed), 0)
 
-    # Each reading stays as a last row, so that the key is dated as it was. It keeps its events if it has no pieces.
+    # Each reading stays as a row, so that the key is dated as it was. It keeps its events if it has no pieces.
     source = np.repeat(np.arange(len(batch)), pieces + 1)
     place = ranks(source) - 1
-    is_piece = place >= 0
     whole_s = np.maximum(elapsed[source], piece_s)
     newest = ages[np.maximum(place, 0)]
     oldest = np.minimum(ages[place + 1], whole_s)
     result = batch.take(source)
     whole = result.events["value"]
     share = np.floor(whole * (oldest / whole_s)) - np.floor(whole * (newest / whole_s))
-    result.time = result.times() - is_piece * (newest + oldest) / 2
+    result.time = result.times() - np.where(place >= 0, (newest + oldest) / 2, 0)
     result.events["value"] = np.where(pieces[source] > 0, share, whole)
     return result
+
+
+def _split_at_downtime(batch: Batch, since: Floats, uptime: Uptime) -> tuple[Batch, Floats]:
+    """An increment that spans a downtime becomes two, each with its own `since`.
+
+    The live part is an ordinary reading, as if the downtime had not been. Alerts see only that.
+    """
+    times = batch.times()
+    down_s = uptime.downtime(since, times)
+    broken = np.flatnonzero(down_s > 0)
+    if not len(broken):
+        return batch, since
+    live_s = (times - since - down_s)[broken]
+    result = batch.take(np.concatenate([np.arange(len(batch)), broken]))
+    events = result.events["value"]
+    events[broken] = np.round(events[broken] * live_s / (live_s + down_s[broken]))
+    events[len(batch) :] -= events[broken]
+    result.is_live = np.arange(len(result)) < len(batch)
+    result.is_live[broken] = live_s > 0
+    result.time = np.concatenate([times, times[broken] - live_s])
+    since = np.concatenate([since, since[broken]])
+    since[broken] = times[broken] - live_s
+    return result, since

@@ -11,10 +11,12 @@ from updater import limits
 from updater.core import rescue
 from updater.core.collapse import collapse, declared_events
 from updater.core.columns import Coded, Column, Columns, constant
+from updater.core.ids import ID
 from updater.inference.arrays import Floats, Ints
 
 UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError, TypeError, OverflowError)
 DTYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "<f4", "<f8", "<M8[us]"}
+ID_SAMPLE = 64  # events
 REST_ROUNDS = 32  # batches to decode plainly after one in which events hardly repeated
 
 
@@ -23,6 +25,7 @@ class EventDecoder:
 
     def __init__(self, sources: Mapping[str, tuple[str, ...]], format: str) -> None:
         self._sources, self._format, self._resting = sources, format, 0
+        self._needed = {path[0] for name, path in sources.items() if not name.startswith(ID)}
         slots = {top: f"f{number}" for number, top in enumerate({path[0] for path in sources.values()})}
         fields = [(slot, Any, None) for slot in slots.values()]
         self._event = msgspec.defstruct("Event", fields, rename={slot: top for top, slot in slots.items()}, gc=False)
@@ -65,7 +68,12 @@ class EventDecoder:
         return self.decode(bodies, arrived)[0]
 
     def _columns(self, events: list[Any]) -> dict[str, Column]:
-        tops = {top: getter(events) for top, getter in self._getters.items()}
+        # Few sources have any one of the usual ids, so those are looked for in a sample first.
+        sample = events[:: max(1, len(events) // ID_SAMPLE)]
+        tops = {
+            top: getter(events) if top in self._needed or any(getter(sample)) else []
+            for top, getter in self._getters.items()
+        }
         fields: dict[str, Column] = {}
         for name, (top, *inner) in self._sources.items():
             column = tops[top]
@@ -106,7 +114,8 @@ class EventDecoder:
 
 def read_columns(given: Mapping[str, Any], size: int, wanted: Collection[str], arrived: float) -> Columns:
     """Columns as the protocol spells them. Raises ValueError unless each wanted one has `size` rows."""
-    fields = {name: read_column(name, given[name], size) for name in wanted if name in given}
+    names = {name: name if name in given else name.removeprefix(ID) for name in wanted}
+    fields = {name: read_column(own, given[own], size) for name, own in names.items() if own in given}
     return Columns(size, fields, arrived)
 
 

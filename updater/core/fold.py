@@ -32,17 +32,24 @@ def fold(batch: Batch, family: Family, spec: TableSpec) -> Rows:
 
 def _within(batch: Batch, spec: TableSpec) -> tuple[Batch, bool]:
     """The events that the table takes, and whether every key is sure to have one."""
+    conditions = []
     if spec.start is not None:
-        batch = batch.take(np.flatnonzero(batch.times() >= spec.start))
+        conditions.append(batch.times() >= spec.start)
     if batch.generation is not None:
-        batch = batch.take(np.flatnonzero(batch.generation >= spec.generation))
-    return batch, spec.start is None and batch.generation is None
+        conditions.append(batch.generation >= spec.generation)
+    if spec.live_only and batch.is_live is not None:
+        conditions.append(batch.is_live)
+    if not conditions:
+        return batch, True
+    return batch.take(np.flatnonzero(np.all(conditions, axis=0))), False
+
+
+def moments(y: Floats, t: Floats) -> list[Floats]:
+    """For records of y events in t: the terms whose sums measure their scatter."""
+    return [np.ones(len(y)), y * y, y * t, t * t]
 
 
 def _moments(batch: Batch, family: Family, group: Ints, groups: int, weight: Floats | None) -> list[Floats]:
     ones = np.ones(len(batch))
-    y, t = batch.events["value"] * ones, batch.events.get(family.optional[0], 1) * ones
-    return [
-        np.bincount(group, term if weight is None else term * weight, groups).astype(float)
-        for term in (ones, y * y, y * t, t * t)
-    ]
+    terms = moments(batch.events["value"] * ones, batch.events.get(family.optional[0], 1) * ones)
+    return [np.bincount(group, term if weight is None else term * weight, groups).astype(float) for term in terms]

@@ -52,6 +52,11 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
     def results(self, now: float) -> Job[list[dict[str, Any]]]:
         """An experiment's results, or the alerts that are firing, as plain values."""
 
+    @property
+    def needs_ids(self) -> bool:
+        """Whether its deltas should bring the ids that events have under a usual name."""
+        return False
+
     def is_held(self, now: float) -> bool:
         """Whether it must not be reviewed now. A load may give one arm's rows first, but it must not delay a page."""
         return self.kind == "experiment" and self.stream.is_loading(now)

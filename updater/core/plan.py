@@ -3,18 +3,18 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import cached_property
-from hashlib import blake2s
 
 import numpy as np
 
 from updater.config import StreamConfig
 from updater.core.batch import Batch
-from updater.core.columns import Columns, distinct
+from updater.core.columns import Columns
 from updater.core.decode import EventDecoder
 from updater.core.faults import Faults
 from updater.core.fold import fold
 from updater.core.grouping import earliest, number_integers
-from updater.core.records import StreamDelta, TableSpec, UserEvents
+from updater.core.ids import ID, USUAL_IDS, id_events, user_events
+from updater.core.records import StreamDelta, TableSpec
 from updater.core.validate import WHERE, validate
 from updater.inference.arrays import Floats
 
@@ -22,8 +22,12 @@ Admit = Callable[[Batch, Faults], Batch]
 
 
 class Plan:
-    def __init__(self, config: StreamConfig, specs: Iterable[TableSpec], needs_time: bool) -> None:
-        self.config, self.needs_time = config, needs_time
+    def __init__(
+        self, config: StreamConfig, specs: Iterable[TableSpec], needs_time: bool, needs_ids: bool = False
+    ) -> None:
+        self.config = config
+        self.needs_time = needs_time
+        self.needs_ids = needs_ids
         self.family = config.make_family()
         self.specs = {spec.name: spec for spec in specs}
 
@@ -32,6 +36,7 @@ class Plan:
         config = self.config
         names = ["value", *self.family.optional, *config.labels, *filter(None, [config.unit])]
         paths: dict[str, tuple[str, ...]] = {name: (name,) for name in names + ["time"] * self.needs_time}
+        paths |= {ID + name: (name,) for name in USUAL_IDS if self.needs_ids}
         if not outside:
             return paths
         paths = {name: config.fields[name].path if name in config.fields else path for name, path in paths.items()}
@@ -80,6 +85,8 @@ class Plan:
             delta.times, delta.events_at = _dates(batch)
         if self.config.expire and batch.stamp is not None:
             delta.backfill = bool((batch.stamp < np.min(columns.arrived) - self.config.expire / 2).any())
+        if self.needs_ids and len(batch):
+            delta.ids = id_events(batch, columns, self.family)
         return delta, faults
 
 
@@ -90,17 +97,3 @@ def _dates(batch: Batch) -> tuple[Floats, Floats]:
     firsts = earliest(times, second, len(seconds))
     firsts[0] = min(firsts[0], math.inf if batch.since is None else batch.since)
     return np.append(firsts, times.max()), np.append(np.bincount(second, events, len(seconds)), 0.0)
-
-
-def user_events(batch: Batch) -> UserEvents:
-    assert batch.who is not None
-    user, names = distinct(batch.who)
-    digests = np.frombuffer(b"".join(map(blake2s.digest, map(blake2s, map(str.encode, names)))), "<u8")
-    return UserEvents(
-        ids=digests.reshape(-1, 4)[:, :2].copy(),
-        keys=batch.keys,
-        user=user,
-        key=batch.key,
-        time=np.array(batch.times()),
-        converted=batch.events["value"] == 1,
-    )

@@ -21,10 +21,12 @@ class TableSpec(Struct, frozen=True):
     start: float | None = None  # leave out earlier events
     moments: bool = False  # add four columns over single records of y events in t: their number, Σy², Σyt and Σt²
     generation: int = 0  # leave out conversions of users first seen in an earlier one; set by the stream
+    live_only: bool = False  # leave out what a counter gained while the daemon was down; set by the stream
 
     @property
     def name(self) -> str:
-        return f"{self.bucket_s}/{self.half_life_s}/{self.start}/{self.moments}/{self.generation}"
+        name = f"{self.bucket_s}/{self.half_life_s}/{self.start}/{self.moments}/{self.generation}"
+        return f"{name}/live" if self.live_only else name
 
 
 class Rows(Struct, frozen=True):
@@ -66,6 +68,14 @@ class UserEvents(Struct, frozen=True, kw_only=True):
     generation: Array | None = None  # once the stream has applied them: in which each exposure's user was enrolled
 
 
+class IdEvents(Struct, frozen=True):
+    """The events that had an id under a usual name, in a stream without `unit`."""
+
+    ids: Array  # a 64-bit hash for each
+    key: Array
+    trials: Array
+
+
 class StreamDelta(Struct, kw_only=True):
     stream: str
     keys: KeyList
@@ -78,6 +88,7 @@ class StreamDelta(Struct, kw_only=True):
     events_at: Array | None = None  # and how many events each of those times stands for
     memory: Memory | None = None  # with `cumulative`
     users: UserEvents | None = None  # with `unit`
+    ids: IdEvents | None = None  # for experiments on a stream without it
     backfill: bool = False  # with `expire`: some events were already old when they were sent
     more: bool | None = None  # whether a load goes on after this delta; None if it is no part of one
     crossed: Rows | None = None  # with `unit`: users newly seen under another value, by first key; a column a label

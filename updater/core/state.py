@@ -81,7 +81,7 @@ class State:
     def _add(self, delta: records.Delta) -> None:
         for logged in delta.streams:
             part = self.streams[logged.stream].apply(logged, self.plans[logged.stream].specs, delta.time)
-            for monitor, names in self._followers[part.stream] if len(part.keys) else ():
+            for monitor, names in self._followers[part.stream] if len(part.keys) or part.users else ():
                 try:
                     if not monitor.failure:
                         monitor.apply(part, {own: part.tables[name] for own, name in names.items()}, delta.time)
@@ -166,13 +166,18 @@ class State:
             config, tables = monitor.stream.config, monitor.tables()
             if config.unit:
                 tables = {own: replace(spec, generation=monitor.generation) for own, spec in tables.items()}
+            if config.per and config.cumulative and monitor.kind == "alert":
+                tables = {own: replace(spec, live_only=True) for own, spec in tables.items()}
             self._followers[config.name].append((monitor, {own: spec.name for own, spec in tables.items()}))
             specs[config.name] += tables.values()
         self.plans = {}
         for name, stream in self.streams.items():
             config = stream.config
             timed = (config.half_life, config.window, config.per, config.cumulative, config.expire, config.unit)
-            self.plans[name] = Plan(config, specs[name], needs_time=any(timed) or bool(self._followers[name]))
+            followers = self.followers(name)
+            counts_as_sent = config.is_stateless and not config.per
+            needs_ids = counts_as_sent and any(monitor.needs_ids for monitor in followers)
+            self.plans[name] = Plan(config, specs[name], any(timed) or bool(followers), needs_ids)
 
     def make_room(self) -> Job[None]:
         """Shortens the pause of a `save` that follows."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from updater.core.ids import ID
 from updater.core.records import Rejections
 from updater.core.state import State
 from updater.core.stream import Stream
@@ -53,7 +54,8 @@ def describe(state: State) -> dict[str, Any]:
     for name, plan in state.plans.items():
         described["streams"][name] = to_builtins(plan.config) | {
             "needs_time": plan.needs_time,
-            "reads": list(plan.sources(outside=False)),
+            "needs_ids": plan.needs_ids,
+            "reads": [name for name in plan.sources(outside=False) if not name.startswith(ID)],
         }
     for (kind, name), monitor in state.monitors.items():
         described[f"{kind}s"][name] = to_builtins(monitor.config) | {"webhook": monitor.config.webhook and "set"}

@@ -19,9 +19,9 @@ from updater.core.batch import Batch
 from updater.core.counters import Counters
 from updater.core.faults import Faults
 from updater.core.fold import fold
+from updater.core.ids import user_events
 from updater.core.jobs import Job
 from updater.core.keys import KeyList
-from updater.core.plan import user_events
 from updater.core.records import Rejected, Rejections, Rows, StreamDelta, TableSpec, add_rejections, decay
 from updater.core.table import Table
 from updater.core.uptime import Uptime
@@ -48,7 +48,7 @@ class Stream:
         if not config.window:
             self.table["stats"] = np.zeros((0, self.family.width))
         self.window = Window(config.window, self.family) if config.window else None
-        self.uptime = Uptime() if config.per else None
+        self.uptime = Uptime(of_counters=bool(config.cumulative)) if config.per else None
         self.counters = Counters(config, self.family) if config.cumulative else None
         self.users = Users(config.labels, config.convert_within, renews=True) if config.unit else None
         self._declare_expiry()
@@ -90,7 +90,7 @@ class Stream:
             faults.reject("max_keys", batch.origins(np.flatnonzero(bad)), lambda row: message)
             batch = batch.take(np.flatnonzero(~bad)).trimmed()
         if self.counters and len(batch):
-            batch = self.counters.increments(batch, faults)
+            batch = self.counters.increments(batch, faults, self.uptime)
         if self.users is not None and len(self.users) + len(batch) > limits.USERS:
             batch = self._known_users_only(batch, faults)
         self.reserve(batch.keys)
@@ -140,7 +140,7 @@ class Stream:
         if delta.backfill:
             self._spare(rows, now)
         if self.uptime and delta.times is not None and delta.events_at is not None:
-            self.uptime.cover(delta.times, delta.events_at, is_unbroken=bool(self.counters))
+            self.uptime.cover(delta.times, delta.events_at)
         if self.counters and not self._in_flight:
             self.counters.prune(now)
         if delta.more is not None:
@@ -214,7 +214,7 @@ class Stream:
         """With `per`, the same events over the time that has been watched and not forgotten. All keys share it."""
         if not (self.uptime and self.config.per):
             return stats
-        seconds = self.uptime.seconds(self.window.start(now) if self.window else -math.inf, now, self.config.half_life)
+        seconds = self.uptime.exposure(self.window.start(now) if self.window else -math.inf, now, self.config.half_life)
         exposed = self.family.with_exposure(stats, float(seconds) / self.config.per)
         exposed[:, KEYS] = stats[:, KEYS]
         return exposed
@@ -258,6 +258,8 @@ class Stream:
         self.__dict__.pop("prior", None)
         if config.cumulative != old.cumulative:
             self.counters = Counters(config, self.family) if config.cumulative else None
+        if self.uptime:
+            self.uptime.of_counters = bool(config.cumulative)
         if self.counters:
             self.counters.config = config
         if self.users is not None:

@@ -27,7 +27,8 @@ START, END, EVENTS = range(3)  # the columns of a span
 class Uptime:
     """Spans of time in order: those in which the daemon was live, and runs of events in the gaps before them."""
 
-    def __init__(self) -> None:
+    def __init__(self, of_counters: bool = False) -> None:
+        self.of_counters = of_counters
         self._live: Floats = np.zeros((0, 3))
         self._runs: Floats = np.zeros((0, 3))
 
@@ -38,11 +39,11 @@ class Uptime:
         self._live = np.vstack([self._live, [since, now, 0]])
         if len(self._live) > MOST_SPANS:  # close the oldest gap by moving what lies before it, keeping its length
             start = self._live[1, START]
-            self._live[1, START] -= self.seconds(-math.inf, start)
+            self._live[1, START] -= self.exposure(-math.inf, start)
             self._live = self._live[1:]
             self._runs = self._runs[self._runs[:, START] > start]
 
-    def cover(self, times: Floats, events: Floats, is_unbroken: bool = False) -> None:
+    def cover(self, times: Floats, events: Floats) -> None:
         """So many events arrived with these times, in order. Running totals account for the time between them too."""
         if not len(self._live) or times[-1] > self._live[-1, END]:  # the daemon is taking them, so it is watching
             self.watch(self._live[-1, END] if len(self._live) else times[-1], times[-1])
@@ -51,8 +52,8 @@ class Uptime:
         in_gap = times < live[span, START]
         live[:, EVENTS] += np.bincount(span[~in_gap], events[~in_gap], len(live))
         new = np.column_stack([times, times, events])[in_gap]
-        if is_unbroken:
-            gaps = np.column_stack([np.append(-math.inf, live[:-1, END]), live[:, START]]).clip(times[0], times[-1])
+        if self.of_counters:
+            gaps = self._gap_spans().clip(times[0], times[-1])
             new = np.column_stack([gaps, np.bincount(span[in_gap], events[in_gap], len(live))])
             new = new[new[:, START] < new[:, END]]
         if len(new):
@@ -73,15 +74,19 @@ class Uptime:
     def _gaps(self, runs: Floats) -> Any:
         return np.searchsorted(self._live[:, START], runs[:, START], side="right")
 
+    def exposure(self, start: Any, end: Any, half_life_s: float | None = None) -> Floats:
+        """The seconds that count from each start to each end; with a half-life, weighted by their age at that end."""
+        return _overlap(self._spans(), start, end, half_life_s)
+
     def seconds(self, start: Any, end: Any, half_life_s: float | None = None) -> Floats:
-        """Watched seconds from each start to each end; with a half-life, weighted by their age at that end."""
-        lows, highs = self._spans().T
-        start, end = np.asarray(start, float)[..., None], np.asarray(end, float)[..., None]
-        lows, highs = np.clip(lows, start, end), np.clip(highs, start, end)
-        if not half_life_s:
-            return np.asarray((highs - lows).sum(axis=-1))
-        rate = math.log(2) / half_life_s
-        return np.asarray((np.exp(rate * (highs - end)) * -np.expm1(rate * (lows - highs))).sum(axis=-1) / rate)
+        """The same for alerts. A counter tells how much came during a downtime but not when, so they pass over that."""
+        return _overlap(self._live[:, :EVENTS] if self.of_counters else self._spans(), start, end, half_life_s)
+
+    def downtime(self, start: Floats, end: Floats) -> Floats:
+        return _overlap(self._gap_spans(), start, end)
+
+    def _gap_spans(self) -> Floats:
+        return np.column_stack([np.append(-math.inf, self._live[:, END])[:-1], self._live[:, START]])
 
     def _spans(self) -> Floats:
         runs = self._runs
@@ -106,3 +111,14 @@ class Uptime:
     def restore(self, saved: dict[str, Any]) -> None:
         self._live = saved["live"]
         self._runs = saved["runs"]
+
+
+def _overlap(spans: Floats, start: Any, end: Any, half_life_s: float | None = None) -> Floats:
+    start = np.asarray(start, float)[..., None]
+    end = np.asarray(end, float)[..., None]
+    lows = np.clip(spans[:, START], start, end)
+    highs = np.clip(spans[:, END], start, end)
+    if half_life_s is None:
+        return np.asarray((highs - lows).sum(axis=-1))
+    rate = math.log(2) / half_life_s
+    return np.asarray((np.exp(rate * (highs - end)) * -np.expm1(rate * (lows - highs))).sum(axis=-1) / rate)

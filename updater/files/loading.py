@@ -44,7 +44,7 @@ def plans_of(daemon: Verbs, streams: Sequence[str] = ()) -> list[Plan]:
         if name not in described:
             raise RequestError("not_found", unknown("stream", name, described))
     chosen = [described[name] for name in dict.fromkeys(streams or described)]
-    return [Plan(msgspec.convert(settings, StreamConfig), [], settings["needs_time"]) for settings in chosen]
+    return [Plan(msgspec.convert(it, StreamConfig), [], it["needs_time"], it["needs_ids"]) for it in chosen]
 
 
 class Bookmark:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from updater.config import StreamConfig
 from updater.core.columns import Coded
+from updater.core.ids import ID
 from updater.core.plan import Plan
 from updater.core.validate import WHERE
 from updater.files.columns import Chunk, FieldPath, Values, coded, mapped
@@ -17,8 +18,6 @@ from updater.files.listed import Listed
 from updater.files.source import FileError, Options, Source, open_source
 from updater.files.spelling import Numbers, Times
 from updater_client.errors import shown
-
-ID = "id:"  # before the name of a column that a stream uses if it is there, as it is written
 
 Reader = Callable[[Chunk], Values]
 

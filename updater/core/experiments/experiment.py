@@ -17,6 +17,7 @@ from updater.config import ExperimentConfig
 from updater.core import codec
 from updater.core.experiments import sentences
 from updater.core.experiments.checks import objections_to
+from updater.core.experiments.feeds import make_feed
 from updater.core.experiments.figures import Figures
 from updater.core.experiments.look import Look
 from updater.core.experiments.report import Report, Result, bare_result
@@ -53,18 +54,21 @@ class Experiment(Monitor[ExperimentConfig]):
         self._roster = Roster(config, stream.family.width, columns)
         self._tests, self._arms = self._roster.tests, self._roster.arms
         self._tally = Tally(self._roster, stream)
+        self._feed = make_feed(self._roster, self._tally)
         self._verdicts = Verdicts(self._roster)
         self._results: dict[int, bytes] = {}  # by row, for as long as `reported` is set
         self._look: Look | None = None
         self._layout = 0  # rises when rows change their meaning
 
     def tables(self) -> dict[str, TableSpec]:
-        return {"periods": TableSpec(self.config.period_s, start=self.config.start, moments=self._tally.has_moments)}
+        return {"periods": self._feed.spec}
+
+    @property
+    def needs_ids(self) -> bool:
+        return not self.config.independent
 
     def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
-        self._touch(self._tally.add(delta.keys, self.stream.config.labels, tables["periods"], delta.times))
-        if delta.crossed is not None:
-            self._touch(self._tally.add_crossed(delta, delta.crossed))
+        self._touch(self._feed.add(delta, tables["periods"], now))
 
     def forget(self, keys: KeyList) -> None:
         """Totals are never forgotten in part. With `each`, a test goes when the last of its keys has."""
@@ -80,6 +84,7 @@ class Experiment(Monitor[ExperimentConfig]):
             self._verdicts.forget(self._roster.labels(np.flatnonzero(~kept[:-1])))
             self._roster.keep(kept[:-1], kept[self._arms["test"]])
             self._roster.overfull = False
+            self._feed.forget()
             self._invalidate_rows()
 
     def review(self, now: float) -> Job[list[Decision]]:
@@ -140,14 +145,19 @@ class Experiment(Monitor[ExperimentConfig]):
         if (old.control, old.goal) != (config.control, config.goal):  # the verdicts answered another question
             self._verdicts.clear()
         self._roster.redeclare(config)
+        feed = make_feed(self._roster, self._tally)
+        if type(feed) is not type(self._feed):  # The stream has gained or lost `cumulative`.
+            self._feed = feed
         self._invalidate_rows()
         self._touch(np.arange(len(self._tests)))
 
     def save(self) -> dict[str, Any]:
-        return {"roster": self._roster.save(), "verdicts": self._verdicts.save()}
+        return {"roster": self._roster.save(), "feed": self._feed.save(), "verdicts": self._verdicts.save()}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._roster.restore(saved["roster"])
+        if saved["feed"]:
+            self._feed.restore(saved["feed"])
         self._verdicts.restore(saved["verdicts"])
         self._arms["short"][:] = False  # time while nobody could send is no sign of a fault
         self._invalidate_rows()
@@ -156,8 +166,12 @@ class Experiment(Monitor[ExperimentConfig]):
     def look(self, tests: Ints) -> Look:
         """The latest is remembered, since a review is so often followed by a question about the same tests."""
         if self._look is None or not np.array_equal(self._look.tests, tests):
-            self._look = Look(self._roster, self._tally, tests, objections_to(self._roster, tests))
+            objections = [*objections_to(self._roster, tests), *self._feed.objections(tests)]
+            self._look = Look(self._roster, self._tally, tests, objections)
         return self._look
+
+    def _report(self, look: Look, now: float) -> Report:
+        return Report(self._roster, self._tally, look, self._feed.counts(look.tests), now)
 
     def _find(self, labels: Sequence[str]) -> Ints:
         """The row of that test, or no rows."""
@@ -187,7 +201,7 @@ class Experiment(Monitor[ExperimentConfig]):
         def decisions(tests: Ints) -> Iterator[Decision]:
             look = self.look(tests)
             ruling = Ruling(self._roster, look)
-            report = Report(self._roster, self._tally, look, now)
+            report = self._report(look, now)
             invalid = self._invalid(look, now, patience_s).tolist()
             for row, labels in enumerate(report.labels):
                 record = self._verdicts.of(labels)
@@ -227,7 +241,7 @@ class Experiment(Monitor[ExperimentConfig]):
 
     def _read(self, pick: Callable[[], Ints], now: float) -> Job[list[Result]]:
         def refresh(tests: Ints) -> Iterable[int]:
-            report = Report(self._roster, self._tally, self.look(tests), now)
+            report = self._report(self.look(tests), now)
             for row, (test, labels) in enumerate(zip(tests.tolist(), report.labels, strict=True)):
                 result = report.result(row, self._verdicts.of(labels), self._tests["invalid"][test])
                 self._results[test] = codec.encode(result)

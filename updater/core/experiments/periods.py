@@ -8,8 +8,8 @@ compared with all of it.
 import numpy as np
 
 from updater import limits
-from updater.core.experiments.roster import Roster, ranks
-from updater.core.grouping import number_pairs
+from updater.core.experiments.roster import Roster
+from updater.core.grouping import number_pairs, ranks
 from updater.inference.arrays import Flags, Floats, Ints
 from updater.inference.experiments import cells as sums
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS

@@ -22,7 +22,7 @@ STATUSES: dict[float, str] = {1: "better", 0: "undecided", -1: "worse"}
 class Report:
     """Figures for all the tests of a look are worked out together; `result` then picks one test's."""
 
-    def __init__(self, roster: Roster, tally: Tally, look: Look, now: float) -> None:
+    def __init__(self, roster: Roster, tally: Tally, look: Look, counts: dict[str, Floats], now: float) -> None:
         self._config = roster.config
         self._look = look
         self._now = now
@@ -31,7 +31,7 @@ class Report:
         *each, self._names = roster.arms.keys().take(look.arms.ravel()).columns()
         self.labels = list(zip(*each, strict=True))[::size] if each and size else roster.labels(look.tests)
         self._seen = roster.arms["seen"][look.arms].tolist()
-        self._counts = {name: counts.tolist() for name, counts in tally.side_counts(look.tests).items()}
+        self._counts = {name: column.tolist() for name, column in counts.items()}
         self._split_log_e = _plain(look.split.log_e)
         self._adjusted = [False] * len(look.tests)
         self._arms: list[dict[str, Any]] = []

@@ -11,6 +11,7 @@ import numpy as np
 
 from updater import limits
 from updater.config import ExperimentConfig
+from updater.core.grouping import ranks
 from updater.core.jobs import slices
 from updater.core.keys import KeyList
 from updater.core.table import Table
@@ -25,6 +26,7 @@ TEST_COLUMNS: dict[str, Any] = {
     "began": float,  # with `per`
     "overfull": bool,  # an arm was left out
     "crossed": float,  # users seen in two arms
+    "converted_early": float,  # users who converted before their exposure
     "decided": bool,  # a decision stands
     "invalid": bool,
     "watched": bool,  # its split looks wrong, so time alone may change its verdict
@@ -167,15 +169,3 @@ class Roster:
         self.tests.restore(saved["tests"])
         self.arms.restore(saved["arms"])
         self.overfull = saved["overfull"]
-
-
-def ranks(groups: Ints) -> Ints:
-    """How many earlier entries are of the same group.
-
-    >>> ranks(np.array([7, 2, 7, 7, 2]))
-    array([0, 0, 1, 2, 1])
-    """
-    order = np.argsort(groups, kind="stable")
-    found = np.empty(len(groups), np.intp)
-    found[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
-    return found

@@ -23,7 +23,12 @@ COUNTS = {
         "user was seen in two arms and counted in the first",
         "users were seen in two arms and counted in the first",
     ),
+    "early_conversions": (
+        "user had a conversion before the exposure, which does not count",
+        "users had conversions before their exposure, which do not count",
+    ),
 }
+OUT_OF_STEP = "The arms' latest totals are of different times, so the verdict waits until every arm has the newest"
 
 
 @dataclass
@@ -89,6 +94,21 @@ def withdrawal(decided: dict[str, Any], overruled: bool) -> str:
     if decided["winner"] is None:
         return "Later data put a variant's lift outside the margin, or brought a new variant."
     return f"With later data, too little evidence was left that {decided['winner']} wins."
+
+
+def repeating_ids(can_have_unit: bool) -> str:
+    remedy = "start again with `unit` on the stream" if can_have_unit else "start again with one record for each user"
+    return (
+        "The same ids come again and again and keep to one arm, so the trials are not independent; "
+        f"{remedy}, or set `independent = true` if they really are"
+    )
+
+
+def waiting_successes(count: int) -> str:
+    return (
+        f"The totals lack {count:,} {'success that waits' if count == 1 else 'successes that wait'} for trials which "
+        'have not come; if each row is a whole total so far, start again with `cumulative = "latest"`'
+    )
 
 
 def failure(error: Exception) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from updater.core.experiments.periods import Periods
 from updater.core.experiments.roster import Roster
 from updater.core.keys import KeyList
-from updater.core.records import Rows, StreamDelta
+from updater.core.records import Rows
 from updater.core.stream import Stream
 from updater.inference.arrays import Floats, Ints
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS
@@ -76,17 +76,11 @@ class Tally:
             np.minimum.at(self._roster.tests["began"], tests, times[first])
         return tests
 
-    def add_crossed(self, delta: StreamDelta, crossed: Rows) -> Ints:
-        """Count the users who have turned up in a second arm. Returns their tests."""
-        config, labels = self._roster.config, self.stream.config.labels
-        group, keys = delta.keys.take(crossed.key).project(labels, config.each, config.where)
-        tests = np.append(self._roster.tests.find(keys), -1)[group]
-        np.add.at(self._roster.tests["crossed"], tests[tests >= 0], crossed.stats[tests >= 0, labels.index(config.arm)])
-        return tests[tests >= 0]
-
-    def side_counts(self, tests: Ints) -> dict[str, Floats]:
-        """Counts that a result gives beside its arms, by the name of their field. `sentences.COUNTS` words them."""
-        return {"users_in_two_arms": self._roster.tests["crossed"][tests]} if self.stream.config.unit else {}
+    def clear(self, tests: Ints) -> None:
+        """Empty the arms of these tests, so that their totals can be added anew."""
+        _, arms = self._roster.arms_of(tests)
+        for name in ("stats", "cells", "counted"):
+            self._roster.arms[name][arms] = 0
 
     def statistics(self, arms: Ints, now: float) -> Floats:
         """The family's statistics of each arm, over all its periods."""
@@ -126,7 +120,7 @@ class Tally:
         table = self._roster.arms
         began = np.maximum(table["earliest"][arms], self._roster.tests["began"][table["test"][arms]])
         share = table["cells"][arms, TRIALS].sum(axis=1) / np.maximum(table["strata"][arms], 1)
-        elapsed: Floats = self.stream.uptime.seconds(np.minimum(began, now), now) * share
+        elapsed: Floats = self.stream.uptime.exposure(np.minimum(began, now), now) * share
         return elapsed
 
     def _category(self) -> int | None:

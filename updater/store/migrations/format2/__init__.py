@@ -13,6 +13,7 @@ class Upgrade:
     def __init__(self) -> None:
         self._streams: dict[str, Saved] = {}
         self._alerts: dict[str, Saved] = {}
+        self._users: dict[str, Saved | None] = {}
 
     def checkpoint(self, saved: Saved) -> Saved:
         waiting, _, serial, dropped = saved["notices"]
@@ -37,14 +38,16 @@ class Upgrade:
 
     def _stream(self, config: Saved, is_active: bool, mark: str, born: float, data: Saved) -> Saved:
         self._streams[config["name"]] = config
-        return {"config": config, "active": is_active, "mark": mark, "born": born, "data": streams.stream(data, config)}
+        data = streams.stream(data, config)
+        self._users[config["name"]] = data.get("users")
+        return {"config": config, "active": is_active, "mark": mark, "born": born, "data": data}
 
     def _monitor(
         self, kind: str, config: Saved, is_active: bool, generation: int, failure: str | None, data: Saved
     ) -> Saved:
         stream = self._streams[config["stream"]]
         if kind == "experiment":
-            data = experiments.experiment(data, config, stream)
+            data = experiments.experiment(data, self._users.get(config["stream"]), generation)
         else:
             self._alerts[config["name"]] = config
             data = thresholds.any_alert(data)

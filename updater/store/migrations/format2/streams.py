@@ -65,6 +65,8 @@ def table(keys: list[Any], columns: Saved) -> Saved:
 def delta(part: Saved, config: Saved) -> Saved:
     if part["times"] is not None:
         part["events_at"] = np.ones(len(part["times"]))
+    if config["per"] and config["cumulative"]:
+        part["tables"] |= {f"{name}/live": rows for name, rows in part["tables"].items()}
     if config["unit"] and part["memory"]:
         part["users"] = _user_events(part["keys"], part.pop("memory"))
     return part
