@@ -23,6 +23,7 @@ from updater_client.verbs import Verbs
 HELD_EVENTS, HELD_A_STREAM = 16_384, 512  # taking in has a fixed cost for each stream
 SAME_MOMENT_S = 0.005
 REVIEW_S = 0.25
+HELD_S = 5.0  # An alert would take events that were held for longer as late.
 
 
 class Engine(Verbs):
@@ -40,7 +41,7 @@ class Engine(Verbs):
     def __init__(self, config: Config, clock: Callable[[], float] | None = None) -> None:
         self.clock, self.node = clock or Clock(), Node()
         self.dispatcher = Dispatcher(self.node)
-        self._started = self._observed = self._reviewed = self.clock()
+        self._started = self._holding_since = self._observed = self._reviewed = self.clock()
         self.node.configure(config, self._started)
         self._lock = threading.RLock()
         self._queues: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)  # all of about the same moment
@@ -65,6 +66,8 @@ class Engine(Verbs):
             if not 0 <= now - self._observed <= SAME_MOMENT_S or not self._queues:
                 self._turn_to(now)
                 self._observed = now
+            if not self._held:
+                self._holding_since = now
             self._queues[stream].append(fields)
             self._held += 1
             if self._held >= HELD_EVENTS and self._held >= HELD_A_STREAM * len(self.node.state.streams):
@@ -109,8 +112,18 @@ class Engine(Verbs):
     def _turn_to(self, now: float) -> None:
         """Before more events come. A key that has been idle for too long goes first, as it would have in a daemon."""
         self._seal()
+        self._release(now)
         if now - self._reviewed >= REVIEW_S and any(it.config.expire for it in self.node.state.streams.values()):
             self._take_in(now, review=True)
+
+    def _release(self, now: float) -> None:
+        """Take in what has been held for a while, as of when it was observed."""
+        if (
+            self._held
+            and now - self._holding_since >= HELD_S
+            and any(kind == "alert" for kind, _ in self.node.state.monitors)
+        ):
+            self._take_in(self._observed)
 
     def _seal(self) -> None:
         for stream, events in self._queues.items():
@@ -140,5 +153,6 @@ class Engine(Verbs):
 
     def _catch_up(self, review: bool = True) -> float:
         now = self.clock()
+        self._release(now)
         self._take_in(now, review)
         return now

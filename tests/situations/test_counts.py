@@ -8,6 +8,7 @@ from tests.support import engine, wait_for
 
 DAY = 86_400
 EXPIRING = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\nexpire = "7d"'
+BUSY = '\n[alerts.busy]\nstream = "s"\nby = []\nabove = 60\nhalf_life = "5m"'
 RATE = '[streams.s]\nfamily = "poisson"\nlabels = ["k"]\nper = "1s"\n'
 
 
@@ -72,13 +73,14 @@ def test_sparse_history_counts_its_silences_beside_busy_live_traffic(days):
 )
 @pytest.mark.parametrize("memory", ["", 'half_life = "5m"', 'window = "5m"'])
 def test_a_pooled_rate_is_the_sum_of_its_keys_rates(prior, memory):
-    own = engine(f'[streams.s]\nfamily = "poisson"\nlabels = ["k"]\nper = "1m"\nprior = {prior}\n{memory}')
+    own = engine(f'[streams.s]\nfamily = "poisson"\nlabels = ["k"]\nper = "1m"\nprior = {prior}\n{memory}{BUSY}')
     for _ in range(9):
         own.clock.now += 10
         own.observe_many("s", 1, k=range(20))
         own.flush()
     [pooled] = own.summary("s", by=[])
     assert pooled["mean"] == pytest.approx(120, rel=0.02)
+    assert [notice["alert"] for notice in own.alerts()] == ["busy"]
     assert own.probability("s", above=60) > 0.999
     if "mean" in prior:
         keys = [row["posterior"] for row in own.summary("s")]

@@ -218,3 +218,12 @@ def test_a_reload_to_another_memory_keeps_the_rate(before, after):
     world.reload(RATE, f"below = 80; above = 125; {after}")
     world.run([200] * 30, seconds=2)
     assert world.notices == []
+
+
+def test_an_engine_that_is_seldom_asked_finds_a_dead_service():
+    world = World(RATE, f'{STOPPED}; half_life = "1m"')
+    for _ in range(60):
+        world.engine.observe("s", 1000)
+        world.now += 10
+    world.now += 180
+    assert len(world.engine.alerts()) == 1

@@ -16,6 +16,7 @@ from updater.core.alerts.threshold import BACKOFF, ROUNDING_S, ThresholdAlert
 from updater.core.records import Rows
 from updater.inference.arrays import Flags, Floats, Ints
 from updater.inference.detection.thresholds import Threshold, Verdict, conclusive_exposure, judge
+from updater.inference.priors.summed import KEYS
 
 SETTLING_S = 120.0  # After a start, sources need time to connect. No rate is low before so long, or half of the memory.
 BATCH_EVENTS = 10  # A flow that put this many events in one step would not leave the next ones empty by chance.
@@ -161,7 +162,7 @@ class RateAlert(ThresholdAlert):
         # The latest step counts whole, even if the watch began or ended in it.
         unwatched_s = np.where(as_of == end, self.step_s - self.watched(end - self.step_s, end), 0)
         events = self.stream.family.counts(self.memory.read(groups, rows, as_of))[1]
-        return self._judge_counts(threshold, events, seconds + unwatched_s)
+        return self._judge_counts(threshold, rows, events, seconds + unwatched_s)
 
     def _judge_low(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
         silence_s = self._silence(rows, at)
@@ -172,7 +173,7 @@ class RateAlert(ThresholdAlert):
         is_settled = seconds >= min(SETTLING_S, self.memory.length_s / 2)
         is_stopped = silence_s >= np.maximum(overdue_s, self.conclusive_s)
         verdict = self._judge_counts(
-            threshold, np.where(is_stopped, 0, events), np.where(is_stopped, silence_s, seconds)
+            threshold, rows, np.where(is_stopped, 0, events), np.where(is_stopped, silence_s, seconds)
         )
         # A silence is tested with no prior, since a strong one would keep a dead source from ever being found.
         return verdict._replace(
@@ -180,8 +181,9 @@ class RateAlert(ThresholdAlert):
             probability=np.where(is_stopped, -np.expm1(-threshold.value * silence_s / self.per), verdict.probability),
         )
 
-    def _judge_counts(self, threshold: Threshold, events: Floats, seconds: Floats) -> Verdict:
+    def _judge_counts(self, threshold: Threshold, rows: Ints, events: Floats, seconds: Floats) -> Verdict:
         stats = self.stream.family.from_counts(events, np.maximum(seconds, self.step_s) / self.per)
+        stats[:, KEYS] = self.groups["members"][rows]
         return judge(self.stream.prior, threshold, stats)
 
     def is_lost(self, rows: Ints, at: Floats, verdicts: list[Verdict]) -> Flags:
