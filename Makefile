@@ -1,4 +1,5 @@
 PYTHON ?= python3
+# Give each Python a VENV of its own: make test PYTHON=python3.15 VENV=.venv-3.15
 VENV ?= .venv
 BIN = $(VENV)/bin
 

@@ -53,7 +53,7 @@ class Replay:
         with open_readings(paths, _plans(config, streams), options, spread) as readings:
             self.outcome = Outcome(readings, listed)
             timelines, unusable = self._gather(readings)
-            self.start = min((float(timeline.times[0]) for timeline in timelines), default=None)
+            self.start = _start(config, timelines)
             self.now = time.time() if self.start is None else self.start
             self.engine = Engine(config, lambda: self.now)
             self.engine.node.listeners.append(self._keep)
@@ -116,7 +116,7 @@ class Replay:
             cuts = [watch_s]
         due: dict[Monitor[Any], float] = {}  # A look keeps its moment, however many steps lead up to it.
         while going := [timeline for timeline in timelines if len(timeline.left)]:
-            self.now = start = min(float(timeline.left[0]) for timeline in going)
+            self.now = start = max(self.now, min(float(timeline.left[0]) for timeline in going))
             if any(len(stream.idle(start)) for stream in node.state.streams.values()):
                 for alert in [monitor for monitor in self._monitors if monitor.kind == "alert"]:
                     finish(node.review(alert, start))  # before it forgets the keys
@@ -125,7 +125,7 @@ class Replay:
             ends = [math.nextafter(line.left[STEP_ROWS], math.inf) for line in going if len(line.left) > STEP_ROWS]
             end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in cuts)])
             steps = [timeline.take_before(end) for timeline in going if timeline.left[0] < end]
-            self.now = max(float(timeline.times[timeline.done - 1]) for timeline in timelines if timeline.done)
+            self.now = max(start, *(float(line.times[line.done - 1]) for line in timelines if line.done))
             for events in steps:
                 self.outcome.ingest(events, self.engine.request)
             following = min((timeline.left[0] for timeline in going if len(timeline.left)), default=-math.inf)
@@ -153,6 +153,13 @@ def _plans(config: Config, streams: Sequence[str]) -> list[Plan]:
             raise ConfigError(unknown("stream", name, config.streams))
     plans = Engine(config).node.state.plans
     return [plans[name] for name in dict.fromkeys(streams or plans)]
+
+
+def _start(config: Config, timelines: list[Timeline]) -> float | None:
+    """With `per`, all time since the start is exposure. A row with a wrong date must not add years to it."""
+    if any(config.streams[timeline.stream].per for timeline in timelines):
+        return min(timeline.plausible_start() for timeline in timelines)
+    return min((float(timeline.times[0]) for timeline in timelines), default=None)
 
 
 def _next_look(monitor: Monitor[Any], now: float, timelines: list[Timeline]) -> float:

@@ -298,7 +298,7 @@ def test_a_half_written_line_is_put_right_after_a_restart(start, tmp_path):
 
 
 @pytest.mark.parametrize("is_interrupted", [False, True])
-def test_only_the_last_request_of_a_load_says_that_no_more_is_to_come(tmp_path, is_interrupted):
+def test_only_the_last_request_of_a_finished_load_says_that_no_more_is_to_come(tmp_path, is_interrupted):
     client, requests = engine(ARMS), []
     paths = [saved(tmp_path / arm, f"variant,value\n{arm},1\n") for arm in "AB"]
 
@@ -314,7 +314,7 @@ def test_only_the_last_request_of_a_load_says_that_no_more_is_to_come(tmp_path, 
         loading.load(SimpleNamespace(request=request), readings, Outcome(readings), False, progress)
     *earlier, last = [fields for fields in requests if fields["op"] == "ingest"]
     assert earlier and all(fields["more"] for fields in earlier)
-    assert last == {"op": "ingest", "stream": "s"}
+    assert last["more"] if is_interrupted else last == {"op": "ingest", "stream": "s"}
 
 
 def test_a_label_of_any_number_of_digits_is_loaded(start, tmp_path):

@@ -54,7 +54,7 @@ def test_dispersion_is_variance_over_mean():
 def test_equal_measurements_have_no_spread():
     family, rng = make_family("normal"), np.random.default_rng(1)
     parts = family.fold({"value": np.full(1000, 0.1)}, rng.integers(7, size=1000), 7, rng.random(1000))
-    assert family.value_variance(family.pool(parts, np.zeros(7, int), 1)) == 0
+    assert family.pool(parts, np.zeros(7, int), 1)[0, -1] == 0  # the sum of squared deviations
 
 
 def test_an_unknown_family_names_the_nearest():

@@ -5,6 +5,8 @@ import pytest
 from scipy import stats
 
 from tests.support import engine, wait_for
+from updater.config import parse_config
+from updater.replay import Replay
 
 DAY = 86_400
 EXPIRING = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\nexpire = "7d"'
@@ -46,6 +48,13 @@ def test_events_with_wrong_dates_do_not_lower_the_rate_of_other_keys(wrong, come
     if not comes_first:
         own.observe_many("s", 1, k="bad", time=wrong)
     assert own.summary("s", where={"k": "good"})[0]["mle"] == pytest.approx(98, rel=0.02)
+
+
+def test_a_row_with_a_wrong_date_does_not_lower_the_rates_of_a_replay(tmp_path):
+    rows = "".join(f"{1_700_000_000 + second},good,98\n" for second in range(200))
+    (tmp_path / "events.csv").write_text(f"time,k,value\n{rows}0,bad,1\n")
+    bad, good = Replay(parse_config(RATE), [tmp_path / "events.csv"]).engine.summary("s")
+    assert (bad["total"], good["mle"]) == (1, pytest.approx(98, rel=0.01))
 
 
 def test_a_counter_with_a_wrong_first_date_does_not_lower_the_rate_of_other_keys():

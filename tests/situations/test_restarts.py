@@ -64,4 +64,4 @@ def test_a_crash_raises_no_notice_and_leaves_the_rate_right(tmp_path, every, mem
         assert own.summary("s")[0]["mle"] == pytest.approx(100, rel=0.1)
         run(own, back + 10, back + 601, every)
         assert own.summary("s")[0]["mle"] == pytest.approx(100, rel=0.1)
-        assert [notice.body["text"] for notice in own.node.state.recent] == []
+        assert own.node.state.outbox.serial == 0

@@ -16,7 +16,7 @@ from updater.core import records
 from updater.core.compatible import changed_identity, misreadings
 from updater.core.jobs import Job
 from updater.core.monitor import Monitor
-from updater.core.notices import Notice, Outbox
+from updater.core.notices import Outbox
 from updater.core.plan import Plan
 from updater.core.producers import Producer, Senders
 from updater.core.records import AnyRecord, Rejections, TableSpec, add_rejections
@@ -47,7 +47,6 @@ class State:
         self.senders = Senders()
         self.rejected: Rejections = {}
         self.outbox = Outbox()
-        self.recent: list[Any] = []
         self._followers: dict[str, list[tuple[Monitor[Any], dict[str, str]]]] = {}
 
     def apply(self, record: AnyRecord) -> None:
@@ -100,7 +99,6 @@ class State:
         monitor = self.monitors[decision.kind, decision.name]
         monitor.decide(decision)
         if decision.notice is not None:
-            self.recent = [*self.recent[-99:], Notice(0, decision.kind, decision.name, decision.notice)]
             self.outbox.add(decision.kind, decision.name, decision.notice, monitor.config.webhook)
 
     def followers(self, stream: str) -> list[Monitor[Any]]:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.inference.arrays import Flags, Floats
 
 MOST_SPANS = 1000  # of live time
 MOST_RUNS = 16  # of events in one gap
@@ -93,9 +93,8 @@ class Uptime:
         if not len(runs):
             return self._live[:, :EVENTS]
         holes = np.column_stack([runs[:-1, END], runs[1:, START]])[np.diff(self._gaps(runs)) == 0]
-        lengths = holes[:, END] - holes[:, START]
-        usual = np.sort(lengths)[:-MOST_OUTLIERS].max(initial=self._interquartile_s())
-        return np.vstack([self._live[:, :EVENTS], runs[:, :EVENTS], holes[lengths <= OUTLIER * usual]])
+        is_outlier = outliers(holes[:, END] - holes[:, START], self._interquartile_s())
+        return np.vstack([self._live[:, :EVENTS], runs[:, :EVENTS], holes[~is_outlier]])
 
     def _interquartile_s(self) -> float:
         """The time in which the middle half of all events fell, taking them as even within each span."""
@@ -103,7 +102,7 @@ class Uptime:
         spans = spans[np.argsort(spans[:, START])]
         before = np.append(0, spans[:, EVENTS].cumsum())
         quartiles = np.interp(before[-1] * np.array([0.25, 0.75]), before.repeat(2)[1:-1], spans[:, :EVENTS].ravel())
-        return max(float(quartiles[1] - quartiles[0]), SHORTEST_USUAL_S)
+        return float(quartiles[1] - quartiles[0])
 
     def save(self) -> dict[str, Any]:
         return {"live": self._live.copy(), "runs": self._runs}
@@ -111,6 +110,12 @@ class Uptime:
     def restore(self, saved: dict[str, Any]) -> None:
         self._live = saved["live"]
         self._runs = saved["runs"]
+
+
+def outliers(holes_s: Floats, interquartile_s: float) -> Flags:
+    """Which holes between events are so long that the events beyond them must have a wrong date."""
+    usual_s = np.sort(holes_s)[:-MOST_OUTLIERS].max(initial=max(interquartile_s, SHORTEST_USUAL_S))
+    return holes_s > OUTLIER * usual_s
 
 
 def _overlap(spans: Floats, start: Any, end: Any, half_life_s: float | None = None) -> Floats:

@@ -9,9 +9,7 @@ opening. If the file, cut to one of those lengths, is content that has been load
 
 import hashlib
 import os
-import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -28,7 +26,7 @@ from updater.files.outcome import Outcome, Progress, Rejection
 from updater.files.reading import Reading
 from updater.files.source import Identity, Source
 from updater_client.encoding import wire_column
-from updater_client.errors import RequestError, Unreachable, unknown
+from updater_client.errors import RequestError, unknown
 from updater_client.verbs import Verbs
 
 REQUEST_ROWS = 50_000  # more would hold up the daemon's other work
@@ -141,24 +139,16 @@ def load(daemon: Verbs, readings: Sequence[Reading], outcome: Outcome, again: bo
         files.append([bookmarks[plan.config.name, digest] for plan in reading.plans])
         for chunk, _ in reading.events([bookmark.stream for bookmark in files[-1] if again or not bookmark.finished]):
             progress(f"checking {reading.source.name}", chunk.share)
-    try:
-        if again and not _under_way(list(bookmarks.values())):
-            for bookmark in bookmarks.values():
-                bookmark.rewind()
-        for reading, identity, own in zip(readings, identities, files, strict=True):
-            for bookmark in own:
-                bookmark.follow_growth(reading, identity.length, outcome, again)
-            _load_file(daemon, reading, identity, own, outcome, progress)
-    finally:
-        if not isinstance(sys.exception(), Unreachable):  # Another request would only wait as long again.
-            _end_load(daemon, outcome)
-
-
-def _end_load(daemon: Verbs, outcome: Outcome) -> None:
-    """Until a request comes without `more`, the daemon decides nothing and expires nothing in a stream."""
+    if again and not _under_way(list(bookmarks.values())):
+        for bookmark in bookmarks.values():
+            bookmark.rewind()
+    for reading, identity, own in zip(readings, identities, files, strict=True):
+        for bookmark in own:
+            bookmark.follow_growth(reading, identity.length, outcome, again)
+        _load_file(daemon, reading, identity, own, outcome, progress)
+    # This lets the daemon decide and expire again. An interrupted load does not send it, so that it can be resumed.
     for stream in outcome.streams:
-        with suppress(RequestError):  # The stream may have gone, which must not hide the error that ended the load.
-            daemon.request({"op": "ingest", "stream": stream})
+        daemon.request({"op": "ingest", "stream": stream})
 
 
 def _under_way(bookmarks: Sequence[Bookmark]) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from updater.core.columns import Coded, constant, numbers
 from updater.core.times import EARLIEST, seconds
+from updater.core.uptime import outliers
 from updater.files.columns import Values, as_coded
 from updater.files.events import Events
 from updater.inference.arrays import Floats
@@ -39,6 +40,12 @@ class Timeline:
     def left(self) -> Floats:
         """The times still to come."""
         return self.times[self.done :]
+
+    def plausible_start(self) -> float:
+        """The first time, passing over a few that lie far before all the others."""
+        lower, upper = np.quantile(self.times, [0.25, 0.75])
+        holes = np.flatnonzero(outliers(np.diff(self.times), upper - lower) & (self.times[1:] <= lower))
+        return float(self.times[holes.max(initial=-1) + 1])
 
     def time_of_trials(self, count: int) -> float:
         """When this many more trials or counted events will have come, or else the last time."""

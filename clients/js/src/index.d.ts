@@ -126,6 +126,8 @@ export interface ExperimentResult {
   withdrawn: (Decision & { withdrawn_at: number; reason: string })[];
   /** With `unit`. */
   users_in_two_arms?: number;
+  early_conversions?: number;
+  waiting_successes?: number;
 }
 
 export interface Status {

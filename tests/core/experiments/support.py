@@ -1,4 +1,5 @@
 from tests.support import engine
+from updater.core.records import Decision
 
 HOUR = 3600
 NOW = 500_000 * HOUR
@@ -19,7 +20,11 @@ def config(experiment="", stream='family = "bernoulli"', control="A", goal="high
 
 
 def trial(*arguments, **options):
-    return engine(config(*arguments, **options), NOW)
+    """An engine that keeps every notice in `notices`."""
+    own = engine(config(*arguments, **options), NOW)
+    own.notices = []
+    own.node.listeners.append(lambda record: isinstance(record, Decision) and own.notices.append(record.notice))
+    return own
 
 
 def send(engine, test="t", hours=None, size="trials", **arms):

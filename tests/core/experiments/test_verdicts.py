@@ -25,7 +25,7 @@ def test_a_result():
     assert (variant["status"], variant["log_e"]) == ("better", approx(7.429078))
     assert variant["safe_lift"] == approx({"lower": 0.051032, "upper": 0.370232}, abs=1e-6)
     assert found["decided"] == {"time": NOW, "verdict": "winner", "winner": "B", "arms": found["arms"]}
-    assert [notice.body for notice in engine.node.state.recent] == [found | {"time": NOW}]
+    assert engine.notices == [found | {"time": NOW}]
 
 
 @pytest.mark.parametrize(

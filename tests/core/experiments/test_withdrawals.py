@@ -33,14 +33,14 @@ def test_a_decision_stands_while_its_evidence_weakens_and_goes_when_that_is_belo
     assert verdicts_after(engine, WIN, {"A": (1025, 10_000), "B": (1000, 10_000)}) == [winner, winner]
     weakened = result(engine)
     assert 0 < weakened["arms"]["B"]["log_e"] < np.log(20) and "has weakened" in weakened["reason"]
-    assert (weakened["decided"]["time"], len(engine.node.state.recent)) == (NOW, 1)
+    assert (weakened["decided"]["time"], len(engine.notices)) == (NOW, 1)
 
     assert verdicts_after(engine, {"A": (1120, 10_000), "B": (1000, 10_000)}) == ["collecting"]
     found = result(engine)
     why = f"With later data, too little evidence was left that {winner} wins."
     assert found["arms"]["B"]["log_e"] < 0 and found["decided"] is None
     assert found["withdrawn"] == [weakened["decided"] | {"withdrawn_at": NOW + 2 * HOUR, "reason": why}]
-    assert engine.node.state.recent[-1].body == found | {"time": NOW + 2 * HOUR}
+    assert engine.notices[-1] == found | {"time": NOW + 2 * HOUR}
     assert found["reason"].endswith(f"an earlier verdict that {winner} wins was withdrawn.")
 
 

@@ -121,10 +121,6 @@ class Family(ABC):
         """Further fields of a summary."""
         return {}
 
-    def value_variance(self, stats: Statistics) -> Floats:
-        """The variance of one value, as each row estimates it; NaN if the family does not say."""
-        return np.full(len(stats), np.nan)
-
     def share_family(self) -> Family:
         """The family of one category against all the others."""
         raise NotImplementedError

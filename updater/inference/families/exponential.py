@@ -29,9 +29,6 @@ class Exponential(Family):
     def mle(self, stats: Statistics) -> Floats:
         return ratio(*self.counts(stats))
 
-    def value_variance(self, stats: Statistics) -> Floats:
-        return ratio(stats[:, 0], stats[:, 1]) ** 2
-
     def worth(self, prior: Gamma) -> str:
         return f"{amount(prior.shape, 'wait')} that took {prior.rate:.6g} in all"
 

@@ -3,7 +3,7 @@ import numpy as np
 from updater.inference.arrays import Array, Floats, Ints
 from updater.inference.families.base import Events, Family, Statistics, amount
 from updater.inference.laws import NormalGamma, StudentT
-from updater.inference.numerics import floats, ratio
+from updater.inference.numerics import floats
 
 
 class Normal(Family):
@@ -61,9 +61,6 @@ class Normal(Family):
 
     def mle(self, stats: Statistics) -> Floats:
         return np.where(stats[:, 0] > 0, stats[:, 1], np.nan)
-
-    def value_variance(self, stats: Statistics) -> Floats:
-        return ratio(stats[:, 3], stats[:, 0])
 
     def worth(self, prior: NormalGamma) -> str:
         sd = np.sqrt(prior.rate / prior.shape)
