@@ -19,6 +19,7 @@ from tests.support import engine
 from updater.cluster import wire
 from updater.cluster.folding import fold_round
 from updater.cluster.worker import PACE_S
+from updater.ingest.pipeline import Pipeline, Published
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["key"]\n'
 PACE = 'publish_every = "250ms"'  # the default
@@ -89,7 +90,7 @@ def measure(keys):
 def delta_cost_s(keys):
     """The daemon's CPU for one delta, when those of many workers come together. One real delta stands for them all."""
     plans, now = engine(CONFIG).node.state.plans, time.time()
-    delta = fold_round(plans, wire.Round(published=[wire.Published("s", bodies(keys)[:40], now)]), now, admit=None)
+    delta = fold_round(Pipeline(plans), wire.Round(published=[Published(("s",), bodies(keys)[:40], now)]), now)
     assert len(delta.streams[0].keys) == keys
     with tempfile.TemporaryDirectory() as folder, closing(Plain(folder, CONFIG, PACE, workers=CROWD)) as cluster:
         caller = Caller(cluster.start(), cluster.serve)

@@ -71,12 +71,12 @@ def published(target: Daemon, messages: Messages, count: int) -> tuple[float, fl
         return time.perf_counter() - start, cpu_seconds(target.process.pid) - cpu
 
 
-def through_river(messages: Messages, count: int, successes: int) -> tuple[float, float]:
+def through_river(messages: Messages, count: int, successes: int, loop: str = "plain") -> tuple[float, float]:
     """The same two figures for the river loop."""
     address = f"tcp://127.0.0.1:{free_port()}"
     with (
         subprocess.Popen(
-            [sys.executable, "-m", "benchmarks.peers", address, str(count)], stdout=subprocess.PIPE
+            [sys.executable, "-m", "benchmarks.peers", address, str(count), loop], stdout=subprocess.PIPE
         ) as peer,
         zmq.Context.instance().socket(zmq.XPUB) as publisher,
     ):

@@ -15,18 +15,23 @@ from tests.support import free_port, wait_for
 LOOK_S = 0.002  # between two looks at whether a server has started
 
 
-def river_loop(address: str, events: int) -> None:
-    """pyzmq, msgpack and a river Beta for each key. Prints its CPU seconds, and the successes that it counted."""
+def river_loop(address: str, events: int, loop: str) -> None:
+    """pyzmq, a decoder and a river model for each key. Prints its CPU seconds, and the successes that it counted."""
     import msgpack
+    import msgspec
     import zmq
     from river.proba import Beta
+    from river.stats import Count, Var
 
     subscriber = zmq.Context().socket(zmq.SUB)
     subscriber.rcvhwm = 10_000
     subscriber.subscribe(b"")
     subscriber.bind(address)
-    betas: defaultdict[str, Beta] = defaultdict(Beta)
-    receive, unpack = subscriber.recv, msgpack.unpackb
+    betas: defaultdict[object, Beta] = defaultdict(Beta)
+    counts: defaultdict[object, Count] = defaultdict(Count)
+    variances: defaultdict[object, Var] = defaultdict(Var)
+    receive = subscriber.recv
+    unpack = msgspec.json.Decoder().decode if loop == "requests_json" else msgpack.unpackb
     subscriber.poll()
     start = time.process_time()
     while events:
@@ -35,10 +40,20 @@ def river_loop(address: str, events: int) -> None:
         if type(body) is dict:
             betas[body["key"]].update(body["value"])
             events -= 1
-        else:
+            continue
+        if loop == "plain":
             for event in body:
                 betas[event["key"]].update(event["value"])
-            events -= len(body)
+        elif loop == "requests_three":
+            for event in body:
+                key = event["route"], event["region"]
+                betas[key].update(event["status"] >= 500)
+                counts[key].update()
+                variances[key].update(event["ms"])
+        else:
+            for event in body:
+                betas[event["route"], event["region"]].update(event["status"] >= 500)
+        events -= len(body)
     print(time.process_time() - start, sum(beta.alpha - 1 for beta in betas.values()), flush=True)
 
 
@@ -98,4 +113,4 @@ class Redis:
 
 
 if __name__ == "__main__":
-    river_loop(sys.argv[1], int(sys.argv[2]))
+    river_loop(sys.argv[1], int(sys.argv[2]), sys.argv[3])

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from updater.config import ConfigError, parse_config
-from updater.files import source
-from updater.files.source import FileError
+from updater.inputs.files import source
+from updater.inputs.files.source import FileError
 from updater.replay import Replay
 from updater.web.report import Report
 

@@ -11,11 +11,13 @@ import msgspec
 
 from updater.clock import Clock
 from updater.config import Config, load_config, parse_config
-from updater.core.dispatch import Dispatcher
-from updater.core.intake import Message
-from updater.core.jobs import finish
-from updater.core.node import Node
-from updater.core.records import Span
+from updater.ingest.delta import Span
+from updater.ingest.pipeline import Message
+from updater.jobs import finish
+from updater.monitors import make_monitor
+from updater.protocol.dispatch import Dispatcher
+from updater.state.node import Node
+from updater.state.state import State
 from updater_client.encoding import Body, column_bodies, event_bodies, pack
 from updater_client.losses import Losses
 from updater_client.verbs import Verbs
@@ -39,7 +41,8 @@ class Engine(Verbs):
     """
 
     def __init__(self, config: Config, clock: Callable[[], float] | None = None) -> None:
-        self.clock, self.node = clock or Clock(), Node()
+        self.clock = clock or Clock()
+        self.node = Node(State(make_monitor))
         self.dispatcher = Dispatcher(self.node)
         self._started = self._holding_since = self._observed = self._reviewed = self.clock()
         self.node.configure(config, self._started)

@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from updater.config import Config, ConfigError
-from updater.core.jobs import finish
-from updater.core.monitor import Monitor
-from updater.core.plan import Plan
-from updater.core.records import AnyRecord, Decision
 from updater.engine import Engine
-from updater.files.events import Events
-from updater.files.outcome import LISTED, Outcome, Progress
-from updater.files.reading import Reading, Spread, open_readings
-from updater.files.source import Options
-from updater.files.timeline import Timeline, split_by_time
+from updater.ingest.plan import Plan
+from updater.inputs.files.events import Events
+from updater.inputs.files.outcome import LISTED, Outcome, Progress
+from updater.inputs.files.reading import Reading, Spread, open_readings
+from updater.inputs.files.source import Options
+from updater.inputs.files.timeline import Timeline, split_by_time
+from updater.jobs import finish
+from updater.state.monitor import Monitor
+from updater.state.records import AnyRecord, Decision
 from updater_client.errors import unknown
 
 STEP_ROWS = 200_000

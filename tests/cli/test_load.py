@@ -14,9 +14,9 @@ import pytest
 from pyarrow import parquet
 
 from tests.support import COMMAND, engine, updater
-from updater.files import loading
-from updater.files.outcome import Outcome
-from updater.files.reading import open_readings
+from updater.inputs.files import loading
+from updater.inputs.files.outcome import Outcome
+from updater.inputs.files.reading import open_readings
 from updater_client import Unreachable
 
 ARMS = '[streams.s]\nfamily = "bernoulli"\nlabels = ["variant"]\n'

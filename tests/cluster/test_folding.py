@@ -11,7 +11,8 @@ from updater.cluster.hub import read_by_daemon
 from updater.cluster.inbox import Inbox
 from updater.cluster.wire import Held, Round
 from updater.config import parse_config
-from updater.core.producers import Producer
+from updater.ingest.pipeline import Pipeline
+from updater.state.senders import Producer
 
 NOW = 1_700_000_000.0
 MORE = """
@@ -45,9 +46,9 @@ def test_merged_pieces_equal_folding_all_at_once(stream, monkeypatch):
     own = (as_events(columns) for name, columns in batches(1, size=4, end=NOW) if name == source)
     lists = [*itertools.islice(own, 30), [{"value": "none of these is good"}]]
     held = [Held(number, stream, msgpack.packb(it), False, len(it), NOW) for number, it in enumerate(lists, 1)]
-    at_once = folding.fold_round(plans, Round({"p": held}), NOW, None)
+    at_once = folding.fold_round(Pipeline(plans), Round({"p": held}), NOW)
     monkeypatch.setattr(folding, "PIECE_BYTES", 1)
-    in_pieces = folding.fold_round(plans, Round({"p": held}), NOW, None)
+    in_pieces = folding.fold_round(Pipeline(plans), Round({"p": held}), NOW)
     assert len(in_pieces.streams) == 31
     (whole,), (merged,) = at_once.streams, folding.merged(plans, in_pieces.streams)
 

@@ -12,7 +12,7 @@ from tests.cluster.plain import Caller
 from tests.cluster.traffic import CONFIG, as_events, assert_agree, batches
 from tests.support import free_port, updater, wait_for
 from updater import Engine
-from updater.core.records import Delta, Rejected
+from updater.ingest.delta import Delta, Rejected
 from updater_client import Rejected as Refused
 from updater_client.link import Keys, Link
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from tests.support import engine
 from updater.config import parse_config
-from updater.core.dispatch import Dispatcher
-from updater.core.jobs import finish
-from updater.core.node import Node
-from updater.core.records import Join
+from updater.jobs import finish
+from updater.protocol.dispatch import Dispatcher
+from updater.state.node import Node
+from updater.state.records import Join
 from updater.store import Store
 from updater_client import Rejected
 

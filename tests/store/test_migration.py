@@ -13,7 +13,7 @@ import pytest
 from tests.store.everything import START, everything, stored_engine
 from tests.store.test_store import assert_holds
 from tests.support import Daemon, updater
-from updater.core.log import WriteError
+from updater.state.log import WriteError
 from updater.store import Store, backup
 from updater.store.migrations import FORMAT
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.store.everything import START, everything, feed, stored_engine, write
-from updater.core.jobs import finish
+from updater.jobs import finish
 from updater.store import StateError, Store
 
 END = START + 20 * 39

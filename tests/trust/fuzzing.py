@@ -10,12 +10,16 @@ import numpy as np
 
 from tests.store.everything import CONFIG
 from updater.config import parse_config
-from updater.core.dispatch import Dispatcher
-from updater.core.jobs import finish
-from updater.core.node import Node
-from updater.core.records import Delta, Join
-from updater.core.server import Server
-from updater.daemon.topics import Sorted, Topics
+from updater.ingest.delta import Delta
+from updater.ingest.pipeline import Published
+from updater.inputs.topics import Sorted, Topics
+from updater.jobs import finish
+from updater.monitors import make_monitor
+from updater.protocol.dispatch import Dispatcher
+from updater.protocol.server import Server
+from updater.state.node import Node
+from updater.state.records import Join
+from updater.state.state import State
 from updater_client.encoding import column_bodies
 
 NOW = 1.7e9
@@ -72,7 +76,7 @@ REQUESTS = [
 
 class Fuzzer:
     def __init__(self, seed):
-        self.chance, self.node, self.now = random.Random(seed), Node(), NOW
+        self.chance, self.node, self.now = random.Random(seed), Node(State(make_monitor)), NOW
         self.node.configure(SETTINGS, NOW)
         self.node.change(Join(time=NOW, producer="p"))
         self.server, self.topics = Server(Dispatcher(self.node)), Topics(SETTINGS.streams.values())
@@ -142,14 +146,9 @@ class Fuzzer:
 
     def publish(self, messages):
         found, state, now = Sorted(), self.node.state, self.now
-        if self.chance.random() < 0.5:
-            self.topics.sort(messages, found, count_strays=True)
-        else:
-            self.plain_topics.sort_flat([frame for frames in messages for frame in frames], found, count_strays=True)
-        parts = [
-            state.plans[name].digest_published(bodies, now, now, state.streams[name].admit)
-            for name, bodies in found.bodies.items()
-        ]
+        self.chance.choice([self.topics, self.plain_topics]).sort(messages, found, count_strays=True)
+        arrivals = [Published(streams, bodies, now) for streams, bodies in found.bodies.items()]
+        parts = [part for published in arrivals for part in state.pipeline.published(published, now)]
         self.node.stage(Delta(time=now, streams=parts, numbers=found.numbers))
 
     def check(self):

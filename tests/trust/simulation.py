@@ -14,11 +14,11 @@ from pathlib import Path
 import msgpack
 
 from updater.config import ConfigError, parse_config
-from updater.core.dispatch import Dispatcher
-from updater.core.jobs import finish
-from updater.core.log import WriteError
-from updater.core.node import Node
-from updater.core.server import Server
+from updater.jobs import finish
+from updater.protocol.dispatch import Dispatcher
+from updater.protocol.server import Server
+from updater.state.log import WriteError
+from updater.state.node import Node
 from updater.store import Store
 from updater_client import Rejected
 from updater_client.encoding import column_bodies, event_bodies

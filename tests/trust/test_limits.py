@@ -12,7 +12,7 @@ import zmq
 from tests.support import engine, trouble, wait_for
 from updater import limits
 from updater.config import ConfigError, parse_config
-from updater.core.server import Server
+from updater.protocol.server import Server
 from updater_client import Rejected, RequestError
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\n[experiments.e]\nstream = "s"\narm = "k"\ngoal = "lower"\n'

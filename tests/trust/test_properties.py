@@ -21,10 +21,10 @@ from updater.config import (
     StreamConfig,
     parse_config,
 )
-from updater.core import rescue
-from updater.core.decode import EventDecoder
-from updater.core.jobs import finish
-from updater.core.server import Server
+from updater.ingest import rescue
+from updater.ingest.decode import Decoder
+from updater.jobs import finish
+from updater.protocol.server import Server
 
 scalars = (
     st.booleans()
@@ -48,8 +48,9 @@ def test_a_list_comes_apart_into_its_items(items):
 
 @given(st.lists(events, min_size=1, max_size=3))
 def test_counting_equal_events_as_bytes_equals_decoding_them(lists):
-    decoder = EventDecoder({"value": ("value",), "k": ("k",)}, "msgpack")
-    columns = decoder.decode_unordered([msgpack.packb(own * 9) for own in lists], 0.0)
+    sources = {"value": ("value",), "k": ("k",)}
+    decoder = Decoder([sources], "msgpack")
+    columns = decoder.decode_unordered([msgpack.packb(own * 9) for own in lists], 0.0).renamed(sources)
     found = Counter()
     for row in range(columns.size):
         found[repr((columns.cell("value", row), columns.cell("k", row)))] += (

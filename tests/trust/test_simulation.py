@@ -1,7 +1,7 @@
 import pytest
 
 from tests.trust.simulation import simulate
-from updater.core.server import Server
+from updater.protocol.server import Server
 
 
 def test_acknowledged_events_count_exactly_once():

@@ -7,7 +7,7 @@ from tests.support import engine, wait_for
 from tests.web.calls import get, post
 from updater import limits
 from updater.config import parse_config
-from updater.core.jobs import finish
+from updater.jobs import finish
 from updater.web.history import History, Track
 from updater.web.memo import DEAR_S
 from updater.web.reader import Reader

@@ -6,8 +6,6 @@ import sys
 
 import click
 
-from updater.cli.startup import uncollected
-
 COMMANDS = {
     "demo": "Run the daemon on simulated traffic.",
     "run": "Run the daemon in the foreground.",
@@ -39,9 +37,7 @@ class Commands(click.Group):
             raise click.UsageError(
                 f"unknown command {cmd_name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
             )
-        with uncollected():
-            command: click.Command = importlib.import_module(f"updater.cli.{cmd_name.replace('-', '_')}").command
-        return command
+        return importlib.import_module(f"updater.cli.{cmd_name.replace('-', '_')}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

@@ -4,7 +4,7 @@ import click
 
 from updater.cli.options import json_option, print_json
 from updater.config import load_config
-from updater.daemon.access import Access
+from updater.sockets.access import Access
 
 
 @click.command("check")

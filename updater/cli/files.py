@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from updater.cli.options import Command
-from updater.files.outcome import LISTED, Outcome, Progress
-from updater.files.source import Options
+from updater.inputs.files.outcome import LISTED, Outcome, Progress
+from updater.inputs.files.source import Options
 from updater_client.errors import printable
 
 FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)

@@ -7,10 +7,10 @@ from updater.cli.export_prior import print_prior
 from updater.cli.files import FILE, file_options, progress_bar, tell
 from updater.cli.options import connected, json_option, where_option
 from updater.config import load_config
-from updater.files.loading import plans_of
-from updater.files.source import Options
 from updater.inference.fit import MOST_COMPONENTS, Fit, fit_prior
 from updater.inference.specs import PriorError
+from updater.inputs.files.loading import plans_of
+from updater.inputs.files.source import Options
 from updater.replay import Replay
 from updater_client import Client, UpdaterError
 from updater_client.verbs import Verbs, Where

@@ -4,10 +4,10 @@ import click
 
 from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
 from updater.cli.options import connected, json_option, print_json
-from updater.files.loading import load, plans_of
-from updater.files.outcome import Outcome
-from updater.files.reading import Spread, open_readings
-from updater.files.source import Options
+from updater.inputs.files.loading import load, plans_of
+from updater.inputs.files.outcome import Outcome
+from updater.inputs.files.reading import Spread, open_readings
+from updater.inputs.files.source import Options
 from updater_client import Client, Unreachable
 
 RESUME = "run the same command again to go on from where it stopped"

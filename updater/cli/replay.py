@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -5,11 +6,10 @@ import click
 
 from updater.cli.files import FILE, account, cluster_options, file_options, progress_bar, stream_option, tell
 from updater.cli.options import SHOWN, json_option, print_json
-from updater.cli.startup import defer_unused_numpy, uncollected
 from updater.clock import moment_text
 from updater.config import load_config
-from updater.files.reading import Spread
-from updater.files.source import Options
+from updater.inputs.files.reading import Spread
+from updater.inputs.files.source import Options
 from updater.replay import Replay
 
 
@@ -37,7 +37,6 @@ def command(
 
     The data's own times are the clock. A FILE may be gzipped, or - for standard input.
     """
-    defer_unused_numpy()
     report = watch = None
     if html:
         from updater.web.report import Report
@@ -51,8 +50,8 @@ def command(
     if report:
         report.write(replay, files)
     if as_json:
-        with uncollected():
-            print_json(replay.result())
+        gc.disable()  # There may be millions of rows, and the command ends with them.
+        print_json(replay.result())
     else:
         _show(replay, limit)
     sys.exit(1 if replay.outcome.rejected else 0)

@@ -1,17 +1,16 @@
+import gc
 import resource
 import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from updater.cli.startup import LateSciPy, defer_unused_numpy, importing, uncollected
 from updater.config import load_config
+from updater.daemon import Daemon, Service
+from updater.daemon.reporting import log_to_stderr
 from updater.store import Store
-
-if TYPE_CHECKING:
-    from updater.daemon import Daemon, Service
+from updater.web.service import Web
 
 log_format_option = click.option("--log-format", type=click.Choice(["text", "json"]), help="Instead of the config's.")
 
@@ -27,21 +26,14 @@ def command(config: Path, log_format: str | None) -> None:
 def open_daemon(path: Path, log_format: str | None = None, services: tuple[Service, ...] = ()) -> Daemon:
     """A daemon that is bound, and answers to this process's signals."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # the config is about to be read anyway
-    defer_unused_numpy()
     config = load_config(path)
     with suppress(ValueError, OSError):  # every connection takes a file descriptor
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with uncollected():
-        with importing("updater.daemon", "updater.web.service"):
-            store = Store(config.daemon.state_dir)
-            store.read_checkpoint()
-        from updater.daemon import Daemon
-        from updater.daemon.reporting import log_to_stderr
-        from updater.web.service import Web
-
-        log_to_stderr(log_format or config.daemon.log_format)
-        daemon = Daemon(path, config, store, [*([Web()] if config.daemon.http else []), *services, LateSciPy()])
+    log_to_stderr(log_format or config.daemon.log_format)
+    web = [Web()] if config.daemon.http else []
+    daemon = Daemon(path, config, Store(config.daemon.state_dir), [*web, *services])
+    gc.freeze()  # The modules and the state are there to stay, so the collector need not look at them again.
     signal.set_wakeup_fd(daemon.scheduler.bell.fileno(), warn_on_full_buffer=False)  # a signal does not end a poll
     signal.signal(signal.SIGHUP, lambda *_: daemon.ask_to_reload())
     for stopping in (signal.SIGTERM, signal.SIGINT):

@@ -1,3 +1,4 @@
+import gc
 import time
 from collections.abc import Callable
 from typing import Any
@@ -5,7 +6,6 @@ from typing import Any
 import click
 
 from updater.cli.options import SHOWN, category_option, connected, json_option, print_json, where_option
-from updater.cli.startup import uncollected
 from updater_client import Client, RequestError, Unreachable
 from updater_client.errors import unknown
 from updater_client.verbs import as_rows
@@ -55,8 +55,9 @@ def command(client: Client, name: str | None, by: tuple[str, ...], watch: bool, 
 
 
 def _follow(look: Callable[[], Any], show: Callable[[Any], None], watch: bool) -> None:
-    with uncollected():  # there may be millions of rows
-        show(last := look())
+    gc.disable()  # There may be millions of rows.
+    show(last := look())
+    gc.enable()
     while watch:
         try:
             time.sleep(WATCH_S)

@@ -3,6 +3,7 @@
 import logging
 import socket
 import time
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,9 +14,9 @@ from updater.cluster.wire import Post
 from updater.cluster.worker import Worker
 from updater.config import AccessConfig, ConfigError
 from updater.config.rules import is_loopback
-from updater.core.jobs import Job, done
-from updater.daemon import Daemon
-from updater.daemon.access import Access
+from updater.daemon import Daemon, Service
+from updater.jobs import Job, done
+from updater.sockets.access import Access
 from updater_client.errors import UpdaterError
 
 log = logging.getLogger("updater")
@@ -36,7 +37,7 @@ class Actor:
         Worker(moved(post, _reachable(ray))).run()
 
 
-class Crew:
+class Crew(Service):
     """A Service, which runs a worker for each member of the hub."""
 
     def __init__(self, ray: Ray, hub: Hub, first_port: int | None) -> None:
@@ -62,7 +63,9 @@ class Crew:
                 raise UpdaterError(f"a worker cannot start: {failure}")
         for actor, post in crew:
             self._running[actor.run.remote(post)] = (actor, post)
-        daemon.every_interval["workers"] = self._watch
+
+    def jobs(self) -> dict[str, Callable[[float], Job[None]]]:
+        return {"workers": self._watch}
 
     def stop(self) -> None:
         for actor, _ in self._running.values():

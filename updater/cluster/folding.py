@@ -1,19 +1,19 @@
 """A round to one delta. A worker does this without `admit`; the daemon, with it, when a round comes unfolded."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from updater.arrays.grouping import latest, number_integers, number_pairs
+from updater.arrays.keys import KeyList
+from updater.arrays.table import Table
+from updater.arrays.types import Ints
 from updater.cluster.wire import Round
-from updater.core.grouping import latest, number_integers, number_pairs
-from updater.core.intake import Message, gather
-from updater.core.keys import KeyList
-from updater.core.plan import Admit, Plan
-from updater.core.records import Delta, IdEvents, Rejections, Rows, Span, StreamDelta, TableSpec, add_rejections, decay
-from updater.core.table import Table
-from updater.inference.arrays import Ints
 from updater.inference.families import Family
+from updater.ingest.delta import Delta, IdEvents, Rejections, Rows, Span, StreamDelta, TableSpec, add_rejections, decay
+from updater.ingest.pipeline import Message, Pipeline
+from updater.ingest.plan import Plan
 
 PIECE_BYTES = 2**20  # decoded at a time, so that the events are still in the processor's cache when they are folded
 
@@ -22,17 +22,15 @@ def spans_of(events: Round) -> list[Span]:
     return [Span(producer, held[0].sequence, held[-1].sequence) for producer, held in events.messages.items()]
 
 
-def fold_round(plans: Mapping[str, Plan], events: Round, now: float, admit: Callable[[str], Admit] | None) -> Delta:
+def fold_round(pipeline: Pipeline, events: Round, now: float) -> Delta:
     """The delta has a part for each piece that was folded, in the order in which they were admitted."""
     delta = Delta(time=now, spans=spans_of(events), numbers=events.numbers, rejected=dict(events.rejected))
     for messages in _pieces(events, delta.spans):
-        piece = gather(plans, messages, now, admit)
+        piece = pipeline.sent(messages, now)
         delta.streams += piece.streams
         add_rejections(delta.rejected, piece.rejected)
     for published in events.published:
-        if plan := plans.get(published.stream):
-            admits = admit and admit(published.stream)
-            delta.streams.append(plan.digest_published(published.bodies, published.arrived, now, admits))
+        delta.streams += pipeline.published(published, now)
     return delta
 
 

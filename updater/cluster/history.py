@@ -11,11 +11,11 @@ from typing import Any
 
 from updater.cluster.runtime import Ray, session
 from updater.config import StreamConfig
-from updater.core.plan import Plan
-from updater.files.columns import Chunk
-from updater.files.events import Events
-from updater.files.reading import Reading
-from updater.files.source import FileError, Identity, Source
+from updater.ingest.plan import Plan
+from updater.inputs.files.columns import Chunk
+from updater.inputs.files.events import Events
+from updater.inputs.files.reading import Reading
+from updater.inputs.files.source import FileError, Identity, Source
 from updater_client.errors import UpdaterError
 
 RETRIES = 5

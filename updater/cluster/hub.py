@@ -20,12 +20,13 @@ from updater.cluster.folding import fold_round, spans_of
 from updater.cluster.wire import OP, Answer, Briefing, Delivery, Verdict, read_delivery
 from updater.config import StreamConfig
 from updater.config.settings import Role
-from updater.core.dispatch import permit
-from updater.core.ingest import writable
-from updater.core.jobs import Job
-from updater.core.records import Delta, Span
-from updater.daemon import Daemon
-from updater.daemon.topics import Topics
+from updater.daemon import Daemon, Service
+from updater.ingest.delta import Delta, Span
+from updater.inputs.topics import Topics
+from updater.jobs import Job
+from updater.protocol.dispatch import permit
+from updater.protocol.server import Operation
+from updater.protocol.writes import writable
 
 log = logging.getLogger("updater")
 
@@ -52,7 +53,7 @@ class Member:
         return time.monotonic() - self.heard < SILENT_S
 
 
-class Hub:
+class Hub(Service):
     """A Service. Whoever starts the workers gives each one of the `members`' names, and the `token`."""
 
     def __init__(self, workers: int) -> None:
@@ -62,13 +63,12 @@ class Hub:
 
     def start(self, daemon: Daemon) -> None:
         self._daemon, self._node = daemon, daemon.node
-        daemon.server.extra_ops[OP] = self._deliver
-        daemon.server.more_welcome = self._welcome
-        daemon.dispatcher.more_status.append(self._status)
-        daemon.subscriptions.subscribed = read_by_daemon
 
-    def stop(self) -> None:
-        """The workers hold nothing that they have acknowledged, so there is nothing to save."""
+    def operations(self) -> dict[str, Operation]:
+        return {OP: self._deliver}
+
+    def leaves(self, streams: list[StreamConfig]) -> list[StreamConfig]:
+        return read_by_daemon(streams)
 
     def last_call(self) -> Job[None]:
         """Stop the daemon once the workers have delivered what publishers had sent them by now."""
@@ -119,7 +119,7 @@ class Hub:
             return "overlap"
         delta = delivery.delta
         if delivery.unfolded:
-            delta = fold_round(state.plans, delivery.unfolded, now, lambda name: state.streams[name].admit)
+            delta = fold_round(state.pipeline, delivery.unfolded, now)
         elif delta and not self._reserve(delta):
             return "full"
         if delta:
@@ -157,13 +157,13 @@ class Hub:
                 self._readers[publisher] = min(self.members, key=loads.__getitem__)
         return [publisher for publisher in publishers if self._readers[publisher] == name]
 
-    def _welcome(self) -> dict[str, Any]:
+    def welcome(self) -> dict[str, Any]:
         return {
             "workers": [member.address for member in self.members.values() if member.is_alive],
             "direct": [name for name, plan in self._node.state.plans.items() if not plan.config.is_stateless],
         }
 
-    def _status(self) -> dict[str, Any]:
+    def status(self) -> dict[str, Any]:
         workers = [
             {
                 "name": name,

@@ -4,12 +4,13 @@ A worker does not know where a producer stands. It only keeps each one's message
 whether they start at the next number. Dropping a client's message is always safe, since the client still has it.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from updater.cluster.wire import Held, Published, Round
-from updater.core.producers import Producer
-from updater.core.records import Delta, add_rejections
+from updater.cluster.wire import Held, Round
+from updater.ingest.delta import Delta, add_rejections
+from updater.ingest.pipeline import Published
+from updater.state.senders import Producer
 
 ROUND_BYTES = 16 * 2**20
 OVERHEAD_BYTES = 200  # what a message takes beside its body
@@ -37,11 +38,10 @@ class Inbox:
         self.size += len(message.body) + OVERHEAD_BYTES
         return True
 
-    def add_published(self, streams: Iterable[tuple[str, list[bytes]]], arrived: float, rest: Delta) -> None:
-        """Takes what `Subscriptions.release` returns."""
-        for stream, bodies in streams:
-            self.events.published.append(Published(stream, bodies, arrived))
-            self.size += sum(map(len, bodies)) + len(bodies)
+    def add_published(self, arrivals: list[Published], rest: Delta) -> None:
+        """Takes what an input returns."""
+        self.events.published += arrivals
+        self.size += sum(len(body) + 1 for published in arrivals for body in published.bodies)
         for publisher, runs in rest.numbers.items():
             self.events.numbers.setdefault(publisher, []).extend(runs)
         add_rejections(self.events.rejected, rest.rejected)

@@ -9,10 +9,11 @@ from msgspec import Struct
 from updater import limits
 from updater.config import StreamConfig
 from updater.config.settings import Role
-from updater.core import codec
-from updater.core.plan import Plan
-from updater.core.producers import Producer
-from updater.core.records import Delta, Rejections, TableSpec
+from updater.ingest.delta import Delta, Rejections, TableSpec
+from updater.ingest.pipeline import Published
+from updater.ingest.plan import Plan
+from updater.state import codec
+from updater.state.senders import Producer
 
 OP = "deliver"
 Verdict = Literal["taken", "stale", "overlap", "full", "dismissed"]
@@ -51,12 +52,6 @@ class Held(Struct, frozen=True, array_like=True):
     is_columns: bool
     events: int
     time: float
-
-
-class Published(Struct, frozen=True, array_like=True):
-    stream: str
-    bodies: list[bytes]
-    arrived: float
 
 
 class Round(Struct):

@@ -20,13 +20,13 @@ from updater.cluster.inbox import Inbox, gap
 from updater.cluster.wire import OP, Answer, Briefing, Delivery, Held, Post, frames_of, read_answer
 from updater.config import AccessConfig
 from updater.config.settings import Role
-from updater.core.dispatch import permit
-from updater.core.plan import Plan
-from updater.core.server import check_size, open_events, open_header, refusal
-from updater.daemon.access import Access
-from updater.daemon.daemon import NAP_S, QUEUED_MESSAGES
-from updater.daemon.gate import Gate
-from updater.daemon.subscriptions import Subscriptions
+from updater.daemon.daemon import QUEUED_MESSAGES
+from updater.ingest.pipeline import Pipeline
+from updater.inputs.zeromq import Subscriptions
+from updater.protocol.dispatch import permit
+from updater.protocol.server import check_size, open_events, open_header, refusal
+from updater.sockets.access import Access
+from updater.sockets.gate import Gate
 from updater_client.errors import RequestError
 from updater_client.link import Keys, Link
 from updater_client.protocol import VERSION
@@ -65,10 +65,10 @@ class Worker:
         self._poller, secret = zmq.Poller(), self._gate.access.secret
         self._link = Link(post.daemon, Keys(secret, zmq.curve_public(secret)) if secret else None, poller=self._poller)
         self._layout: int | None = None
-        self._plans: dict[str, Plan] = {}
+        self._pipeline = Pipeline({})
         self._inbox, self._flight = Inbox(), Flight(Inbox(), 0, time.monotonic())
         self._is_flying, self._is_dismissed = True, False
-        self._offset = self._nap_until = self._mend_at = 0.0
+        self._offset = self._mend_at = 0.0
 
     def run(self) -> None:
         """Until the daemon dismisses this worker."""
@@ -97,7 +97,8 @@ class Worker:
             self._take_published()
         moment = time.monotonic()
         if not self._is_flying and moment >= self._closing_time():
-            self._release()
+            if self._layout is not None:
+                self._take_published(at_once=True)
             self._flight, self._inbox = Flight(self._inbox, self._flight.serial + 1, moment), Inbox()
             self._is_flying = True
             self._offer()
@@ -116,11 +117,12 @@ class Worker:
         return self._flight.closed + (0 if not self._inbox.room else PACE_S if is_busy else IDLE_S)
 
     def _wait(self) -> dict[Any, int]:
-        moment, sources = time.monotonic(), [self._router, *self._subscriptions.sockets]
+        moment = time.monotonic()
         until = self._flight.due if self._is_flying else self._closing_time()
-        if moment < self._nap_until:
-            until, sources = min(until, self._nap_until), []
-        watched = sources if self._is_taking else []
+        watched: list[Any] = []
+        if self._is_taking:
+            watched += [self._router, *self._subscriptions.watched()]
+            until = min(until, self._subscriptions.wakes_at())
         if self._layout is not None:  # until the briefing brings the keys, a handshake must wait rather than be refused
             watched += self._gate.watched
         poller = zmq.Poller()
@@ -128,16 +130,9 @@ class Worker:
             poller.register(socket, zmq.POLLIN)
         return dict(poller.poll(max(0, math.ceil(1000 * (until - moment)))))
 
-    def _take_published(self) -> None:
-        subscriptions, now = self._subscriptions, self._now()
-        if not subscriptions.drain(now) and subscriptions.is_holding:
-            self._nap_until = time.monotonic() + NAP_S
-        if subscriptions.is_ripe(now):
-            self._release()
-
-    def _release(self) -> None:
-        if self._subscriptions.is_holding:
-            self._inbox.add_published(*self._subscriptions.release(self._now()))
+    def _take_published(self, at_once: bool = False) -> None:
+        if arrivals := self._subscriptions.read(self._now(), at_once):
+            self._inbox.add_published(*arrivals)
 
     def _take_served(self) -> None:
         for peer, frames, role in self._gate.messages(self._router):
@@ -164,7 +159,7 @@ class Worker:
         return None if is_taken else gap(events.producer)
 
     def _needs_state(self, stream: str) -> bool:
-        return stream in self._plans and not self._plans[stream].config.is_stateless
+        return stream in self._pipeline.plans and not self._pipeline.plans[stream].config.is_stateless
 
     def _send(self, peer: bytes, reply: dict[str, Any]) -> None:
         self._router.send_multipart([peer, msgspec.msgpack.encode(reply)])
@@ -183,8 +178,8 @@ class Worker:
         if flight.is_for_daemon_to_fold or any(map(self._needs_state, inbox.streams())):
             delivery.unfolded = inbox.events
         elif inbox.size:
-            delivery.delta = fold_round(self._plans, inbox.events, self._now(), admit=None)
-            delivery.delta.streams = merged(self._plans, delivery.delta.streams)
+            delivery.delta = fold_round(self._pipeline, inbox.events, self._now())
+            delivery.delta.streams = merged(self._pipeline.plans, delivery.delta.streams)
         delivery.age = time.monotonic() - flight.closed
         flight.attempt += 1
         header = {"v": VERSION, "op": OP, "id": f"{flight.serial}/{flight.attempt}", "token": post.token}
@@ -214,8 +209,14 @@ class Worker:
             self._offer()
 
     def _brief(self, briefing: Briefing) -> None:
-        self._release()
-        self._layout, self._plans, self._gate.access.keys = briefing.layout, briefing.plans(), briefing.keys
-        self._subscriptions.follow([self._plans[name].config for name in briefing.subscribed], briefing.publishers)
+        self._take_published(at_once=True)
+        self._layout = briefing.layout
+        self._pipeline = Pipeline(briefing.plans())
+        self._gate.access.keys = briefing.keys
+        subscribed = [self._pipeline.plans[name].config for name in briefing.subscribed]
+        self._subscriptions.follow(subscribed, briefing.publishers)
         for inbox in (self._inbox, self._flight.inbox):  # the daemon may have been reading the others since the reload
-            inbox.events.published = [it for it in inbox.events.published if it.stream in briefing.subscribed]
+            inbox.events.published = [
+                it._replace(streams=tuple(name for name in it.streams if name in briefing.subscribed))
+                for it in inbox.events.published
+            ]

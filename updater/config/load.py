@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +28,17 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "split": values.split,
     "webhook": values.webhook,
 }
+# The settings whose values are compared with events' text, after the section and the name.
+TEXTS = {("categories",), ("other",), ("success",), ("control",), ("category",)}
+TEXT_TABLES = {("where",)}
 MISSING = {
     "family": "family is missing: choose bernoulli, poisson, categorical, exponential or normal",
     "goal": 'goal is missing: say whether "higher" or "lower" is better',
 }
+
+
+class Spelling(str):
+    """A TOML float as it was written."""
 
 
 class ConfigError(UpdaterError, ValueError):
@@ -73,9 +80,24 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     if not declared:
         faults.append('no streams are declared; add one, such as [streams.checkout] with family = "bernoulli"')
     faults += rules.faults(config, list(declared))
+    faults += _respelled_numbers(tomllib.loads(text, parse_float=Spelling))
     if faults:
         raise ConfigError(*faults)
     return _with_paths_from(folder.absolute(), config)
+
+
+def _respelled_numbers(value: object, place: tuple[str, ...] = ()) -> Iterator[str]:
+    """TOML reads 1.10 as a number, whose text is "1.1". Where text is meant, that would match other events."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _respelled_numbers(inner, (*place, key))
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _respelled_numbers(inner, place)
+    elif isinstance(value, Spelling) and (place[2:3] in TEXT_TABLES or place[2:] in TEXTS):
+        text = values.as_text(float(value))
+        if text not in (value, None):
+            yield f'{".".join(place)}: {value} would be read as "{text}"; put it in quotes, as "{value}"'
 
 
 def _section[T: msgspec.Struct](kind: type[T], section: str, raw: dict[str, Any], faults: list[str]) -> dict[str, T]:

@@ -10,6 +10,7 @@ import msgspec
 
 from updater import limits
 from updater.config.settings import AlertConfig, Config, ExperimentConfig, StreamConfig
+from updater.config.values import TIME_UNITS
 from updater.inference.families import Family, family_names
 from updater.inference.priors import PriorError
 from updater_client.errors import unknown
@@ -108,8 +109,8 @@ def _stream(stream: StreamConfig, family: Family) -> Iterator[str]:
         yield "choose half_life or window, not both"
     if stream.unit and stream.expire and stream.expire < stream.convert_within:
         yield "expire must be at least convert_within (30d by default), or users would be counted again"
-    if stream.time_format not in (None, "ms") and not _reads_a_year(str(stream.time_format)):
-        yield 'time_format is "ms" or a strptime pattern with a year and no part twice, such as "%d/%b/%Y:%H:%M:%S %z"'
+    if stream.time_format not in (None, *TIME_UNITS) and not _reads_a_year(str(stream.time_format)):
+        yield 'time_format is "ms", "us", "ns" or a strptime pattern with a year and no part twice, such as "%d/%m/%Y"'
     try:
         msgspec.msgpack.encode(stream)
     except OverflowError:

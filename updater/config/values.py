@@ -11,6 +11,7 @@ import msgspec
 from updater.config.settings import Range, Source, Where
 from updater_client.errors import shown, unknown
 
+TIME_UNITS = {"ms": 1e3, "us": 1e6, "ns": 1e9}  # in a second, by `time_format`
 SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86_400.0}
 
 

@@ -4,28 +4,30 @@ import logging
 import math
 import socket
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial, reduce
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import zmq
 
 from updater.clock import Clock
-from updater.config import Config, ConfigError, load_config
-from updater.core.dispatch import Dispatcher
-from updater.core.jobs import Job, finish
-from updater.core.log import WriteError
-from updater.core.node import Node
-from updater.core.server import Server
-from updater.daemon.access import Access
-from updater.daemon.gate import Gate
+from updater.config import Config, ConfigError, StreamConfig, load_config
 from updater.daemon.publisher import Publisher
 from updater.daemon.reporting import Digest, tell_systemd
 from updater.daemon.scheduler import Scheduler
-from updater.daemon.subscriptions import ROUND_BYTES, Subscriptions
+from updater.daemon.service import Service
 from updater.daemon.webhooks import Webhooks
+from updater.inputs.base import Input
+from updater.inputs.zeromq import Subscriptions
+from updater.jobs import Job, finish
 from updater.memory import release_free_memory
+from updater.protocol.dispatch import Dispatcher
+from updater.protocol.server import Server
+from updater.sockets.access import Access
+from updater.sockets.gate import Gate
+from updater.state.log import WriteError
+from updater.state.node import Node
 from updater.store import StateError, Store
 
 log = logging.getLogger("updater")
@@ -33,19 +35,12 @@ log = logging.getLogger("updater")
 QUEUED_MESSAGES = 1000
 MESSAGE_ALLOWANCE_BYTES = 4096  # small messages do not end a round: each may be of another stream, at a fixed cost
 JOB_SLICE_S = 0.006
-NAP_S = 0.004  # after draining the publishers, so that their next events are taken together
+SERVED_BYTES = 2**20  # taken from clients in one turn
+FAILING_TURN_S = 0.01
 MOST_STAGED = 4
 RETRY_S = 0.25
 STALLED_S = 60.0  # a loop that stood still for this long was not watching
 NEED_RESTART = ("state_dir", "serve", "listen", "publish", "http", "log_format")
-
-
-class Service(Protocol):
-    """Something that lives beside the loop, such as the web server. Both methods are called on the loop's thread."""
-
-    def start(self, daemon: Daemon) -> None: ...
-
-    def stop(self) -> None: ...
 
 
 class Daemon:
@@ -53,44 +48,53 @@ class Daemon:
 
     def __init__(self, path: Path, config: Config, store: Store, services: list[Service]) -> None:
         """Loads the store, and closes it in the end."""
-        self.path, self.config, self.store, self.clock = path, config, store, Clock()
+        self.path = path
+        self.config = config
+        self.store = store
+        self.clock = Clock()
+        self._services = services
         self.addresses: dict[str, str] = {}
-        self.every_interval: dict[str, Callable[[float], Job[None]]] = {}  # jobs by name, given the time
         self._reload: dict[str, Any] = {"count": 0, "time": None, "error": None}
-        self._is_stopping = self._wants_reload = self._is_backlogged = False
+        self._is_stopping = self._wants_reload = False
         self._failure: str | None = None
-        self._publish_at = self._beat_at = self._retry_at = self._nap_until = self._checkpoint_at = 0.0
+        self._publish_at = self._beat_at = self._retry_at = self._checkpoint_at = 0.0
         with ExitStack() as stack:
-            self._open(stack, services)
+            self._open(stack)
             self._cleanup = stack.pop_all()
 
-    def _open(self, stack: ExitStack, services: list[Service]) -> None:
+    def _open(self, stack: ExitStack) -> None:
         """The sockets are bound last: a publisher starts sending as soon as it can connect."""
         stack.callback(self.store.close)
-        settings, access = self.config.daemon, Access(self.config.access)
+        settings = self.config.daemon
+        access = Access(self.config.access)
         self.node = Node(self.store.load(), self.store)
         self.started = self._since = self._last_turn = self.clock()
         self.node.configure(self.config, self.started)
         if self.node.failure:
             raise StateError(f"cannot write to {settings.state_dir}: {self.node.failure}")
         self.node.tick(self.started, self.started)
-        self.dispatcher = Dispatcher(self.node)
-        self.dispatcher.more_status.append(self._status)
-        self.server, self.webhooks, self._digest = Server(self.dispatcher), Webhooks(self.node), Digest()
+        self.dispatcher = Dispatcher(self.node, self._status)
+        operations = {name: run for service in self._services for name, run in service.operations().items()}
+        self.server = Server(self.dispatcher, operations, self._welcome)
+        self.webhooks = Webhooks(self.node)
+        self._digest = Digest()
         self.node.listeners.append(self._digest.hear)
-        self.scheduler, self.gate = Scheduler(self.server.jobs), Gate(access)
+        self.scheduler = Scheduler(self.server.jobs)
+        self.gate = Gate(access)
         stack.callback(self.scheduler.close)
         stack.callback(self.gate.close)
-        self.publisher, self.subscriptions = Publisher(self.gate, self.node, self.clock), Subscriptions(self.gate)
+        self.publisher = Publisher(self.gate, self.node, self.clock)
+        subscriptions = Subscriptions(self.gate, self._subscribed)
+        self._inputs: list[Input] = [subscriptions]
         self._router = self.gate.socket(zmq.ROUTER, QUEUED_MESSAGES)
         self.addresses["serve"] = self.gate.bind(self._router, "serve", settings.serve, "read")
         if settings.publish:
             self.addresses["publish"] = self.gate.bind(self.publisher.socket, "publish", settings.publish, "read")
-        for service in services:
+        for service in self._services:
             service.start(self)
             stack.callback(service.stop)
         if settings.listen:
-            self.addresses["listen"] = self.subscriptions.listen(settings.listen)
+            self.addresses["listen"] = subscriptions.listen(settings.listen)
         self._follow_config()
 
     @property
@@ -128,7 +132,7 @@ class Daemon:
         if self.publisher.socket in ready:
             self.publisher.attend()
         is_due = moment >= self._publish_at or self._wants_reload
-        self._take_published(now, moment, at_once=is_due or self._router in ready)
+        self._take_published(now, at_once=is_due or self._router in ready)
         if self._router in ready:
             self._take_served(now)
         if self.node.failure is None or moment >= self._retry_at:
@@ -146,35 +150,34 @@ class Daemon:
         self._reply()
 
     def _wait(self) -> dict[Any, int]:
+        """While the state cannot be written, the inputs are left to fill their own queues."""
         moment = time.monotonic()
-        is_deaf = moment < self._nap_until or self.node.failure
-        until = min(self._publish_at, self._beat_at, self._nap_until if moment < self._nap_until else math.inf)
-        if self.subscriptions.is_holding or self.node.failure:
-            until = min(until, moment + 0.01)
-        if (self.scheduler.has_work or self._is_backlogged) and not self.node.failure:
-            until = moment
-        return dict(self._pollers[bool(is_deaf)].poll(max(0, math.ceil(1000 * (until - moment)))))
-
-    def _take_published(self, now: float, moment: float, at_once: bool) -> None:
+        watched: list[Any] = [self.scheduler.alarm.fileno(), self._router, self.publisher.socket, *self.gate.watched]
+        until = min(self._publish_at, self._beat_at)
         if self.node.failure:
-            return
-        if moment >= self._nap_until or at_once:
-            self._is_backlogged = self.subscriptions.drain(now)
-            if self.subscriptions.is_holding and not self._is_backlogged:
-                self._nap_until = moment + NAP_S
-        if self.subscriptions.is_ripe(now) or (at_once and self.subscriptions.is_holding):
-            streams, arrived, rest = self.subscriptions.release(now)
-            state, start = self.node.state, time.perf_counter()
-            for name, bodies in streams:
-                rest.streams.append(state.plans[name].digest_published(bodies, arrived, now, state.streams[name].admit))
-            self.node.stage(rest)
-            self.subscriptions.pace(time.perf_counter() - start)
+            until = min(until, moment + FAILING_TURN_S)
+        else:
+            watched += [socket for source in self._inputs for socket in source.watched()]
+            until = moment if self.scheduler.has_work else min(until, *(it.wakes_at() for it in self._inputs))
+        timeout_ms = max(0, math.ceil(1000 * (until - moment)))
+        return dict(zmq.zmq_poll([(socket, zmq.POLLIN) for socket in watched], timeout_ms))
+
+    @property
+    def _is_backlogged(self) -> bool:
+        return any(source.is_backlogged for source in self._inputs)
+
+    def _take_published(self, now: float, at_once: bool) -> None:
+        for source in () if self.node.failure else self._inputs:
+            if arrivals := source.read(now, at_once):
+                for published in arrivals.published:
+                    arrivals.delta.streams += self.node.state.pipeline.published(published, now)
+                self.node.stage(arrivals.delta)
 
     def _take_served(self, now: float) -> None:
         size = 0
         for count, (peer, frames, role) in enumerate(self.gate.messages(self._router)):
             self.server.receive(peer, frames, now, role)
-            if (size := size + sum(map(len, frames))) >= 2 * ROUND_BYTES + count * MESSAGE_ALLOWANCE_BYTES:
+            if (size := size + sum(map(len, frames))) >= SERVED_BYTES + count * MESSAGE_ALLOWANCE_BYTES:
                 break
 
     def _commit(self, now: float) -> None:
@@ -197,8 +200,9 @@ class Daemon:
         self.node.tick(self._since, now)
         for name, job in self.node.upkeep(now):
             self.scheduler.start(name, job)
-        for name, make in self.every_interval.items():
-            self.scheduler.start(name, lambda make=make: make(now))  # type: ignore[misc]
+        for service in self._services:
+            for name, make in service.jobs().items():
+                self.scheduler.start(name, partial(make, now))
         for topic, job in list(self.publisher.jobs()):
             self.scheduler.start(topic, job)
         self.webhooks.attend(now)
@@ -208,7 +212,8 @@ class Daemon:
     def _every_second(self, now: float, moment: float) -> None:
         self._beat_at = moment + 1
         self.publisher.beat(self.addresses["serve"])
-        self.subscriptions.mend()
+        for source in self._inputs:
+            source.mend()
         self.dispatcher.summaries.expire(now)
         self.node.dismiss_idle_producers(now)
         self._digest.write()
@@ -247,18 +252,21 @@ class Daemon:
 
     def _follow_config(self) -> None:
         self.webhooks.configure(self.config)
-        self.subscriptions.follow(list(self.config.streams.values()), self.config.daemon.subscribe)
-        always: list[Any] = [self.scheduler.alarm.fileno(), self._router, self.publisher.socket, *self.gate.watched]
-        self._pollers = [zmq.Poller(), zmq.Poller()]  # with the publishers, and without
-        for poller, sockets in zip(self._pollers, (always + self.subscriptions.sockets, always), strict=True):
-            for watched in sockets:
-                poller.register(watched, zmq.POLLIN)
+        for source in self._inputs:
+            source.configure(self.config)
+
+    def _subscribed(self, streams: list[StreamConfig]) -> list[StreamConfig]:
+        return reduce(lambda left, service: service.leaves(left), self._services, streams)
+
+    def _welcome(self) -> dict[str, Any]:
+        return {name: value for service in self._services for name, value in service.welcome().items()}
 
     def _wind_down(self) -> None:
         """Take what publishers have already delivered, and leave a checkpoint so that the next start is quick."""
-        end, self._is_backlogged = time.monotonic() + 5, True
+        end = time.monotonic() + 5
+        self._take_published(self.clock(), at_once=True)
         while self._is_backlogged and time.monotonic() < end and not self.node.failure:
-            self._take_published(self.clock(), math.inf, at_once=True)
+            self._take_published(self.clock(), at_once=True)
         self._commit(self.clock())
         self.node.tick(self._since, self.clock())
         for topic, job in list(self.publisher.jobs()):
@@ -284,4 +292,5 @@ class Daemon:
             "connections": self.gate.connections,
             "refused_connections": self.gate.refused,
             "webhooks": self.webhooks.status(),
+            **{name: value for service in self._services for name, value in service.status().items()},
         }

@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 import zmq
 
-from updater.core import records
-from updater.core.jobs import Job, finish
-from updater.core.monitor import Monitor
-from updater.core.node import Node
-from updater.daemon.gate import Gate
 from updater.daemon.snapshots import Snapshots
+from updater.jobs import Job, finish
+from updater.sockets.gate import Gate
+from updater.state import records
+from updater.state.monitor import Monitor
+from updater.state.node import Node
 
 INSIDE = "inproc://published"  # for subscribers in the daemon's own process
 QUEUED_MESSAGES = 2000
@@ -64,7 +64,7 @@ class Publisher:
         self.socket.send_multipart([b"heartbeat/", msgspec.msgpack.encode(beat)])
 
     def _tell_snapshot(self, topic: str) -> Job[None]:
-        drifting = sum(snapshots.drifts for topic, snapshots in self._snapshots.items() if topic in self._wanted)
+        drifting = sum(snapshots.stream.drifts for topic, snapshots in self._snapshots.items() if topic in self._wanted)
         for part in self._snapshots[topic].parts(drifting) if topic in self._snapshots else ():
             self._send(topic, part)
             yield

@@ -8,8 +8,8 @@ import sys
 import time
 from contextlib import suppress
 
-from updater.core import records
-from updater.core.records import Rejections, add_rejections
+from updater.ingest.delta import Delta, Rejections, add_rejections
+from updater.state import records
 from updater_client.errors import printable
 
 log = logging.getLogger("updater")
@@ -48,7 +48,7 @@ class Digest:
         self._notices, self._due = 0, 0.0
 
     def hear(self, record: records.AnyRecord) -> None:
-        if isinstance(record, records.Delta):
+        if isinstance(record, Delta):
             add_rejections(self._rejected, record.rejected)
             for part in record.streams:
                 add_rejections(self._rejected, {f"{part.stream} {reason}": it for reason, it in part.rejected.items()})

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 
-from updater.core.jobs import Job
+from updater.jobs import Job
 
 log = logging.getLogger("updater")
 

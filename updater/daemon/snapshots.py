@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from updater.core.jobs import SLICE_KEYS, slices
-from updater.core.keys import KeyList
-from updater.core.selection import Selection, slice_keys
-from updater.core.stream import Stream
-from updater.core.summary import summarise
+from updater.arrays.keys import KeyList
+from updater.arrays.types import Flags
+from updater.jobs import SLICE_KEYS, slices
+from updater.query.selection import Selection, slice_keys
+from updater.query.summary import summarise
+from updater.state.stream import Stream
 from updater_client.protocol import SNAPSHOT_COLUMNS
 
 FULL_SHARE = 0.25  # of the time, at most, goes into full snapshots, since each one goes to every subscriber
@@ -25,12 +26,8 @@ class Snapshots:
         self.wants_full = self.must_be_full = False
         self._removed: list[KeyList] = []
         self._full_at = self._drift_at = -math.inf
-        self._drift_row = self._accepted = 0
-
-    @property
-    def drifts(self) -> bool:
-        config = self.stream.config
-        return bool(config.half_life or config.window or config.per)
+        self._drift_row = 0
+        self._version = stream.version  # of the last delta that subscribers have been told of
 
     def remove(self, keys: KeyList) -> None:
         if keys.labels:
@@ -40,17 +37,18 @@ class Snapshots:
 
     def is_due(self) -> bool:
         moment = time.monotonic()
-        if self.must_be_full or self._removed or self._accepted != self.stream.accepted:
+        if self.must_be_full or self._removed or self._version != self.stream.version:
             return True
-        return (self.wants_full and moment >= self._full_at) or (self.drifts and moment >= self._drift_at)
+        return (self.wants_full and moment >= self._full_at) or (self.stream.drifts and moment >= self._drift_at)
 
     def parts(self, drifting_streams: int) -> Iterator[dict[str, Any]]:
         """Each part is read when it is asked for, so events that come meanwhile only make it more current."""
         stream, table, start = self.stream, self.stream.table, time.monotonic()
         family, is_full = stream.family, self.must_be_full or (self.wants_full and start >= self._full_at)
-        drifted = self._mark_drift() if self.drifts and start >= self._drift_at else 0
-        found = Selection.of(stream, np.flatnonzero(table["alive"] if is_full else table["changed"] & table["alive"]))
-        table["changed"][:], self._accepted = False, stream.accepted
+        changed = stream.changed_since(self._version)
+        self._version = stream.version
+        drifted = self._mark_drift(changed) if self.stream.drifts and start >= self._drift_at else 0
+        found = Selection.of(stream, np.flatnonzero(table["alive"] if is_full else changed & table["alive"]))
         removed, self._removed = [] if is_full else self._removed, []
         if is_full:
             self.wants_full = self.must_be_full = False
@@ -82,9 +80,8 @@ class Snapshots:
             cost = spent * min(1, drifted / max(1, len(found)))
             self._drift_at = start + max(DRIFT_EVERY_S, cost * drifting_streams / DRIFT_SHARE)
 
-    def _mark_drift(self) -> int:
+    def _mark_drift(self, changed: Flags) -> int:
         """Take the next rows in turn, so that all of a large table are reached in time."""
-        changed = self.stream.table["changed"]
         first = self._drift_row if self._drift_row < len(changed) else 0
         self._drift_row = first + min(SLICE_KEYS, 2 * slice_keys(self.stream))
         changed[first : self._drift_row] = True

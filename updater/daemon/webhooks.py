@@ -16,9 +16,9 @@ from html import escape
 from typing import Any
 
 from updater.config import Config
-from updater.core.node import Node
-from updater.core.notices import Notice, fingerprint
-from updater.core.records import Delivered
+from updater.state.node import Node
+from updater.state.notices import Notice, fingerprint
+from updater.state.records import Delivered
 
 log = logging.getLogger("updater")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.integration import Integrand, Measure
 from updater.inference.panels import Panels
 from updater.inference.priors import Posterior

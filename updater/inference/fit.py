@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats, Generator, Ints
+from updater.arrays.types import Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law
 from updater.inference.numerics import TINY, blocks, floats, log_sum, normalised, quietly

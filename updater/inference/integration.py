@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from updater.inference.arrays import Floats, Ints
+from updater.arrays.types import Floats, Ints
 from updater.inference.numerics import floats
 from updater.inference.scales import Scale
 

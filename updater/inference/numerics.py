@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 
 TINY = 1e-300  # stands in for zero where that would be divided by, or its logarithm taken
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from updater.inference.arrays import Floats, Generator, Ints
+from updater.arrays.types import Floats, Generator, Ints
 from updater.inference.integration import ORDER, TO_SERIES, WEIGHTS, Integrand, refine
 from updater.inference.numerics import blocks, floats
 from updater.inference.search import newton, summit

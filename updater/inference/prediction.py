@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from updater.inference.arrays import Floats, Ints
+from updater.arrays.types import Floats, Ints
 from updater.inference.averaging import as_measure
 from updater.inference.families import Family
 from updater.inference.integration import Integrand, Measure, refine

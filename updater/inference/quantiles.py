@@ -16,7 +16,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
 
-from updater.inference.arrays import Floats, Ints
+from updater.arrays.types import Floats, Ints
 from updater.inference.numerics import blocks, deviance, floats, stirling
 from updater.inference.search import newton
 from updater.inference.tails import beta_tail, logit_tail_ratio

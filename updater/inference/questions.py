@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from updater import limits
+from updater.arrays.types import Floats
 from updater.inference import prediction
-from updater.inference.arrays import Floats
 from updater.inference.averaging import scalar_nodes
 from updater.inference.numerics import TINY, floats, quietly
 from updater.inference.priors import Posterior

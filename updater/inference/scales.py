@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.numerics import TINY, floats
 
 FARTHEST = 1e150

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from updater.inference.arrays import Floats, Ints
+from updater.arrays.types import Floats, Ints
 from updater.inference.numerics import TINY, quietly
 from updater.inference.scales import Scale
 

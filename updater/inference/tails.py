@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss
 from numpy.polynomial.polynomial import polyval
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.numerics import floats, quietly
 
 LARGE_SHAPE = 5000

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from updater.core import codec
-from updater.core.jobs import slices
-from updater.inference.arrays import Array
+from updater.arrays.types import Array
+from updater.jobs import slices
+from updater.state import codec
 
 CHUNK_BYTES = 2**20
 LARGE_BYTES = 2**16

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from updater.core.log import WriteError
+from updater.state.log import WriteError
 from updater.store.migrations import FORMAT, STEPS
 from updater.store.witness import Witness
 from updater_client.errors import UpdaterError

@@ -12,21 +12,20 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from updater.core import codec
-from updater.core.jobs import Job
-from updater.core.log import WriteError
-from updater.core.records import AnyRecord
+from updater.jobs import Job
+from updater.monitors import make_monitor
+from updater.state import codec
+from updater.state.log import WriteError
+from updater.state.records import AnyRecord
+from updater.state.state import State
 from updater.store import chunks, migrations
 from updater.store.database import FILE, Database, StateError, private_file, sync_folder
-
-if TYPE_CHECKING:
-    from updater.core.state import State
 
 SHORTEST_LOG_BYTES = 2**20
 LONGEST_LOG_COMMITS = 2000  # each costs time at a restart, however small it is
@@ -45,7 +44,6 @@ class Store:
     def __init__(self, folder: str | Path) -> None:
         self.database = Database(Path(folder), {"head": codec.encode(Head())})
         self._head = Head()
-        self._saved: dict[str, Any] | None = None  # between read_checkpoint and load
         self._job: Job[None] | None = None
         self._log_bytes = self._checkpoint_bytes = 0
         self._steps = migrations.steps_from(self.database.format)
@@ -53,11 +51,9 @@ class Store:
 
     def load(self) -> State:
         """The checkpoint, with the log applied. Raises StateError rather than return less than was committed."""
-        from updater.core.state import State  # see read_checkpoint
-
-        if self._saved is None:
-            self.read_checkpoint()
-        state, head, saved, self._saved = State(), self._head, self._saved, None
+        saved = self._read_checkpoint()
+        state = State(make_monitor)
+        head = self._head
         position = head.checkpoint
         with self._reading():
             if saved:
@@ -68,7 +64,7 @@ class Store:
                 position += place == position + 1
                 self._log_bytes += len(data)
                 for record in self._records(data) if place == position else ():
-                    state.apply(record)
+                    state.replay(record)
         if position != head.position:
             raise self.database.damaged(f"commit {position + 1} of {head.position} is missing")
         self._migrated = state if self._steps else None
@@ -96,8 +92,7 @@ class Store:
         self._log_bytes = 0
         self._migrated = None
 
-    def read_checkpoint(self) -> None:
-        """The slow first part of `load`. It needs little of the program, so a start can import the rest meanwhile."""
+    def _read_checkpoint(self) -> dict[str, Any]:
         database = self.database
         with self._reading():
             head = self._head = msgspec.convert(self.note("head"), Head)
@@ -110,7 +105,7 @@ class Store:
                 raise database.damaged("part of the checkpoint is missing")
             self._checkpoint_bytes = int(size)
             found = (data for _, data in database.read("chunks", *span))
-            self._saved = chunks.join(head.outline_chunks, found) if count else {}
+            return chunks.join(head.outline_chunks, found) if count else {}
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

@@ -13,8 +13,8 @@ from contextlib import suppress
 import numpy as np
 
 from updater import limits
-from updater.core.log import WriteError
-from updater.inference.arrays import Floats, Ints
+from updater.arrays.types import Floats, Ints
+from updater.state.log import WriteError
 from updater.store import Store
 
 Name = tuple[str, ...]

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from updater.core.dispatch import unbroken
-from updater.core.jobs import Job
-from updater.core.state import State
+from updater.jobs import Job
+from updater.protocol.dispatch import unbroken
+from updater.state.state import State
 from updater_client.errors import RequestError
 
 Background = Callable[[Callable[[], Job[None]]], object]

@@ -11,10 +11,10 @@ from functools import lru_cache
 from typing import Any
 
 from updater import limits
-from updater.core.jobs import Job, slices
-from updater.core.selection import slice_keys
-from updater.core.stream import Stream
-from updater.core.summary import plain
+from updater.jobs import Job, slices
+from updater.query.selection import slice_keys
+from updater.query.summary import plain
+from updater.state.stream import Stream
 from updater.web.reader import ESTIMATES, Reader, Result, estimates, fair_shares
 
 Labels = dict[str, str]

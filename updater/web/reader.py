@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from updater import limits
-from updater.core.dispatch import Dispatcher
-from updater.core.jobs import Job
-from updater.core.keys import KeyList
-from updater.core.monitor import Monitor
-from updater.core.selection import Selection, pool_all
-from updater.core.stream import Stream
-from updater.inference.arrays import Floats
+from updater.arrays.keys import KeyList
+from updater.arrays.types import Floats
 from updater.inference.priors import Posterior
+from updater.jobs import Job
+from updater.protocol.dispatch import Dispatcher
+from updater.query.selection import Selection, pool_all
+from updater.state.monitor import Monitor
+from updater.state.stream import Stream
 from updater.web.memo import Background, Memo
 from updater_client.errors import RequestError, unknown
 
@@ -97,7 +97,7 @@ def estimates(stream: Stream, posterior: Posterior) -> dict[str, Floats]:
     """The figures of ESTIMATES. A key whose data has faded has none: its prior would pass for a measurement."""
     figures = posterior.figures(ESTIMATES, stream.config.level)
     for column in figures.values():
-        column[stream.is_forgotten(posterior.stats)] = np.nan
+        column[stream.exposure.is_forgotten(posterior.stats)] = np.nan
     return figures
 
 
@@ -129,5 +129,4 @@ def fair_shares(wants: Mapping[Any, int], room: int) -> dict[Any, int]:
 
 def _version(stream: Stream) -> object:
     """None if the figures change with time alone."""
-    config = stream.config
-    return None if config.half_life or config.window or config.per else (stream.accepted, stream.size)
+    return None if stream.drifts else (stream.accepted, stream.size)

@@ -13,10 +13,11 @@ from contextlib import suppress
 from typing import Any
 
 from updater import limits
-from updater.core import records
-from updater.core.jobs import Job, slices
-from updater.core.monitor import Monitor
-from updater.core.stream import Stream
+from updater.ingest.delta import Delta
+from updater.jobs import Job, slices
+from updater.state import records
+from updater.state.monitor import Monitor
+from updater.state.stream import Stream
 from updater.web.history import History, Name
 from updater.web.memo import GREATER_SHARE
 from updater.web.reader import Key, Reader, Result, fair_shares, key_of
@@ -61,7 +62,7 @@ class Recorder:
 
     def hear(self, record: records.AnyRecord) -> None:
         match record:
-            case records.Delta():
+            case Delta():
                 self.rejected_at.update({(None, reason): record.time for reason in record.rejected})
                 for part in record.streams:
                     self.events += part.accepted

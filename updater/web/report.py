@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from updater.core.jobs import finish
+from updater.jobs import finish
 from updater.replay import Replay
 from updater.web.assets import STATIC, allowance, plotly_script, plotly_styles
 from updater.web.history import History

@@ -3,9 +3,11 @@
 import selectors
 import socket
 import threading
+from collections.abc import Callable
 
-from updater.daemon import Daemon
-from updater.daemon.gate import BindError
+from updater.daemon import Daemon, Service
+from updater.jobs import Job
+from updater.sockets.gate import BindError
 from updater.web.history import History
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
@@ -13,16 +15,19 @@ from updater.web.recorder import Recorder
 STOPPING_S = 5.0
 
 
-class Web:
+class Web(Service):
     def start(self, daemon: Daemon) -> None:
         self._history = History(daemon.store)
         self._listener, daemon.addresses["http"] = _listen(daemon.config.daemon.http)
         recorder = Recorder(Reader(daemon.dispatcher, daemon.clock, daemon.scheduler.submit), self._history)
         daemon.node.listeners.append(recorder.hear)
-        daemon.every_interval["history"] = recorder.attend
+        self._recorder = recorder
         self._alarm, self._bell = socket.socketpair()  # the thread ends when the second is closed
         self._thread = threading.Thread(target=self._serve, args=(daemon, recorder), name="web", daemon=True)
         self._thread.start()
+
+    def jobs(self) -> dict[str, Callable[[float], Job[None]]]:
+        return {"history": self._recorder.attend}
 
     def stop(self) -> None:
         self._bell.close()

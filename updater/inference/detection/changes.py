@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.inference.detection import clumping, cycles
 from updater.inference.numerics import floats
 

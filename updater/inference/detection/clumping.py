@@ -12,7 +12,7 @@ A series is a record of `CLUMPING`, and a record of zeros is a new series.
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.inference.detection.spectra import BLOCKS, LENGTHS, fit
 from updater.inference.numerics import floats
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.inference.numerics import TINY, floats
 
 HOUR_S = 3600

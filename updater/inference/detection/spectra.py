@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 
 LENGTHS = 11
 BLOCKS = 2 ** np.arange(LENGTHS)  # steps

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Flags, Floats
+from updater.arrays.types import Flags, Floats
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Beta, Gamma
 from updater.inference.numerics import quietly

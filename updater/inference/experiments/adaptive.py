@@ -7,7 +7,7 @@ it should, so that a narrow spike is not missed.
 import numpy as np
 from scipy.special import ndtr
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.experiments.gauss import RULE
 from updater.inference.laws.curves import Curves
 from updater.inference.priors import Posterior

@@ -7,7 +7,7 @@ Haenszel, 1959), at sizes that have the same variance (Kish's effective sample s
 
 import numpy as np
 
-from updater.inference.arrays import Flags, Floats, Ints
+from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments.evidence import Pairs, unit_variance
 from updater.inference.numerics import TINY, floats, quietly
 

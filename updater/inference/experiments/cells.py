@@ -8,7 +8,7 @@ the rates weighted as U weighs them, at sizes that have the same variance. U(r) 
 
 import numpy as np
 
-from updater.inference.arrays import Flags, Floats, Ints
+from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments.evidence import Pairs
 from updater.inference.numerics import TINY
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from updater.inference.arrays import Flags, Floats
+from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.adaptive import AdaptiveCurves
 from updater.inference.experiments.gauss import RULE, distinct
 from updater.inference.experiments.lift import curve_lifts, point_lifts

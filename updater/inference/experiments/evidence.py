@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Flags, Floats, Ints
+from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.numerics import TINY, floats, quietly
 from updater.inference.search import secant
 

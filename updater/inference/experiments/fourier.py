@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.inference.laws.curves import ConjugateCurves
 from updater.inference.numerics import floats
 

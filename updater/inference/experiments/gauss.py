@@ -6,7 +6,7 @@ Nodes lie along the last axis, panel after panel.
 import numpy as np
 from numpy.polynomial import legendre, polynomial
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.numerics import floats
 
 

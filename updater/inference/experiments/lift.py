@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from updater.inference.arrays import Floats, Ints
+from updater.arrays.types import Floats, Ints
 from updater.inference.experiments.fourier import polish
 from updater.inference.experiments.ratio import Ratio
 from updater.inference.laws.curves import ConjugateCurves, Curves

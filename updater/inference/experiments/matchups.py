@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from updater.inference.arrays import Flags, Floats, Ints
+from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments import overdispersion
 from updater.inference.experiments.cells import EVENTS, TRIALS, is_bounded, pairs_of
 from updater.inference.experiments.evidence import Evidence, Pairs

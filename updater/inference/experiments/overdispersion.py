@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Flags, Floats
+from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS, scatter_of, squares_about
 from updater.inference.experiments.evidence import Pairs, unit_variance
 from updater.inference.numerics import TINY, quietly

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtri
 
-from updater.inference.arrays import Floats, Ints
+from updater.arrays.types import Floats, Ints
 from updater.inference.experiments.gauss import RULE, Rule, distinct
 from updater.inference.laws.curves import Curves
 from updater.inference.numerics import floats

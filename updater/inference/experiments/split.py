@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 
 CONCENTRATIONS = np.array([1e2, 1e4, 1e6])[:, None, None]  # faults of about 10%, 1% and 0.1%
 LOG_MISMATCH = math.log(1000)

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from updater import limits
-from updater.inference.arrays import Array, Flags, Floats, Ints
+from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import finite, floats, quietly, ratio
 

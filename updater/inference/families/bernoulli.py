@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats
+from updater.arrays.types import Array, Floats
 from updater.inference.families.base import Events, Family, Fault, Statistics, amount, count_checks
 from updater.inference.laws import Beta
 from updater.inference.numerics import floats

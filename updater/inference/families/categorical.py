@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.inference.families.base import Events, Family, Fault, Statistics, amount, count_checks
 from updater.inference.families.bernoulli import Bernoulli
 from updater.inference.laws import Dirichlet

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from updater.inference.arrays import Array, Floats
+from updater.arrays.types import Array, Floats
 from updater.inference.families.base import Events, Family, Fault, Statistics, amount
 from updater.inference.laws import Gamma
 from updater.inference.numerics import ratio

@@ -1,6 +1,6 @@
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.inference.families.base import Events, Family, Statistics, amount
 from updater.inference.laws import NormalGamma, StudentT
 from updater.inference.numerics import floats

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from updater.arrays.types import Array, Flags, Floats, Generator
 from updater.inference import specs
-from updater.inference.arrays import Array, Flags, Floats, Generator
 from updater.inference.numerics import blocks, floats, quietly
 from updater.inference.scales import Scale
 

@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import log_expit, loggamma
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 
 TAIL = 25.0  # panels end where the density has fallen by e^-25
 HUGE = 1e7  # parameters from which a difference of logs loses too many digits

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from updater.arrays.types import Flags, Floats, Generator
 from updater.inference import specs
-from updater.inference.arrays import Flags, Floats, Generator
 from updater.inference.laws.base import Law, with_ends
 from updater.inference.laws.beta import Beta
 from updater.inference.numerics import TINY, deviance, floats, quietly, stirling, times_log

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from updater.arrays.types import Floats, Generator
 from updater.inference import quantiles, specs
-from updater.inference.arrays import Floats, Generator
 from updater.inference.laws.base import TabledLaw, with_ends
 from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
 from updater.inference.scales import LANDMARKS

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from updater import limits
+from updater.arrays.types import Flags, Floats, Generator
 from updater.inference import specs
-from updater.inference.arrays import Flags, Floats, Generator
 from updater.inference.laws.base import Law, ScalarLaw
 from updater.inference.laws.gamma import Gamma
 from updater.inference.numerics import floats, quietly, stirling, times_log

@@ -6,7 +6,7 @@ With many, that product is too large, and a fixed lattice is used, weighted so t
 
 import numpy as np
 
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.laws.beta import Beta
 from updater.inference.numerics import floats
 from updater.inference.scales import Scale

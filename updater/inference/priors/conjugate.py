@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats, Generator
+from updater.arrays.types import Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import floats

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from updater.arrays.types import Floats
 from updater.inference import specs
-from updater.inference.arrays import Floats
 from updater.inference.families import Family
 from updater.inference.integration import Measure
 from updater.inference.numerics import floats, quietly

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Floats, Generator
+from updater.arrays.types import Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.integration import ORDER, Integrand, Measure
 from updater.inference.laws import ScalarLaw

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from updater import limits
+from updater.arrays.types import Floats, Generator, Ints
 from updater.inference import specs
-from updater.inference.arrays import Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import blocks, floats, log_sum, normalised

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from updater import limits
+from updater.arrays.types import Floats, Generator
 from updater.inference import specs
-from updater.inference.arrays import Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.numerics import blocks, floats, log_sum, normalised
 from updater.inference.priors.base import BLOCK_CELLS, LISTED, Belief, Prior, listing

@@ -7,8 +7,8 @@ from urllib.parse import quote
 import msgspec
 from aiohttp import web
 
-from updater.core import requests
-from updater.core.jobs import done
+from updater.jobs import done
+from updater.query import requests
 from updater.web.http.bridge import Bridge, as_json
 from updater.web.http.query import read_query
 from updater.web.http.tables import FORMATS

@@ -9,9 +9,9 @@ from aiohttp import web
 
 from updater import limits
 from updater.config.settings import Role
-from updater.core.dispatch import unbroken
-from updater.core.jobs import Job
 from updater.daemon import Daemon
+from updater.jobs import Job
+from updater.protocol.dispatch import unbroken
 from updater_client.errors import RequestError
 from updater_client.verbs import StartingOver
 

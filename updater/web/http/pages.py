@@ -5,7 +5,7 @@ import mimetypes
 import msgspec
 from aiohttp import web
 
-from updater.core.jobs import Job
+from updater.jobs import Job
 from updater.web.assets import STATIC, plotly_script
 from updater.web.http.bridge import Bridge
 from updater.web.http.query import read_query

@@ -8,7 +8,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from updater import limits
-from updater.core.dispatch import permit
+from updater.protocol.dispatch import permit
 from updater.web.http.bridge import Bridge, as_json
 from updater.web.http.guard import Guard
 from updater_client.errors import RequestError

@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from updater.core.experiments import Experiment
-from updater.core.jobs import Job, slices
-from updater.core.summary import plain
+from updater.jobs import Job, slices
+from updater.monitors.experiments import Experiment
+from updater.query.summary import plain
 from updater.web.reader import Result, key_of, total_n
 from updater.web.recorder import LIFT, Recorder, lift_track, lifts
 from updater.web.views.choice import PAGE_ROWS, Choice

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from updater.core.jobs import Job, slices
-from updater.core.selection import slice_keys
-from updater.core.stream import Stream
-from updater.core.summary import plain
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.priors import Posterior
+from updater.jobs import Job, slices
+from updater.query.selection import slice_keys
+from updater.query.summary import plain
+from updater.state.stream import Stream
 from updater.web.history import Name
 from updater.web.reader import ESTIMATES, estimates
 from updater.web.recorder import Recorder

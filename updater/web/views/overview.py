@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from updater.core.jobs import Job
-from updater.core.stream import Stream
+from updater.jobs import Job
+from updater.state.stream import Stream
 from updater.web.recorder import EVENTS, EVERY_S, Recorder, stream_track
 from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card

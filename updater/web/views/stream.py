@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from updater.core.jobs import Job, done
-from updater.core.stream import Stream
-from updater.inference.arrays import Floats
+from updater.arrays.types import Floats
 from updater.inference.priors import Posterior
+from updater.jobs import Job, done
+from updater.state.stream import Stream
 from updater.web.reader import BLOCK, busiest_first
 from updater.web.recorder import Recorder, stream_track
 from updater.web.views.choice import PAGE_ROWS, Choice

@@ -16,6 +16,7 @@ class Upgrade:
         self._users: dict[str, Saved | None] = {}
 
     def checkpoint(self, saved: Saved) -> Saved:
+        streams.name_key_lists([saved["streams"], saved["monitors"]])
         waiting, _, serial, dropped = saved["notices"]
         return saved | {
             "streams": [self._stream(*stream) for stream in saved["streams"]],
@@ -39,7 +40,7 @@ class Upgrade:
     def _stream(self, config: Saved, is_active: bool, mark: str, born: float, data: Saved) -> Saved:
         self._streams[config["name"]] = config
         data = streams.stream(data, config)
-        self._users[config["name"]] = data.get("users")
+        self._users[config["name"]] = data["increments"] if config["unit"] else None
         return {"config": config, "active": is_active, "mark": mark, "born": born, "data": data}
 
     def _monitor(

@@ -23,7 +23,7 @@ def experiment(saved: Saved, users: Saved | None, generation: int) -> Saved:
 
 def _enrolled(users: Saved, generation: int) -> Saved:
     """An experiment had no users of its own. It took those whom its stream had first seen since it began."""
-    ids = users["table"]["index"]["keys"][1].reshape(-1, 2)
+    ids = users["table"]["index"]["keys"]["words"].reshape(-1, 2)
     columns = users["table"]["columns"] | {"enrolments": np.ones(len(ids), np.uint32)}
     takes_part = columns["generation"] >= generation
     own = {name: column[takes_part] for name, column in columns.items()}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Array
+from updater.arrays.types import Array
 
 OVERDISPERSION = np.dtype(
     [

@@ -5,23 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from updater.inference.arrays import Array
+from updater.arrays.types import Array
 
 type Saved = dict[str, Any]
 
 
 def stream(saved: Saved, config: Saved) -> Saved:
     counts = dict(zip(("generation", "accepted", "ignored", "rejected", "notes"), saved["counts"], strict=True))
-    data = {"table": saved["table"], **counts}
-    if "window" in saved:
-        data["window"] = saved["window"]
-    if "uptime" in saved:
-        data["uptime"] = _uptime(*saved["uptime"])
-    if config["unit"]:
-        data["users"] = _users(saved["recall"])
-    elif config["cumulative"]:
-        data["counters"] = saved["recall"]
-    return data
+    runs = [
+        {"start": start, "rows": rows, "stats": stats} for start, own in saved.get("window", ()) for rows, stats in own
+    ]
+    return counts | {
+        "table": saved["table"],
+        "increments": _users(saved["recall"]) if config["unit"] else saved.get("recall", {}),
+        "retention": {"runs": runs},
+        "exposure": _uptime(*saved["uptime"]) if config["per"] else {},
+    }
+
+
+def name_key_lists(saved: Any) -> None:
+    """Wherever there is a table, its keys were a list of their three parts."""
+    if isinstance(saved, dict) and "index" in saved and "columns" in saved:
+        index = saved["index"]
+        index["keys"] = dict(zip(("labels", "words", "offsets"), index["keys"], strict=True))
+    elif isinstance(saved, dict | list):
+        for part in saved.values() if isinstance(saved, dict) else saved:
+            name_key_lists(part)
 
 
 def _uptime(live: list[list[float]], filled: list[list[float]]) -> Saved:
@@ -38,7 +47,7 @@ def _uptime(live: list[list[float]], filled: list[list[float]]) -> Saved:
 
 def _users(saved: Saved) -> Saved:
     """A row had `origin` 0 if its user had only converted, and else one more than the row of their key."""
-    ids = saved["table"]["index"]["keys"][1].reshape(-1, 2)
+    ids = saved["table"]["index"]["keys"]["words"].reshape(-1, 2)
     columns = saved["table"]["columns"]
     is_exposed = columns["origin"] > 0
     waits = ~is_exposed & columns["converted"]
@@ -54,22 +63,27 @@ def _users(saved: Saved) -> Saved:
 
 
 def table_of_users(ids: Array, columns: Saved) -> Saved:
-    return table([0, ids.ravel(), np.arange(0, ids.size + 1, 2)], columns)
-
-
-def table(keys: list[Any], columns: Saved) -> Saved:
-    """A saved table whose hash index is yet to be built."""
+    """Its hash index is built when it is restored."""
+    keys = {"labels": 0, "words": ids.ravel(), "offsets": np.arange(0, ids.size + 1, 2)}
     return {"index": {"keys": keys, "hashes": None, "seed": None, "slots": None}, "columns": columns}
 
 
 def delta(part: Saved, config: Saved) -> Saved:
     if part["times"] is not None:
         part["events_at"] = np.ones(len(part["times"]))
+    tables = {_table_name(name): rows for name, rows in part["tables"].items()}
     if config["per"] and config["cumulative"]:
-        part["tables"] |= {f"{name}/live": rows for name, rows in part["tables"].items()}
+        tables |= {f"{name} live_only=True": rows for name, rows in tables.items()}
+    part["tables"] = tables
     if config["unit"] and part["memory"]:
         part["users"] = _user_events(part["keys"], part.pop("memory"))
     return part
+
+
+def _table_name(name: str) -> str:
+    """It was the value of every field of the table's spec, between slashes."""
+    fields = zip(("bucket_s", "half_life_s", "start", "moments", "generation"), name.split("/"), strict=True)
+    return " ".join(f"{field}={value}" for field, value in fields if value not in ("None", "False", "0"))
 
 
 def _user_events(keys: Saved, memory: Saved) -> Saved:

@@ -1,0 +1,1 @@
+"""Keys and tables held in arrays, with no Python object for a row."""

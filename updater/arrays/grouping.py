@@ -1,0 +1,72 @@
+"""Number the distinct values of a column from 0, leaving no gaps."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from updater.arrays.types import Floats, Ints
+
+
+def number_values(values: Sequence[Any]) -> tuple[Ints, list[Any]]:
+    """Each value's number, and the distinct values in order of appearance.
+
+    >>> number_values(["b", "a", "b"])
+    (array([0, 1, 0]), ['b', 'a'])
+    """
+    numbers: defaultdict[Any, int] = defaultdict(count().__next__)
+    if len(values) < 2:
+        return np.array([numbers[value] for value in values], np.intp), list(numbers)
+    # These are the quickest ways from a list through a dict, and from a tuple into an array.
+    found = itemgetter(*values)(numbers)
+    return np.frombuffer(bytearray(struct.pack(f"{len(found)}n", *found)), np.intp), list(numbers)
+
+
+def number_integers(integers: Ints) -> tuple[Ints, Ints]:
+    """Each integer's number, and the distinct integers in rising order."""
+    if not len(integers):
+        return np.zeros(0, np.intp), integers
+    low, high = int(integers.min()), int(integers.max())
+    if high - low > 4 * len(integers) + 1024 or high >= 2**63:
+        distinct, numbers = np.unique(integers, return_inverse=True)
+        return numbers, distinct
+    numbers = integers.astype(np.intp, copy=False)
+    numbers = numbers - low if low else numbers
+    used = np.zeros(high - low + 1, bool)
+    used[numbers] = True
+    return numbers if used.all() else (np.cumsum(used) - 1)[numbers], np.flatnonzero(used) + low
+
+
+def number_pairs(left: Ints, right: Ints, rights: int) -> tuple[Ints, Ints, Ints]:
+    """Each pair's number, and both halves of the distinct pairs. `right` is from 0 to below `rights`."""
+    numbers, pairs = number_integers(left.astype(np.int64, copy=False) * rights + right)
+    return numbers, pairs // rights, pairs % rights
+
+
+def latest(times: Floats | float, group: Ints, groups: int) -> Floats:
+    """The greatest time in each group."""
+    if not isinstance(times, np.ndarray):
+        return np.full(groups, times)
+    greatest = np.full(groups, -np.inf)
+    np.maximum.at(greatest, group, times)
+    return greatest
+
+
+def earliest(times: Floats, group: Ints, groups: int) -> Floats:
+    return -latest(-times, group, groups)
+
+
+def ranks(groups: Ints) -> Ints:
+    """How many earlier entries are of the same group.
+
+    >>> ranks(np.array([7, 2, 7, 7, 2]))
+    array([0, 0, 1, 2, 1])
+    """
+    order = np.argsort(groups, kind="stable")
+    found = np.empty(len(groups), np.intp)
+    found[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order])
+    return found

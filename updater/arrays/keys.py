@@ -1,0 +1,121 @@
+"""Many keys in two arrays, since a Python object for each would triple the memory and slow every step.
+
+A key is its labels in UTF-8, each ended by a zero byte, padded to whole 8-byte words with 0xFF, which UTF-8 never
+uses. Equal keys therefore have equal words, and different keys never do.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from updater.arrays.grouping import number_values
+from updater.arrays.types import Array, Flags, Ints
+
+MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
+PADDING = np.array([0] + [2**64 - 2 ** (8 * used) for used in range(1, 8)], "<u8")
+
+
+class KeyList(Struct, frozen=True):
+    """Key i is words[offsets[i]:offsets[i + 1]].
+
+    >>> keys = KeyList.of([["A", "B"], ["DE", "Österreich"]])
+    >>> keys.take(np.array([1])).columns()
+    [['B'], ['Österreich']]
+    """
+
+    labels: int
+    words: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, columns: Sequence[Sequence[str]], size: int = 1) -> KeyList:
+        """From a column for each label. With no labels there are `size` empty keys."""
+        texts = columns[0] if len(columns) == 1 else list(map("\0".join, zip(*columns, strict=True)))
+        texts = texts if columns else [""] * size
+        data = "\0".join(texts).encode() + bytes(8)
+        fields = max(1, len(columns))
+        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0][fields - 1 :: fields][: len(texts)] + 1
+        starts = np.zeros(len(ends), np.int64)
+        starts[1:] = ends[:-1]
+        lengths = ends - starts
+        places, offsets = _runs(starts, (lengths + 7) >> 3, step=8)
+        words = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))[places]
+        words[offsets[1:] - 1] |= PADDING[lengths & 7]
+        return cls(len(columns), words, offsets)
+
+    @classmethod
+    def of_words(cls, words: Array) -> KeyList:
+        """Keys that are digests and not text: a word, or a row of words, for each."""
+        width = words.shape[1] if words.ndim > 1 else 1
+        return cls(0, words.ravel(), np.arange(0, words.size + 1, width))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def take(self, rows: Ints) -> KeyList:
+        starts = self.offsets[rows]
+        places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
+        return KeyList(self.labels, self.words[places], offsets)
+
+    def columns(self) -> list[list[str]]:
+        texts = self.words.tobytes().translate(None, b"\xff").decode().split("\0")
+        return [texts[label : -1 : self.labels] for label in range(self.labels)]
+
+    def hashes(self, seed: int) -> Array:
+        """64 bits for each key, of which the high ones are the best mixed."""
+        starts, ends = self.offsets[:-1], self.offsets[1:]
+        place = np.arange(len(self.words)) + (seed - starts).repeat(ends - starts)
+        mixed = self.words ^ (place.view(np.uint64) * MIXERS[0])
+        for mixer in MIXERS[1:]:
+            mixed ^= mixed >> 31
+            mixed *= mixer
+        sums = np.zeros(len(mixed) + 1, np.uint64)
+        mixed.cumsum(out=sums[1:])
+        hashes: Array = sums[ends] - sums[starts]
+        return hashes
+
+    def equals(self, other: KeyList) -> Flags:
+        """Key by key."""
+        if np.array_equal(self.offsets, other.offsets):
+            same = np.ones(len(self), bool)
+            same[self.offsets.searchsorted((self.words != other.words).nonzero()[0], side="right") - 1] = False
+            return same
+        same = np.diff(self.offsets) == np.diff(other.offsets)
+        rows = np.flatnonzero(same)
+        same[rows] = self.take(rows).equals(other.take(rows))
+        return np.asarray(same)
+
+    def project(
+        self, labels: Sequence[str], by: Sequence[str], where: Mapping[str, Sequence[str]]
+    ) -> tuple[Ints, KeyList]:
+        """Each key's group among the distinct values of the `by` labels, or -1 where `where` leaves it out."""
+        if tuple(by) == tuple(labels) and not where:
+            return np.arange(len(self)), self
+        if not by and not where:
+            return np.zeros(len(self), np.intp), KeyList.of([], min(1, len(self)))
+        columns = dict(zip(labels, self.columns(), strict=True))
+        picked = np.flatnonzero(matches(columns, where, len(self)))
+        group = np.full(len(self), -1)
+        if not by:
+            group[picked] = 0
+            return group, KeyList.of([], min(1, len(picked)))
+        texts = columns[by[0]] if len(by) == 1 else list(map("\0".join, zip(*(columns[b] for b in by), strict=True)))
+        group[picked], distinct = number_values([texts[row] for row in picked.tolist()] if where else texts)
+        fields = "\0".join(distinct).split("\0") if distinct else []
+        return group, KeyList.of([fields[label :: len(by)] for label in range(len(by))])
+
+
+def matches(columns: Mapping[str, Sequence[str]], where: Mapping[str, Sequence[str]], size: int) -> Flags:
+    """Which keys have one of the wanted values in every label that `where` names."""
+    picked = np.ones(size, bool)
+    for label, wanted in where.items():
+        picked &= np.frombuffer(bytes(map(set(wanted).__contains__, columns[label])), bool)
+    return picked
+
+
+def _runs(starts: Ints, lengths: Ints, step: int = 1) -> tuple[Ints, Ints]:
+    """Runs of `lengths` places from `starts`, laid end to end, and where each begins."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    lengths.cumsum(out=offsets[1:])
+    return (starts - step * offsets[:-1]).repeat(lengths) + np.arange(0, step * offsets[-1], step), offsets

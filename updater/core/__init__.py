@@ -1,1 +1,0 @@
-"""Streams, keys, deltas, monitors and queries. No socket, disk or clock: time is an argument."""

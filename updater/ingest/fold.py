@@ -1,0 +1,102 @@
+"""A Batch to a delta, whose tables hold its statistics by key and time. This needs no state, so it can run anywhere."""
+
+import numpy as np
+
+from updater.arrays.grouping import earliest, latest, number_integers, number_pairs
+from updater.arrays.types import Floats, Ints
+from updater.inference.families import Family
+from updater.ingest.batch import Batch
+from updater.ingest.delta import Rows, StreamDelta, TableSpec, decay
+from updater.ingest.faults import Faults
+from updater.ingest.ids import id_events, user_events
+from updater.ingest.plan import Plan
+
+
+def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
+    """Everything that the stream and its monitors need to know about these events."""
+    config, columns = plan.config, faults.columns
+    rejected = faults.tally()
+    delta = StreamDelta(
+        stream=config.name,
+        keys=batch.keys,
+        tables={} if config.unit else {name: fold(batch, plan.family, spec) for name, spec in plan.specs.items()},
+        accepted=columns.count() - faults.ignored - sum(fault.count for fault in rejected.values()),
+        ignored=faults.ignored,
+        rejected=rejected,
+        notes=batch.notes,
+        memory=batch.memory,
+    )
+    if not len(batch):
+        return delta
+    if config.unit:
+        delta.users = user_events(batch)
+    if plan.needs_ids:
+        delta.ids = id_events(batch, columns, plan.family)
+    if config.per:
+        delta.times, delta.events_at = _events_by_second(batch)
+    if config.expire and batch.stamp is not None:
+        delta.backfill = bool((batch.stamp < np.min(columns.arrived) - config.expire / 2).any())
+    return delta
+
+
+def _events_by_second(batch: Batch) -> tuple[Floats, Floats]:
+    times = batch.times()
+    events = batch.events["value"] if batch.weight is None else batch.events["value"] * batch.weight
+    second, seconds = number_integers(np.floor(times).astype(np.int64))
+    firsts = earliest(times, second, len(seconds))
+    if batch.since is not None:
+        firsts[0] = min(firsts[0], batch.since)
+    return np.append(firsts, times.max()), np.append(np.bincount(second, events, len(seconds)), 0.0)
+
+
+def fold(batch: Batch, family: Family, spec: TableSpec) -> Rows:
+    batch, dense = _within(batch, spec)
+    group, key = (batch.key, np.arange(len(batch.keys))) if dense else number_integers(batch.key)
+    weight = batch.weight
+    if spec.bucket_s is None:
+        time = latest(batch.time, group, len(key))
+        if spec.half_life_s and isinstance(batch.time, np.ndarray):
+            left = decay(time[group] - batch.time, spec.half_life_s)
+            weight = left if weight is None else weight * left
+    elif isinstance(batch.time, np.ndarray):
+        place, buckets = number_integers(np.floor(batch.time / spec.bucket_s).astype(np.int64))
+        group, own, place = number_pairs(group, place, max(1, len(buckets)))
+        key, time = key[own], buckets[place].astype(float) * spec.bucket_s
+    else:
+        time = np.full(len(key), np.floor(batch.time / spec.bucket_s) * spec.bucket_s)
+    stats = family.fold(batch.events, group, len(key), weight)
+    if spec.moments:
+        stats = np.column_stack([stats, *_moments(batch, family, group, len(key), weight)])
+    return Rows(key.astype(np.int32), time, stats)
+
+
+def merge_decayed(family: Family, old: Floats, dated: Floats, new: Rows, half_life_s: float) -> Floats:
+    """Statistics as of `dated` and as of `new.time`, together and as of the later of the two."""
+    later = np.maximum(dated, new.time)
+    old = family.scale(old, decay(later - dated, half_life_s))
+    return family.merge(old, family.scale(new.stats, decay(later - new.time, half_life_s)))
+
+
+def _within(batch: Batch, spec: TableSpec) -> tuple[Batch, bool]:
+    """The events that the table takes, and whether every key is sure to have one."""
+    conditions = []
+    if spec.start is not None:
+        conditions.append(batch.times() >= spec.start)
+    if batch.generation is not None:
+        conditions.append(batch.generation >= spec.generation)
+    if spec.live_only and batch.is_live is not None:
+        conditions.append(batch.is_live)
+    if not conditions:
+        return batch, True
+    return batch.take(np.flatnonzero(np.all(conditions, axis=0))), False
+
+
+def moments(y: Floats, t: Floats) -> list[Floats]:
+    """For records of y events in t: the terms whose sums measure their scatter."""
+    return [np.ones(len(y)), y * y, y * t, t * t]
+
+
+def _moments(batch: Batch, family: Family, group: Ints, groups: int, weight: Floats | None) -> list[Floats]:
+    ones = np.ones(len(batch))
+    terms = moments(batch.events["value"] * ones, batch.events.get(family.optional[0], 1) * ones)
+    return [np.bincount(group, term if weight is None else term * weight, groups).astype(float) for term in terms]

@@ -1,0 +1,137 @@
+"""The one way from bytes to a delta, whichever way they came in: decode, select, validate, admit, fold.
+
+A message is decoded once, however many streams take it. What one stream works out from a column, such as its numbers or
+its distinct labels, the next stream finds ready.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from updater.arrays.types import Ints
+from updater.ingest.batch import Batch
+from updater.ingest.columns import Columns
+from updater.ingest.decode import UNDECODABLE, Decoder
+from updater.ingest.delta import Delta, Rejected, Span, StreamDelta, add_rejections
+from updater.ingest.faults import Faults
+from updater.ingest.fold import fold_all
+from updater.ingest.packed import read_columns
+from updater.ingest.plan import Plan
+from updater.ingest.validate import validate
+from updater_client.errors import shown, unknown
+
+type Admit = Callable[[str, Batch, Faults], Batch]  # given the stream's name
+
+
+class Published(NamedTuple):
+    """Outside events from an input: message bodies for some streams, which share a topic."""
+
+    streams: tuple[str, ...]
+    bodies: list[bytes]
+    arrived: float
+
+
+class Message(NamedTuple):
+    """Events from a client, with plain field names."""
+
+    stream: str
+    body: bytes  # msgpack: a list of events, or a map of columns
+    is_columns: bool
+    events: int
+    time: float  # of those events that name none
+    span: Span  # where its rejections are added; neighbouring messages of a producer share one
+
+
+class Pipeline:
+    """Only the owner of the state can `admit`. Without that the pipeline runs anywhere, for streams that need none."""
+
+    def __init__(self, plans: Mapping[str, Plan], admit: Admit | None = None) -> None:
+        self.plans = plans
+        self._admit = admit
+        self._decoders: dict[tuple[tuple[str, ...], str, bool], Decoder] = {}
+
+    def published(self, published: Published, now: float) -> list[StreamDelta]:
+        deltas = []
+        plans = [self.plans[name] for name in published.streams if name in self.plans]
+        for format in sorted({plan.config.format for plan in plans}):
+            alike = [plan for plan in plans if plan.config.format == format]
+            decoder = self._decoder(alike, format, outside=True)
+            if all(plan.config.is_stateless for plan in alike):
+                decoded = decoder.decode_unordered(published.bodies, published.arrived)
+            else:
+                decoded, _ = decoder.decode(published.bodies, published.arrived)
+            for plan in alike:
+                columns = decoded.renamed(plan.sources(outside=True), outside=True, loose=True)
+                deltas.append(self.digest(plan, columns, now)[0])
+        return deltas
+
+    def posted(self, stream: str, body: bytes, now: float) -> tuple[StreamDelta, Faults]:
+        """JSON with plain field names."""
+        plan = self.plans[stream]
+        decoded, _ = self._decoder([plan], "json", outside=False).decode([body], now)
+        return self.digest(plan, decoded.renamed(plan.sources(outside=False), loose=True), now)
+
+    def sent(self, messages: Sequence[Message], now: float) -> Delta:
+        """The delta names no producer yet: its spans are the caller's to give."""
+        delta = Delta(time=now)
+        by_stream: dict[str, list[Message]] = {}
+        for message in messages:
+            by_stream.setdefault(message.stream, []).append(message)
+        for name, own in by_stream.items():
+            if name not in self.plans:
+                example = unknown("stream", name, self.plans)
+                for message in own:
+                    for tally in (delta.rejected, message.span.rejected):
+                        add_rejections(tally, {"unknown_stream": Rejected(message.events, example)})
+                continue
+            plan = self.plans[name]
+            for is_columns, alike in groupby(own, lambda message: message.is_columns):
+                for group in ([message] for message in alike) if is_columns else [list(alike)]:
+                    columns, ends = _unpacked(plan, *group) if is_columns else self._decoded(plan, group)
+                    part, faults = self.digest(plan, columns, now)
+                    delta.streams.append(part)
+                    for number, rejections in faults.by_part(ends):
+                        add_rejections(group[number].span.rejected, rejections)
+        return delta
+
+    def digest(self, plan: Plan, columns: Columns, now: float) -> tuple[StreamDelta, Faults]:
+        """Every way in ends here, with columns under the names of `Plan.sources`."""
+        faults = Faults(columns)
+        batch = validate(plan.config, plan.family, faults, now)
+        if self._admit:
+            batch = self._admit(plan.config.name, batch, faults)
+        return fold_all(plan, batch, faults), faults
+
+    def _decoder(self, plans: Sequence[Plan], format: str, outside: bool) -> Decoder:
+        name = tuple(plan.config.name for plan in plans), format, outside
+        if name not in self._decoders:
+            self._decoders[name] = Decoder([plan.sources(outside) for plan in plans], format)
+        return self._decoders[name]
+
+    def _decoded(self, plan: Plan, messages: list[Message]) -> tuple[Columns, Ints]:
+        """The events of all these messages, and the row at which each message ends."""
+        times = np.array([message.time for message in messages])
+        arrived = times if plan.needs_time and len(messages) > 1 else float(times.max())
+        decoder = self._decoder([plan], "msgpack", outside=False)
+        decoded, sizes = decoder.decode([message.body for message in messages], arrived)
+        columns = decoded.renamed(plan.sources(outside=False))
+        ends = np.cumsum(sizes)
+        if columns.malformed:  # A body that is beyond saving stands for all the events that it held.
+            is_lost = (sizes == 1) & np.isin(ends - 1, list(columns.malformed))
+            columns.repeats = np.ones(columns.size, np.int64)
+            columns.repeats[ends[is_lost] - 1] = np.array([message.events for message in messages])[is_lost]
+        return columns, ends
+
+
+def _unpacked(plan: Plan, message: Message) -> tuple[Columns, Ints]:
+    try:
+        given: Any = msgspec.msgpack.decode(message.body)
+        if not isinstance(given, dict):
+            raise ValueError(f"expected a map of columns, got {shown(given)}")
+        columns = read_columns(given, message.events, plan.sources(outside=False), message.time)
+    except UNDECODABLE as error:
+        columns = Columns(1, {}, message.time, np.array([message.events]), {0: str(error)[:200]})
+    return columns, np.array([columns.size])

@@ -1,0 +1,39 @@
+"""All that is needed to turn one stream's events into a delta, and none of its state."""
+
+from collections.abc import Iterable
+
+from updater.config import StreamConfig
+from updater.ingest.columns import FieldPath
+from updater.ingest.delta import TableSpec
+from updater.ingest.ids import ID, USUAL_IDS
+
+WHERE = "where:"  # before the name of a column that the stream's `where` looks at
+
+
+class Plan:
+    """`specs` are the tables that the stream and its monitors want. Times and ids are read only if they are needed."""
+
+    def __init__(
+        self, config: StreamConfig, specs: Iterable[TableSpec], needs_time: bool, needs_ids: bool = False
+    ) -> None:
+        self.config = config
+        self.family = config.make_family()
+        self.specs = {spec.name: spec for spec in specs}
+        self.needs_time = needs_time
+        self.needs_ids = needs_ids
+
+        names = ["value", *self.family.optional, *config.labels]
+        if config.unit:
+            names.append(config.unit)
+        if needs_time:
+            names.append("time")
+        self._plain: dict[str, FieldPath] = {name: (name,) for name in names}
+        if needs_ids:
+            self._plain |= {ID + name: (name,) for name in USUAL_IDS}
+        renamed = self._plain | {name: source.path for name, source in config.fields.items() if name in names}
+        self._outside = {name: path for name, path in renamed.items() if path}  # A constant has no path.
+        self._outside |= {WHERE + name: (name,) for name in config.where}
+
+    def sources(self, outside: bool) -> dict[str, FieldPath]:
+        """The columns that are read, and the path to each in an event."""
+        return self._outside if outside else self._plain

@@ -1,0 +1,71 @@
+"""Rows of a file as columns. Cells that repeat are coded, so that work is done once for each distinct cell."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from updater.arrays.grouping import number_integers
+from updater.arrays.types import Floats, Ints
+from updater.ingest.columns import Coded, FieldPath
+
+SAMPLE_ROWS = 2048
+
+
+type Cells = Coded | pa.Array  # as the file has them; only a column of numbers or times may be an Arrow array
+type Values = Coded | Floats  # a column that has been read for its role
+
+
+@dataclass
+class Chunk:
+    """Consecutive rows of one file. Every row is either in the columns or among the faults."""
+
+    columns: dict[FieldPath, Cells]  # an empty cell is None
+    lines: Ints  # where each row starts, from 1; for Parquet and JSON arrays, the row's number
+    faults: list[tuple[int, str]] = field(default_factory=list)  # line and reason of what is no whole row
+    share: float = 1.0  # how much of the file has been read
+
+
+def is_varied(cells: pa.Array) -> bool:
+    """Whether the cells repeat too little to be worth coding, as times and measurements do."""
+    return len(pc.unique(cells[:SAMPLE_ROWS])) > SAMPLE_ROWS // 2
+
+
+def coded(cells: Cells) -> Coded:
+    if isinstance(cells, Coded):
+        return cells
+    if pa.types.is_temporal(cells.type):
+        return _time_texts(cells)
+    if pa.types.is_dictionary(cells.type) and cells.null_count:
+        cells = cells.dictionary_decode()  # so that None gets a code too
+    encoded = pc.dictionary_encode(cells, null_encoding="encode")
+    return Coded(as_numpy(encoded.indices), encoded.dictionary.to_pylist())
+
+
+def _time_texts(times: pa.Array) -> Coded:
+    """In ISO 8601, with no needless fraction of a second. A time with a zone is given in UTC."""
+    zone = "+00" if getattr(times.type, "tz", None) else ""
+    texts = coded((times.cast(pa.timestamp(times.type.unit)) if zone else times).cast(pa.string()))
+    return mapped(texts, lambda text: text and (text.rstrip("0").removesuffix(".") if "." in text else text) + zone)
+
+
+def as_numpy(numbers: pa.Array) -> Any:
+    """For an array with no nulls. Arrow's own `to_numpy` spends half a second on importing pandas, if that is there."""
+    return np.from_dlpack(numbers)
+
+
+def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
+    return Coded(column.codes, list(map(change, column.values)))
+
+
+def taken(column: Coded, rows: Ints) -> Coded:
+    """These rows, with only the values that they use."""
+    codes, used = number_integers(column.codes[rows])
+    return Coded(codes, [column.values[code] for code in used.tolist()])
+
+
+def as_coded(column: Values) -> Coded:
+    return column if isinstance(column, Coded) else Coded(np.arange(len(column)), column.tolist())

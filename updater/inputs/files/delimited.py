@@ -1,0 +1,168 @@
+"""CSV, with any usual separator. Arrow splits the rows into cells.
+
+Every line of the table ends up in a row or a fault, except blank rows and repeats of the header. A row of the wrong
+width is a fault, even if it has the wanted columns: its cells may have shifted. Most blocks hold nothing but whole
+rows, and go to Arrow as they are. Any other block is first cleared of all else.
+"""
+
+import itertools
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from updater.ingest.columns import Coded, FieldPath
+from updater.inputs.files.ahead import worked_ahead
+from updater.inputs.files.columns import Cells, Chunk, coded, is_varied
+from updater.inputs.files.header import find_header
+from updater.inputs.files.records import STRAY_QUOTE, Quoting, Records
+from updater.inputs.files.sections import Sections
+from updater.inputs.files.source import Block, Source
+from updater.inputs.files.table import Table
+
+_FEW_MISFITS = 10_000  # in a block, each of which costs a call from Arrow
+_CODED = pa.dictionary(pa.int32(), pa.string())
+_TOTAL = re.compile(rb'[\s"]*(grand total|totals?|sum):?[ "]*([,;\t|]|$)', re.IGNORECASE)
+
+
+class Delimited(Table):
+    """A CSV file. `lone` names the column of a file that is nothing but one column of numbers."""
+
+    is_typed_by_hand = has_open_rows = True
+
+    def __init__(self, source: Source, start: bytes, wanted: Collection[FieldPath], lone: FieldPath) -> None:
+        super().__init__(source)
+        self.header = find_header(source, start, [".".join(path) for path in wanted])
+        self.names = self.header.names or [".".join(lone)]
+        self.may_group_by_points = self.header.separator == ";"
+        self._quoting = Quoting(self.header.separator, len(self.names))
+        self._repeating: set[FieldPath] = set()  # the columns that Arrow may code as it reads, which saves a pass
+        if not self.header.names:
+            self.note(f"there is no header, so every line is taken for a {self.names[0]!r}")
+        elif self.header.title_lines:
+            self.note(f"the header is on line {self.header.title_lines + 1}; what is above it was skipped")
+
+    def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
+        positions = self.positions(paths)
+        sections = Sections(self.header)
+        first = self.header.lines + 1
+        rest = b""
+        for block, regular in worked_ahead(lambda block: self._regular(block, positions), self._blocks()):
+            if regular and not rest and sections.continues(block.data):
+                faults = [(first + line, reason) for line, reason in regular.faults]
+                yield Chunk(regular.columns, regular.lines + first, faults, block.share)
+                count = len(regular.lines) + len(faults)
+            else:
+                records = self._quoting.split(self._unpadded(rest + block.data), block.last)
+                rows, lines, faults = self._whole_rows(records, sections, first, block.last)
+                columns, _ = self._parse(b"\n".join([*rows, b""]), positions)
+                if sections.other_table:
+                    self.note(f"line {sections.other_table} starts another table; only the stream's table was read")
+                yield Chunk(columns, np.array(lines, np.int64), faults, block.share)
+                rest = records.rest
+                count = records.line_count
+            first += count
+
+    def _blocks(self) -> Iterator[Block]:
+        blocks = self.source.blocks()
+        for first in itertools.islice(blocks, 1):
+            if data := first.data.split(b"\n", self.header.lines)[-1]:
+                yield first._replace(data=data)
+        yield from blocks
+
+    def _unpadded(self, data: bytes) -> bytes:
+        return self._quoting.unpadded(data) if self.header.padded else data
+
+    def _regular(self, block: Block, positions: dict[FieldPath, int]) -> Chunk | None:
+        """With lines from 0. None unless each line is sure to be one row, and few have the wrong width."""
+        data = self._unpadded(block.data)
+        faults: list[tuple[int, str]] = []
+
+        def on_misfit(row: csv.InvalidRow) -> str:
+            faults.append((row.number - 1, self.header.misfit(row.actual_columns)))
+            may_be_no_fault = not re.search(r"\w", row.text) or self.header.fitted(
+                row.text.encode(), row.actual_columns
+            )
+            return "error" if may_be_no_fault or block.last or len(faults) > _FEW_MISFITS else "skip"
+
+        last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
+        if self._quoting.is_plain(data) and not _TOTAL.match(last_line):
+            with suppress(pa.ArrowInvalid):
+                columns, count = self._parse(data, positions, on_misfit)
+                if not all(_has_blank_or_name(columns[path], self.names[at]) for path, at in positions.items()):
+                    lines = np.arange(count + len(faults))
+                    return Chunk(columns, np.delete(lines, [line for line, _ in faults]) if faults else lines, faults)
+        return None
+
+    def _parse(
+        self, data: bytes, positions: dict[FieldPath, int], on_misfit: Callable[[csv.InvalidRow], str] | None = None
+    ) -> tuple[dict[FieldPath, Cells], int]:
+        """The columns, and the number of rows."""
+        if not data:
+            return {path: Coded(np.zeros(0, np.intp), []) for path in positions}, 0
+        names = [str(at) for at in range(len(self.names))]
+        wanted = {names[at]: _CODED if path in self._repeating else pa.string() for path, at in positions.items()}
+        table = csv.read_csv(
+            pa.py_buffer(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
+            csv.ParseOptions(delimiter=self.header.separator, ignore_empty_lines=False, invalid_row_handler=on_misfit),
+            csv.ConvertOptions(
+                column_types=wanted,
+                include_columns=list(wanted),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return {path: self._cells(path, table[names[at]].chunk(0)) for path, at in positions.items()}, len(table)
+
+    def _cells(self, path: FieldPath, texts: pa.Array) -> Cells:
+        if self.header.padded:
+            texts = pc.ascii_ltrim(texts.cast(pa.string()), " ")
+        if path in self.measured and is_varied(texts):
+            self._repeating.discard(path)
+            return texts.cast(pa.string())
+        self._repeating.add(path)
+        return coded(texts)
+
+    def _whole_rows(
+        self, records: Records, sections: Sections, first: int, is_last: bool
+    ) -> tuple[list[bytes], list[int], list[tuple[int, str]]]:
+        """The rows that have the header's width, their lines, and the faults. `first` is the block's first line."""
+        kept = sections.rows(records, first, is_last)
+        widths = self._quoting.widths([records.texts[at] for at in kept])
+        rows: list[bytes] = []
+        lines: list[int] = []
+        faults = [(first + line, STRAY_QUOTE) for line in records.stray_quotes]
+        self.refuse_if_hopeless(faults, len(kept))
+        for at, width in zip(kept, widths, strict=True):
+            row = records.texts[at] if width == len(self.names) else self.header.fitted(records.texts[at], width)
+            if row is None:
+                faults.append((first + records.lines[at], self.header.misfit(width)))
+                self.refuse_if_hopeless(faults, len(rows))
+            else:
+                rows.append(row)
+                lines.append(first + records.lines[at])
+        if is_last and rows and lines[-1] > first and (label := self._label_of_totals(rows)):
+            rows.pop()
+            faults.append((lines.pop(), f"{label!r} looks like a row of totals, which would count twice"))
+        return rows, lines, sorted(faults)
+
+    def _label_of_totals(self, rows: list[bytes]) -> str | None:
+        """The first cell of the last row, if that says Total and is not a label that other rows have too."""
+        if not _TOTAL.match(rows[-1]):
+            return None
+        *others, label = (self.header.cells(row)[0] for row in filter(_TOTAL.match, rows))
+        return None if label in others else label
+
+
+def _has_blank_or_name(cells: Cells, name: str) -> bool:
+    """Whether this column allows that a row is blank, or a repeat of the header."""
+    name = name.strip()
+    if isinstance(cells, Coded):
+        return any(not cell or cell.strip(' \t\xa0\ufeff"') in ("", name) for cell in cells.values)
+    return bool(cells.null_count or pc.any(pc.match_substring_regex(cells, rf"^\D*$|\Q{name}\E")).as_py())

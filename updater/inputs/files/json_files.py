@@ -1,0 +1,167 @@
+"""JSON: one object a line, or one array of objects."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from updater.arrays.types import Ints
+from updater.ingest.columns import Coded, FieldPath, distinct
+from updater.inputs.files.columns import SAMPLE_ROWS, Cells, Chunk, mapped
+from updater.inputs.files.source import Source
+from updater.inputs.files.table import Table
+
+CHUNK_ITEMS = 100_000
+_UNDECODABLE = (ValueError, RecursionError)
+_NOT_FINITE = re.compile(rb": ?(NaN|-?Infinity)")
+_ESCAPE = re.compile(rb"\\[u/]")  # can hide a name from a search of the bytes
+
+type Text = bytes | msgspec.Raw
+
+
+class JsonLines(Table):
+    """A file with one object on each line."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        names: dict[str, object] = {}
+        for text in next(self._batches())[0][:100]:
+            with suppress(*_UNDECODABLE):
+                names |= msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        self.names = list(names)
+
+    def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
+        """A field may first appear on any line, so the whole file is searched for the names not yet seen."""
+        missing = set(paths)
+        for block in self.source.blocks() if paths else ():
+            if likely := [path for path in missing if _may_have(block.data, path)]:
+                missing -= self._present(block.data.splitlines(), likely)
+            if not missing:
+                break
+        return set(paths) - missing
+
+    def find_optional(self, paths: Collection[FieldPath]) -> set[FieldPath]:
+        return self.find(paths)
+
+    def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
+        first = 1
+        for texts, share in self._batches():
+            columns, lines, faults = self._decode(texts, first, paths)
+            cells = {path: _cells(column, path in self.measured) for path, column in columns.items()}
+            yield Chunk(cells, lines, faults, share)
+            first += len(texts)
+
+    def _present(self, texts: Sequence[Text], paths: Collection[FieldPath]) -> set[FieldPath]:
+        """Those that some event has. The first few events mostly have them all."""
+        for some in (texts[:100], texts):
+            columns, _, _ = self._decode(some, 1, paths)
+            present = {path for path in paths if any(cell is not None for cell in columns[path])}
+            if len(present) == len(paths):
+                break
+        return present
+
+    def _batches(self) -> Iterator[tuple[Sequence[Text], float]]:
+        """The text of each event, and how much of the file has been read."""
+        return ((block.data.splitlines(), block.share) for block in self.source.blocks())
+
+    def _decode(
+        self, texts: Sequence[Text], first: int, paths: Collection[FieldPath]
+    ) -> tuple[dict[FieldPath, list[Any]], Ints, list[tuple[int, str]]]:
+        """The columns, the line of each row, and the faults. Only the wanted fields become Python objects."""
+        tops = {route[0] for path in paths for route in _routes(path)}
+        slots = {top: f"field{number}" for number, top in enumerate(tops)}
+        fields = [(slot, Any, None) for slot in slots.values()]
+        event = msgspec.defstruct("Event", fields, rename={slot: top for top, slot in slots.items()}, gc=False)
+        decode = msgspec.json.Decoder(event).decode
+        faults: list[tuple[int, str]] = []
+        try:
+            events = list(map(decode, texts))
+            lines = np.arange(first, first + len(texts))
+        except _UNDECODABLE:
+            decoded = {}
+            for line, text in enumerate(map(bytes, texts), first):
+                if text.lstrip().startswith(b"{"):
+                    try:
+                        decoded[line] = decode(text)
+                    except _UNDECODABLE as error:
+                        faults.append((line, f"not an event in json: {_explained(error, text)}"))
+                elif text.strip():
+                    faults.append((line, f"the {self.place} is not a JSON object"))
+                self.refuse_if_hopeless(faults, len(decoded))
+            events = list(decoded.values())
+            lines = np.array(list(decoded), np.int64)
+        values = {top: list(map(attrgetter(slot), events)) for top, slot in slots.items()}
+        return {path: _follow(values, path) for path in paths}, lines, faults
+
+
+class JsonArray(JsonLines):
+    """A file that is one array of objects. It is held in memory."""
+
+    place = "item"
+
+    def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
+        return self._present(self._items, paths)
+
+    def _batches(self) -> Iterator[tuple[Sequence[Text], float]]:
+        for start in range(0, len(self._items), CHUNK_ITEMS):
+            yield self._items[start : start + CHUNK_ITEMS], min((start + CHUNK_ITEMS) / len(self._items), 1.0)
+
+    @cached_property
+    def _items(self) -> list[msgspec.Raw]:
+        text = self.source.text()
+        try:
+            items = msgspec.json.decode(text, type=list[msgspec.Raw])
+        except _UNDECODABLE as error:
+            raise self.source.error(
+                f"this starts as a JSON array, but is not one ({_explained(error, text)})"
+            ) from None
+        if not items:
+            raise self.source.error("the array is empty")
+        return items
+
+
+def _may_have(data: bytes, path: FieldPath) -> bool:
+    name = path[-1].rpartition(".")[2]
+    return f'{name}"'.encode() in data or (b"\\" in data and bool(_ESCAPE.search(data)))
+
+
+def _explained(error: Exception, text: bytes) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    hint = "; JSON has no NaN or Infinity, so write null" if _NOT_FINITE.search(text) else ""
+    return str(error)[:100] + hint
+
+
+def _routes(path: FieldPath) -> list[FieldPath]:
+    """A name with dots stands for a field of that name or, in an event that has none, for a nested one."""
+    return [path, tuple(path[0].split("."))] if len(path) == 1 and "." in path[0] else [path]
+
+
+def _follow(values: dict[str, list[Any]], path: FieldPath) -> list[Any]:
+    columns = []
+    for top, *inner in _routes(path):
+        column = values[top]
+        for step in inner:
+            column = [value.get(step) if type(value) is dict else None for value in column]
+        columns.append(column)
+    if len(columns) == 1:
+        return columns[0]
+    return [nested if named is None else named for named, nested in zip(*columns, strict=True)]
+
+
+def _cells(column: list[Any], is_measured: bool) -> Cells:
+    if is_measured and len(distinct(column[:SAMPLE_ROWS]).values) > SAMPLE_ROWS // 2:
+        cells = Coded(np.arange(len(column)), column)
+    else:
+        cells = distinct(column)
+    return mapped(cells, _flat) if {list, dict} & set(map(type, cells.values)) else cells
+
+
+def _flat(cell: object) -> object:
+    """No field may be a list or a map. An empty one is rejected just as well, and can always be sent."""
+    return type(cell)() if isinstance(cell, list | dict) else cell

@@ -1,0 +1,175 @@
+"""The SUB sockets. What they bring is held briefly, so that even single events are decoded by the thousand."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+import zmq
+
+from updater import limits
+from updater.config import Config, StreamConfig
+from updater.ingest.delta import Delta, Rejected, add_rejections
+from updater.ingest.pipeline import Published
+from updater.inputs.base import Arrivals, Input
+from updater.inputs.topics import Sorted, Topics
+from updater.sockets.gate import Gate, Socket
+from updater_client.errors import shown
+from updater_client.link import monitor_events
+
+log = logging.getLogger("updater")
+
+QUEUED_MESSAGES = 10_000
+ROUND_BYTES = 2**22  # Some 30 ms of work. Each key of a round has a cost too, so larger rounds are cheaper.
+MESSAGE_COST_BYTES = 250  # Taking a message costs as much time as this much of a body.
+HOLD_S = 0.1
+NAP_S = 0.004  # after the sockets are drained, so that their next events are taken together
+STREAMS_A_ROUND = 16  # Each stream in a round has a fixed cost, so with more of them a round is held longer.
+LONGEST_HOLD = 8  # times the usual
+
+
+class Subscriptions(Input):
+    """`subscribed` picks the streams to ask the publishers in `subscribe` for: those that no worker takes."""
+
+    def __init__(self, gate: Gate, subscribed: Callable[[list[StreamConfig]], list[StreamConfig]] = list) -> None:
+        self._gate = gate
+        self._subscribed = subscribed
+        self._topics = Topics(())
+        self._bound: Socket | None = None
+        self._connecting: dict[str, tuple[Socket, Socket]] = {}  # with its monitor, by address
+        self._held = Sorted()
+        self._held_bytes = 0
+        self._held_since = 0.0
+        self._nap_until = 0.0
+        self._cut: set[str] = set()
+        self._turn = self._last_streams = 0
+        self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
+
+    def listen(self, address: str) -> str:
+        self._bound = self._gate.socket(zmq.SUB, QUEUED_MESSAGES)
+        self._bound.subscribe(b"")  # everything, so that a misspelt topic can be reported
+        return self._gate.bind(self._bound, "listen", address, "write")
+
+    def configure(self, config: Config) -> None:
+        self.follow(list(config.streams.values()), config.daemon.subscribe)
+
+    def follow(self, streams: list[StreamConfig], addresses: Sequence[str]) -> None:
+        """Call with nothing held."""
+        before = self._prefixes
+        self._prefixes = Topics(self._subscribed(streams)).prefixes
+        self._topics = Topics(streams)
+        for address in self._connecting.keys() - set(addresses):
+            socket, monitor = self._connecting.pop(address)
+            socket.disable_monitor()
+            monitor.close(0)
+            socket.close(0)
+        for address in addresses:
+            had = before if address in self._connecting else set()
+            socket = self._connecting[address][0] if address in self._connecting else self._connect(address)
+            for prefix in self._prefixes - had:
+                socket.subscribe(prefix)
+            for prefix in had - self._prefixes:
+                socket.unsubscribe(prefix)
+
+    def _connect(self, address: str) -> Socket:
+        socket = self._gate.socket(zmq.SUB, QUEUED_MESSAGES)
+        socket.ipv6, socket.linger = "[" in address, 0
+        self._connecting[address] = (
+            socket,
+            socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED),
+        )
+        try:
+            socket.connect(address)
+        except zmq.ZMQError as error:
+            log.error("cannot subscribe to %s: %s", address, error.strerror)
+        return socket
+
+    @property
+    def _sockets(self) -> list[Socket]:
+        return [*filter(None, [self._bound]), *(socket for socket, _ in self._connecting.values())]
+
+    def watched(self) -> list[Socket]:
+        return [] if time.monotonic() < self._nap_until else self._sockets
+
+    def wakes_at(self) -> float:
+        if self.is_backlogged:
+            return 0.0
+        moment = time.monotonic()
+        return self._nap_until if moment < self._nap_until else moment + HOLD_S / 4 if self.is_holding else math.inf
+
+    def read(self, now: float, at_once: bool) -> Arrivals | None:
+        scale = min(LONGEST_HOLD, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
+        if at_once or time.monotonic() >= self._nap_until:
+            self._drain(now, ROUND_BYTES * scale)
+        is_due = at_once or self._held_bytes >= ROUND_BYTES * scale or now - self._held_since >= HOLD_S * scale
+        return self._release(now) if self.is_holding and is_due else None
+
+    def _drain(self, now: float, most_bytes: int) -> None:
+        if not self.is_holding:
+            self._held_since = now
+        sockets = self._sockets
+        self._turn += 1  # so that a busy socket does not starve the others
+        for number in range(len(sockets)):
+            socket = sockets[(self._turn + number) % len(sockets)]
+            messages, size = _messages(socket, most_bytes - self._held_bytes)
+            self._topics.sort(messages, self._held, count_strays=socket is self._bound)
+            self._held_bytes += size
+        self.is_backlogged = self._held_bytes >= most_bytes
+        if self.is_holding and not self.is_backlogged:
+            self._nap_until = time.monotonic() + NAP_S
+
+    @property
+    def is_holding(self) -> bool:
+        return self._held_bytes > 0
+
+    def _release(self, now: float) -> Arrivals:
+        self._released_bytes = self._held_bytes
+        held = self._held
+        self._held = Sorted()
+        self._held_bytes = 0
+        self._last_streams = len(held.bodies)
+        rest = Delta(time=now, numbers=held.numbers)
+        if held.strays:
+            example = f"no stream takes the topic {shown(held.stray_topic[:100].decode(errors='replace'))}"
+            rest.rejected["unknown_stream"] = Rejected(held.strays, example)
+        arrivals = []
+        for streams, bodies in held.bodies.items():
+            fitting = [body for body in bodies if len(body) <= limits.MESSAGE_BYTES]
+            if len(fitting) < len(bodies):
+                example = f"a message for {streams[0]} has more than {limits.MESSAGE_BYTES:,} bytes; split it"
+                add_rejections(rest.rejected, {"too_large": Rejected(len(bodies) - len(fitting), example)})
+            if fitting:
+                arrivals.append(Published(streams, fitting, self._held_since))
+        return Arrivals(arrivals, rest)
+
+    def mend(self) -> None:
+        """ZeroMQ reconnects by itself, except after an oversized frame. Then a disconnect is its last word."""
+        for address, (socket, monitor) in self._connecting.items():
+            was_cut = address in self._cut
+            for event in monitor_events(monitor):
+                (self._cut.add if event == zmq.EVENT_DISCONNECTED else self._cut.discard)(address)
+                was_cut = False
+            if was_cut and not socket.poll(0):
+                log.warning("%s broke the protocol, or sent a message far over the size limit; reconnecting", address)
+                self._cut.discard(address)
+                with suppress(zmq.ZMQError):
+                    socket.disconnect(address)
+                socket.connect(address)
+
+
+def _messages(socket: Socket, room: int) -> tuple[list[list[bytes]], int]:
+    """Messages of about `room` bytes between them, or all that there are, and their size."""
+    messages: list[list[bytes]] = []
+    size = 0
+    receive = partial(socket.recv, int(zmq.NOBLOCK))  # This loop takes half the time of `recv_multipart`.
+    has_more = partial(socket.get, zmq.RCVMORE)
+    with suppress(zmq.Again):
+        while size < room:
+            frames = [receive()]
+            while has_more():
+                frames.append(receive())
+            messages.append(frames)
+            size += sum(map(len, frames)) + MESSAGE_COST_BYTES
+    return messages, size

@@ -1,0 +1,233 @@
+"""What both kinds of alert share: following each group through event time, and telling each turn exactly once.
+
+`apply` only queues. `review` takes each group's steps in order, and between them looks at the group whenever its `due`
+time has come. So a file gives the same notices, with the same dates, however it is cut into batches, and a group that
+is idle and not due costs nothing.
+
+A notice is pending until its decision is on disk. After a crash the log gives back both the steps and the decisions;
+going through those steps again tells nothing that is dated before the group's last notice.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any, ClassVar
+
+import numpy as np
+
+from updater.arrays.keys import KeyList
+from updater.arrays.types import Floats, Ints
+from updater.config import AlertConfig
+from updater.ingest.delta import Rows, StreamDelta, TableSpec
+from updater.jobs import Job, done, slices
+from updater.monitors.alerts import wording
+from updater.monitors.alerts.groups import Columns, Groups, Labels
+from updater.monitors.alerts.inbox import Inbox
+from updater.state.monitor import Monitor
+from updater.state.records import Decision
+from updater.state.stream import Stream
+
+type Notice = dict[str, Any]
+
+SLICE_SERIES = 2048  # So many are looked at between two yields.
+NOTICES_A_REVIEW = 10_000  # They are committed at once, so the rest of a storm waits for the next review.
+
+
+class Alert(Monitor[AlertConfig]):
+    """Each group has the columns `firing`, `told` (the time of its last notice) and `due` (that of its next look)."""
+
+    kind = "alert"
+    identity: ClassVar[tuple[str, ...]] = ("stream", "by", "where", "category", "change")
+    dates: ClassVar[tuple[str, ...]] = ("told", "opened", "ended")  # columns that never hold a time to come
+
+    def __init__(self, config: AlertConfig, stream: Stream) -> None:
+        super().__init__(config, stream)
+        columns: Columns = {"firing": (bool, 0), "told": (float, -math.inf), "due": (float, math.inf)}
+        self.groups = Groups(config, stream.config.labels, {**columns, **self.columns()})
+        self.inbox = Inbox()
+        self.began = math.inf  # when the watch began
+        self.lag = math.inf  # the least that the data has been behind the clock
+        self.reviewed = -math.inf
+        self._firing: dict[Labels, Notice] = {}  # each firing group's notice, once it is on disk
+        self._pending: dict[tuple[Labels, str, float], Notice] = {}
+        self._gone: set[Labels] = set()  # were firing when their last key went
+
+    @property
+    @abstractmethod
+    def step_s(self) -> float: ...
+
+    @abstractmethod
+    def columns(self) -> Columns: ...
+
+    @abstractmethod
+    def take(self, rows: Rows, now: float) -> None:
+        """Take one step of data for each of some groups, and say when they are due."""
+
+    @abstractmethod
+    def look(self, rows: Ints, until: Floats) -> None:
+        """Look at these groups as of their due times, and put those later. No more data is coming before `until`."""
+
+    def arrive(self, rows: Rows, now: float) -> None:
+        """See steps as they are queued. Unlike in `take`, `now` is when they arrived, also when the log is replayed."""
+
+    def horizon(self, now: float, is_last: bool = False) -> float:
+        """The time up to which groups can be looked at."""
+        return now
+
+    @property
+    def category(self) -> int | None:
+        return None if self.config.category is None else self.stream.family.categories.index(self.config.category)
+
+    @property
+    def slice_groups(self) -> int:
+        return max(1, SLICE_SERIES // max(1, len(self.stream.family.categories)))
+
+    def tables(self) -> dict[str, TableSpec]:
+        return {"steps": TableSpec(bucket_s=self.step_s)}
+
+    def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
+        steps = tables["steps"]
+        if not len(steps.key):
+            return
+        self.began = min(self.began, float(steps.time.min()))
+        self.lag = min(self.lag, max(0.0, now - float(steps.time.max()) - self.step_s))
+        rows = Rows(self.groups.join(delta.keys)[steps.key], steps.time, steps.stats)
+        if self.config.where:
+            rows = rows.take(np.flatnonzero(rows.key >= 0))
+        self.arrive(rows, now)
+        self.inbox.add(rows, self.stream.family, self.step_s)
+
+    def forget(self, keys: KeyList) -> None:
+        gone = self.groups.leave(keys)
+        self._gone.update(self.groups.labels(gone[self.groups["firing"][gone]]))
+        self.groups.blank(gone)
+        self.inbox.rewrite(lambda rows: rows.take(np.flatnonzero(self.groups["members"][rows.key])))
+
+    def review(self, now: float) -> Job[list[Decision]]:
+        return self._review(now, self.horizon(now), NOTICES_A_REVIEW)
+
+    def conclude(self, now: float) -> Job[list[Decision]]:
+        return self._review(now, self.horizon(now, is_last=True), None)
+
+    def _review(self, now: float, horizon: float, most: int | None) -> Job[list[Decision]]:
+        self._tidy(now)
+        self.inbox.line_up(self.stream.family, self.step_s)
+        while head := self.inbox.head(self.slice_groups):
+            head = Rows(head.key, np.minimum(head.time, self.step_start(now)), head.stats)
+            due = self.groups["due"][head.key] <= head.time
+            if due.any():
+                self.look(head.key[due], head.time[due])
+            else:
+                self.take(head, now)
+                self.inbox.drop(len(head.key))
+            yield
+        waiting = np.flatnonzero(self.groups["due"] <= horizon)
+        for part in slices(len(waiting), self.slice_groups):
+            rows = waiting[part]
+            while len(rows := rows[self.groups["due"][rows] <= horizon]):
+                self.look(rows, np.full(len(rows), horizon))
+                yield
+        self.reviewed = now
+        notices = islice(self._pending.values(), most)
+        return [Decision(time=now, kind=self.kind, name=self.config.name, data={}, notice=it) for it in notices]
+
+    def _tidy(self, now: float) -> None:
+        self.began = min(self.began, now)
+        if now < self.reviewed - self.step_s:  # The clock has been put back.
+            self.reviewed = now
+            for column in (self.groups[name] for name in (*self.dates, "due")):
+                column[np.isfinite(column) & (column > now)] = self.step_start(now)
+        for labels in sorted(self._gone):
+            # The notice is dated before anything that the same key may have done since.
+            time = max(self.reviewed, self._firing[labels]["time"]) if labels in self._firing else now
+            saying = "is no longer watched: it has expired or been reset"
+            self._add_notice(labels, "resolved", time, {"cause": "expired"}, saying)
+        self._gone = set()
+        renumbered = self.groups.compact()
+        if renumbered is not None:
+            self.inbox.rewrite(lambda rows: Rows(renumbered[rows.key], rows.time, rows.stats))
+
+    def step_start(self, time: Any, later: Any = 0) -> Any:
+        """The start of the step that holds `time`, or of one so many steps later, to the very bit."""
+        return (np.floor(time / self.step_s + 1e-4) + later) * self.step_s
+
+    def tell(self, rows: Ints, state: str, times: Floats, details: list[tuple[Notice, str]]) -> None:
+        """Fire or resolve. Each group's details are further fields of its notice, and the end of its sentence."""
+        self.groups["firing"][rows] = state == "firing"
+        self.groups["told"][rows] = times
+        for labels, time, (fields, saying) in zip(self.groups.labels(rows), times.tolist(), details, strict=True):
+            self._add_notice(labels, state, time, fields, saying)
+
+    def _add_notice(self, labels: Labels, state: str, time: float, fields: Notice, saying: str) -> None:
+        self._pending[labels, state, time] = self._notice(labels, state, time, fields, saying)
+
+    def _notice(self, labels: Labels, state: str, time: float, fields: Notice, saying: str) -> Notice:
+        config = self.config
+        named = dict(zip(self.groups.by, labels, strict=True))
+        notice: Notice = {"alert": config.name, "stream": config.stream, "labels": named, "state": state, "time": time}
+        if config.category is not None:
+            notice["category"] = config.category
+        notice |= fields
+        return notice | {"text": wording.sentence(notice, self.stream.family, saying)}
+
+    def _labels_of(self, notice: Notice) -> Labels:
+        return tuple(notice["labels"][label] for label in self.groups.by)
+
+    def decide(self, decision: Decision) -> None:
+        notice = decision.notice or {}
+        labels = self._labels_of(notice)
+        is_firing = notice["state"] == "firing"
+        self._firing.pop(labels, None)
+        if is_firing:
+            self._firing[labels] = notice
+        if self._pending.pop((labels, notice["state"], notice["time"]), None):
+            return
+        # A notice that was not pending comes from the log, which is being replayed.
+        row = self.groups.find(labels)
+        if row is not None:
+            self.groups["firing"][row] = is_firing
+            self.groups["told"][row] = notice["time"]
+        if is_firing and row is None:
+            self._gone.add(labels)
+        else:
+            self._gone.discard(labels)
+
+    def results(self, now: float) -> Job[list[Notice]]:
+        return done(list(self._firing.values()))
+
+    def farewells(self, now: float, saying: str) -> list[Notice]:
+        return [
+            self._notice(labels, "resolved", max(now, firing["time"]), {"cause": "removed"}, saying)
+            for labels, firing in self._firing.items()
+        ]
+
+    def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
+        super().redeclare(config, moved)
+        if moved is not None:
+            self.inbox.rewrite(lambda rows: Rows(rows.key, rows.time, self.stream.widened(rows.stats, moved)))
+
+    def make_room(self) -> Job[None]:
+        return self.groups.make_room()
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "groups": self.groups.save(),
+            "inbox": self.inbox.save(),
+            "began": self.began,
+            "lag": self.lag,
+            "reviewed": self.reviewed,
+            "firing": list(self._firing.values()),
+            "pending": list(self._pending.values()),
+            "gone": list(self._gone),
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.groups.restore(saved["groups"])
+        self.inbox.restore(saved["inbox"])
+        self.began = saved["began"]
+        self.lag = saved["lag"]
+        self.reviewed = saved["reviewed"]
+        self._firing = {self._labels_of(notice): notice for notice in saved["firing"]}
+        self._pending = {(self._labels_of(it), it["state"], it["time"]): it for it in saved["pending"]}
+        self._gone = set(map(tuple, saved["gone"]))

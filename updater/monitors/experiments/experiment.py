@@ -1,0 +1,300 @@
+"""An experiment as a monitor of its stream.
+
+- A review looks only at the tests that changed, and figures are worked out only when they are read.
+- `verdicts` says when a decision is made and withdrawn. None is made while the split check fails.
+- Producers that flush each arm at a different moment trip that check briefly, so a test turns `invalid` only when one
+  arm has been short for five minutes. It is valid again as soon as the check passes.
+- A test whose figures fail says so in its result, and holds up no other.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from updater.arrays.keys import KeyList
+from updater.arrays.types import Flags, Ints
+from updater.config import ExperimentConfig
+from updater.inference.experiments import cells
+from updater.inference.priors import Posterior
+from updater.ingest.delta import Rows, StreamDelta, TableSpec
+from updater.jobs import Job, slices
+from updater.monitors.experiments import sentences
+from updater.monitors.experiments.checks import objections_to
+from updater.monitors.experiments.feeds import make_feed
+from updater.monitors.experiments.figures import Figures
+from updater.monitors.experiments.look import Look
+from updater.monitors.experiments.report import Report, Result, bare_result
+from updater.monitors.experiments.roster import Roster, shares_of
+from updater.monitors.experiments.tally import Tally
+from updater.monitors.experiments.verdicts import Record, Ruling, Verdicts
+from updater.state import codec
+from updater.state.monitor import Monitor
+from updater.state.records import Decision
+from updater.state.stream import Stream
+
+LOG = logging.getLogger(__name__)
+SHORT_FOR_S = 300
+# Arms handled between two yields.
+LOOKED_AT = 512
+REPORTED = 96
+REPORTED_SLOWLY = 4  # under a prior that is not conjugate
+COPIED = 512
+
+
+class Experiment(Monitor[ExperimentConfig]):
+    """Ties the parts together, and does their work in batches of tests between which the daemon goes on."""
+
+    kind = "experiment"
+    identity = ("stream", "arm", "each", "where", "start", "category")
+
+    def __init__(self, config: ExperimentConfig, stream: Stream) -> None:
+        super().__init__(config, stream)
+        columns = cells.BOUNDED_COLUMNS if stream.family.bounded else cells.COUNT_COLUMNS
+        self._roster = Roster(config, stream.family.width, columns)
+        self._tests, self._arms = self._roster.tests, self._roster.arms
+        self._tally = Tally(self._roster, stream)
+        self._feed = make_feed(self._roster, self._tally)
+        self._verdicts = Verdicts(self._roster)
+        self._results: dict[int, bytes] = {}  # by row, for as long as `reported` is set
+        self._look: Look | None = None
+        self._layout = 0  # rises when rows change their meaning
+
+    def tables(self) -> dict[str, TableSpec]:
+        return {"periods": self._feed.spec}
+
+    @property
+    def needs_ids(self) -> bool:
+        return not self.config.independent
+
+    def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
+        self._touch(self._feed.add(delta, tables["periods"], now))
+
+    def forget(self, keys: KeyList) -> None:
+        """Totals are never forgotten in part. With `each`, a test goes when the last of its keys has."""
+        if not self.config.each:
+            return
+        stream = self.stream
+        picks = stream.config.labels, self.config.each, self.config.where
+        alive = stream.table.keys().take(np.flatnonzero(stream.table["alive"]))
+        kept = np.ones(len(self._tests) + 1, bool)  # the spare last entry takes the keys of no test
+        kept[self._tests.find(keys.project(*picks)[1])] = False
+        kept[self._tests.find(alive.project(*picks)[1])] = True
+        if not kept[:-1].all():
+            self._verdicts.forget(self._roster.labels(np.flatnonzero(~kept[:-1])))
+            self._roster.keep(kept[:-1], kept[self._arms["test"]])
+            self._roster.overfull = False
+            self._feed.forget()
+            self._invalidate_rows()
+
+    def review(self, now: float) -> Job[list[Decision]]:
+        return self._review(now, SHORT_FOR_S)
+
+    def conclude(self, now: float) -> Job[list[Decision]]:
+        """No more data is coming, so a split that is wrong now will stay so."""
+        return self._review(now, 0)
+
+    def decide(self, decision: Decision) -> None:
+        data = decision.data
+        labels = tuple(data["labels"])
+        tests = self._find(labels)
+        if len(tests):
+            if data["withdrawal"] or data["decided"]:
+                self._verdicts.put(labels, tests, self._verdicts.of(labels).after(data["withdrawal"], data["decided"]))
+            self._tests["invalid"][tests] = data["invalid"]
+            self._touch(tests)
+
+    def results(self, now: float) -> Job[list[Result]]:
+        results = yield from self._read(lambda: np.arange(len(self._tests)), now)
+        results.sort(key=lambda result: list(result["labels"].values()))
+        if self._roster.overfull:
+            left_out = bare_result(self.config.name, {}, Record(), invalid=True)
+            results.append(left_out | {"reason": sentences.TOO_MANY_TESTS})
+        return results
+
+    def news(self, now: float) -> Job[list[Result]]:
+        def unpublished() -> Ints:
+            tests = np.flatnonzero(self._tests["unpublished"])
+            self._tests["unpublished"][tests] = False
+            return tests
+
+        return self._read(unpublished, now)
+
+    def posteriors(self, labels: Sequence[str], now: float) -> dict[str, Posterior]:
+        """The posteriors behind the figures of the test with these values of `each`, for its arms that have data."""
+        tests = self._find(labels)
+        if not self._tests["size"][tests].any():
+            return {}
+        look = self.look(tests)
+        figures = Figures(self._tally, look, self.config.goal == "higher", now)
+        names = self._roster.names(look.arms[0])
+        return {name: figures.posterior(0, arm) for arm, name in enumerate(names) if figures.has_data[0, arm]}
+
+    def is_empty(self) -> bool:
+        return not self._arms["seen"].any()
+
+    def redeclare(self, config: ExperimentConfig, moved: Ints | None) -> None:
+        old = self.config
+        self.config = config
+        if moved is not None:
+            self._arms["stats"] = self.stream.widened(self._arms["stats"], moved)
+        if (shares_of(old), old.split == "any") != (shares_of(config), config.split == "any"):
+            self._arms["counted"][:] = self._arms["short"][:] = 0
+        if old.control != config.control:
+            cells.drop_corrections(self._arms["cells"])
+        if (old.control, old.goal) != (config.control, config.goal):  # the verdicts answered another question
+            self._verdicts.clear()
+        self._roster.redeclare(config)
+        feed = make_feed(self._roster, self._tally)
+        if type(feed) is not type(self._feed):  # The stream has gained or lost `cumulative`.
+            self._feed = feed
+        self._invalidate_rows()
+        self._touch(np.arange(len(self._tests)))
+
+    def save(self) -> dict[str, Any]:
+        return {"roster": self._roster.save(), "feed": self._feed.save(), "verdicts": self._verdicts.save()}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._roster.restore(saved["roster"])
+        if saved["feed"]:
+            self._feed.restore(saved["feed"])
+        self._verdicts.restore(saved["verdicts"])
+        self._arms["short"][:] = False  # time while nobody could send is no sign of a fault
+        self._invalidate_rows()
+        self._touch(np.arange(len(self._tests)))
+
+    def look(self, tests: Ints) -> Look:
+        """The latest is remembered, since a review is so often followed by a question about the same tests."""
+        if self._look is None or not np.array_equal(self._look.tests, tests):
+            objections = [*objections_to(self._roster, tests), *self._feed.objections(tests)]
+            self._look = Look(self._roster, self._tally, tests, objections)
+        return self._look
+
+    def _report(self, look: Look, now: float) -> Report:
+        return Report(self._roster, self._tally, look, self._feed.counts(look.tests), now)
+
+    def _find(self, labels: Sequence[str]) -> Ints:
+        """The row of that test, or no rows."""
+        tests = self._tests.find(KeyList.of([[label] for label in labels]))
+        return tests[tests >= 0]
+
+    def _touch(self, tests: Ints) -> None:
+        self._tests["unreviewed"][tests] = self._tests["unpublished"][tests] = True
+        self._tests["reported"][tests] = False
+        self._look = None
+
+    def _invalidate_rows(self) -> None:
+        self._look = None
+        self._layout += 1
+        self._results.clear()
+        self._tests["reported"][:] = False
+
+    def _review(self, now: float, patience_s: float) -> Job[list[Decision]]:
+        def changed(tests: Ints) -> Iterable[int]:
+            look = self.look(tests)
+            ruling = Ruling(self._roster, look)
+            validity_changes = self._invalid(look, now, patience_s) != self._tests["invalid"][tests]
+            news = ruling.decides | ruling.withdraws | validity_changes
+            self._tests["unreviewed"][tests] = news  # so that a decision which fails to be stored is made again
+            return list(tests[news])
+
+        def decisions(tests: Ints) -> Iterator[Decision]:
+            look = self.look(tests)
+            ruling = Ruling(self._roster, look)
+            report = self._report(look, now)
+            invalid = self._invalid(look, now, patience_s).tolist()
+            for row, labels in enumerate(report.labels):
+                record = self._verdicts.of(labels)
+                decided = report.decision(row) if ruling.decides[row] else None
+                withdrawal = None
+                if record.decided and ruling.withdraws[row]:
+                    why = sentences.withdrawal(record.decided, bool(ruling.overruled[row]))
+                    withdrawal = {"withdrawn_at": now, "reason": why}
+                if decided or withdrawal or invalid[row] != self._tests["invalid"][tests[row]]:
+                    data = {"labels": labels, "withdrawal": withdrawal, "decided": decided, "invalid": invalid[row]}
+                    notice = report.result(row, record.after(withdrawal, decided), invalid[row]) | {"time": now}
+                    yield Decision(time=now, kind=self.kind, name=self.config.name, data=data, notice=notice)
+
+        def fail(tests: Ints, error: Exception) -> None:
+            self._tests["unreviewed"][tests] = self._tests["watched"][tests] = False  # until it has more data
+            LOG.error("experiment %s could not review %s: %r", self.config.name, self._roster.labels(tests)[0], error)
+
+        due = np.flatnonzero(self._tests["unreviewed"] | self._tests["watched"])
+        if not len(due):
+            return []
+        found = yield from self._in_batches(due, LOOKED_AT, changed, fail)
+        if not found:
+            return []
+        return (yield from self._in_batches(np.array(found), self._reported_at_once(), decisions, fail)) or []
+
+    def _invalid(self, look: Look, now: float, patience_s: float) -> Flags:
+        """Which tests should be invalid. Also notes since when each arm has been short."""
+        self._tests["watched"][look.tests] = mismatch = look.split.mismatch
+        short = mismatch[:, None] & (look.split.seen < look.split.intended)
+        since = np.where(self._arms["short"][look.arms], self._arms["short_since"][look.arms], now)
+        self._arms["short"][look.arms] = short
+        self._arms["short_since"][look.arms] = since
+        overdue = (short & (now - since >= patience_s)).any(axis=1)
+        invalid: Flags = look.invalidated | overdue | (mismatch & self._tests["invalid"][look.tests])
+        self._tests["watched"][look.tests[invalid]] = False
+        return invalid
+
+    def _read(self, pick: Callable[[], Ints], now: float) -> Job[list[Result]]:
+        def refresh(tests: Ints) -> Iterable[int]:
+            report = self._report(self.look(tests), now)
+            for row, (test, labels) in enumerate(zip(tests.tolist(), report.labels, strict=True)):
+                result = report.result(row, self._verdicts.of(labels), self._tests["invalid"][test])
+                self._results[test] = codec.encode(result)
+            self._tests["reported"][tests] = not self.stream.config.per  # exposure grows with time alone
+            return ()
+
+        def fail(tests: Ints, error: Exception) -> None:
+            (labels,) = self._roster.labels(tests)
+            (test,) = tests.tolist()
+            named = dict(zip(self.config.each, labels, strict=True))
+            result = bare_result(self.config.name, named, self._verdicts.of(labels), self._tests["invalid"][test])
+            self._results[test] = codec.encode(result | {"reason": sentences.failure(error)})
+            self._tests["reported"][test] = True
+
+        while True:
+            tests = pick()
+            stale = tests[~self._tests["reported"][tests]]
+            if (yield from self._in_batches(stale, self._reported_at_once(), refresh, fail)) is not None:
+                break
+            self._tests["unpublished"][:] = True
+        encoded = [self._results[test] for test in tests.tolist()]
+        results: list[Result] = []
+        for part in slices(len(encoded), COPIED):
+            results += map(codec.decode, encoded[part])
+            yield
+        return results
+
+    def _in_batches[T](
+        self,
+        tests: Ints,
+        arms_at_once: int,
+        work: Callable[[Ints], Iterable[T]],
+        fail: Callable[[Ints, Exception], None],
+    ) -> Job[list[T] | None]:
+        """All that `work` gives, or None if rows changed their meaning meanwhile. A batch that fails is halved."""
+        layout = self._layout
+        waiting = list(self._roster.batches(tests, arms_at_once))
+        found: list[T] = []
+        while waiting:
+            batch, *others = self._roster.batches(waiting.pop(), arms_at_once)  # arms may have been added since
+            waiting += others
+            try:
+                found += list(work(batch))
+            except Exception as error:
+                if len(batch) > 1:
+                    waiting += np.array_split(batch, 2)
+                else:
+                    fail(batch, error)
+            yield
+            if layout != self._layout:
+                return None
+        return found
+
+    def _reported_at_once(self) -> int:
+        return REPORTED if self.stream.prior.is_conjugate else REPORTED_SLOWLY

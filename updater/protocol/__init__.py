@@ -1,0 +1,1 @@
+"""Requests and the acknowledged conversation, with no socket."""

@@ -1,0 +1,123 @@
+"""The one place where a request is answered, whether it came from a socket, HTTP or the same process."""
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from updater.config.settings import Role, allows
+from updater.jobs import Job, slices
+from updater.protocol.writes import ingest, writable
+from updater.query import requests
+from updater.query.queries import Summaries, ask, checked_where
+from updater.query.selection import select
+from updater.query.status import describe, status
+from updater.state import records
+from updater.state.node import Node
+from updater.state.state import State
+from updater.state.stream import Stream
+from updater_client.errors import RequestError, unknown
+
+
+def permit(role: Role, needed: Role) -> None:
+    if not allows(role, needed):
+        raise RequestError("forbidden", f"this needs a key or token with the role {needed}, and yours has {role}")
+
+
+def unbroken[T](state: State, job: Job[T]) -> Job[T]:
+    """The job, given up if a reload or a reset comes between two of its slices."""
+    layout = state.layout
+    try:
+        while state.layout == layout:
+            yield next(job)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    finally:
+        job.close()
+    raise RequestError("start_over", "a reload or a reset came in between; ask again")
+
+
+class Dispatcher:
+    """`more_status` gives what only the layers above know."""
+
+    def __init__(self, node: Node, more_status: Callable[[], dict[str, Any]] = dict) -> None:
+        self.node = node
+        self.summaries = Summaries(node.state)
+        self._more_status = more_status
+
+    def answer(self, given: dict[str, Any], now: float, role: Role = "admin") -> Job[Any]:
+        """Raises RequestError when the caller is at fault or must try again."""
+        try:
+            request = msgspec.convert(given, requests.AnyRequest)
+        except msgspec.ValidationError as error:
+            raise RequestError("bad_request", str(error).replace("$.", "")[:300]) from None
+        permit(role, request.role)
+        job = self._run(request, now)
+        return (yield from unbroken(self.node.state, job) if request.role == "read" else job)
+
+    def _run(self, request: requests.AnyRequest, now: float) -> Job[Any]:
+        node, state = self.node, self.node.state
+        match request:
+            case requests.Ingest():
+                self.stream(request.stream)
+                return (yield from ingest(node, request, now))
+            case requests.Progress():
+                node.settle()
+                known = state.senders.receipt(self.stream(request.stream).config.name, request.key)
+                return {"position": known.position if known else 0, "finished": bool(known and known.finished)}
+            case requests.Reset():
+                return (yield from self._reset(request, now))
+            case requests.Status():
+                return status(state) | self._more_status()
+            case requests.Describe():
+                return describe(state)
+            case requests.Summary():
+                return (yield from self.summaries.first_page(self.stream(request.stream), request, now))
+            case requests.Page():
+                return self.summaries.next_page(request, now)
+            case requests.Experiment():
+                monitor = state.monitors.get(("experiment", request.name))
+                if monitor is None:
+                    names = [name for kind, name in state.monitors if kind == "experiment"]
+                    raise RequestError("not_found", unknown("experiment", request.name, names))
+                if monitor.failure:
+                    raise RequestError("internal", f"this experiment has failed with {monitor.failure}; reset it")
+                yield from node.review(monitor, now)
+                return (yield from monitor.results(now))
+            case requests.Alerts():
+                firing = []
+                for monitor in [monitor for monitor in state.monitors.values() if monitor.kind == "alert"]:
+                    firing += yield from monitor.results(now)
+                return firing
+        return (yield from ask(self.stream(request.stream), request, now))
+
+    def stream(self, name: str) -> Stream:
+        streams = self.node.state.streams
+        if name not in streams:
+            raise RequestError("not_found", unknown("stream", name, streams))
+        return streams[name]
+
+    def _reset(self, request: requests.Reset, now: float) -> Job[dict[str, Any]]:
+        node, state, name = self.node, self.node.state, request.name
+        if request.where:
+            stream = self.stream(name)
+            found = yield from select(stream, checked_where(stream, request.where))
+            for part in slices(len(found)):
+                node.settle()
+                writable(node)
+                if self.stream(name) is stream:
+                    node.change(records.Remove(time=now, stream=name, keys=found.keys(part)))
+                yield from node.committed()
+                yield
+            return {"keys": len(found)}
+        streams = state.retired | state.streams
+        names = [*streams, *state.retired_experiments, *(name for kind, name in state.monitors if kind == "experiment")]
+        if name not in names:
+            raise RequestError("not_found", unknown("stream or experiment", name, names))
+        node.settle()
+        writable(node)
+        keys = streams[name].size if name in streams else 0
+        node.change(records.Reset(time=now, token=node.new_token(), name=name))
+        yield from node.committed()
+        return {"keys": keys}

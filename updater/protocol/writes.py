@@ -1,0 +1,81 @@
+"""Events that come as a request, from HTTP or from a file, and are answered once they are on disk."""
+
+from typing import Any
+
+import numpy as np
+
+from updater.ingest.columns import Columns, numbers
+from updater.ingest.delta import Delta, Receipt
+from updater.ingest.faults import Faults
+from updater.ingest.packed import read_column, read_columns
+from updater.ingest.plan import Plan
+from updater.jobs import Job
+from updater.query.requests import Ingest
+from updater.state.node import Node
+from updater_client.errors import RequestError
+
+
+def writable(node: Node) -> None:
+    if node.failure:
+        raise RequestError("unavailable", f"the daemon cannot write its state: {node.failure}")
+
+
+def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
+    state, once, name = node.state, request.once, request.stream
+    if once:
+        receipts = (record.receipt for record in node.staged if isinstance(record, Delta))
+        if any(receipt and receipt.key == once.key for receipt in receipts):
+            node.settle()
+        known = state.senders.receipt(name, once.key) or Receipt(key=once.key, stream=name, position=0)
+        if known.reply and not once.again and (known.position, known.finished) == (once.end, once.finished):
+            return {"rejections": [], **known.reply, "repeat": True}
+        if known.position != once.start and not once.again and not node.failure:
+            raise RequestError("conflict", "someone else is sending the same data; wait for them, then run this again")
+    writable(node)
+    if request.json is not None:
+        part, faults = state.pipeline.posted(name, request.json, now)
+    else:
+        part, faults = state.pipeline.digest(state.plans[name], _columns(state.plans[name], request, now), now)
+    if request.more or not (request.size or request.json or once):  # a load ends with a request that holds nothing
+        part.more = request.more
+    counts = {
+        "accepted": part.accepted,
+        "ignored": part.ignored,
+        "rejected": {reason: rejected.count for reason, rejected in part.rejected.items()},
+    }
+    receipt = None
+    if once:
+        kept = counts | ({"rejections": _listed(faults, 1)} if faults.found else {})
+        receipt = Receipt(
+            key=once.key, stream=name, position=once.end, finished=once.finished, lasting=once.lasting, reply=kept
+        )
+    node.stage(Delta(time=now, streams=[part], receipt=receipt))
+    reply = counts | {"rejections": _listed(faults, request.listed), "repeat": False}
+    yield from node.committed()
+    return reply
+
+
+def _columns(plan: Plan, request: Ingest, now: float) -> Columns:
+    try:
+        columns = read_columns(request.columns, request.size, plan.sources(request.outside), now)
+        if request.repeats is not None:
+            repeats = numbers(read_column("repeats", request.repeats, request.size))
+            if not ((repeats >= 1) & (repeats <= 1e12) & (repeats == np.floor(repeats + 0.0))).all():
+                raise ValueError("repeats must be whole numbers from 1 to 10^12")
+            if not plan.config.is_stateless:
+                raise ValueError("this stream depends on the order of its events, so it takes no repeats")
+            columns.repeats = repeats.astype(np.int64)
+    except ValueError as error:
+        raise RequestError("bad_request", str(error)) from None
+    columns.in_seconds = request.seconds
+    columns.outside = request.outside
+    return columns
+
+
+def _listed(faults: Faults, most: int) -> list[dict[str, Any]]:
+    found = [
+        {"row": row, "reason": reason, "message": describe(row)}
+        for reason, rows, describe in faults.found
+        for row in rows[:most].tolist()
+    ]
+    return sorted(found, key=lambda rejection: rejection["row"])

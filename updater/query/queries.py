@@ -1,0 +1,142 @@
+"""Answers that read one stream: summaries, a page at a time, and questions about one posterior."""
+
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from updater import limits
+from updater.arrays.types import Ints
+from updater.config import values
+from updater.config.settings import Where
+from updater.jobs import Job, slices
+from updater.query import requests
+from updater.query.selection import Selection, by_text, by_value, pool, pool_all, select, slice_keys
+from updater.query.summary import field_names, figures, summarise
+from updater.state.state import State
+from updater.state.stream import Stream
+from updater_client.errors import RequestError, unknown
+
+SORTED_BY_DEFAULT = 10_000  # larger summaries come in order of arrival
+
+
+def checked_where(stream: Stream, where: dict[str, Any] | None) -> Where:
+    try:
+        wanted = values.where(where or {})
+    except ValueError as error:
+        raise RequestError("bad_request", f"where: {error}") from None
+    _check("label", wanted, stream.config.labels)
+    return wanted
+
+
+def _check(what: str, names: Iterable[Any], known: Iterable[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise RequestError("bad_request", unknown(what, name, known))
+
+
+def _category(stream: Stream, given: Any) -> int | None:
+    if given is None:
+        return None
+    _check("category", [values.as_text(given)], stream.config.categories)
+    return stream.config.categories.index(values.text(given))
+
+
+@dataclass
+class Cursor:
+    """What is left of a summary that is longer than a page: its keys and their order, but not their figures."""
+
+    found: Selection
+    names: list[str]
+    layout: int
+    used: float
+
+
+class Summaries:
+    def __init__(self, state: State) -> None:
+        self._state, self._cursors = state, dict[str, Cursor]()
+
+    def first_page(self, stream: Stream, request: requests.Summary, now: float) -> Job[dict[str, Any]]:
+        names = field_names(stream) if request.fields is None else request.fields
+        _check("field", request.fields or (), [*field_names(stream), "statistics"])
+        _check("label", request.by or (), stream.config.labels)
+        found = yield from select(stream, checked_where(stream, request.where), request.search)
+        if request.by is not None and tuple(request.by) != found.labels:
+            found = yield from pool(found, list(dict.fromkeys(request.by)), now)
+        matched, end = len(found), None if request.limit is None else request.offset + request.limit
+        if request.sort is not None or matched <= SORTED_BY_DEFAULT:
+            found = found.take((yield from _order(found, request, end, now)))
+        cursor = Cursor(found.take(slice(request.offset, end)), names, self._state.layout, now)
+        return self._page(secrets.token_hex(8), cursor, 0, now) | {"matched": matched}
+
+    def next_page(self, request: requests.Page, now: float) -> dict[str, Any]:
+        cursor = self._cursors.pop(request.cursor, None)
+        if cursor is None or cursor.layout != self._state.layout:
+            raise RequestError("start_over", "the summary took too long, or a reload or reset came between; ask again")
+        return self._page(request.cursor, cursor, request.offset, now)
+
+    def expire(self, now: float) -> None:
+        self._cursors = {name: cursor for name, cursor in self._cursors.items() if now - cursor.used < 60}
+
+    def _page(self, name: str, cursor: Cursor, offset: int, now: float) -> dict[str, Any]:
+        found, stream = cursor.found, cursor.found.stream
+        end = offset + max(1, slice_keys(stream) // 2)
+        page = summarise(stream, found.labels, found.read(slice(offset, end), now), cursor.names)
+        if end < len(found):
+            self._cursors[name], cursor.used = cursor, now
+            if len(self._cursors) > limits.CURSORS:
+                del self._cursors[next(iter(self._cursors))]
+        more = {"cursor": name, "offset": end} if end < len(found) else None
+        return page | {"categories": list(stream.config.categories), "next": more}
+
+
+def _order(found: Selection, request: requests.Summary, most: int | None, now: float) -> Job[Ints]:
+    stream, sort = found.stream, request.sort
+    if sort is None:
+        return (yield from by_text(found, found.labels, False, most))
+    descending, name = sort.startswith("-"), sort.removeprefix("-")
+    sortable = [name for name in field_names(stream) if name != "posterior"]
+    if name in found.labels and name not in sortable:
+        return (yield from by_text(found, [name], descending, most))
+    _check("field or label", [name], [*sortable, *found.labels])
+    category, column = _category(stream, request.category), np.full(len(found), np.nan)
+    for part in slices(len(found), slice_keys(stream) * 2):
+        data = found.read(part, now)
+        figure = figures(stream, data, [name])[name]
+        if figure.ndim > 1 and category is None:
+            raise RequestError("bad_request", f"each category has its own {name}: give the category to sort by")
+        column[data.places] = figure if figure.ndim == 1 else figure[:, category]
+        yield
+    return by_value(column, descending, most)
+
+
+def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
+    from updater.inference import questions
+
+    category = _category(stream, request.category)
+    stats = yield from pool_all(stream, checked_where(stream, request.where), now)
+    posterior = stream.prior.posterior(np.zeros_like(stats) if getattr(request, "prior", False) else stats)
+    try:
+        match request:
+            case requests.Probability():
+                return questions.probability(posterior, request.below, request.above, category)
+            case requests.Predict():
+                return questions.predict(posterior, request.n, stream.config.level, category)
+            case requests.Sample():
+                return questions.sample(posterior, request.n, request.seed, category)
+            case requests.Density():
+                return questions.density(posterior, category)
+            case requests.Nodes():
+                return questions.nodes(posterior, category)
+    except questions.QuestionError as error:
+        raise RequestError("bad_request", str(error)) from None
+    (prior,) = posterior.as_priors()
+    if prior is None:
+        cause = (
+            "there is too little data" if stream.prior.is_conjugate else "the stream's data is all that describes it"
+        )
+        reason = posterior.problems().get(0, f"this posterior cannot be written as a prior: {cause}")
+        raise RequestError("bad_request", reason)
+    return prior | {"data": stream.mark}

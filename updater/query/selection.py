@@ -1,0 +1,148 @@
+"""Some of a stream's keys, perhaps pooled or sorted, to be read a slice at a time while events keep coming."""
+
+import heapq
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from updater.arrays.grouping import latest
+from updater.arrays.index import Index
+from updater.arrays.keys import KeyList, matches
+from updater.arrays.table import Table
+from updater.arrays.types import Floats, Ints
+from updater.jobs import SLICE_KEYS, Job, slices
+from updater.state.stream import Stream
+
+LOOKED_UP = 1000  # a `where` that spells out at most this many whole keys is answered from the index
+
+
+class Slice(NamedTuple):
+    keys: KeyList
+    stats: Floats
+    updated: Floats
+    places: Ints  # in the selection
+
+
+@dataclass
+class Selection:
+    """Rows of `index`. Unless they were pooled, their statistics are read from the stream when they are wanted."""
+
+    stream: Stream
+    labels: tuple[str, ...]
+    index: Index
+    rows: Ints
+    pooled: Table | None = None
+
+    @classmethod
+    def of(cls, stream: Stream, rows: Ints) -> Selection:
+        return cls(stream, stream.config.labels, stream.table.index, rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, places: Ints | slice) -> Selection:
+        return replace(self, rows=self.rows[places])
+
+    def keys(self, part: slice) -> KeyList:
+        return self.index.keys().take(self.rows[part])
+
+    def read(self, part: slice, now: float) -> Slice:
+        """Leaves out keys that have been removed since they were selected."""
+        stream, keys, rows = self.stream, self.keys(part), self.rows[part]
+        places = np.arange(*part.indices(len(self)))
+        if self.pooled is not None:
+            return Slice(
+                keys, stream.exposure.completed(self.pooled["stats"][rows], now), self.pooled["updated"][rows], places
+            )
+        rows = rows if self.index is stream.table.index else stream.rows_of(keys)
+        present = np.flatnonzero(rows >= 0)
+        present = present[stream.table["alive"][rows[present]]]
+        if len(present) < len(rows):
+            keys, rows, places = keys.take(present), rows[present], places[present]
+        return Slice(
+            keys, stream.exposure.completed(stream.read(rows, now), now), stream.table["updated"][rows], places
+        )
+
+
+def slice_keys(stream: Stream) -> int:
+    """How many keys to summarise between two yields."""
+    prior = stream.prior
+    return max(1, 4096 // (max(1, len(stream.config.categories)) * (1 if prior.is_conjugate else 6 * prior.cost)))
+
+
+def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "") -> Job[Selection]:
+    """The keys that match `where` and, in any label and either case, hold the text `search`."""
+    labels = stream.config.labels
+    if labels and not search and len(where) == len(labels) and prod(map(len, where.values())) <= LOOKED_UP:
+        whole = [key for key in product(*(set(where[label]) for label in labels)) if "\0" not in "".join(key)]
+        rows = stream.rows_of(KeyList.of([[key[place] for key in whole] for place in range(len(labels))]))
+        return Selection.of(stream, np.sort(rows[rows >= 0]))
+    found = Selection.of(stream, np.flatnonzero(stream.table["alive"]))
+    if not where and not search:
+        return found
+    picked, search = np.zeros(len(found), bool), search.casefold()
+    for part in slices(len(found)):
+        columns, size = found.keys(part).columns(), part.stop - part.start
+        picked[part] = matches(dict(zip(labels, columns, strict=True)), where, size)
+        if search:
+            picked[part] &= np.any([[search in text.casefold() for text in column] for column in columns], axis=0)
+        yield
+    return found.take(np.flatnonzero(picked))
+
+
+def pool(found: Selection, by: Sequence[str], now: float) -> Job[Selection]:
+    """Merge the keys that the labels `by` do not tell apart."""
+    stream, family = found.stream, found.stream.family
+    groups = Table(len(by), stats=(float, (family.width,)), updated=float)
+    for part in slices(len(found), max(1, 2 * SLICE_KEYS // family.width)):
+        keys, stats, updated, _ = found.read(part, now)
+        group, distinct = keys.project(found.labels, by, {})
+        known = len(groups)
+        rows = groups.add(distinct)
+        groups["stats"][rows] = family.merge(groups["stats"][rows], family.pool(stats, group, len(rows)))
+        before = np.where(rows < known, groups["updated"][rows], -np.inf)
+        groups["updated"][rows] = np.maximum(before, latest(updated, group, len(rows)))
+        yield
+    return Selection(stream, tuple(by), groups.index, np.arange(len(groups)), groups)
+
+
+def pool_all(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Floats]:
+    """One row of statistics for all the keys that `where` picks."""
+    total = yield from pool((yield from select(stream, where)), (), now)
+    return (
+        total.read(slice(1), now).stats
+        if len(total)
+        else stream.exposure.completed(np.zeros((1, stream.family.width)), now)
+    )
+
+
+def by_text(found: Selection, labels: Sequence[str], descending: bool, most: int | None) -> Job[Ints]:
+    """The places of the first keys in the order of these labels."""
+    runs = []
+    for part in slices(len(found), SLICE_KEYS // 2):
+        columns = dict(zip(found.labels, found.keys(part).columns(), strict=True))
+        run = zip(*(columns[label] for label in labels), range(part.start, part.stop), strict=True)
+        runs.append(sorted(run, reverse=descending)[:most])
+        yield
+    merged, places = islice(heapq.merge(*runs, reverse=descending), most), list[int]()
+    while more := [entry[-1] for entry in islice(merged, SLICE_KEYS // 2)]:
+        places += more
+        yield
+    return np.array(places, np.intp)
+
+
+def by_value(values: Floats, descending: bool, most: int | None) -> Ints:
+    """The places of the first values in order, with NaN last."""
+    values = -values if descending else values
+    if most is None or most >= len(values):
+        return np.argsort(values, kind="stable")
+    bound = np.partition(values, most)[most]
+    ties = np.isnan(values) if np.isnan(bound) else values == bound
+    places = np.concatenate(
+        [np.flatnonzero(~ties & ~(values > bound) & ~np.isnan(values)), np.flatnonzero(ties)[:most]]
+    )
+    return places[np.argsort(values[places], kind="stable")][:most]

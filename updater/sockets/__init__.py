@@ -1,0 +1,1 @@
+"""ZeroMQ sockets that admit only who may come in."""

@@ -1,0 +1,162 @@
+"""Binds sockets, and decides each handshake: the key must have the socket's role, and there must be room.
+
+A key that loses its role is stopped at once. On a ROUTER each message is checked. On the other sockets that cannot be
+done, and ZeroMQ does not say which connection is whose, so all are hung up on, and the others come straight back.
+"""
+
+import errno
+import socket as sockets
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import zmq
+from zmq.utils import z85
+
+from updater import limits
+from updater.config.settings import Role
+from updater.sockets.access import Access
+from updater_client.errors import UpdaterError
+from updater_client.link import keep_alive, monitor_reports
+
+Socket = zmq.SyncSocket
+FRAME_BYTES = 2 * limits.MESSAGE_BYTES  # ZeroMQ drops the connection beyond this; up to it we can refuse in words
+ROUND_MESSAGES = 2000
+
+
+class BindError(UpdaterError):
+    def __init__(self, setting: str, address: str, error: OSError | zmq.ZMQError) -> None:
+        if error.errno == errno.EADDRINUSE:
+            super().__init__(f"{address} is in use; stop what holds it, or give `{setting}` another port in [daemon]")
+        else:
+            super().__init__(f"cannot bind `{setting}` to {address}: {error.strerror}")
+
+
+@dataclass
+class Door:
+    """A bound socket."""
+
+    socket: Socket
+    monitor: Socket
+    needed: Role
+    keys: set[bytes] = field(default_factory=set)  # that have been let in
+    descriptors: set[int] = field(default_factory=set)  # of the open connections
+
+    def count(self) -> None:
+        for event, descriptor in monitor_reports(self.monitor):
+            (self.descriptors.add if event == zmq.EVENT_ACCEPTED else self.descriptors.discard)(descriptor)
+
+    def hang_up(self) -> None:
+        """The descriptors stay ZeroMQ's to close. Unbinding would do as well, but might lose the port."""
+        self.count()
+        self.keys.clear()
+        for descriptor in self.descriptors:
+            with suppress(OSError):  # it has just ended
+                connection = sockets.socket(fileno=descriptor)
+                try:
+                    connection.shutdown(sockets.SHUT_RDWR)
+                finally:
+                    connection.detach()
+
+
+class Gate:
+    def __init__(self, access: Access) -> None:
+        self._access, self.context = access, zmq.Context()
+        self.refused = 0
+        self._doors: dict[str, Door] = {}  # by setting
+        self._handshakes = self.context.socket(zmq.REP)
+        self._handshakes.bind("inproc://zeromq.zap.01")
+
+    @property
+    def access(self) -> Access:
+        """Setting it ends the connections of keys that have lost their roles."""
+        return self._access
+
+    @access.setter
+    def access(self, access: Access) -> None:
+        self._access = access
+        for door in self._doors.values():
+            if door.socket.type != zmq.ROUTER and not all(access.admits(key, door.needed) for key in door.keys):
+                door.hang_up()
+
+    @property
+    def watched(self) -> list[Socket]:
+        """Call `attend` when one of these is readable."""
+        return [self._handshakes, *(door.monitor for door in self._doors.values())]
+
+    @property
+    def connections(self) -> int:
+        return sum(len(door.descriptors) for door in self._doors.values())
+
+    def socket(self, kind: int, queued: int) -> Socket:
+        """`queued` messages are held for each connection, in either direction."""
+        made: Socket = self.context.socket(kind)
+        made.linger, made.maxmsgsize, made.hwm, made.backlog = 200, FRAME_BYTES, queued, 1024
+        keep_alive(made)
+        return made
+
+    def bind(self, socket: Socket, setting: str, address: str, needed: Role) -> str:
+        """Returns the address as bound, which tells the port if 0 was asked for."""
+        self.access.protect(socket, setting)
+        monitor = socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
+        self._doors[setting] = Door(socket, monitor, needed)
+        socket.ipv6 = "[" in address
+        try:
+            if address.startswith("ipc://"):
+                _check_free(Path(address.removeprefix("ipc://")))
+            socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
+        except (OSError, zmq.ZMQError) as error:
+            raise BindError(setting, address, error) from None
+        return str(socket.getsockopt_string(zmq.LAST_ENDPOINT))
+
+    def attend(self) -> None:
+        for door in self._doors.values():
+            door.count()
+        for _ in range(100):
+            if not self._handshakes.poll(0):
+                break
+            version, request, setting, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
+            key = z85.encode(keys[0]) if keys else b""
+            code = self._decide(self._doors[setting.decode()], key)
+            self.refused += code != b"200"
+            self._handshakes.send_multipart([version, request, code, b"", key, b""])
+
+    def _decide(self, door: Door, key: bytes) -> bytes:
+        if not self.access.admits(key, door.needed):
+            return b"400"
+        if self.connections > limits.CONNECTIONS:
+            return b"500"
+        door.keys.add(key)
+        return b"200"
+
+    def messages(self, router: Socket) -> Iterator[tuple[bytes, list[bytes], Role]]:
+        """A round of what waits on a ROUTER: each message's peer, its frames, and the present role of its key."""
+        with suppress(zmq.Again):
+            for _ in range(ROUND_MESSAGES):
+                peer, frames, role = self._receive(router)
+                if role is not None:  # else its key was taken away by a reload
+                    yield peer, frames, role
+
+    def _receive(self, router: Socket) -> tuple[bytes, list[bytes], Role | None]:
+        if not self.access.secret:
+            peer, *frames = router.recv_multipart(zmq.NOBLOCK)
+            return peer, frames, "admin"
+        parts = router.recv_multipart(zmq.NOBLOCK, copy=False)
+        role = self.access.role_of_key(str(parts[-1].get("User-Id")).encode())
+        return parts[0].bytes, [part.bytes for part in parts[1:]], role
+
+    def close(self) -> None:
+        self.context.destroy()
+
+
+def _check_free(path: Path) -> None:
+    """ZeroMQ would replace whatever is at the path, be it a live socket or someone's file."""
+    if not path.exists():
+        return
+    if not stat.S_ISSOCK(path.stat().st_mode):
+        raise OSError(errno.EEXIST, "there is a file at that path")
+    with sockets.socket(sockets.AF_UNIX) as probe:
+        if probe.connect_ex(str(path)) == 0:
+            raise OSError(errno.EADDRINUSE, "in use")

@@ -1,0 +1,97 @@
+"""What experiments and alerts have in common: each follows one stream, and decides things about it.
+
+`apply`, `forget`, `decide` and `redeclare` run again when the log is replayed. They cannot fail, and depend on nothing
+but their arguments and the state. `review` is not replayed, so what it finds lasts only through its decisions; apart
+from those it may change nothing but what can be worked out again. Deltas may be applied while it yields.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from updater.arrays.keys import KeyList
+from updater.arrays.types import Ints
+from updater.config import AlertConfig, ExperimentConfig
+from updater.ingest.delta import Rows, StreamDelta, TableSpec
+from updater.jobs import Job, done
+from updater.state.records import Decision
+from updater.state.stream import Stream
+
+
+class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
+    kind: ClassVar[str]  # "experiment" or "alert"
+    identity: ClassVar[tuple[str, ...]]  # attributes of the settings under which stored data was gathered
+
+    def __init__(self, config: Settings, stream: Stream) -> None:
+        self.config: Settings = config
+        self.stream = stream
+        self.generation = stream.generation
+        self.failure: str | None = None  # if `apply` fails all the same, the monitor stands still
+        self.retrospective = False  # set by a replay, where findings about the past are wanted and page nobody
+
+    @abstractmethod
+    def tables(self) -> dict[str, TableSpec]:
+        """How the stream's events are to be folded for this monitor, under names of its own choice."""
+
+    @abstractmethod
+    def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
+        """Take in a delta, after the stream has. `delta.keys.project` turns its keys into the monitor's own."""
+
+    @abstractmethod
+    def forget(self, keys: KeyList) -> None:
+        """These keys have expired or been reset, and are already gone from the stream."""
+
+    @abstractmethod
+    def review(self, now: float) -> Job[list[Decision]]:
+        """Look at what has changed. Called once a publishing interval, and before `results` is asked for."""
+
+    @abstractmethod
+    def decide(self, decision: Decision) -> None:
+        """Take in one of the monitor's own decisions, now that it is on disk."""
+
+    @abstractmethod
+    def results(self, now: float) -> Job[list[dict[str, Any]]]:
+        """An experiment's results, or the alerts that are firing, as plain values."""
+
+    @property
+    def needs_ids(self) -> bool:
+        """Whether its deltas should bring the ids that events have under a usual name."""
+        return False
+
+    def is_held(self, now: float) -> bool:
+        """Whether it must not be reviewed now. A load may give one arm's rows first, but it must not delay a page."""
+        return self.kind == "experiment" and self.stream.is_loading(now)
+
+    def farewells(self, now: float, saying: str) -> list[dict[str, Any]]:
+        """Notices that take back what is firing, for a receiver that will hear no more. `saying` ends their text."""
+        return []
+
+    def news(self, now: float) -> Job[list[dict[str, Any]]]:
+        """The results that reviews have changed since the last call. Alerts have none: their notices are published."""
+        return done([])
+
+    def conclude(self, now: float) -> Job[list[Decision]]:
+        """The last review of a replay, after which no more data will come."""
+        return self.review(now)
+
+    def is_empty(self) -> bool:
+        """Whether the identity may change without losing anything that users would miss."""
+        return True
+
+    def redeclare(self, config: Settings, moved: Ints | None) -> None:
+        """The settings or the stream's prior may have changed, but not the identity.
+
+        If the stream's categories have, `moved` is the new column of each old one: see `Stream.widened`.
+        """
+        self.config = config
+
+    def make_room(self) -> Job[None]:
+        """Whatever can be done beforehand to make `save` quick."""
+        return done(None)
+
+    @abstractmethod
+    def save(self) -> dict[str, Any]:
+        """The state as plain values and arrays, none of which is changed afterwards."""
+
+    @abstractmethod
+    def restore(self, saved: dict[str, Any]) -> None: ...

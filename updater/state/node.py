@@ -1,0 +1,164 @@
+"""The owner of the state. Every change is staged as a record, committed, and only then applied.
+
+Deltas may pile up before a commit, since admitting sees the earlier ones. Any other record is made on a settled state
+and committed at once. A commit that fails keeps its records, and is tried again as it is: until then nothing is staged.
+"""
+
+import secrets
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from updater import limits
+from updater.config import Config, ConfigError
+from updater.ingest.delta import Span
+from updater.ingest.pipeline import Message
+from updater.jobs import SLICE_KEYS, Job
+from updater.state.compatible import refusals
+from updater.state.handover import with_notices
+from updater.state.log import Log, WriteError
+from updater.state.monitor import Monitor
+from updater.state.notices import fingerprint
+from updater.state.records import AnyRecord, Declare, Leave, Remove, Tick
+from updater.state.state import State
+from updater.state.stream import Stream
+
+
+class Diverged(BaseException):
+    """A committed record could not be applied. Memory no longer matches the disk, so the process must end."""
+
+
+class Node:
+    """Without a `log`, as in an Engine, a commit only applies."""
+
+    def __init__(self, state: State, log: Log | None = None) -> None:
+        self.state = state
+        self._log = log
+        self.staged: list[AnyRecord] = []
+        self.commits = 0
+        self.failure: str | None = None  # why the staged records are not on disk
+        self.listeners: list[Callable[[AnyRecord], None]] = []  # told of each record once it is applied
+        self.new_token: Callable[[], str] = lambda: secrets.token_hex(12)
+        self._in_review: set[Monitor[Any]] = set()
+
+    def stage(self, record: AnyRecord) -> None:
+        assert not self.failure
+        self.staged.append(record)
+
+    def commit(self) -> bool:
+        """Whether everything is now on disk and applied."""
+        if not self.staged:
+            return True
+        try:
+            if self._log:
+                self._log.append(self.staged)
+        except WriteError as error:
+            self.failure = str(error)
+            return False
+        records, self.staged, self.failure = self.staged, [], None
+        self.commits += 1
+        for record in records:
+            try:
+                self.state.apply(record)
+            except Exception as error:
+                raise Diverged from error
+            for listener in self.listeners:
+                listener(record)
+        return True
+
+    def settle(self) -> bool:
+        """Commit, unless that has been failing. Trying again is left to the owner's loop."""
+        return not self.failure and self.commit()
+
+    def change(self, *records: AnyRecord) -> bool:
+        """Commit records that were made on a settled state."""
+        assert not self.staged
+        self.staged += records
+        return self.commit()
+
+    def committed(self) -> Job[None]:
+        """Wait for what is staged now. Other work gets one turn to share the commit."""
+        commits = self.commits
+        while self.staged and self.commits == commits:
+            yield
+            self.settle()
+
+    def take(self, messages: list[Message], spans: list[Span], now: float) -> None:
+        delta = self.state.pipeline.sent(messages, now)
+        delta.spans = spans
+        self.stage(delta)
+
+    def configure(self, config: Config, now: float) -> None:
+        """Raises ConfigError, having changed nothing, if the config would misread what is stored."""
+        state = self.state
+        if not self.settle():
+            raise ConfigError(f"the state cannot be written: {self.failure}")
+        experiments = {name: monitor for (kind, name), monitor in state.monitors.items() if kind == "experiment"}
+        if faults := list(refusals(config, state.retired | state.streams, state.retired_experiments | experiments)):
+            raise ConfigError(*faults)
+        declare = Declare(
+            time=now,
+            token=self.new_token(),
+            streams=list(config.streams.values()),
+            # Where a webhook leads is a secret, and stays in the config file.
+            experiments=[replace(it, webhook=fingerprint(it.webhook)) for it in config.experiments.values()],
+            alerts=[replace(it, webhook=fingerprint(it.webhook)) for it in config.alerts.values()],
+        )
+        self.change(*with_notices(declare, state))
+
+    def tick(self, since: float, now: float) -> None:
+        if any(stream.uptime for stream in self.state.streams.values()) and self.settle():
+            self.change(Tick(time=now, since=since))
+
+    def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
+        """The jobs that let every monitor look and expire idle keys, by name. They may run side by side."""
+        for (kind, name), monitor in self.state.monitors.items():
+            yield f"the review of {kind} {name}", partial(self.review, monitor, now)
+        for name, stream in self.state.streams.items():
+            if stream.config.expire:
+                yield f"the expiry of {name}", partial(self._expire, stream, now)
+
+    def maintain(self, now: float) -> Job[None]:
+        for _, job in list(self.upkeep(now)):
+            yield from job()
+
+    def _expire(self, stream: Stream, now: float) -> Job[None]:
+        name = stream.config.name
+        if self.state.streams.get(name) is not stream or not len(stream.idle(now)):
+            return
+        for monitor in self.state.followers(name):  # their last look at the keys that are about to go
+            yield from self.review(monitor, now)
+        while self.settle() and self.state.streams.get(name) is stream and len(idle := stream.idle(now)):
+            self.change(Remove(time=now, stream=name, keys=stream.table.keys().take(idle[:SLICE_KEYS])))
+            yield
+
+    def review(self, monitor: Monitor[Any], now: float, last: bool = False) -> Job[None]:
+        while monitor in self._in_review:
+            yield
+        if self.failure or monitor.failure or monitor.is_held(now):
+            return
+        self._in_review.add(monitor)
+        try:
+            decisions = yield from (monitor.conclude(now) if last else monitor.review(now))
+            while decisions and not self.settle():
+                yield
+            if decisions and self.state.monitors.get((monitor.kind, monitor.config.name)) is monitor:
+                self.change(*decisions)
+                yield from self.committed()
+        finally:
+            self._in_review.discard(monitor)
+
+    def dismiss_idle_producers(self, now: float) -> None:
+        """Forget those long idle and, when nearly full, the least recent. One that returns just starts afresh."""
+        if not self.settle():
+            return
+        producers, leaving = self.state.senders.producers, list[str]()
+        for name, producer in producers.items():
+            is_crowded = len(producers) - len(leaving) > 0.9 * limits.PRODUCERS
+            if now - producer.seen < (600 if is_crowded else limits.PRODUCER_IDLE_S):
+                break
+            leaving.append(name)
+        if leaving:
+            self.change(Leave(time=now, producers=leaving))

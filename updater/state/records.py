@@ -1,0 +1,65 @@
+"""Every change to the state is a record: a delta, or one of these. A new field needs a default."""
+
+from typing import Any
+
+from updater.arrays.keys import KeyList
+from updater.config import AlertConfig, ExperimentConfig, StreamConfig
+from updater.ingest.delta import Delta, Record
+
+
+class Declare(Record, kw_only=True):
+    """The streams, experiments and alerts from now on."""
+
+    token: str
+    streams: list[StreamConfig]
+    experiments: list[ExperimentConfig]
+    alerts: list[AlertConfig]
+
+
+class Reset(Record, kw_only=True):
+    token: str
+    name: str  # a stream or an experiment
+
+
+class Remove(Record, kw_only=True):
+    stream: str
+    keys: KeyList
+
+
+class Tick(Record, kw_only=True):
+    """The streams have been watched without a break from `since` until now."""
+
+    since: float
+
+
+class Join(Record, kw_only=True):
+    producer: str
+
+
+class Leave(Record, kw_only=True):
+    producers: list[str]
+
+
+class Decision(Record, kw_only=True):
+    """What a monitor concluded. `data` is for the monitor itself, and `notice` is what people are told."""
+
+    kind: str
+    name: str
+    data: dict[str, Any]
+    notice: dict[str, Any] | None = None
+
+
+class Announce(Record, kw_only=True):
+    """A notice for an alert's webhook alone, which is being added or taken away while the alert fires."""
+
+    name: str
+    notice: dict[str, Any]
+
+
+class Delivered(Record, kw_only=True):
+    """These notices no longer wait for a webhook."""
+
+    serials: list[int]
+
+
+AnyRecord = Delta | Declare | Reset | Remove | Tick | Join | Leave | Decision | Announce | Delivered
