@@ -1,10 +1,9 @@
 """Read a config file. Each setting is converted on its own, so that one run reports every fault."""
 
-import re
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import fields, replace
@@ -138,11 +137,16 @@ def _typed(value: object, kind: Any) -> Any:
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        choices = re.findall(r"'(\w+)'", str(kind))
+        choices = _choices(kind)
         if choices and str(error).startswith("Invalid enum"):
             wrong = next(key for key in value if key not in choices) if isinstance(value, dict) else value
             raise ValueError(unknown("choice", wrong, choices)) from None
         raise ValueError(str(error).replace("`", "").replace(" | null", "").replace("Expected", "expected")) from None
+
+
+def _choices(kind: Any) -> list[str]:
+    """The texts that the literals within a type allow."""
+    return [text for part in get_args(kind) for text in ([part] if isinstance(part, str) else _choices(part))]
 
 
 def _with_paths_from(folder: Path, config: Config) -> Config:
