@@ -1,4 +1,4 @@
-"""The distribution of one curve's value over another's, by quadrature. This serves wherever no series does."""
+"""The distribution of one curve's value over another's, by quadrature."""
 
 import numpy as np
 from scipy.special import ndtri
@@ -10,7 +10,7 @@ from updater.inference.numerics import floats
 from updater.inference.search import secant
 
 RATIO_RULE = Rule(6)  # the panels of two arms, laid over each other, are narrow
-TOLERANCE = 2e-6  # standard deviations, for the last step; the error left after it is far smaller
+TOLERANCE = 1e-7  # standard deviations, for the last step; beside a pole the chance changes steeply
 
 
 class Ratio:

@@ -9,9 +9,9 @@ A single experiment's arrays are so short that its time goes by the number of Nu
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import log_expit, loggamma
+from scipy.special import log_expit
 
-from updater.arrays.types import Array, Floats, Ints
+from updater.arrays.types import Floats
 
 TAIL = 25.0  # panels end where the density has fallen by e^-25
 HUGE = 1e7  # parameters from which a difference of logs loses too many digits
@@ -44,17 +44,6 @@ class Curves(ABC):
         return masses
 
 
-class ConjugateCurves(Curves):
-    """Curves whose moments are known in closed form."""
-
-    least_shape: Floats  # the larger, the nearer the curve is to a normal one
-    tail_length: Floats  # of the lower tail, in which the density falls by e; NaN where `log_moments` is not accurate
-
-    @abstractmethod
-    def log_moments(self, rows: Ints, powers: Array) -> Array:
-        """The log of the mean of value^power, up to a constant in each row. Complex powers lie along a last axis."""
-
-
 def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> Floats:
     """Edges between each row's ends. They lie on multiples of a power of two, so that similar arms share them."""
     step = np.ldexp(1.0, np.frexp(scale)[1])  # one to two standard deviations
@@ -66,19 +55,16 @@ def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> F
     return rungs
 
 
-class BetaCurves(ConjugateCurves):
+class BetaCurves(Curves):
     bounded = True
 
     def __init__(self, alpha: Floats, beta: Floats) -> None:
-        total = alpha + beta
-        self._parameters, self._huge = np.array([alpha, total]), (total > HUGE).nonzero()[0]
-        self.least_shape, self.tail_length = np.minimum(alpha, beta), np.reciprocal(alpha)
+        self._huge = (alpha + beta > HUGE).nonzero()[0]
         self._alpha, self._beta = alpha, beta = alpha[:, None], beta[:, None]
         self._mode = mode = np.log(alpha / beta)
         below, above, left, right = TAIL / alpha, TAIL / beta, np.reciprocal(alpha + 1.0), np.reciprocal(beta + 1.0)
         reach = np.sqrt(2.0 * (below + above))
         self.edges = _ladder(np.log(right / left), np.sqrt(left + right), mode - reach - below, mode + reach + above)
-        self.tail_length[self._huge] = np.nan
 
     def log_density(self, z: Floats) -> Floats:
         log_share = log_expit(z)
@@ -97,19 +83,13 @@ class BetaCurves(ConjugateCurves):
         heights: Floats = rare * offset - total * np.log1p(rare / total * np.expm1(offset))
         return heights
 
-    def log_moments(self, rows: Ints, powers: Array) -> Array:
-        logs = loggamma(self._parameters.take(rows, axis=1)[..., None] + powers)
-        moments: Array = logs[0] - logs[1]
-        return moments
 
-
-class GammaCurves(ConjugateCurves):
+class GammaCurves(Curves):
     bounded = False
 
     def __init__(self, shape: Floats, rate: Floats) -> None:
-        self.least_shape, self.tail_length = shape, np.where(shape > HUGE, np.nan, 1 / shape)
         self._shape = shape = shape[:, None]
-        self._rate = rate = np.where(rate > 0, rate, np.nan)[:, None]
+        rate = np.where(rate > 0, rate, np.nan)[:, None]
         self._mode = np.log(shape / rate)
         reach = np.sqrt(2 * TAIL / shape) + TAIL / shape
         centre, scale = np.log((shape + 1) / rate), 1 / np.sqrt(shape + 1)
@@ -118,7 +98,3 @@ class GammaCurves(ConjugateCurves):
     def log_density(self, z: Floats) -> Floats:
         offset = z - self._mode.reshape(len(z), -1, 1)
         return self._shape.reshape(len(z), -1, 1) * (offset - np.expm1(offset))
-
-    def log_moments(self, rows: Ints, powers: Array) -> Array:
-        moments: Array = loggamma(self._shape[rows] + powers) - powers * np.log(self._rate[rows])
-        return moments
