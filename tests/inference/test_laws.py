@@ -208,14 +208,9 @@ def test_intervals_cover_a_truth_drawn_from_the_prior(name, kind):
     assert 0.94 < covered <= (1 if kind == "points" else 0.96)  # an interval cannot take part of a point
 
 
-def test_counting_does_not_wait_for_scipy():
+def test_a_daemon_has_its_numerics_before_the_first_question():
     code = """
-import sys, numpy as np
-from updater.inference.families import make_family
-from updater.inference.priors import parse_prior
-family = make_family("bernoulli")
-parse_prior(family, {"alpha": 1, "beta": 2})
-family.fold({"value": np.ones(1)}, np.zeros(1, int), 1)
-assert "scipy" not in sys.modules
+import sys, updater.cli.run
+assert {"scipy.special", "scipy.interpolate", "updater.inference.questions"} <= sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], check=True)

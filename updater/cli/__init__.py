@@ -6,6 +6,8 @@ import sys
 
 import click
 
+from updater_client.errors import UpdaterError, printable, unknown
+
 COMMANDS = {
     "demo": "Run the daemon on simulated traffic.",
     "run": "Run the daemon in the foreground.",
@@ -31,12 +33,7 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
-            import difflib
-
-            nearest = difflib.get_close_matches(cmd_name, COMMANDS, n=1)
-            raise click.UsageError(
-                f"unknown command {cmd_name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
-            )
+            raise click.UsageError(unknown("command", cmd_name, COMMANDS))
         return importlib.import_module(f"updater.cli.{cmd_name.replace('-', '_')}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -63,18 +60,12 @@ def main() -> None:
         _fail(error.format_message() + (f" (see `{context.command_path} --help`)" if context else ""), error.exit_code)
     except click.Abort:
         sys.exit(130)
-    except Exception as error:
-        from updater_client.errors import UpdaterError
-
-        if not isinstance(error, UpdaterError):
-            raise
+    except UpdaterError as error:
         is_wrong_call = hasattr(error, "faults") or getattr(error, "code", "") in ("not_found", "bad_request")
         _fail(str(error), 2 if is_wrong_call else 1)
 
 
 def _fail(message: str, status: int) -> None:
-    from updater_client.errors import printable
-
     for line in message.splitlines():
         click.echo(f"error: {printable(line)}", err=True)
     sys.exit(status)

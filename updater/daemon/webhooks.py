@@ -10,6 +10,7 @@ import math
 import queue
 import threading
 import time
+import urllib.request
 from collections import defaultdict
 from dataclasses import dataclass
 from html import escape
@@ -115,8 +116,6 @@ class Webhooks:
 
 
 def _post(address: str, notice: Notice) -> tuple[int, str | None]:
-    import urllib.request
-
     body = notice.body
     labels = "".join(f" {label}={value}" for label, value in body.get("labels", {}).items())
     text = body.get("text") or f"{notice.name}{labels}: {body.get('reason')}"

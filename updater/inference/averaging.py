@@ -9,8 +9,23 @@ from updater.inference.priors import Posterior
 from updater.inference.scales import Scale
 
 TAILS = np.array([1e-15, 1e-12, 1e-9, 1e-6, 1e-3])
-NARROWEST = 32
+NARROWEST = 32  # components of a mixture that get landmarks of their own
 SLICES = 256  # of equal mass; a step in the function is then misplaced by a small part of one
+
+
+def landmarks(posterior: Posterior, shares: Floats) -> Floats:
+    """For each key, where to cut its posterior before integrating: at these quantiles, and around narrow components.
+
+    A narrow component of a mixture could otherwise fall between the nodes. One with no weight gets NaN.
+    """
+    quantiles = posterior.quantile(shares[None])
+    components = posterior.belief.components()
+    if components is None or len(components[0]) == 1:
+        return quantiles
+    weights, laws = components
+    spans = np.where(weights > 1e-12, laws.marginal().quantiles((1e-9, 0.5, 1 - 1e-9)), np.nan)
+    narrowest = np.argsort(spans[2] - spans[0], axis=0)[:NARROWEST]
+    return np.hstack([quantiles, *np.take_along_axis(spans, narrowest[None], axis=1).swapaxes(1, 2)])
 
 
 def as_measure(posterior: Posterior, slices: int) -> Measure:
@@ -18,11 +33,7 @@ def as_measure(posterior: Posterior, slices: int) -> Measure:
     lower, median, upper = posterior.quantile(np.array([[0.25, 0.5, 0.75]]))[0]
     scale = Scale(*posterior.support, origin=median, unit=max(upper - lower, np.spacing(abs(median))))
     shares = np.r_[TAILS, np.arange(1, slices) / slices, 1 - TAILS]
-    edges = np.r_[posterior.quantile(shares[None])[0], posterior.corners]
-    if (components := posterior.belief.components()) and len(components[0]) > 1:
-        # A narrow component with little weight could fall between the nodes.
-        marks = components[1].marginal().quantiles((1e-9, 0.5, 1 - 1e-9))[:, components[0] > 1e-12]
-        edges = np.r_[edges, marks[:, np.argsort(marks[2] - marks[0])[:NARROWEST]].ravel()]
+    edges = np.r_[landmarks(posterior, shares)[0], posterior.corners]
 
     def log_density(x: Floats) -> Floats:
         return posterior.log_density(x.reshape(1, -1)).reshape(x.shape)

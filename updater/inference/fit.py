@@ -4,17 +4,23 @@
 - Starts are tried on a sample of the keys. Only the best is finished on all of them.
 - Keys that look alike send the strength to infinity, and keys that are all or nothing send it to zero. Such a strength
   is moved back as far as the data allows, with a note.
+
+See Morris (1983), "Parametric empirical Bayes inference: theory and applications", JASA 78.
 """
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.optimize import minimize
+from scipy.special import softmax
 
 from updater.arrays.types import Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law
-from updater.inference.numerics import TINY, blocks, floats, log_sum, normalised, quietly
+from updater.inference.numerics import blocks, floats, quietly
 from updater.inference.priors.base import BLOCK_CELLS, distinct_rows
 from updater.inference.priors.conjugate import weigh
 from updater.inference.specs import PriorError
@@ -46,14 +52,14 @@ class Evidence:
 
     def __call__(self, logs: Floats) -> tuple[float, Floats]:
         """The value, and its gradient."""
-        weights = normalised(logs[:, 0])
+        weights = softmax(logs[:, 0], axis=0)
         prior = as_law(self.family, np.exp(logs[:, None, 1:]))
         value, slope = 0.0, np.zeros_like(logs)
         for rows in blocks(len(self.stats), BLOCK_CELLS // logs.size):
             posterior, own, _ = weigh(self.family, prior, self.stats[rows])
             joint, repeats = np.log(weights)[:, None] + own, self.repeats[rows]
-            value += float((log_sum(joint) * repeats).sum())
-            members = normalised(joint) * repeats
+            value += float((np.logaddexp.reduce(joint) * repeats).sum())
+            members = softmax(joint, axis=0) * repeats
             slope[:, 0] += members.sum(axis=1) - weights * repeats.sum()
             pull = _side_by_side(posterior.expected_features(), 2) - _side_by_side(prior.expected_features(), 2)
             slope[:, 1:] += np.einsum("ck,ckp->cp", members, pull) * np.exp(logs[:, 1:])
@@ -126,13 +132,8 @@ def _split(family: Family, stats: Statistics, single: Floats, components: int, r
     """A start for a mixture: the keys are clustered by k-means, on their posteriors under `single`."""
     parameters = np.exp(single[0, 1:])
     places = np.sqrt(family.update(as_law(family, parameters), stats).centre()).reshape(len(stats), -1)
-    centres = places[rng.integers(len(places), size=1)]
-    while len(centres) < components:
-        gaps = ((places[:, None] - centres) ** 2).sum(axis=2).min(axis=1) + TINY
-        centres = np.vstack([centres, places[rng.choice(len(places), p=gaps / gaps.sum())]])
-    for _ in range(5):
-        group = ((places[:, None] - centres) ** 2).sum(axis=2).argmin(axis=1)
-        centres = np.stack([places[group == i].mean(axis=0) if i in group else centres[i] for i in range(components)])
+    with warnings.catch_warnings(action="ignore"):  # An empty cluster does no harm.
+        _, group = kmeans2(places, components, iter=5, minit="++", rng=rng)
     pooled = _pooled(family, stats, group, components) + parameters
     logs = np.vstack([_rough(Evidence(family, stats[group == i]), pooled[i]) for i in range(components)])
     logs[:, 0] = np.log(np.bincount(group, minlength=components) + 1)
@@ -148,8 +149,6 @@ def _climb(
     steps: int = 300,
 ) -> Floats:
     """The nearest maximum, found by moving along `axes` (by default, along the parameters themselves)."""
-    from scipy.optimize import minimize
-
     start = start.clip(*bounds)
 
     def moved(move: Floats) -> Floats:
@@ -180,8 +179,8 @@ def _whitening(evidence: Evidence, logs: Floats) -> Floats | None:
 def _bound_strength(evidence: Evidence, logs: Floats, index: int, pooled: Floats) -> str | None:
     """If the data leaves a component's strength open at one end, move it in `logs` to the other, and give the note."""
     best = evidence(logs)[0]
-    shape = logs[index, 1:] - log_sum(logs[index, 1:])
-    fitted, whole = float(log_sum(logs[index, 1:])), float(np.log(pooled.sum()))
+    shape = logs[index, 1:] - np.logaddexp.reduce(logs[index, 1:])
+    fitted, whole = float(np.logaddexp.reduce(logs[index, 1:])), float(np.log(pooled.sum()))
 
     def fits(log_strength: float) -> bool:
         trial = logs.copy()
@@ -209,5 +208,5 @@ def _spec(family: Family, logs: Floats, pooled: Floats) -> dict[str, Any]:
     specs = as_law(family, rounded(np.maximum(parameters, least))).to_specs()
     if len(specs) == 1:
         return specs[0]
-    weights = rounded(normalised(logs[:, 0])).tolist()
+    weights = rounded(softmax(logs[:, 0], axis=0)).tolist()
     return {"mixture": [{"weight": weight, **spec} for weight, spec in zip(weights, specs, strict=True)]}

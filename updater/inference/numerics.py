@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln
 
 from updater.arrays.types import Floats
 
@@ -34,39 +35,23 @@ def blocks(count: int, size: int) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, max(count, 1), size))
 
 
-def times_log(factor: Floats, log: Floats) -> Floats:
-    """factor · log, where 0 · log 0 is 0."""
-    return np.where(factor == 0, 0.0, factor * log)
-
-
-def log_sum(logs: Floats, axis: int = 0) -> Floats:
-    top = logs.max(axis=axis, keepdims=True)
-    top = np.where(np.isfinite(top), top, 0.0)
-    return floats(np.log(np.exp(logs - top).sum(axis=axis)) + top.squeeze(axis))
-
-
-def normalised(logs: Floats) -> Floats:
-    """Weights that sum to 1 along the first axis, from their logs; NaN where all of them are zero."""
-    weights = np.exp(logs - logs.max(axis=0))
-    return floats(weights / weights.sum(axis=0))
-
-
+@quietly
 def stirling(a: Floats) -> Floats:
     """log Γ(a) − a·log a + a: what is left of log Γ once the terms that cancel in a density are taken out."""
     a = floats(a)
-    is_small = a < 12
-    large = a + 12 * is_small
-    square = 1 / (large * large)
+    square = 1 / (a * a)
     series = 1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680 - square / 1188)))
-    rest = floats(0.5 * np.log(2 * np.pi / large) + series / large)
-    if len(small := a[is_small]):  # Γ(a + 12) = Γ(a)·a·(a + 1)···(a + 11), whose factors are paired from the ends
-        q = small * (small + 11)
-        product = q * (q + 10) * (q + 18) * (q + 24) * (q + 28) * (q + 30)
-        rest[is_small] += (small + 12) * np.log(small + 12) - 12 - np.log(product) - small * np.log(small)
+    rest = floats(0.5 * np.log(2 * np.pi / a) + series / a)
+    is_small = a < 12  # Below this Stirling's series is too rough, and nothing large cancels.
+    small = a[is_small]
+    rest[is_small] = gammaln(small) - small * np.log(small) + small
     return rest
 
 
 def deviance(seen: Floats, expected: Floats) -> Floats:
-    """seen·log(seen / expected) + expected − seen, accurate when both are huge and nearly equal."""
+    """seen·log(seen / expected) + expected − seen, accurate when both are huge and nearly equal.
+
+    This and `stirling` are from Loader (2000), "Fast and accurate computation of binomial probabilities".
+    """
     share = expected / seen
     return floats(seen * (share - 1 - np.log(share)))

@@ -6,20 +6,19 @@ SciPy's inverse is slow, and wrong for many laws with a parameter of exactly 100
   all the way to infinite α and β. A gamma law is the edge r = 0.
 - For each probability, w is solved once at Chebyshev nodes. Any number of laws then cost one small matrix product.
 - Shapes too small for the table, and probabilities so extreme that its series has not converged, are solved singly.
-  Only they need SciPy, whose import would otherwise be a third of the time to a first summary.
 """
 
-from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebpts1, chebvander
+from scipy.special import expit, ndtri
 
 from updater.arrays.types import Floats, Ints
 from updater.inference.numerics import blocks, deviance, floats, stirling
 from updater.inference.search import newton
-from updater.inference.tails import beta_tail, logit_tail_ratio
+from updater.inference.tails import beta_tail
 
 REACHES = (0.3, 1.1, 2.0)  # the largest s in each table. Near ones need few terms; the last takes in Jeffreys' prior
 TERMS_S, TERMS_R = 28, 20
@@ -31,25 +30,26 @@ LANES = 128
 BLOCK = 32 * LANES
 
 
-def _logit_where(
-    tail: Callable[[Floats, Floats, Floats, Floats, Floats], Floats], alpha: Floats, beta: Floats, p: Floats
-) -> Floats:
-    """The logit at which the lower tail is p, at most ½. `tail` takes α, β, x, 1 − x and the logit's density."""
+def _lower_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
+    """The logit at which the lower tail is p, which is at most ½."""
     strength = alpha + beta
     peak = stirling(strength) - stirling(alpha) - stirling(beta)
 
     def miss(t: Floats, rows: Ints) -> tuple[Floats, Floats]:
         a, b, n = alpha[rows], beta[rows], strength[rows]
-        x, rest = 1 / (1 + np.exp(-t)), 1 / (1 + np.exp(t))
+        x, rest = expit(t), expit(-t)
         density = np.exp(peak[rows] - deviance(a, n * x) - deviance(b, n * rest))
-        below = tail(a, b, x, rest, density)
+        is_near_one = rest < 1e-3  # There x has lost digits that its complement still has.
+        below = np.empty(len(x))
+        below[~is_near_one] = beta_tail(a[~is_near_one], b[~is_near_one], x[~is_near_one], upper=False)
+        below[is_near_one] = beta_tail(b[is_near_one], a[is_near_one], rest[is_near_one], upper=True)
         value, slope = np.log(below / p[rows]), density / below
         bent = slope - value * (a * rest - b * x - slope) / 2  # Halley's correction: errors are cubed, not squared
         return value, bent.clip(slope / 2, 2 * slope)
 
     mode, spread = np.log(alpha / beta), np.sqrt(1 / alpha + 1 / beta)
     low, high = np.full(len(p), -700.0), (mode + 1 / beta + spread / 10).clip(-699, 700)  # beyond the median
-    z = 0.8 - np.sqrt(0.64 - 2 * np.log(2 * p))  # roughly the normal quantile
+    z = ndtri(p)
     skew = (1 / beta - 1 / alpha).clip(-1, 1) * (z * z + 2) / 6
     # The first term of the tail's series is nearly exact for tiny shapes, where the normal guess is poor.
     tiny = (np.log(p * alpha) - peak - beta * np.log1p(alpha / beta)) / alpha - np.log1p(beta / alpha)
@@ -59,16 +59,8 @@ def _logit_where(
 
 def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     """The logit of each quantile, for any shapes."""
-
-    def tail(a: Floats, b: Floats, x: Floats, rest: Floats, density: Floats) -> Floats:
-        is_near_one = rest < 1e-3  # where x has lost digits that its complement still has
-        below = np.empty(len(x))
-        below[~is_near_one] = beta_tail(a[~is_near_one], b[~is_near_one], x[~is_near_one], upper=False)
-        below[is_near_one] = beta_tail(b[is_near_one], a[is_near_one], rest[is_near_one], upper=True)
-        return below
-
     is_upper = p > 0.5  # mirrored, so that the tail being matched is always the small one
-    logit = _logit_where(tail, np.where(is_upper, beta, alpha), np.where(is_upper, alpha, beta), np.minimum(p, 1 - p))
+    logit = _lower_logit(np.where(is_upper, beta, alpha), np.where(is_upper, alpha, beta), np.minimum(p, 1 - p))
     logit = np.where(np.abs(logit) > 699.9, np.sign(logit) * np.inf, logit)
     return np.where(is_upper, -logit, logit)
 
@@ -84,9 +76,7 @@ def _table(p: float, reach: float) -> Floats | None:
     nodes_s, nodes_r = chebpts1(TERMS_S), chebpts1(TERMS_R)
     s, r = (grid.ravel() for grid in np.meshgrid(reach * (nodes_s + 1) / 2, (nodes_r + 1) / 2))
     alpha, beta = 1 / (s * s * (1 - r)), 1 / (s * s * r)
-    logit = _logit_where(
-        lambda a, b, x, _, density: density * logit_tail_ratio(a, b, x), alpha, beta, np.full(len(s), p)
-    )
+    logit = _lower_logit(alpha, beta, np.full(len(s), p))
     w = (logit - np.log(alpha / beta)) / s
     by_r = np.linalg.solve(chebvander(nodes_r, TERMS_R - 1), w.reshape(TERMS_R, TERMS_S))
     table = floats(np.linalg.solve(chebvander(nodes_s, TERMS_S - 1), by_r.T).T)
@@ -137,7 +127,7 @@ def beta_quantiles(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]
 
 def solved_beta_quantile(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     logit = _solved_logit(alpha, beta, p)
-    gap = 1 / (1 + np.exp(np.abs(logit)))
+    gap = expit(-np.abs(logit))
     return floats(np.where(logit < 0, gap, 1 - gap))
 
 

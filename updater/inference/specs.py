@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from updater_client.errors import unknown
+
 # Wide enough for any posterior that can be exported, narrow enough that sums of parameters stay finite.
 LARGEST_PARAMETER = 1e250
 
@@ -12,17 +14,10 @@ class PriorError(ValueError):
     """A prior that makes no sense. The message gives the cause."""
 
 
-def suggestion(word: str, known: Collection[str], otherwise: str = "") -> str:
-    import difflib
-
-    nearest = difflib.get_close_matches(word, known, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else otherwise or f"expected one of {', '.join(known)}"
-
-
 def check_known(spec: Mapping[str, Any], known: Collection[str]) -> None:
     for key in spec:
         if key not in known:
-            raise PriorError(f"unknown key {key!r}; {suggestion(key, known)}")
+            raise PriorError(unknown("key", key, known))
 
 
 def check_alone(spec: Mapping[str, Any], kind: str) -> None:
@@ -45,7 +40,7 @@ def number(value: object, what: str, low: float = -math.inf, high: float = math.
         raise PriorError(f"{what} must be a number, not {value!r}")
     if not abs(value) <= LARGEST_PARAMETER:
         raise PriorError(f"{what} must be finite and at most {LARGEST_PARAMETER:g} in size, not {value!r}")
-    if value < 0 == low:
+    if low == 0 and value < 0:
         raise PriorError(f"{what} must not be negative, but is {value!r}")
     if not low <= value <= high:
         raise PriorError(f"{what} is {value!r}, outside the range {low:g} to {high:g}")

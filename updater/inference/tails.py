@@ -2,13 +2,13 @@
 
 SciPy's sums grow slower as the shapes grow, and its gamma series gives up in the lower tail of a large shape. Near the
 bulk of such laws Temme's uniform expansion takes over; its first correction is enough for eight digits.
+
+Temme (1979), "The asymptotic expansion of the incomplete gamma functions", SIAM Journal on Mathematical Analysis 10.
 """
 
-from functools import cache
-
 import numpy as np
-from numpy.polynomial.legendre import leggauss
 from numpy.polynomial.polynomial import polyval
+from scipy.special import betainc, betaincc, gammainc, gammaincc, ndtr
 
 from updater.arrays.types import Floats
 from updater.inference.numerics import floats, quietly
@@ -21,8 +21,6 @@ SERIES = [2 * (-1) ** (power + 1) / (power + 3) for power in range(9)]
 
 def _expansion(alpha: Floats, beta: Floats, excess: Floats, upper: bool) -> Floats:
     """The tail at the point where the expected count is alpha + excess."""
-    from scipy.special import ndtr
-
     spread = np.sqrt(1 / alpha + 1 / beta)
     bend = (polyval(excess / alpha, SERIES) / alpha**2 - polyval(-excess / beta, SERIES) / beta**2) / spread**2
     stretch = np.sqrt(1 + excess * bend)
@@ -33,8 +31,6 @@ def _expansion(alpha: Floats, beta: Floats, excess: Floats, upper: bool) -> Floa
 
 @quietly
 def beta_tail(alpha: Floats, beta: Floats, x: Floats, upper: bool) -> Floats:
-    from scipy.special import betainc, betaincc
-
     alpha, beta, x = np.broadcast_arrays(alpha, beta, x)
     excess, smaller = x * beta - (1 - x) * alpha, np.minimum(alpha, beta)
     near = (smaller > LARGE_SHAPE) & (np.abs(excess) < NEAR * smaller)
@@ -45,25 +41,8 @@ def beta_tail(alpha: Floats, beta: Floats, x: Floats, upper: bool) -> Floats:
     return tail
 
 
-def logit_tail_ratio(alpha: Floats, beta: Floats, x: Floats) -> Floats:
-    """The lower tail over the density of the logit, by quadrature. For shapes from ¼, and x up to about the median."""
-    places, weights = _rule()
-    reach = 7 * np.sqrt(1 / alpha + 1 / beta) + 25 / alpha  # the density falls like a normal one, and then as exp(αt)
-    back = reach[:, None] * places
-    log_fall = alpha[:, None] * back + (alpha + beta)[:, None] * np.log1p(x[:, None] * np.expm1(-back))
-    return floats(reach * (np.exp(-log_fall) * weights).sum(axis=1))
-
-
-@cache
-def _rule() -> tuple[Floats, Floats]:
-    nodes, weights = leggauss(48)
-    return (nodes + 1) / 2, weights / 2
-
-
 @quietly
 def gamma_tail(shape: Floats, x: Floats, upper: bool) -> Floats:
-    from scipy.special import gammainc, gammaincc
-
     shape, x = np.broadcast_arrays(shape, x)
     near = (shape > LARGE_SHAPE) & (np.abs(x - shape) < NEAR * shape)
     tail = np.empty(x.shape)

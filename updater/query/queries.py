@@ -11,6 +11,7 @@ from updater import limits
 from updater.arrays.types import Ints
 from updater.config import values
 from updater.config.settings import Where
+from updater.inference import questions
 from updater.jobs import Job, slices
 from updater.query import requests
 from updater.query.selection import Selection, by_text, by_value, pool, pool_all, select, slice_keys
@@ -113,8 +114,6 @@ def _order(found: Selection, request: requests.Summary, most: int | None, now: f
 
 
 def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
-    from updater.inference import questions
-
     category = _category(stream, request.category)
     stats = yield from pool_all(stream, checked_where(stream, request.where), now)
     posterior = stream.prior.posterior(np.zeros_like(stats) if getattr(request, "prior", False) else stats)

@@ -1,55 +1,44 @@
-"""Curves for any continuous posterior, from its density and its distribution function.
-
-Panels start at its quantiles and corners, and are halved until each holds the mass that the distribution function says
-it should, so that a narrow spike is not missed.
-"""
+"""Curves for any continuous posterior, on the panels that adaptive integration finds for it."""
 
 import numpy as np
 from scipy.special import ndtr
 
-from updater.arrays.types import Floats
-from updater.inference.experiments.gauss import RULE
+from updater.arrays.grouping import ranks
+from updater.arrays.types import Floats, Ints
+from updater.inference.averaging import landmarks
+from updater.inference.integration import Integrand, Measure, refine
 from updater.inference.laws.curves import Curves
 from updater.inference.priors import Posterior
 from updater.inference.scales import Scale
 
-SCORES = np.array([-6.7, -5.5, -4.2, -2.8, -1.4, 0, 1.4, 2.8, 4.2, 5.5, 6.7])
-PANEL_ERROR = 1e-8
-REFINEMENTS = 24
-SPLITS = 3  # panels halved in a row at each refinement
+SHARES = ndtr([-6.7, -4.2, -1.4, 1.4, 4.2, 6.7])  # The first and last leave out 1e-11 of the mass each.
 
 
 class AdaptiveCurves(Curves):
+    """For posteriors that have no curves in closed form."""
+
     def __init__(self, posterior: Posterior) -> None:
         self._posterior = posterior
         self.bounded = posterior.support[1] <= 1
         self._scale = scale = Scale(0, 1 if self.bounded else np.inf)
-        quantiles = posterior.quantile(ndtr(SCORES)[None, :])
-        corners = np.clip(posterior.corners, quantiles[:, :1], quantiles[:, -1:])
-        self.edges = np.sort(scale.to_line(np.hstack([quantiles, corners]).clip(*scale.inside)), axis=1)
-        for _ in range(REFINEMENTS):
-            if not self._refine():
-                break
+        cuts = landmarks(posterior, SHARES)
+        first, last = scale.to_line(cuts[:, [0, len(SHARES) - 1]].clip(*scale.inside)).T
+        integrand = Integrand(Measure(scale, edges=posterior.corners), self._log_density_at, cuts)
+        grid = refine(integrand, np.arange(len(cuts)), within=(first, last))
+        # Arms are compared by a rule of lower order than the grid's, so each panel is halved.
+        rows = np.tile(grid.row, 2)
+        columns = ranks(rows)
+        edges = np.tile(last[:, None], columns.max(initial=0) + 2)
+        edges[rows, columns] = np.concatenate([grid.low, (grid.low + grid.high) / 2])
+        self.edges = np.sort(edges)
 
     def log_density(self, z: Floats) -> Floats:
         x = self._scale.from_line(z[:, 0]).clip(*self._scale.inside).repeat(len(self.edges) // len(z), axis=0)
         return (self._posterior.log_density(x) + self._scale.log_slope(x)).reshape(len(z), -1, z.shape[2])
 
-    def _cdf(self, z: Floats) -> Floats:
-        return self._posterior.cdf(self._scale.from_line(z))
-
-    def _refine(self) -> bool:
-        z, weights = RULE.place(self.edges)
-        masses, at_edges = RULE.by_panel(np.exp(self.log_density(z)) * weights), self._cdf(self.edges)
-        # The running integral at a middle node is a sterner test than the whole panel's, which is of twice the order.
-        middle = RULE.order // 2
-        expected = self._cdf(RULE.by_panel(z)[..., middle]) - at_edges[:, :-1]
-        errors = np.abs(masses @ RULE.to_running[:, middle] - expected) + np.abs(masses.sum(axis=2) - np.diff(at_edges))
-        worst = np.argsort(-errors, axis=1)[:, :SPLITS]
-        coarse = np.take_along_axis(errors, worst, axis=1) > PANEL_ERROR
-        if not coarse.any():
-            return False
-        halves = np.take_along_axis((self.edges[:, :-1] + self.edges[:, 1:]) / 2, worst, axis=1)
-        added = np.where(coarse, halves, self.edges[:, :1])[:, coarse.any(axis=0)]
-        self.edges = np.sort(np.hstack([self.edges, added]), axis=1)
-        return True
+    def _log_density_at(self, x: Floats, keys: Ints) -> Floats:
+        """Each column of x belongs to one of `keys`, whereas a posterior takes one row for each key."""
+        columns = ranks(keys)
+        table = np.full((len(self._posterior.stats), columns.max(initial=0) + 1, len(x)), np.nan)
+        table[keys, columns] = x.T
+        return self._posterior.log_density(table.reshape(len(table), -1)).reshape(table.shape)[keys, columns].T

@@ -1,7 +1,7 @@
 """The families: what an event is, and how it updates a conjugate law."""
 
 from collections.abc import Sequence
-from typing import Any
+from importlib.metadata import entry_points
 
 from updater.inference.families.base import Events, Family, Fault, Statistics
 from updater.inference.families.bernoulli import Bernoulli
@@ -9,7 +9,7 @@ from updater.inference.families.categorical import Categorical
 from updater.inference.families.exponential import Exponential
 from updater.inference.families.normal import Normal
 from updater.inference.families.poisson import Poisson
-from updater.inference.specs import suggestion
+from updater_client.errors import unknown
 
 __all__ = ["Events", "Family", "Fault", "Statistics", "family_names", "make_family"]
 
@@ -18,14 +18,8 @@ _KINDS: list[type[Family]] = [Bernoulli, Poisson, Categorical, Exponential, Norm
 BUILT_IN = {kind.name: kind for kind in _KINDS}
 
 
-def _installed() -> dict[str, Any]:
-    from importlib.metadata import entry_points  # slow to import, and slower to search
-
-    return {entry.name: entry for entry in entry_points(group=ENTRY_POINTS)}
-
-
 def family_names() -> list[str]:
-    return list(BUILT_IN | _installed())
+    return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]
 
 
 def make_family(name: str, categories: Sequence[str] = ()) -> Family:
@@ -36,9 +30,10 @@ def make_family(name: str, categories: Sequence[str] = ()) -> Family:
     """
     if name in BUILT_IN:
         return BUILT_IN[name](categories)
-    entry = _installed().get(name)
-    if entry is None:
-        raise ValueError(f"unknown family {name!r}; {suggestion(name, family_names())}")
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        raise ValueError(unknown("family", name, family_names()))
+    entry = installed[name]
     try:
         family = entry.load()(categories)
     except Exception as error:  # another package's code can fail in any way

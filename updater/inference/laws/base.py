@@ -7,18 +7,17 @@ NumPy's rules. A point of a law with several dimensions lies along the last axis
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from updater.arrays.types import Array, Flags, Floats, Generator
 from updater.inference import specs
+from updater.inference.integration import Integrand, Measure
+from updater.inference.laws.curves import Curves
 from updater.inference.numerics import blocks, floats, quietly
+from updater.inference.panels import Panels
 from updater.inference.scales import Scale
-
-if TYPE_CHECKING:
-    from updater.inference.laws.curves import Curves
-    from updater.inference.panels import Panels
 
 INTEGRATED_AT_ONCE = 512
 
@@ -178,9 +177,6 @@ class ScalarLaw(Law):
         return shape, law, [np.broadcast_to(floats(other), shape).ravel() for other in others]
 
     def _panels(self) -> Panels:
-        from updater.inference.integration import Integrand, Measure
-        from updater.inference.panels import Panels
-
         density = Integrand(
             Measure(Scale(*self.support)), lambda x, rows: self.take(rows).log_kernel(x), self.landmarks()
         )

@@ -1,19 +1,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import betaln, digamma, xlog1py, xlogy
 
 from updater.arrays.types import Floats, Generator
 from updater.inference import quantiles, specs
 from updater.inference.laws.base import TabledLaw, with_ends
-from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
+from updater.inference.laws.curves import BetaCurves, Curves
+from updater.inference.numerics import deviance, floats, quietly, stirling
 from updater.inference.scales import LANDMARKS, Scale
 from updater.inference.tails import beta_tail
-
-if TYPE_CHECKING:
-    from updater.inference.laws.curves import Curves
 
 
 @dataclass
@@ -45,11 +44,9 @@ class Beta(TabledLaw):
 
     @quietly
     def log_kernel(self, x: Floats) -> Floats:
-        return times_log(self.alpha - 1, np.log(x)) + times_log(self.beta - 1, np.log1p(-x))
+        return xlogy(self.alpha - 1, x) + xlog1py(self.beta - 1, -x)
 
     def log_normaliser(self) -> Floats:
-        from scipy.special import betaln
-
         return floats(betaln(self.alpha, self.beta))
 
     @cached_property
@@ -63,8 +60,6 @@ class Beta(TabledLaw):
         return np.where((x < 0) | (x > 1), -np.inf, with_ends(self, x, self._height - fall - np.log(x * rest)))
 
     def expected_features(self) -> list[Floats]:
-        from scipy.special import digamma
-
         whole = digamma(self.alpha + self.beta)
         return [digamma(self.alpha) - whole, digamma(self.beta) - whole]
 
@@ -98,8 +93,6 @@ class Beta(TabledLaw):
         return Scale(*self.support).from_line(np.log(self.alpha / self.beta)[..., None] + spread[..., None] * LANDMARKS)
 
     def curves(self) -> Curves:
-        from updater.inference.laws.curves import BetaCurves
-
         return BetaCurves(self.alpha, self.beta)
 
     def _tabled(self, probabilities: tuple[float, ...]) -> Floats:

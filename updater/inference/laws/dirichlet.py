@@ -3,12 +3,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import digamma, gammaln, xlogy
 
 from updater.arrays.types import Flags, Floats, Generator
 from updater.inference import specs
 from updater.inference.laws.base import Law, with_ends
 from updater.inference.laws.beta import Beta
-from updater.inference.numerics import TINY, deviance, floats, quietly, stirling, times_log
+from updater.inference.laws.simplex import simplex_nodes
+from updater.inference.numerics import TINY, deviance, floats, quietly, stirling
 
 
 @dataclass
@@ -42,11 +44,9 @@ class Dirichlet(Law):
 
     @quietly
     def log_kernel(self, x: Floats) -> Floats:
-        return floats(times_log(self.alpha - 1, np.log(x)).sum(axis=-1))
+        return floats(xlogy(self.alpha - 1, x).sum(axis=-1))
 
     def log_normaliser(self) -> Floats:
-        from scipy.special import gammaln
-
         return floats(gammaln(self.alpha).sum(axis=-1) - gammaln(self.alpha.sum(axis=-1)))
 
     @quietly
@@ -63,13 +63,9 @@ class Dirichlet(Law):
         return Beta(self.alpha, others)
 
     def expected_features(self) -> list[Floats]:
-        from scipy.special import digamma
-
         return [digamma(self.alpha) - digamma(self.alpha.sum(axis=-1, keepdims=True))]
 
     def nodes(self, budget: int) -> tuple[Floats, Floats]:
-        from updater.inference.laws.simplex import simplex_nodes
-
         return simplex_nodes(self.alpha, budget)
 
     def centre(self) -> Floats:

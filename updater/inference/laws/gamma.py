@@ -1,18 +1,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+from scipy.special import digamma, gammaln, xlogy
 
 from updater.arrays.types import Floats, Generator
 from updater.inference import quantiles, specs
 from updater.inference.laws.base import TabledLaw, with_ends
-from updater.inference.numerics import deviance, floats, quietly, stirling, times_log
+from updater.inference.laws.curves import Curves, GammaCurves
+from updater.inference.numerics import deviance, floats, quietly, stirling
 from updater.inference.scales import LANDMARKS
 from updater.inference.tails import gamma_tail
-
-if TYPE_CHECKING:
-    from updater.inference.laws.curves import Curves
 
 
 @dataclass
@@ -40,11 +39,9 @@ class Gamma(TabledLaw):
 
     @quietly
     def log_kernel(self, x: Floats) -> Floats:
-        return floats(times_log(self.shape - 1, np.log(x)) - self.rate * x)
+        return floats(xlogy(self.shape - 1, x) - self.rate * x)
 
     def log_normaliser(self) -> Floats:
-        from scipy.special import gammaln
-
         return floats(gammaln(self.shape) - self.shape * np.log(self.rate))
 
     @quietly
@@ -53,8 +50,6 @@ class Gamma(TabledLaw):
         return np.where((x < 0) | (x == np.inf), -np.inf, with_ends(self, x, inside))
 
     def expected_features(self) -> list[Floats]:
-        from scipy.special import digamma
-
         return [digamma(self.shape) - np.log(self.rate), -self.shape / self.rate]
 
     def centre(self) -> Floats:
@@ -87,8 +82,6 @@ class Gamma(TabledLaw):
         return floats(self.mean()[..., None] * np.exp(LANDMARKS / np.sqrt(self.shape)[..., None]))
 
     def curves(self) -> Curves:
-        from updater.inference.laws.curves import GammaCurves
-
         return GammaCurves(self.shape, self.rate)
 
     def _tabled(self, probabilities: tuple[float, ...]) -> Floats:

@@ -3,13 +3,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import stdtr, stdtrit, xlogy
 
 from updater import limits
 from updater.arrays.types import Flags, Floats, Generator
 from updater.inference import specs
 from updater.inference.laws.base import Law, ScalarLaw
 from updater.inference.laws.gamma import Gamma
-from updater.inference.numerics import floats, quietly, stirling, times_log
+from updater.inference.numerics import floats, quietly, stirling
 from updater.inference.scales import LANDMARKS
 
 
@@ -50,8 +51,6 @@ class StudentT(ScalarLaw):
 
     @quietly
     def cdf(self, x: Floats) -> Floats:
-        from scipy.special import stdtr
-
         return floats(stdtr(self.freedom, (x - self.location) / self.scale))
 
     def sf(self, x: Floats) -> Floats:
@@ -59,8 +58,6 @@ class StudentT(ScalarLaw):
 
     @quietly
     def quantile(self, p: Floats) -> Floats:
-        from scipy.special import stdtrit
-
         standard = np.select([p == 0, p == 1], self.support, stdtrit(self.freedom, p))
         return floats(self.location + self.scale * standard)
 
@@ -110,7 +107,7 @@ class NormalGamma(Law):
     def log_kernel(self, x: Floats) -> Floats:
         mean, precision = x[..., 0], x[..., 1]
         squares = self.rate + self.strength * (mean - self.mean) ** 2 / 2
-        return floats(times_log(self.shape - 0.5, np.log(precision)) - precision * squares)
+        return floats(xlogy(self.shape - 0.5, precision) - precision * squares)
 
     def log_normaliser(self) -> Floats:
         return floats(Gamma(self.shape, self.rate).log_normaliser() + np.log(2 * np.pi / self.strength) / 2)

@@ -5,6 +5,7 @@ With many, that product is too large, and a fixed lattice is used, weighted so t
 """
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from updater.arrays.types import Floats
 from updater.inference.laws.beta import Beta
@@ -31,8 +32,6 @@ def _broken(shares: Floats) -> Floats:
 
 
 def simplex_nodes(alpha: Floats, budget: int) -> tuple[Floats, Floats]:
-    from scipy.special import ndtr, ndtri
-
     breaks = Beta(alpha[:-1], alpha[:0:-1].cumsum()[::-1])
     order = min(int(budget ** (1 / (len(alpha) - 1))), MOST_ORDER)
     if order >= LEAST_ORDER:

@@ -8,10 +8,12 @@ from updater.inference.families import Family
 from updater.inference.priors.base import Posterior, Prior
 from updater.inference.priors.conjugate import Conjugate
 from updater.inference.specs import PriorError
+from updater_client.errors import unknown
 
 __all__ = ["Posterior", "Prior", "PriorError", "parse_prior"]
 
-# Each is the key that marks a kind of prior, and the module that reads it. They are imported only when used.
+# Each is the key that marks a kind of prior, and the module that reads it. A module is imported when
+# a config names it, since `distribution` needs scipy.stats, which takes a second.
 KINDS = ("mixture", "points", "density", "distribution")
 
 
@@ -29,7 +31,7 @@ def parse_prior(family: Family, spec: object | None) -> Prior:
         return Conjugate(family, next(iter(named.values())))
     if isinstance(spec, str):
         if spec not in named:
-            raise PriorError(f"a {family.name} stream has no prior named {spec!r}; {specs.suggestion(spec, named)}")
+            raise PriorError(unknown(f"{family.name} prior", spec, named))
         return Conjugate(family, named[spec])
     if isinstance(spec, list) and family.categories:
         spec = {"alpha": spec}

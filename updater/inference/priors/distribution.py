@@ -15,6 +15,7 @@ from updater.inference.numerics import floats, quietly
 from updater.inference.priors.base import Prior
 from updater.inference.priors.grid import Arbitrary, check_one_parameter
 from updater.inference.scales import Scale
+from updater_client.errors import unknown
 
 LADDER = np.array([1e-6, 1e-2, 0.5, 1 - 1e-2, 1 - 1e-6])
 LEAST_INSIDE = 0.499  # a half-normal or half-Cauchy is meant; less than that is more likely a mistake
@@ -60,8 +61,7 @@ def _frozen(spec: Mapping[str, Any]) -> tuple[Any, str]:
     known = {name: law for name, law in vars(stats).items() if isinstance(law, stats.rv_continuous)}
     name = spec["distribution"]
     if not isinstance(name, str) or name not in known:
-        hint = specs.suggestion(str(name), known, 'try "lognorm", "gamma" or "beta"')
-        raise specs.PriorError(f"{name!r} is not a continuous distribution in scipy.stats; {hint}")
+        raise specs.PriorError(unknown("continuous distribution of scipy.stats", name, known))
     if name in SLOW:
         raise specs.PriorError(f"the density of {name} takes too long to compute; draw it with density instead")
     shapes = (known[name].shapes or "").replace(",", " ").split()

@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri, softmax
 
 from updater import limits
 from updater.arrays.types import Floats, Generator, Ints
 from updater.inference import specs
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
-from updater.inference.numerics import blocks, floats, log_sum, normalised
+from updater.inference.numerics import blocks, floats
 from updater.inference.priors.base import BLOCK_CELLS, LISTED, Belief, Prior, listing
 from updater.inference.priors.conjugate import Conjugate, log_evidence, weigh
 from updater.inference.scales import Scale
@@ -41,7 +42,7 @@ class Mixture(Prior):
         laws, own, shared = weigh(self.family, self.laws, stats)
         logs = np.log(self.weights)[:, None] + own
         best = np.take_along_axis(shared, logs.argmax(axis=0)[None], axis=0)[0]
-        return Blend(normalised(logs), laws, log_sum(logs) + best)
+        return Blend(softmax(logs, axis=0), laws, np.logaddexp.reduce(logs) + best)
 
     def describe(self) -> list[str]:
         parts = [
@@ -89,7 +90,7 @@ class Blend(Belief):
 
     def log_density(self, x: Floats) -> Floats:
         logs = np.log(self.weights) + self.parts.log_density(x[:, None])
-        return log_sum(np.where(self.weights == 0, -np.inf, logs), axis=1)
+        return np.logaddexp.reduce(np.where(self.weights == 0, -np.inf, logs), axis=1)
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
         own = self.parts.quantiles(probabilities)
@@ -107,8 +108,6 @@ class Blend(Belief):
 
     def _invert(self, p: Floats, own: Floats) -> Floats:
         """The mixture's quantile, which lies between the parts' `own`."""
-        from scipy.special import ndtri
-
         count, shape = len(own), own.shape[1:]
         parts = self.parts.map(lambda values: values.reshape(count, -1))
         shares, own, p = self.shares.reshape(count, -1), own.reshape(count, -1), np.broadcast_to(p, shape).ravel()
@@ -149,7 +148,7 @@ class Blend(Belief):
         rows = np.arange(len(point))
         for _ in range(500):
             laws = self.laws.take((slice(None), rows))
-            pulls = normalised(logs[:, rows] + laws.log_density(point[rows]))[..., None]
+            pulls = softmax(logs[:, rows] + laws.log_density(point[rows]), axis=0)[..., None]
             moved = type(laws)(*((pulls * values).sum(axis=0) for values in laws.parameters)).mode()
             going = np.abs(moved - point[rows]).max(axis=-1) > 1e-11
             point[rows], rows = moved, rows[going]
@@ -170,7 +169,9 @@ class Blend(Belief):
 
     def log_chances(self, family: Family, stats: Statistics) -> Floats:
         parts = (stats[rows] for rows in blocks(len(stats), BLOCK_CELLS // len(self.weights)))
-        return np.concatenate([log_sum(np.log(self.weights) + log_evidence(family, self.laws, part)) for part in parts])
+        return np.concatenate(
+            [np.logaddexp.reduce(np.log(self.weights) + log_evidence(family, self.laws, part)) for part in parts]
+        )
 
     def share(self, category: int) -> Belief:
         return Blend(self.weights, self.parts.take((..., category)), self.evidence)

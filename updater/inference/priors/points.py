@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from updater import limits
 from updater.arrays.types import Floats, Generator
 from updater.inference import specs
 from updater.inference.families import Family, Statistics
-from updater.inference.numerics import blocks, floats, log_sum, normalised
+from updater.inference.numerics import blocks, floats
 from updater.inference.priors.base import BLOCK_CELLS, LISTED, Belief, Prior, listing
 
 IMPOSSIBLE = "the data is impossible under every hypothesis; add a point to the prior that allows it"
@@ -44,8 +45,8 @@ class Points(Prior):
 
     def update(self, stats: Statistics) -> Belief:
         likelihood, logs, points = self.family.likelihood(stats), np.log(self.weights)[:, None], self.points[:, None]
-        weights = normalised(logs + likelihood.log_relative(points))
-        evidence = log_sum(logs + likelihood.log_kernel(points))
+        weights = softmax(logs + likelihood.log_relative(points), axis=0)
+        evidence = np.logaddexp.reduce(logs + likelihood.log_kernel(points))
         law = self.family.law
         return Atoms(weights, self.points, law.summarised(self.points), evidence, self.entries, law.support)
 
@@ -119,7 +120,9 @@ class Atoms(Belief):
 
     def log_chances(self, family: Family, stats: Statistics) -> Floats:
         laws = (family.likelihood(stats[rows]) for rows in blocks(len(stats), BLOCK_CELLS // len(self.weights)))
-        return np.concatenate([log_sum(np.log(self.weights) + law.log_kernel(self.points[:, None])) for law in laws])
+        return np.concatenate(
+            [np.logaddexp.reduce(np.log(self.weights) + law.log_kernel(self.points[:, None])) for law in laws]
+        )
 
     def share(self, category: int) -> Belief:
         return replace(self, points=self.values[:, category], values=self.values[:, category])

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from updater.ingest.columns import FieldPath
 from updater.inputs.files.delimited import Delimited
 from updater.inputs.files.json_files import JsonArray, JsonLines
+from updater.inputs.files.parquet import Parquet
 from updater.inputs.files.source import Source
 from updater.inputs.files.table import Table
 
@@ -29,8 +30,6 @@ def open_table(source: Source, wanted: Collection[FieldPath], lone: FieldPath = 
     """`wanted` helps to find a CSV file's header. `lone` names the column of a file that is only a list of numbers."""
     magic = source.start(_START_BYTES)
     if magic.startswith(b"PAR1"):
-        from updater.inputs.files.parquet import Parquet  # It takes 40 ms to import.
-
         return Parquet(source)
     for pattern, description in _OTHER_FORMATS.items():
         if re.match(pattern, magic, re.DOTALL):

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from updater.arrays.types import Floats
+from updater.inference import questions
 from updater.inference.priors import Posterior
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
@@ -58,8 +59,6 @@ def commonest(stream: Stream, stats: Floats) -> list[int]:
 
 def curve(posterior: Posterior) -> Plain:
     """The density, or why there is none. Hypotheses have weights instead."""
-    from updater.inference import questions
-
     try:
         return questions.density(posterior) | {"is_discrete": posterior.atoms is not None}
     except questions.QuestionError as error:
