@@ -21,8 +21,10 @@ from updater.config import (
     StreamConfig,
     parse_config,
 )
+from updater.config.values import as_text
 from updater.ingest import rescue
 from updater.ingest.decode import Decoder
+from updater.ingest.plan import Plan
 from updater.jobs import finish
 from updater.protocol.server import Server
 
@@ -48,15 +50,19 @@ def test_a_list_comes_apart_into_its_items(items):
 
 @given(st.lists(events, min_size=1, max_size=3))
 def test_counting_equal_events_as_bytes_equals_decoding_them(lists):
-    sources = {"value": ("value",), "k": ("k",)}
-    decoder = Decoder([sources], "msgpack")
-    columns = decoder.decode_unordered([msgpack.packb(own * 9) for own in lists], 0.0).renamed(sources)
+    def meaning(value, label):
+        """A whole number may come back as a float, or the other way round."""
+        return repr(float(value) + 0.0 if type(value) in (int, float) else value), as_text(label)
+
+    plan = Plan(parse_config(CONFIG).streams["s"], [], needs_time=False)
+    decoder = Decoder([plan], True, "msgpack")
+    columns = decoder.decode_unordered([msgpack.packb(own * 9) for own in lists], 0.0).renamed(plan.sources(True))
     found = Counter()
     for row in range(columns.size):
-        found[repr((columns.cell("value", row), columns.cell("k", row)))] += (
+        found[meaning(columns.cell("value", row), columns.cell("k", row))] += (
             1 if columns.repeats is None else columns.repeats[row]
         )
-    assert found == Counter(repr((event.get("value"), event.get("k"))) for own in lists for event in own * 9)
+    assert found == Counter(meaning(event.get("value"), event.get("k")) for own in lists for event in own * 9)
 
 
 @given(events)

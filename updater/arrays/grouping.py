@@ -12,18 +12,29 @@ import numpy as np
 from updater.arrays.types import Floats, Ints
 
 
+class Numbering:
+    """Numbers values in the order in which they first appear, over any number of calls."""
+
+    def __init__(self) -> None:
+        self._numbers: defaultdict[Any, int] = defaultdict(count().__next__)
+
+    def add(self, values: Sequence[Any]) -> Ints:
+        # These are the quickest ways from a list through a dict, and from a tuple into an array.
+        found = itemgetter(*values)(self._numbers) if len(values) > 1 else [self._numbers[value] for value in values]
+        return np.frombuffer(bytearray(struct.pack(f"{len(found)}n", *found)), np.intp)
+
+    def values(self) -> list[Any]:
+        return list(self._numbers)
+
+
 def number_values(values: Sequence[Any]) -> tuple[Ints, list[Any]]:
     """Each value's number, and the distinct values in order of appearance.
 
     >>> number_values(["b", "a", "b"])
     (array([0, 1, 0]), ['b', 'a'])
     """
-    numbers: defaultdict[Any, int] = defaultdict(count().__next__)
-    if len(values) < 2:
-        return np.array([numbers[value] for value in values], np.intp), list(numbers)
-    # These are the quickest ways from a list through a dict, and from a tuple into an array.
-    found = itemgetter(*values)(numbers)
-    return np.frombuffer(bytearray(struct.pack(f"{len(found)}n", *found)), np.intp), list(numbers)
+    numbering = Numbering()
+    return numbering.add(values), numbering.values()
 
 
 def number_integers(integers: Ints) -> tuple[Ints, Ints]:

@@ -17,7 +17,7 @@ OPENING = re.compile(rb"(?:[\x81-\x8f]|\xde..)[\xa1-\xbf]", re.DOTALL)
 
 def collapse(bodies: list[bytes], cut_lists: bool) -> tuple[list[bytes], list[int]]:
     """Bodies that hold the same events between them, and how often each is to be counted."""
-    if not cut_lists or max(map(len, bodies[::SAMPLE_STEP])) < SHORT_BYTES:
+    if not cut_lists or max(map(len, bodies[::SAMPLE_STEP]), default=0) < SHORT_BYTES:
         counts = Counter(bodies)
         return list(counts), list(counts.values())
     by_opening: defaultdict[bytes, Counter[bytes]] = defaultdict(Counter)

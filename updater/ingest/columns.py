@@ -3,7 +3,6 @@
 Nothing here trusts a type: numpy would turn "1.5", None and True into numbers without a word.
 """
 
-import struct
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -73,7 +72,9 @@ class Columns:
         column = self.fields.get(name)
         if column is None or isinstance(column, Coded):
             return column and column.values[column.codes[row]]
-        return column[row] if isinstance(column, list) else column[row].item()
+        value = column[row] if isinstance(column, list) else column[row].item()
+        is_whole = type(value) is float and value.is_integer() and abs(value) <= limits.LARGEST_COUNT
+        return int(value) if is_whole else value  # In an array of floats, it may well have been written so.
 
 
 def constant(value: Any, size: int) -> Coded:
@@ -97,8 +98,8 @@ def numbers(column: Column, booleans: bool = False, default: float = np.nan) -> 
     if booleans:
         with suppress(TypeError, ValueError):  # takes nothing but booleans and small whole numbers
             return np.frombuffer(bytes(column), np.uint8)
-    with suppress(msgspec.ValidationError):  # The usual case, checked and packed with no Python for each value.
-        return np.frombuffer(struct.pack(f"{len(column)}d", *msgspec.convert(column, list[float])))
+    with suppress(msgspec.ValidationError):
+        return np.array(msgspec.convert(column, list[float]), float)
     allowed = {int, float, bool} if booleans else {int, float}
     plain = (value if type(value) in allowed else default if value is None else np.nan for value in column)
     return np.array([np.inf if abs(value) > 1e300 else value for value in plain], float)
@@ -129,11 +130,6 @@ def distinct(column: Column) -> Coded:
 
 def texts(column: Column) -> tuple[Coded, Flags | None]:
     """The column as distinct texts, and the rows that have none, if there are such."""
-    if isinstance(column, list) and column and type(column[0]) is str:
-        with suppress(TypeError):  # the usual case, in the fewest passes
-            codes, values = number_values(column)
-            if _all_usable(values):
-                return Coded(codes, values), None
     codes, values = distinct(column)
     if values and type(values[0]) is int and set(map(type, values)) == {int}:
         values = list(map(str, values))

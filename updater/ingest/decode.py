@@ -1,6 +1,6 @@
 """Bytes to columns. Only the fields that some stream reads are decoded, and their types are checked later."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -10,24 +10,28 @@ import numpy as np
 from updater import limits
 from updater.arrays.types import Floats, Ints
 from updater.ingest import rescue
+from updater.ingest.builders import NumberBuilder, TextBuilder
 from updater.ingest.collapse import collapse, declared_events
-from updater.ingest.columns import Column, Columns, FieldPath
+from updater.ingest.columns import Columns, FieldPath
 from updater.ingest.ids import ID
+from updater.ingest.plan import Plan
 
 UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError, TypeError, OverflowError)
-SAMPLE = 64  # events, in which a field that is seldom there is looked for
+PIECE_BYTES = 2**16  # decoded at a time
+TRIAL_BYTES = 2**19  # in which equal events are counted, to see whether that pays
 REST_ROUNDS = 32  # batches to decode plainly after one in which events hardly repeated
 
 
 class Decoder:
-    """For bodies that hold one event, a list of them, or JSON Lines. It serves the `sources` of several streams."""
+    """For bodies that hold one event, a list of them, or JSON Lines. It reads all that these streams need."""
 
-    def __init__(self, sources: Iterable[Mapping[str, FieldPath]], format: str) -> None:
+    def __init__(self, plans: Iterable[Plan], outside: bool, format: str) -> None:
         self._format = format
         self._resting = 0
-        named = [(name, path) for own in sources for name, path in own.items()]
-        self._paths = {path for _, path in named}
-        self._needed = {path for name, path in named if not name.startswith(ID)}
+        named = [(plan, name, path) for plan in plans for name, path in plan.sources(outside).items()]
+        self._paths = {path for _, _, path in named}
+        self._needed = {path for _, name, path in named if not name.startswith(ID)}
+        self._texts = {path for plan, name, path in named if plan.is_text(name, outside)}
         tops = {path[0] for path in self._paths} | {path[0].partition(".")[0] for path in self._paths}
         slots = {top: f"f{number}" for number, top in enumerate(sorted(tops))}
         fields = [(slot, Any, None) for slot in slots.values()]
@@ -40,49 +44,66 @@ class Decoder:
 
     def decode(self, bodies: list[bytes], arrived: Floats | float) -> tuple[Columns, Ints]:
         """The events in order, with a column for each path; and how many each body held. One beyond saving is one."""
+        builders = {path: TextBuilder() if path in self._texts else NumberBuilder() for path in self._paths}
         malformed: dict[int, str] = {}
-        decoded = None
-        if max(map(len, bodies)) <= limits.MESSAGE_EVENTS:  # Then none can hold too many.
-            with suppress(*UNDECODABLE):
-                decoded = list(map(self._any, bodies))
-        if decoded is not None and list not in set(map(type, decoded)):
-            events = decoded
-            sizes = np.ones(len(decoded), np.intp)
-        else:
-            events = []
-            ends = [0]
-            for number, body in enumerate(bodies):
-                found = self._with_care(body, len(events), malformed) if decoded is None else decoded[number]
-                events += found if isinstance(found, list) else [found]
-                ends.append(len(events))
-            sizes = np.diff(ends)
+        sizes: list[int] = []
+        size = 0
+        for piece in _pieces(bodies, PIECE_BYTES):
+            events = self._events(piece, size, sizes, malformed)
+            if not size:  # Few sources have any one of the usual ids, so those are followed only if they are there.
+                builders = {
+                    path: builder
+                    for path, builder in builders.items()
+                    if path in self._needed or not events or any(self._values(events, path))
+                }
+            for path, builder in builders.items() if events else ():
+                builder.add(self._values(events, path))
+            size += len(events)
         if isinstance(arrived, np.ndarray):
             arrived = np.repeat(arrived, sizes)
-        fields = {path: column for path in self._paths if (column := self._column(events, path))}
-        return Columns(len(events), fields, arrived, malformed=malformed), sizes
+        fields = {path: column for path, builder in builders.items() if (column := builder.column()) is not None}
+        return Columns(size, fields, arrived, malformed=malformed), np.array(sizes, np.intp)
 
     def decode_unordered(self, bodies: list[bytes], arrived: float) -> Columns:
         """The same events in any order, with equal ones as a single row where that is quicker."""
         self._resting -= 1
         if self._resting <= 0:
-            distinct, counts = collapse(bodies, cut_lists=self._format == "msgpack")
+            trial = next(_pieces(bodies, TRIAL_BYTES))
+            distinct, counts = collapse(trial, cut_lists=self._format == "msgpack")
             if len(distinct) > max(2000, sum(counts) // 5):
                 self._resting = REST_ROUNDS
-            columns, sizes = self.decode(distinct, arrived)
-            if not columns.malformed:
-                columns.repeats = np.repeat(counts, sizes)
-                return columns
+            else:
+                rest, more = collapse(bodies[len(trial) :], cut_lists=self._format == "msgpack")
+                columns, sizes = self.decode(distinct + rest, arrived)
+                if not columns.malformed:
+                    columns.repeats = np.repeat(counts + more, sizes)
+                    return columns
         return self.decode(bodies, arrived)[0]
 
-    def _column(self, events: list[Any], path: FieldPath) -> Column | None:
-        """None if no event has the field. A dotted name is a path too, for events that lack that very name."""
-        if path not in self._needed and not any(self._follow(events[:: len(events) // SAMPLE + 1], path)):
-            return None
-        column = self._follow(events, path)
-        if len(path) == 1 and "." in path[0] and None in column:
+    def _events(self, bodies: list[bytes], first_row: int, sizes: list[int], malformed: dict[int, str]) -> list[Any]:
+        """Also adds each body's number of events to `sizes`."""
+        decoded = None
+        if max(map(len, bodies)) <= limits.MESSAGE_EVENTS:  # Then none can hold too many.
+            with suppress(*UNDECODABLE):
+                decoded = list(map(self._any, bodies))
+        if decoded is not None and list not in set(map(type, decoded)):
+            sizes += [1] * len(decoded)
+            return decoded
+        events: list[Any] = []
+        for number, body in enumerate(bodies):
+            found = self._with_care(body, first_row + len(events), malformed) if decoded is None else decoded[number]
+            found = found if isinstance(found, list) else [found]
+            events += found
+            sizes.append(len(found))
+        return events
+
+    def _values(self, events: list[Any], path: FieldPath) -> list[Any]:
+        """A dotted name is a path too, for the events that lack that very name."""
+        values = self._follow(events, path)
+        if len(path) == 1 and "." in path[0] and None in values:
             nested = self._follow(events, tuple(path[0].split(".")))
-            column = [inner if whole is None else whole for whole, inner in zip(column, nested, strict=True)]
-        return column if column and (column[0] is not None or column.count(None) < len(column)) else None
+            values = [inner if whole is None else whole for whole, inner in zip(values, nested, strict=True)]
+        return values
 
     def _follow(self, events: list[Any], path: FieldPath) -> list[Any]:
         column = self._getters[path[0]](events)
@@ -117,3 +138,9 @@ class Decoder:
     def _explain(self, error: Exception) -> str:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:100]
         return f"not an event in {self._format}: {cause}"
+
+
+def _pieces(bodies: list[bytes], size: int) -> Iterator[list[bytes]]:
+    """Runs of bodies that have about so many bytes, going by their average."""
+    step = 1 + size * len(bodies) // (1 + sum(map(len, bodies)))
+    return (bodies[start : start + step] for start in range(0, len(bodies), step))

@@ -108,7 +108,7 @@ class Pipeline:
     def _decoder(self, plans: Sequence[Plan], format: str, outside: bool) -> Decoder:
         name = tuple(plan.config.name for plan in plans), format, outside
         if name not in self._decoders:
-            self._decoders[name] = Decoder([plan.sources(outside) for plan in plans], format)
+            self._decoders[name] = Decoder(plans, outside, format)
         return self._decoders[name]
 
     def _decoded(self, plan: Plan, messages: list[Message]) -> tuple[Columns, Ints]:

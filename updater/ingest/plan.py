@@ -37,3 +37,9 @@ class Plan:
     def sources(self, outside: bool) -> dict[str, FieldPath]:
         """The columns that are read, and the path to each in an event."""
         return self._outside if outside else self._plain
+
+    def is_text(self, name: str, outside: bool) -> bool:
+        """Whether that column is compared as text, and not read as a number or a time."""
+        if name == "value":
+            return bool(self.family.categories) or (outside and isinstance(self.config.success, list))
+        return name != "time" and name not in self.family.optional

@@ -27,7 +27,7 @@ MESSAGE_COST_BYTES = 250  # Taking a message costs as much time as this much of 
 HOLD_S = 0.1
 NAP_S = 0.004  # after the sockets are drained, so that their next events are taken together
 STREAMS_A_ROUND = 16  # Each stream in a round has a fixed cost, so with more of them a round is held longer.
-LONGEST_HOLD = 8  # times the usual
+LONGEST_HOLD = 4  # times the usual
 
 
 class Subscriptions(Input):

@@ -1,0 +1,74 @@
+"""A column is built a few hundred events at a time, and made compact while they are still in the processor's cache.
+
+Keeping a whole round of events as Python objects until it is validated takes half as long again.
+"""
+
+import struct
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from updater.arrays.grouping import Numbering
+from updater.arrays.types import Array
+from updater.config.values import as_text
+from updater.ingest.columns import Coded, Column
+
+PLAIN = {str, int, float, type(None)}
+
+
+class Unhashable:
+    """Stands for a list or a map where text was wanted, in the message that rejects it."""
+
+    def __init__(self, value: object) -> None:
+        self._words = "a list" if isinstance(value, list) else "a map" if isinstance(value, dict) else repr(value)[:60]
+
+    def __repr__(self) -> str:
+        return self._words
+
+
+class NumberBuilder:
+    """An array if all values are numbers or all are booleans, and otherwise the list as it came."""
+
+    def __init__(self) -> None:
+        self._parts: list[Array | list[Any]] = []
+
+    def add(self, values: list[Any]) -> None:
+        part: Array | list[Any] = values
+        with suppress(msgspec.ValidationError):  # These check the types with no Python for each value.
+            if type(values[0]) is bool:
+                part = np.frombuffer(bytes(msgspec.convert(values, list[bool])), bool)
+            elif type(values[0]) in (int, float):
+                part = np.frombuffer(struct.pack(f"{len(values)}d", *msgspec.convert(values, list[float])))
+        self._parts.append(part)
+
+    def column(self) -> Column | None:
+        """None if no event has the field."""
+        kinds = {None if isinstance(part, list) else part.dtype for part in self._parts}
+        if len(kinds) == 1 and not isinstance(self._parts[0], list):
+            return np.concatenate(self._parts)
+        if all(isinstance(part, list) and part.count(None) == len(part) for part in self._parts):
+            return None
+        return list(chain.from_iterable(part if isinstance(part, list) else part.tolist() for part in self._parts))
+
+
+class TextBuilder:
+    """Codes, and the distinct values that they stand for."""
+
+    def __init__(self) -> None:
+        self._numbering = Numbering()
+        self._parts: list[Array] = []
+
+    def add(self, values: list[Any]) -> None:
+        try:
+            msgspec.convert(values, list[str])
+        except msgspec.ValidationError:
+            if not set(map(type, values)) <= PLAIN:  # A dict would take True for 1, and refuse a list.
+                values = [value if type(value) in PLAIN else as_text(value) or Unhashable(value) for value in values]
+        self._parts.append(self._numbering.add(values))
+
+    def column(self) -> Column | None:
+        values = self._numbering.values()
+        return None if values in ([], [None]) else Coded(np.concatenate(self._parts), values)
