@@ -1,4 +1,4 @@
-"""Change detection against river's ADWIN and Page-Hinkley, and a CUSUM that is told both rates.
+"""Change detection: a quiet month, and against river's ADWIN and Page-Hinkley and a CUSUM that is told both rates.
 
 Every figure is a count from seeded data, so it is the same on any machine. Delays can only be compared at one rate of
 false alarms, and the default's is too low to count in a minute. So every detector is set to one false alarm in a
@@ -15,6 +15,7 @@ import numpy as np
 from river import drift
 
 from benchmarks.harness import Row
+from tests.situations import quiet_month
 from updater.inference.detection import changes
 
 STEP_TRIALS = 32  # ADWIN, too, looks once in 32 trials
@@ -26,8 +27,9 @@ SETTINGS = {
     (0.01, 0.02): {"updater": 8.93, "ADWIN": 0.047, "Page-Hinkley": 10.3, "CUSUM": 7.73},
     (0.10, 0.05): {"updater": 9.7, "ADWIN": 0.0148, "Page-Hinkley": 18.3, "CUSUM": 9.44},
 }
+BREAK_HOURS = 1, 30, 130, 200, 290, 560  # the second hour and day, a weekend, week two, its quietest hour, week four
 
-Alarms = list[list[int]]  # for each run, how many values had been seen at each alarm
+type Alarms = list[list[int]]  # for each run, how many values had been seen at each alarm
 
 
 def ours(y: np.ndarray, size: int, bounded: bool, threshold: float = changes.THRESHOLD, step_s: float = 10) -> Alarms:
@@ -128,7 +130,20 @@ def numenta(folder: Path) -> Iterator[Row]:
     yield Row("Numenta false alarms", false[0], "alarms", "ADWIN", false[1], 10)
 
 
+def quiet_services() -> Iterator[Row]:
+    """200 services that report each minute, with an alert on their traffic and one on their errors."""
+    notices = np.zeros(4, int)
+    for on_errors, incident in ((False, "traffic falls to a quarter"), (True, "errors rise tenfold")):
+        own, delays = quiet_month.measure(on_errors, BREAK_HOURS, services=200)
+        notices += own
+        for hour, delay in delays.items():
+            yield Row(f"Median delay when {incident} after {hour:g} hours", delay, "steps", target=15)
+    for week, (count, most) in enumerate(zip(notices, (100, 20, 20, 20), strict=True), 1):
+        yield Row(f"Notices in week {week} of a quiet month", count, "notices", target=most)
+
+
 def run() -> Iterator[Row]:
+    yield from quiet_services()
     yield from stepping_rates()
     if folder := os.environ.get("UPDATER_TEST_DATA"):
         yield from numenta(Path(folder))

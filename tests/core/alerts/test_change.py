@@ -30,15 +30,15 @@ def test_the_coal_disasters_changed_once(data, stream):
     assert (notice["before"], notice["after"]) == (pytest.approx(3.1, abs=0.2), pytest.approx(0.9, abs=0.2))
 
 
-def test_it_says_when_and_from_what_to_what_and_settles():
+def test_it_says_when_and_from_what_to_what_and_when_it_has_returned():
     world = World('family = "bernoulli"', CHANGE)
     world.run([10] * 50 + [40] * 7, trials=1000)
     (notice,) = world.engine.alerts()
     assert (notice["changed_at"] - START, notice["before"], notice["after"]) == pytest.approx((500, 0.01, 0.04))
     assert notice["time"] == START + 550
     assert notice["text"] == "a is firing: s rose from 1% to 4% at about 2027-01-15 08:08:20 UTC."
-    world.run([40] * 360, trials=1000)
-    assert world.notices[1]["text"] == "a is resolved: s has settled at 4%."
+    world.run([10] * 5, trials=1000)
+    assert world.notices[1]["text"] == "a is resolved: s has returned to about 1%."
     assert world.engine.alerts() == []
 
 
@@ -50,6 +50,14 @@ def test_a_mix_changes_once_and_names_the_category(alert, category):
     (notice,) = World(MIX, alert).replay(values, every(10, 200).repeat(3), count=counts.ravel())
     assert (notice["category"], notice["changed_at"]) == (category, START + 1000)
     assert notice["after"] - notice["before"] == pytest.approx(0.1 if category == "500" else -0.1, abs=0.02)
+
+
+def test_a_mix_that_returns_is_resolved_once():
+    shares = [0.9, 0.09, 0.01], [0.8, 0.09, 0.11], [0.9, 0.09, 0.01]
+    counts = np.vstack([np.random.default_rng(1).multinomial(500, p, 100) for p in shares])
+    world = World(MIX, CHANGE)
+    world.replay(["200", "404", "500"] * 300, every(10, 300).repeat(3), count=counts.ravel())
+    assert [notice.get("cause") for notice in world.notices] == [None, "recovered"]
 
 
 def test_a_category_added_by_a_reload_is_no_change():
@@ -75,7 +83,7 @@ def test_batching_and_order_do_not_matter(stream):
         return sorted(found, key=lambda notice: (notice["time"], notice["text"]))
 
     whole = notices(order, 1)
-    assert len(fired(whole)) == 6
+    assert (len(fired(whole)), len(whole)) == (3, 6)
     assert notices(order, 100) == notices(np.arange(len(times)), 1) == whole
 
 
@@ -86,7 +94,7 @@ def test_a_feed_that_lags_is_not_silent():
     assert [(notice["before"], notice["after"]) for notice in world.notices] == [pytest.approx((10, 30))]
 
 
-def test_silence_is_a_change_and_so_is_the_return_but_downtime_is_not():
+def test_silence_is_a_change_which_the_return_resolves_but_downtime_is_none():
     world, rng = World(RATE, CHANGE), np.random.default_rng(3)
     world.run(rng.poisson(100, 50))
     world.crash(down_s=86_400)
@@ -98,8 +106,8 @@ def test_silence_is_a_change_and_so_is_the_return_but_downtime_is_not():
     assert (notice["changed_at"], notice["after"]) == (stopped, 0)
     world.wait(100)
     world.run(rng.poisson(100, 10))
-    assert [notice["changed_at"] for notice in world.notices] == [stopped, stopped + 1080]
-    assert world.notices[1]["after"] == pytest.approx(10, rel=0.15)
+    assert world.states == ["firing", "resolved"]
+    assert world.notices[1]["time"] == pytest.approx(stopped + 1080 + 30, abs=20)
 
 
 def test_events_held_through_downtime_are_no_spike():
@@ -128,10 +136,11 @@ def test_office_hours_are_learned_through_a_restart_and_an_outage_within_them_is
     world.engine.flush()
     world.checkpoint()
     world.crash()
-    notices = fired(world.replay(values[200:], times[200:]))
-    late = [notice for notice in notices if notice["time"] > times[0] + 3 * 86_400]
-    assert [notice["changed_at"] - outage for notice in late] == pytest.approx([0, 3 * 3600], abs=2 * 900)
-    assert (late[0]["before"], late[0]["after"], late[1]["after"]) == pytest.approx((1, 0, 1), abs=0.1)
+    notices = world.replay(values[200:], times[200:])
+    fall, back = [notice for notice in notices if notice["time"] > times[0] + 3 * 86_400]
+    assert (fall["changed_at"] - outage, back["time"] - outage) == pytest.approx((0, 3.25 * 3600), abs=2 * 900)
+    assert (fall["before"], fall["after"]) == pytest.approx((1, 0), abs=0.1)
+    assert back["cause"] == "recovered"
 
 
 def test_silent_weekends_are_learned_and_a_working_day_that_never_begins_is_found():
@@ -139,9 +148,9 @@ def test_silent_weekends_are_learned_and_a_working_day_that_never_begins_is_foun
     days = np.arange(0, 39, 1 / 48)
     days = days[(days % 1 >= 9 / 24) & (days % 1 < 17 / 24) & (days % 7 < 5) & (days // 1 != 37)]
     values = np.random.default_rng(7).poisson(500, len(days))
-    notices = fired(World(RATE, CHANGE, first).replay(values, first + np.rint(days * 86_400)))
-    late = [((it["time"] - first) / 86_400, it["after"] > 0) for it in notices if it["time"] > first + 22 * 86_400]
-    assert [(int(day), is_back) for day, is_back in late] == [(37, False), (38, True)]
+    notices = World(RATE, CHANGE, first).replay(values, first + np.rint(days * 86_400))
+    late = [((it["time"] - first) / 86_400, it["state"]) for it in notices if it["time"] > first + 8 * 86_400]
+    assert [(int(day), state) for day, state in late] == [(37, "firing"), (38, "resolved")]
     assert late[0][0] % 1 < 14 / 24
 
 
@@ -159,7 +168,7 @@ def test_sparse_single_events_are_quiet_until_their_rate_changes():
 @pytest.mark.parametrize(("length", "count"), [(10, 0), (40, 1)])
 def test_for_leaves_out_a_change_that_does_not_last(length, count):
     values = [100] * 100 + [300] * length + [100] * 5
-    notices = World(COUNTS, f'{CHANGE}; for = "5m"').replay(values, every(10, len(values)))
+    notices = fired(World(COUNTS, f'{CHANGE}; for = "5m"').replay(values, every(10, len(values))))
     assert [(notice["changed_at"], notice["time"]) for notice in notices] == [(START + 1000, START + 1300)] * count
 
 

@@ -74,7 +74,7 @@ def test_crashes_neither_lose_nor_repeat_a_notice(alert, checkpoints):
 @BOTH
 def test_a_checkpoint_in_the_middle_of_a_review_loses_nothing(alert):
     times, found = START + 10 * np.arange(len(OUTAGE)), []
-    for turns in (0, 30, 130, 200):
+    for turns in (0, 30, 100, 145):
         world = World(STREAM, alert, start=times[-1])
         world.load(OUTAGE, times, trials=100, **WEB)
         review = world.alert.review(world.now)

@@ -32,11 +32,10 @@ def test_replay_of_an_outage_under_the_example_config(tmp_path):
     assert [(notice["alert"], notice["state"]) for notice in notices] == [
         ("errors_changed", "firing"),
         ("errors_high", "firing"),
-        ("errors_changed", "firing"),
-        ("errors_high", "resolved"),
         ("errors_changed", "resolved"),
+        ("errors_high", "resolved"),
     ]
-    assert [notice["changed_at"] - 1_700_000_000 for notice in notices if "changed_at" in notice] == [1200, 1800]
+    assert [notice["changed_at"] - 1_700_000_000 for notice in notices if "changed_at" in notice] == [1200]
 
 
 def test_a_firing_alert_outlives_a_kill(start):

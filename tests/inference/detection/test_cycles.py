@@ -110,8 +110,15 @@ def test_levels_are_told_as_they_are_at_that_hour():
     assert changes.level(series, bounded=False) == pytest.approx(y, rel=0.03)
 
 
-@pytest.mark.parametrize("days", [-2, 30])
-def test_a_clock_put_back_or_a_long_absence_forgets_the_hours(days):
+def test_data_that_was_held_up_past_midnight_finds_the_cycle_as_it_was():
+    rates = daily(hours(5.1, 3600))
+    series, _ = learned(1e6 * rates)
+    time, one = np.full(KEYS, 118 * 3600.0), np.ones(KEYS)
+    assert cycles.follow(series, one, one, time, time, False).factor == pytest.approx(rates[118] / i0(1), rel=0.02)
+
+
+@pytest.mark.parametrize("days", [-30, 30])
+def test_a_clock_put_far_back_or_a_long_absence_forgets_the_hours(days):
     series, _ = learned(1e6 * daily(hours(5, 3600)))
     time, one = np.full(KEYS, (5 + days) * 86_400.0), np.ones(KEYS)
     assert cycles.follow(series, one, one, time, time, bounded=False).factor.tolist() == [1] * KEYS

@@ -5,68 +5,98 @@ the time watched since the group's last step: silence counts, and downtime does 
 """
 
 import math
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from updater.core.alerts.groups import Columns
+from updater.core.alerts.feeds import LATE_S
+from updater.core.alerts.groups import Columns, Groups
 from updater.core.records import Rows
+from updater.core.stream import Stream
 from updater.inference.arrays import Flags, Floats, Ints
-
-if TYPE_CHECKING:
-    from updater.core.alerts.base import Alert
 
 LATE_STEPS = 6
 
 
+class Closed(NamedTuple):
+    """A step of each of some groups: y events of each series in t trials or exposure, and when it began."""
+
+    y: Floats
+    t: Floats
+    began: Floats
+
+
+def columns(series: int) -> Columns:
+    return {
+        "is_open": (bool, 0),
+        "opened": (float, -math.inf),  # the start of the latest step with data
+        "ended": (float, -math.inf),  # the end of the last step that was closed
+        "gap": (float, 0),  # the usual seconds from one step with data to the next, on a stream with `per`
+        "y": ((float, (series,)), 0),
+        "t": (float, 0),
+    }
+
+
 class OpenSteps:
-    def __init__(self, alert: Alert) -> None:
-        self.alert, self.groups, self.stream = alert, alert.groups, alert.stream
+    """The steps of an alert's groups, kept in their `columns`."""
 
-    @staticmethod
-    def columns(series: int) -> Columns:
-        return {
-            "is_open": (bool, 0),
-            "opened": (float, -math.inf),  # the start of the latest step with data
-            "ended": (float, -math.inf),  # the end of the last step that was closed
-            "y": ((float, (series,)), 0),
-            "t": (float, 0),
-        }
+    def __init__(self, groups: Groups, stream: Stream, step_s: float) -> None:
+        self.groups = groups
+        self.stream = stream
+        self.step_s = step_s
 
-    def add(self, rows: Rows) -> Ints:
-        """Put data in the open step, or open one. Late data joins it too. Returns the groups that took any."""
+    def is_too_late(self, rows: Rows) -> Flags:
+        """Whether data is too old to join its group's present step.
+
+        With `per`, its time has been counted without it, so even a minute's worth would be a spike.
+        """
+        allowed_s = LATE_STEPS * self.step_s
+        if not self.stream.uptime:
+            allowed_s = max(allowed_s, LATE_S)
+        return np.asarray(rows.time < self.groups["opened"][rows.key] - allowed_s)
+
+    def add(self, rows: Rows, category: int | None) -> None:
+        """Put data in the open step, or open one. Late data joins it too."""
         groups, at = self.groups, rows.key
+        # Data from a time that has passed for silence was only held up, and takes its own place after all.
+        held = (rows.time > groups["opened"][at]) & (rows.time < groups["ended"][at])
+        groups["ended"][at[held]] = rows.time[held] - np.maximum(groups["gap"][at[held]] - self.step_s, 0)
         start = np.where(groups["is_open"][at], groups["opened"][at], np.maximum(rows.time, groups["ended"][at]))
         t, y = self.stream.family.counts(rows.stats)
-        y = y.reshape(len(at), -1) if self.alert.category is None else y[:, [self.alert.category]]
-        if self.stream.uptime:  # its time has been counted without it, so it would now be a spike
-            timely = rows.time >= start - LATE_STEPS * self.alert.step_s
-            at, start, y, t = at[timely], start[timely], y[timely], t[timely]
-        groups["is_open"][at], groups["opened"][at] = True, start
-        groups["y"][at] += y
+        groups["is_open"][at] = True
+        groups["opened"][at] = start
+        groups["y"][at] += y.reshape(len(at), -1) if category is None else y[:, [category]]
         groups["t"][at] += t
-        return at
 
-    def close(self, rows: Ints, end: Floats) -> tuple[Floats, Floats, Floats]:
-        """End a step, which may be silent, and give its y, t and beginning. A step with t = 0 tells nothing."""
-        groups, per = self.groups, self.stream.config.per
-        y, t, began = groups["y"][rows], groups["t"][rows], groups["opened"][rows]
-        if per:
+    def close(self, rows: Ints, end: Floats) -> Closed:
+        """End a step, which may be silent. A step with t = 0 tells nothing."""
+        groups = self.groups
+        closed = Closed(groups["y"][rows], groups["t"][rows], groups["opened"][rows])
+        if per := self.stream.config.per:
             has_data = groups["is_open"][rows]
-            silence_end, began = np.where(has_data, began, end), groups["ended"][rows]
-            seconds = self.watched(began, silence_end) + has_data * self.alert.step_s
-            t = seconds * np.isfinite(began) / per  # a group's first step only starts its clock
-        groups["is_open"][rows], groups["y"][rows], groups["t"][rows], groups["ended"][rows] = False, 0, 0, end
-        return y, t, began
+            began = groups["ended"][rows]
+            silent_s = self.watched(began, np.where(has_data, groups["opened"][rows], end))
+            seconds = silent_s + np.where(has_data, self.step_s, 0)
+            # A group's first step only starts its clock.
+            closed = Closed(closed.y, np.where(np.isfinite(began), seconds / per, 0), began)
+        for name in ("is_open", "y", "t"):
+            groups[name][rows] = 0
+        groups["ended"][rows] = end
+        return closed
 
-    def watched(self, start: Floats, end: Floats, half_life_s: float | None = None) -> Floats:
+    def learn_gap(self, rows: Ints, gap_s: Floats) -> None:
+        """A running mean over some eight gaps, in which an outage counts for no more than four usual ones."""
+        usual_s = self.groups["gap"][rows]
+        step_s = (np.minimum(gap_s, 4 * usual_s) - usual_s) / 8
+        self.groups["gap"][rows] = np.where(usual_s > 0, usual_s + step_s, gap_s)
+
+    def watched(self, start: Floats, end: Floats) -> Floats:
         assert self.stream.uptime
-        return self.stream.uptime.seconds(np.minimum(start, end), end, half_life_s)
+        return self.stream.uptime.seconds(np.minimum(start, end), end)
 
-    def wait_in_silence(
-        self, rows: Ints, at: Floats, until: Floats, least_s: Floats | float, most_s: Floats | float = math.inf
-    ) -> Floats:
+    def wait_in_silence(self, rows: Ints, at: Floats, until: Floats, least_s: Floats, most_s: Floats) -> Floats:
         """How long after `at` to look again at a silent group: ever more rarely, and in strides through downtime."""
-        wait = np.maximum(least_s, np.minimum(self.watched(self.groups["opened"][rows], at) / 8, most_s))
-        is_down: Flags = self.watched(at - self.alert.step_s, at) == 0
-        return np.maximum(wait, is_down * (until - at) / 2)
+        silent_s = self.watched(self.groups["opened"][rows], at)
+        wait_s = np.maximum(least_s, np.minimum(silent_s / 8, most_s))
+        is_down = self.watched(at - self.step_s, at) == 0
+        return np.where(is_down, np.maximum(wait_s, (until - at) / 2), wait_s)

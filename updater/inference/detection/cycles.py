@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from updater.inference.arrays import Array, Floats, Ints
+from updater.inference.arrays import Array, Flags, Floats, Ints
 from updater.inference.numerics import TINY, floats
 
 HOUR_S = 3600
 DAY, WEEK = 24, 168  # hours
 PAST = 3 * WEEK
 ADDED = 0.5  # events, to each hour's, so that an empty hour has a logarithm
+FEW_EVENTS = 5  # An hour that had fewer is a precedent for none at all.
 FEWEST_PERIODS = 3
 LONGEST_LULL = 4 * DAY  # a longer time without events is an outage, and no part of a cycle
 SMALLEST_SWING = 0.15  # in the log; less would not be reported as a change anyway
@@ -31,11 +32,13 @@ LUCK = 5.5  # and at least this much over the root of the number of pairs, which
 CYCLE = np.dtype(
     [
         ("hour", np.int64),  # of the latest step, since 1970
+        ("first", np.int64),  # the hour since which levels have been kept
         ("busy", np.int64),  # the last hour that had events
         ("y", np.float64),  # so far in that hour
         ("t", np.float64),
         ("centre", np.float32),  # where in an hour the data lies: 0 for hourly rows, ½ for a steady flow
         ("steps", np.float32),
+        ("is_even", np.bool_),  # a week has shown the days to be alike
         ("period", np.int16),  # 0 for none
         ("usual", np.float16, (DAY + 2,)),  # today's hours and one more at each end, relative to the whole period
         ("levels", np.float16, (PAST + DAY,)),  # ending with today's; NaN for an hour without data
@@ -45,13 +48,17 @@ CYCLE = np.dtype(
 
 
 class Period(NamedTuple):
+    """A length of cycle, and how it is recognised."""
+
     hours: int
     kept: int  # so many of them make the medians
     other_lag: int  # hours this far apart differ, if there is such a cycle
     quantile: float  # of the differences: one that a working day or a weekend moves, and a short job does not
 
 
-PERIODS = Period(DAY, 9, DAY // 2, 0.75), Period(WEEK, 3, 3 * DAY, 0.9)
+DAILY = Period(DAY, kept=9, other_lag=DAY // 2, quantile=0.75)
+WEEKLY = Period(WEEK, kept=3, other_lag=3 * DAY, quantile=0.9)
+PERIODS = DAILY, WEEKLY
 
 
 class Usual(NamedTuple):
@@ -60,6 +67,11 @@ class Usual(NamedTuple):
     factor: Floats
     least: Floats
     most: Floats
+
+    def widened(self, margin: Floats) -> Usual:
+        """With at least this ratio between the factor and either end of the range."""
+        least = np.minimum(self.least, self.factor / margin)
+        return Usual(self.factor, least, np.maximum(self.most, self.factor * margin))
 
 
 def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bounded: bool) -> Usual:
@@ -74,12 +86,14 @@ def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bo
     """
     hours = (ended - began) / HOUR_S
     pieces = np.where(hours > LONGEST_LULL, 1, np.maximum(np.rint(hours), 1))
-    y, t, piece_s = y / pieces, t / pieces, (ended - began) / pieces
+    y, t = y / pieces, t / pieces
+    piece_s = (ended - began) / pieces
     _learn(series, y, t, began + piece_s / 2, bounded)
     factor, least, most = usual(series, began + piece_s / 2)
     for piece in range(1, int(pieces.max(initial=0))):
         rows = np.flatnonzero(pieces > piece)
-        own, time = series[rows], began[rows] + (piece + 0.5) * piece_s[rows]
+        own = series[rows]
+        time = began[rows] + (piece + 0.5) * piece_s[rows]
         _learn(own, y[rows], t[rows], time, bounded)
         series[rows] = own
         for total, more in zip((factor, least, most), usual(own, time), strict=True):
@@ -97,10 +111,56 @@ def usual(series: Array, time: Floats) -> Usual:
         near = np.where(np.isnan(near), own, near)
         offset = np.clip(time[rows] / HOUR_S - hour - series["centre"][rows], -1, 1)
         rises = np.diff(near, axis=0)
-        steepest = 2 * np.abs(rises).min(axis=0) * (rises.prod(axis=0) > 0)  # none beside a cliff, such as opening time
+        # There is no slope at a peak, and little beside a cliff such as opening time.
+        steepest = np.where(rises.prod(axis=0) > 0, 2 * np.abs(rises).min(axis=0), 0)
         between = own + offset * np.clip(rises.mean(axis=0), -steepest, steepest)
         logs[:, rows] = between, near.min(axis=0), near.max(axis=0)
     return Usual(*np.exp(logs))
+
+
+def age(series: Array) -> Ints:
+    """The hours for which each series' levels have been kept."""
+    return np.asarray(series["hour"] - series["first"])
+
+
+def is_learning(series: Array, period: Period) -> Flags:
+    """Whether a series may have this cycle, and be too young for it to have been found."""
+    return np.asarray((age(series) < FEWEST_PERIODS * period.hours + DAY) & (series["period"] < period.hours))
+
+
+def is_unknown(series: Array) -> Flags:
+    """Whether a series may yet be surprised by an evening or a weekend.
+
+    That ends two days after a weekly cycle is found, which is time to measure what the cycle leaves unexplained.
+    """
+    return np.asarray((age(series) < PAST + 2 * DAY) & ~series["is_even"])
+
+
+def mean_before(series: Array, time: Floats) -> Floats:
+    """The mean rate, or odds, over the last whole period before a time. It is NaN if no hour of that is known."""
+    hours = (series["hour"] // DAY * DAY - PAST)[:, None] + np.arange(PAST + DAY)
+    hours_before = (time // HOUR_S)[:, None] - hours
+    counts = (hours_before > 0) & (hours_before <= series["period"][:, None]) & ~np.isnan(series["levels"])
+    total = np.where(counts, np.exp(floats(series["levels"])), 0).sum(axis=1)
+    return np.where(counts.any(axis=1), total / np.maximum(counts.sum(axis=1), 1), np.nan)
+
+
+def has_precedent(series: Array, rates: Floats, hourly_t: Floats) -> Flags:
+    """Whether each rate is one that its series had around this hour a day or a week ago.
+
+    A period counts only until the series is old enough to have learned it. Before that, one earlier day or week cannot
+    say what is usual, but it does say what is no surprise. `hourly_t` is the exposure of an hour.
+    """
+    found = np.zeros(len(series), bool)
+    around = PAST + series["hour"][:, None] % DAY + np.arange(-1, 2)
+    log_rates = np.log(np.maximum(rates, TINY))
+    for period in PERIODS:
+        levels = floats(np.take_along_axis(series["levels"], around - period.hours, axis=1))
+        least = np.fmin.reduce(levels, axis=1) - SMALLEST_SWING
+        most = np.fmax.reduce(levels, axis=1) + SMALLEST_SWING
+        least[least < np.log(FEW_EVENTS / hourly_t)] = -np.inf
+        found |= is_learning(series, period) & (least <= log_rates) & (log_rates <= most)
+    return found
 
 
 def _learn(series: Array, y: Floats, t: Floats, time: Floats, bounded: bool) -> None:
@@ -114,29 +174,38 @@ def _learn(series: Array, y: Floats, t: Floats, time: Floats, bounded: bool) -> 
 
 
 def _turn_hour(series: Array, rows: Ints, hour: Ints, bounded: bool) -> None:
+    """Store the level of the hour that has ended. The hours of too long a lull are struck out."""
     last, y, t = (series[name][rows] for name in ("hour", "y", "t"))
     series["levels"][rows, PAST + last % DAY] = np.log((y + ADDED) / np.maximum(t - y + ADDED if bounded else t, TINY))
-    series["busy"][rows] = busy = np.where((y > 0) | (t == 0), np.where(t > 0, last, hour), series["busy"][rows])
+    busy = np.select([t == 0, y > 0], [hour, last], series["busy"][rows])
+    series["busy"][rows] = busy
     if len(out := np.flatnonzero(last - busy > LONGEST_LULL)):
         hours = (last[out] // DAY * DAY - PAST)[:, None] + np.arange(PAST + DAY)
         series["levels"][rows[out]] = np.where(hours > busy[out, None], np.nan, series["levels"][rows[out]])
-    series["hour"][rows], series["y"][rows], series["t"][rows] = hour, 0, 0
+    series["hour"][rows] = hour
+    series["y"][rows] = series["t"][rows] = 0
     days = hour // DAY - last // DAY
-    days[(t == 0) | (days < 0)] = PAST  # a new series, or a clock put back: nothing is kept
+    days[t == 0] = PAST  # A new series has nothing to keep.
+    series["first"][rows] = np.where(np.abs(days) * DAY > PAST, hour, np.minimum(series["first"][rows], hour))
     if days.any():
-        _turn_day(series, rows[days > 0], days[days > 0])
+        _turn_day(series, rows[days != 0], days[days != 0])
 
 
 def _turn_day(series: Array, rows: Ints, days: Ints) -> None:
-    levels = np.full((len(rows), PAST + DAY), np.nan, np.float32)
-    for gap in np.unique(days[days * DAY <= PAST]) * DAY:
-        levels[days * DAY == gap, :-gap] = series["levels"][rows[days * DAY == gap], gap:]
+    """Move the levels on by so many days, or back if data that was held up arrives, and work out today's shape."""
+    source = np.arange(PAST + DAY) + days[:, None] * DAY
+    moved = np.take_along_axis(series["levels"][rows], np.clip(source, 0, PAST + DAY - 1), axis=1)
+    levels = np.where((source >= 0) & (source < PAST + DAY), moved, np.nan).astype(np.float32)
     series["levels"][rows] = levels
-    past, before = levels[:, :PAST], series["period"][rows]
+    past = levels[:, :PAST]
+    before = series["period"][rows]
     for period in PERIODS:
         has_enough = ~np.isnan(past[:, : PAST - FEWEST_PERIODS * period.hours + DAY]).all(axis=1)
         open_to = np.flatnonzero((before < period.hours) & has_enough)
         series["period"][rows[open_to[_repeats(past[open_to], period)]]] = period.hours
+    # Without a daily cycle to explain them, hours half a day apart must be alike as well.
+    swing = np.fmax(_swing(past, WEEKLY), np.where(series["period"][rows] > 0, 0, _swing(past, DAILY)))
+    series["is_even"][rows] = (age(series)[rows] >= WEEK) & (swing <= SMALLEST_SWING)
     for hours, kept, *_ in PERIODS:
         own = series["period"][rows] == hours
         periods = past[own].reshape(-1, PAST // hours, hours)
@@ -146,11 +215,19 @@ def _turn_day(series: Array, rows: Ints, days: Ints) -> None:
 
 
 def _repeats(past: Array, period: Period) -> Array:
+    """Whether hours a period apart are clearly more alike than others."""
     levels = past[:, -period.kept * period.hours :]
-    alike, unlike = (np.abs(levels[:, lag:] - levels[:, :-lag]) for lag in (period.hours, period.other_lag))
-    pairs, swing = np.maximum((~np.isnan(alike)).sum(axis=1), 1), _quantile(unlike, period.quantile)
+    alike = np.abs(levels[:, period.hours :] - levels[:, : -period.hours])
+    pairs = np.maximum((~np.isnan(alike)).sum(axis=1), 1)
+    swing = _swing(past, period)
     needed = np.exp(np.maximum(LIKENESS, LUCK / np.sqrt(pairs)))
     return np.asarray((swing > SMALLEST_SWING) & (swing > needed * _quantile(alike, period.quantile)))
+
+
+def _swing(past: Array, period: Period) -> Array:
+    """How much hours differ that would be unlike under this cycle."""
+    levels = past[:, -period.kept * period.hours :]
+    return _quantile(np.abs(levels[:, period.other_lag :] - levels[:, : -period.other_lag]), period.quantile)
 
 
 def _shape(levels: Array) -> Array:

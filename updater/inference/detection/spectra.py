@@ -37,7 +37,8 @@ def fit(ratios: Floats, pairs: Floats, steps: Ints, longest: Ints) -> tuple[Floa
 
     Each length's ratio of variance to the model's is taken as a scaled χ².
     """
-    models, worth = _models(), pairs * WORTH_OF_PAIR
+    models = _models()
+    worth = pairs * WORTH_OF_PAIR
     total = np.maximum(worth.sum(axis=1, keepdims=True), 1e-9)
     squares = _product(worth * ratios, 1 / models.ratios)
     noise = np.maximum(squares / total, 1)
@@ -60,7 +61,8 @@ def _product(left: Floats, right: Floats) -> Array:
 
 @cache
 def _models() -> Models:
-    steps, carried = BLOCKS[:, None], np.exp(-1 / BURST_STEPS)
+    steps = BLOCKS[:, None]
+    carried = np.exp(-1 / BURST_STEPS)  # from one step of a burst to the next
 
     def variance_of_sum(steps: Array) -> Array:
         """Of autoregressive bursts whose long-run variance is 1 a step."""

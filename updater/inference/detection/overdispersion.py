@@ -1,4 +1,4 @@
-"""How much more a series varies than its model allows: the factor φ by which its evidence must be divided.
+"""Overdispersion: how much more a series varies than its model allows. Evidence is divided by this factor, φ.
 
 A step is y events in t trials or exposure. Each step is compared with the one before, and so is each block of
 2, 4, 8, ... steps, which shows bursts that outlast a step.
@@ -7,7 +7,7 @@ A step is y events in t trials or exposure. Each step is compared with the one b
   a bounded multiple of the usual: an outage cannot deafen the alert that should report it.
 - Long blocks are few, so they are not taken at their word: all lengths together weigh the models in `spectra`.
 
-A series is a record of `CLUMPING`, and a record of zeros is a new series.
+A series is a record of `OVERDISPERSION`, and a record of zeros is a new series.
 """
 
 import numpy as np
@@ -24,16 +24,20 @@ REFIT_STEPS = 8  # and this often afterwards
 MODEL_PAIRS = 4  # the weight of the fitted φ against the pairs of one length
 SHORTEST_MEAN = 16  # steps; a shorter mean is far from normal, and is allowed the variance of this one
 
+RECENT_STEPS = 64
+RECENT_MARGIN = 1.5  # some two standard errors of a variance from so many pairs
+
 FITTED = ("excess", "freedom", "drift")
 _KEEP = 1 - 1 / np.maximum(MEMORY_STEPS / BLOCKS, MEMORY_PAIRS)
 
-CLUMPING = np.dtype(
+OVERDISPERSION = np.dtype(
     [
         ("age", np.int64),  # steps so far
         ("aligned", np.int64),  # steps since the blocks were started
         ("excess", np.float32),  # φ - 1
         ("freedom", np.float32),  # of φ
         ("drift", np.float32),  # one over the steps for which the level holds still; 0 if it always does
+        ("recent_ratio", np.float32),  # of single steps, over the last RECENT_STEPS
         # For each length: the last whole block, and the pairs' variance over the model's, with its weight.
         *((name, np.float64, (LENGTHS,)) for name in ("y", "t")),
         *((name, np.float32, (LENGTHS,)) for name in ("ratio", "weight", "pairs")),
@@ -42,54 +46,54 @@ CLUMPING = np.dtype(
 )
 
 
-def measure(
-    series: Array, y: Floats, t: Floats, bounded: bool, variance: Floats | None = None, span: Floats | None = None
-) -> None:
-    """Add one step, with t > 0, to each series.
+def measure(series: Array, y: Floats, t: Floats, bounded: bool, span: Floats) -> None:
+    """Add one step, with t > 0, to each series. The model is binomial if `bounded`, and otherwise Poisson.
 
-    The model is binomial if `bounded`, and otherwise Poisson, unless y is a sum of t values with this `variance` each.
-    If φ is wanted for a mean of only `span` steps, what moves more slowly than that is level, not clumping.
+    φ is for a level that is remembered for `span` steps. What moves more slowly than that is level, not overdispersion.
 
-    >>> series = np.zeros(1, CLUMPING)
+    >>> series = np.zeros(1, OVERDISPERSION)
     >>> for y in np.random.default_rng(1).poisson(5, 2000) * 40.0:  # events that come forty at a time
-    ...     measure(series, np.array([y]), np.ones(1), bounded=False)
+    ...     measure(series, np.array([y]), np.ones(1), bounded=False, span=np.array([np.inf]))
     >>> 36 < float(factor(series)[0]) < 44
     True
     """
-    age, aligned = series["age"], series["aligned"]
-    age += 1
-    aligned += 1
-    closing = np.nonzero(aligned[:, None] & (BLOCKS - 1) == 0)
+    series["age"] += 1
+    series["aligned"] += 1
+    closing = np.nonzero(series["aligned"][:, None] & (BLOCKS - 1) == 0)
     row, length = closing
 
     def close(last: Floats, step: Floats) -> tuple[Floats, Floats]:
+        """The total of each closing block, and of it together with the one before."""
         # As in a binary counter, a block that closes is this step and the last block of each shorter length.
         earlier = last[closing]
-        last[closing] = block = step[row] + last.cumsum(axis=1)[row, length - 1] * (length > 0)
+        block = step[row] + np.where(length > 0, last.cumsum(axis=1)[row, length - 1], 0)
+        last[closing] = block
         return block, block + earlier
 
-    (y, events), (t, size) = close(series["y"], y), close(series["t"], t)
-    share = t / size
-    observed = (y - events * share) ** 2
-    expected = share * (1 - share)
-    if variance is not None:
-        observed, expected = observed / np.fmax(variance[row], 1e-100), expected * size * (variance[row] > 0)
-    else:
-        expected *= events * ((size - events) / np.maximum(size - 1, size / 2) if bounded else 1)
-    telling = np.flatnonzero((expected > 1e-30) & (aligned[row] > BLOCKS[length]))
-    is_poisson = variance is None and not bounded
-    _record(series, row[telling], length[telling], observed[telling], expected[telling], is_poisson)
-
-    due = np.flatnonzero((age <= YOUNG_STEPS) | (age % REFIT_STEPS == 0))
+    block_y, pair_y = close(series["y"], y)
+    block_t, pair_t = close(series["t"], t)
+    # Given the pair's events, the later block's are binomial, or hypergeometric if trials bound them.
+    share = block_t / pair_t
+    observed = (block_y - pair_y * share) ** 2
+    expected = pair_y * share * (1 - share)
+    if bounded:
+        expected *= (pair_t - pair_y) / np.maximum(pair_t - 1, pair_t / 2)
+    telling = np.flatnonzero((expected > 1e-30) & (series["aligned"][row] > BLOCKS[length]))
+    _record(series, row[telling], length[telling], observed[telling], expected[telling], bounded)
+    due = np.flatnonzero((series["age"] <= YOUNG_STEPS) | (series["age"] % REFIT_STEPS == 0))
     if len(due):
-        longest = np.full(len(due), LENGTHS - 1) if span is None else np.searchsorted(BLOCKS[1:], span[due] / 2)
-        pairs = series["pairs"][due] * (np.arange(LENGTHS) <= longest[:, None])
-        found = fit(floats(series["ratio"][due]), floats(pairs), np.minimum(age[due] - 1, MEMORY_STEPS), longest)
-        for name, values in zip(FITTED, found, strict=True):
-            series[name][due] = values
+        _refit(series, due, span[due])
 
 
-def disown(series: Array, rows: Ints, earlier: dict[str, Floats]) -> None:
+def _refit(series: Array, rows: Ints, span: Floats) -> None:
+    longest = np.searchsorted(BLOCKS[1:], span / 2)
+    pairs = np.where(np.arange(LENGTHS) <= longest[:, None], series["pairs"][rows], 0)
+    steps = np.minimum(series["age"][rows] - 1, MEMORY_STEPS)
+    for name, values in zip(FITTED, fit(floats(series["ratio"][rows]), floats(pairs), steps, longest), strict=True):
+        series[name][rows] = values
+
+
+def roll_back(series: Array, rows: Ints, earlier: dict[str, Floats]) -> None:
     """These series' last steps were a change and no burst: go back to an earlier fit, and start the blocks anew."""
     noise = 2 * np.sqrt(2 / np.maximum(series["pairs"][rows], 1))
     usual = (1 + earlier["excess"][:, None]) * np.maximum(BLOCKS * earlier["drift"][:, None], 1) ** 3
@@ -122,13 +126,26 @@ def single_step_factor(series: Array) -> Floats:
     return np.maximum(floats(series["ratio"][:, 0]), 1)
 
 
-def _record(series: Array, row: Array, length: Array, observed: Floats, expected: Floats, is_poisson: bool) -> None:
+def recent_share(series: Array) -> Floats:
+    """At most how much of the usual variance between single steps the latest ones have shown."""
+    return RECENT_MARGIN * floats(series["recent_ratio"]) / single_step_factor(series)
+
+
+def _record(series: Array, row: Array, length: Array, observed: Floats, expected: Floats, bounded: bool) -> None:
+    """Take in the squared difference of a pair of blocks, and what the model expects of it."""
     at = row, length
-    ratios, weights, pairs = series["ratio"], series["weight"], series["pairs"]
-    ratio, keep = ratios[at], _KEEP[length]
+    ratios = series["ratio"]
+    pairs = series["pairs"]
+    ratio = ratios[at]
+    keep = _KEEP[length]
     largest = LARGEST_PAIR * np.maximum(np.maximum(ratio, ratios[row, 0]), 1)
-    if is_poisson:  # counts are often clumped a thousandfold, and the first steps have to say so
+    if not bounded:  # Counts are often overdispersed a thousandfold, and the first steps have to say so.
         largest[series["age"][row] <= 3] = np.inf
-    weights[at] = weight = keep * weights[at] + expected
-    ratios[at] = ratio + (np.minimum(observed / expected, largest) - ratio) * (expected / weight)
+    weight = keep * series["weight"][at] + expected
+    series["weight"][at] = weight
+    latest = np.minimum(observed / expected, largest)
+    ratios[at] = ratio + (latest - ratio) * (expected / weight)
     pairs[at] = keep * pairs[at] + 1
+    single = row[length == 0]
+    recent = series["recent_ratio"]
+    recent[single] += (latest[length == 0] - recent[single]) / np.minimum(pairs[single, 0], RECENT_STEPS)

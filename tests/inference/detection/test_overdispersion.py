@@ -2,20 +2,20 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from updater.inference.detection import clumping
+from updater.inference.detection import overdispersion
 
 SHAPE = 2000, 20
 
 
-def measured(y, t=1.0, bounded=False, **options):
-    series = np.zeros(y.shape[1], clumping.CLUMPING)
+def measured(y, t=1.0, bounded=False, span=np.inf):
+    series = np.zeros(y.shape[1], overdispersion.OVERDISPERSION)
     for step, size in zip(y.astype(float), np.broadcast_to(t, y.shape).astype(float), strict=True):
-        clumping.measure(series, step, size, bounded, **options)
+        overdispersion.measure(series, step, size, bounded, np.full(len(step), span))
     return series
 
 
 def typical(y, *arguments, **options):
-    return np.median(clumping.factor(measured(y, *arguments, **options)))
+    return np.median(overdispersion.factor(measured(y, *arguments, **options)))
 
 
 def bursts(rng, carried=0.8):
@@ -42,19 +42,13 @@ def test_correlated_bursts_count_by_their_long_run_variance():
     assert typical(rng.poisson(1000 + 100 * bursts(rng))) == pytest.approx(1 + 10 * 9, rel=0.25)
 
 
-def test_what_is_slower_than_the_span_is_not_clumping():
+def test_what_is_slower_than_the_span_is_not_overdispersion():
     rng = np.random.default_rng(4)
     y = rng.poisson(1000 + 100 * bursts(rng))
-    assert typical(y, span=np.ones(SHAPE[1])) == pytest.approx(1 + 10 * (1 - 0.8), rel=0.2)
-
-
-def test_sums_of_values_with_a_given_variance():
-    rng = np.random.default_rng(5)
-    y = 10 * (1e6 + rng.normal(0, 2, SHAPE))  # ten values a step that are all the same
-    assert typical(y, 10, variance=np.full(SHAPE[1], 4.0)) == pytest.approx(10, rel=0.1)
+    assert typical(y, span=1) == pytest.approx(1 + 10 * (1 - 0.8), rel=0.2)
 
 
 def test_one_outage_hardly_shows_between_single_steps():
     rates = np.repeat([0.01, 0.9, 0.01], [1000, 100, 900])[:, None]
     series = measured(np.random.default_rng(6).binomial(1000, rates, SHAPE), 1000, True)
-    assert clumping.single_step_factor(series).max() < 2.5  # unbounded, its two pairs would make it about 150
+    assert overdispersion.single_step_factor(series).max() < 2.5  # unbounded, its two pairs would make it about 150
