@@ -122,8 +122,12 @@ def _score_return(series: Array, incidents: Array, rows: Ints, steps: changes.St
     own = incidents[rows]
     y, t, began, ended = (column[rows] for column in steps)
     usual = cycles.usual(series["cycle"][rows], (began + ended) / 2).factor
-    ratio = np.exp(np.clip(floats(own["shift"]), -RETURN_SHIFT, RETURN_SHIFT))
     expected = changes.multiplied(own["target"], usual, bounded)
+    # A level of few events takes long to tell from its double, so a large change is then weighed at one more a step.
+    shift = floats(own["shift"])
+    events = np.maximum(_rarer(expected * t, t, bounded), 1e-9)
+    reach = np.clip(np.log1p(1 / events), RETURN_SHIFT, np.maximum(np.abs(shift) / 2, RETURN_SHIFT))
+    ratio = np.exp(np.clip(shift, -reach, reach))
     gain = -changes.log_likelihood_ratio(y, t, expected, ratio, bounded) / (1 + own["excess"])
     score = own["score"] + np.minimum(gain, changes.LARGEST_SCORE)
     is_new = own["score"] == 0
@@ -211,7 +215,7 @@ def _target(found: changes.Changes, bounded: bool) -> Floats:
     A baseline of few events may be too good to be seen again, and one of none would take for ever to confirm.
     """
     y, t, steps = found.earlier
-    events = np.clip(t - y, 0, y) if bounded else y  # of the rarer outcome
+    events = _rarer(y, t, bounded)
     doubt = np.log(np.maximum(events + 1 + np.sqrt(events), RARE_EVENTS * steps) / (events + 0.5))
     jeffreys = np.minimum((y + 0.5) / (t + 1), 1) if bounded else (y + 0.5) / t
     shift = _shift(jeffreys, found.since.y / found.since.t, bounded)
@@ -220,8 +224,7 @@ def _target(found: changes.Changes, bounded: bool) -> Floats:
 
 def _near_enough(incidents: Array, cycle: Array, found: changes.Changes, now: Floats, bounded: bool) -> Floats:
     """How far short of the target a jump back may end, given the fewness of its events and any unknown cycle."""
-    y, t, _ = found.since
-    events = np.clip(t - y, 0, y) if bounded else y
+    events = _rarer(found.since.y, found.since.t, bounded)
     near = np.minimum(np.abs(incidents["shift"]), RETURN_SHIFT) / 2 + 1.5 / np.sqrt(events + 1)
     drift = np.minimum(CYCLE_DRIFT * (now - incidents["changed_at"]), LARGEST_DRIFT)
     return floats(near if bounded else near + np.where(cycles.is_unknown(cycle), drift, 0))
@@ -246,6 +249,11 @@ def _close(series: Array, incidents: Array, rows: Ints, turns: Ints) -> None:
         fitted = {name: own[name][is_rare] for name in overdispersion.FITTED}
         overdispersion.roll_back(series["overdispersion"], rows[is_rare], fitted)
         series["recent_changes"][rows[is_rare]] = 0
+
+
+def _rarer(y: Floats, t: Floats, bounded: bool) -> Floats:
+    """The count of events, or of the rarer outcome of a share."""
+    return np.clip(t - y, 0, y) if bounded else y
 
 
 def _shift(before: Floats, after: Floats, bounded: bool) -> Floats:
