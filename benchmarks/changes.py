@@ -16,7 +16,7 @@ from river import drift
 
 from benchmarks.harness import Row
 from tests.situations import quiet_month
-from updater.inference.detection import changes
+from updater.inference.detection import changes, incidents
 
 STEP_TRIALS = 32  # ADWIN, too, looks once in 32 trials
 STEADY_TRIALS = 48_000  # before each change
@@ -33,14 +33,18 @@ type Alarms = list[list[int]]  # for each run, how many values had been seen at 
 
 
 def ours(y: np.ndarray, size: int, bounded: bool, threshold: float = changes.THRESHOLD, step_s: float = 10) -> Alarms:
-    series, t = np.zeros(len(y), changes.SERIES), np.full(len(y), float(size))
+    """An alarm is what would make an alert fire."""
+    series = np.zeros(len(y), changes.SERIES)
+    own_incidents = np.zeros(len(y), incidents.INCIDENT)
+    t = np.full(len(y), float(size))
     alarms: Alarms = [[] for _ in y]
     for seen, step in enumerate(y.T.astype(float), 1):
         ended = np.full(len(y), float(seen * step_s))
-        if found := changes.detect(series, changes.Steps(step, t, ended - step_s, ended), bounded, threshold):
-            changes.restart(series, found.rows)
-            for run in found.rows:
-                alarms[run].append(seen * size)
+        turns = incidents.follow(
+            series, own_incidents, changes.Steps(step, t, ended - step_s, ended), bounded, threshold
+        )
+        for run in np.flatnonzero((turns == incidents.Turn.OPENED) | (turns == incidents.Turn.WORSENED)):
+            alarms[run].append(seen * size)
     return alarms
 
 

@@ -127,7 +127,8 @@ def detect(
     # An empty night brings nothing to put in the place of what it would forget.
     _forget(series, memories=elapsed_s * np.minimum(usual.factor, 1) / memory_s)
     _begin_runs(series, steps.began)
-    overdispersion.measure(series["overdispersion"], steps.y, steps.t, bounded, span=memory_s / spacing(series))
+    span = 2 * memory_s / spacing(series)  # A level that fades so is as steady as a plain mean of twice its memory.
+    overdispersion.measure(series["overdispersion"], steps.y, steps.t, bounded, span)
     factor = _overdispersion_of_runs(series, usual, bounded)
     thresholds = threshold - _discount(series, factor, bounded)
     surcharge = np.interp(series["run_excess"], WANDER_EXCESS, (0, WANDER_SURCHARGE))
