@@ -129,7 +129,7 @@ def detect(
     _begin_runs(series, steps.began)
     span = 2 * memory_s / spacing(series)  # A level that fades so is as steady as a plain mean of twice its memory.
     overdispersion.measure(series["overdispersion"], steps.y, steps.t, bounded, span)
-    factor = _overdispersion_of_runs(series, usual, bounded)
+    factor = _overdispersion_of_runs(series, usual, span, bounded)
     thresholds = threshold - _discount(series, factor, bounded)
     surcharge = np.interp(series["run_excess"], WANDER_EXCESS, (0, WANDER_SURCHARGE))
     needed = thresholds + np.where(IS_GROSS | is_young[:, None], 0, surcharge)  # A young rate has its margin instead.
@@ -277,11 +277,11 @@ def _begin_runs(series: Array, began: Floats) -> None:
     np.copyto(series["run_began"], began[:, None], where=at_zero)
 
 
-def _overdispersion_of_runs(series: Array, usual: cycles.Usual, bounded: bool) -> Floats:
+def _overdispersion_of_runs(series: Array, usual: cycles.Usual, span: Floats, bounded: bool) -> Floats:
     """φ for each run: the least of what was known as it began, what is known now, and what runs of its length show."""
     measured = series["overdispersion"]
     factor = np.minimum(series["run_excess"] + 1, overdispersion.factor(measured)[:, None])
-    factor = np.minimum(factor, overdispersion.factor_of_runs(measured, series["run_steps"] + 1))
+    factor = np.minimum(factor, overdispersion.factor_of_runs(measured, series["run_steps"] + 1, span))
     # Single steps that scatter more than that may be a series' first bursts. But a gross change brings a scatter of its
     # own, behind which it would hide, so a short run is charged only half way.
     cautious = np.maximum(factor, overdispersion.single_step_factor(measured)[:, None])
@@ -313,6 +313,11 @@ def _extend_runs(
     # The level before is its Jeffreys mean, which is never 0. A run must leave the whole range that is usual.
     before = (series["y_before"] + 0.5) / (t_before + 1 if bounded else _positive(t_before))
     edge = np.where(RATIOS > 1, usual.most[:, None], usual.least[:, None]) / usual.factor[:, None]
+    if bounded:
+        # A share that is overdispersed may wander over hours, and φ takes days to show that. A margin stands in.
+        margin = np.interp(series["run_excess"], WANDER_EXCESS, (1, YOUNG_MARGIN)) ** np.sign(RATIOS - 1)
+        is_first_week = cycles.age(series["cycle"]) < cycles.WEEK
+        edge = np.where(is_first_week[:, None] & ~IS_GROSS, edge * margin, edge)
     before = multiplied(np.minimum(before, 1) if bounded else before, edge, bounded)
     gain = log_likelihood_ratio(steps.y[:, None], steps.t[:, None], before, RATIOS, bounded) / factor
     score = series["score"] + np.minimum(gain, LARGEST_SCORE)

@@ -108,17 +108,20 @@ def factor(series: Array) -> Floats:
     return floats(series["excess"]) + 1
 
 
-def factor_of_runs(series: Array, steps: Floats) -> Floats:
+def factor_of_runs(series: Array, steps: Floats, span: Floats) -> Floats:
     """φ as measured for means of so many steps (series by runs). It is below φ if a cycle cancels within the run, or
     if bursts outlast it: a mean has half the ratio at its own length, a quarter of that at the next, and so on.
+    Blocks far longer than the run count only if the level is remembered for such a `span`.
     """
     pairs = floats(series["pairs"])
     ratios = (pairs * series["ratio"] + MODEL_PAIRS * factor(series)[:, None]) / (pairs + MODEL_PAIRS)
     weighted = ratios / (2 * BLOCKS)
     weighted[:, -1] *= 2
+    weighted = np.where(np.maximum(span, 4 * SHORTEST_MEAN)[:, None] >= BLOCKS, weighted, 0)
     factors = weighted[:, ::-1].cumsum(axis=1)[:, ::-1] * BLOCKS
     length = np.searchsorted(BLOCKS[1:], np.maximum(steps, SHORTEST_MEAN) * 2**0.5)
-    return floats(factors[np.arange(len(series))[:, None], length])
+    found = floats(factors[np.arange(len(series))[:, None], length])
+    return np.where(found > 0, found, np.inf)  # A run that outlasts the span has no such estimate.
 
 
 def single_step_factor(series: Array) -> Floats:
