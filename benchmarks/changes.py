@@ -24,8 +24,8 @@ CHANGED_TRIALS = 12_800
 RUNS = 300
 ROUNDS = {"updater": 10, "ADWIN": 10, "Page-Hinkley": 1, "CUSUM": 10}  # of so many runs; Page-Hinkley is slow
 SETTINGS = {
-    (0.01, 0.02): {"updater": 8.93, "ADWIN": 0.047, "Page-Hinkley": 10.3, "CUSUM": 7.73},
-    (0.10, 0.05): {"updater": 9.7, "ADWIN": 0.0148, "Page-Hinkley": 18.3, "CUSUM": 9.44},
+    (0.01, 0.02): {"updater": 9.15, "ADWIN": 0.047, "Page-Hinkley": 10.3, "CUSUM": 7.73},
+    (0.10, 0.05): {"updater": 9.85, "ADWIN": 0.0148, "Page-Hinkley": 18.3, "CUSUM": 9.44},
 }
 BREAK_HOURS = 1, 30, 130, 200, 290, 560  # the second hour and day, a weekend, week two, its quietest hour, week four
 

@@ -46,6 +46,7 @@ NEW_DISCOUNT = 5.0
 # that is not gross needs up to this much more, as φ - 1 passes through this range. Both were set by simulation.
 WANDER_SURCHARGE = 4.0
 WANDER_EXCESS = 0.1, 0.4
+SHORT_STEP_S = 45.0  # With steps closer than this, the longest bursts in `spectra` last well under an hour.
 
 LONGEST_RUN = 3  # times the steps before it: a run that is still undecided rests on a poorly known level
 SHORT_RUN = 16  # steps that any run may last
@@ -314,10 +315,11 @@ def _extend_runs(
     before = (series["y_before"] + 0.5) / (t_before + 1 if bounded else _positive(t_before))
     edge = np.where(RATIOS > 1, usual.most[:, None], usual.least[:, None]) / usual.factor[:, None]
     if bounded:
-        # A share that is overdispersed may wander over hours, and φ takes days to show that. A margin stands in.
+        # An overdispersed share may wander over an hour. If that is hundreds of steps, φ takes days to show it, and a
+        # margin stands in. A halving needs none, since wandering errors mostly rise.
         margin = np.interp(series["run_excess"], WANDER_EXCESS, (1, YOUNG_MARGIN)) ** np.sign(RATIOS - 1)
-        is_first_week = cycles.age(series["cycle"]) < cycles.WEEK
-        edge = np.where(is_first_week[:, None] & ~IS_GROSS, edge * margin, edge)
+        is_unsure = (cycles.age(series["cycle"]) < cycles.WEEK) & (spacing(series) < SHORT_STEP_S)
+        edge = np.where(is_unsure[:, None] & (IS_SLIGHT | (RATIOS == 2)), edge * margin, edge)
     before = multiplied(np.minimum(before, 1) if bounded else before, edge, bounded)
     gain = log_likelihood_ratio(steps.y[:, None], steps.t[:, None], before, RATIOS, bounded) / factor
     score = series["score"] + np.minimum(gain, LARGEST_SCORE)

@@ -97,7 +97,7 @@ def follow(
         changes.restart(series, found.rows)
         turns[found.rows] = _take_changes(series, incidents, steps, found, bounded)
     if len(ongoing):
-        _close(series, incidents, ongoing[turns[ongoing] == Turn.NONE], turns)
+        _close(series, incidents, ongoing[turns[ongoing] == Turn.NONE], turns, bounded)
     return turns
 
 
@@ -230,12 +230,15 @@ def _near_enough(incidents: Array, cycle: Array, found: changes.Changes, now: Fl
     return floats(near if bounded else near + np.where(cycles.is_unknown(cycle), drift, 0))
 
 
-def _close(series: Array, incidents: Array, rows: Ints, turns: Ints) -> None:
+def _close(series: Array, incidents: Array, rows: Ints, turns: Ints, bounded: bool) -> None:
     """End the incidents that have recovered or settled, and note that in `turns`."""
     own = incidents[rows]
     now = series["ended"][rows]
     recovered = (own["score"] >= RETURN_THRESHOLD) & (now - own["calm_began"] >= own["calm_needed_s"])
-    settle_s = np.where(np.abs(own["shift"]) >= SEVERE, SETTLE_SEVERE_S, SETTLE_S)
+    # A slow leak may have gone far beyond what was last reported.
+    level = series["y"][rows] / np.maximum(series["t"][rows], 1e-100)
+    is_severe = np.abs(_shift(own["baseline"], level, bounded)) >= SEVERE
+    settle_s = np.where(is_severe, SETTLE_SEVERE_S, SETTLE_S)
     settled = ~recovered & (now - own["found_at"] >= settle_s) & (own["steps"] >= SETTLE_STEPS)
     turns[rows] = np.select([recovered, settled], [Turn.RECOVERED, Turn.SETTLED], Turn.NONE)
     incidents["is_open"][rows[recovered | settled]] = False

@@ -38,11 +38,7 @@ def _first_hour(cycle: Saved) -> Array:
 
 
 def _incidents(firing: list[Any], index: Index, series: Saved, stream: Saved) -> Saved:
-    """An open incident for each notice that is firing, so that the level's return resolves it.
-
-    The notice may itself be of a return, which format 2 reported as a change. So each counts as a change that is not
-    severe, and settles within a day.
-    """
+    """An open incident for each notice that is firing, so that the level's return resolves it."""
     shape = series["y"].shape
     incidents = {name: np.zeros(shape) for name in ("baseline", "shift", "found_at", "changed_at", "before", "after")}
     incidents["is_open"] = np.zeros(shape, bool)
@@ -56,7 +52,7 @@ def _incidents(firing: list[Any], index: Index, series: Saved, stream: Saved) ->
         log_usual = series["cycle"]["usual"][at][int(notice["time"] // 3600 % 24) + 1]
         incidents["is_open"][at] = True
         incidents["baseline"][at] = notice["before"] / np.exp(np.nan_to_num(float(log_usual)))
-        incidents["shift"][at] = np.log(np.clip(notice["after"] / max(notice["before"], 1e-30), 1 / 2, 2))
+        incidents["shift"][at] = np.log(np.clip(notice["after"] / max(notice["before"], 1e-30), 1e-3, 1e3))
         incidents["found_at"][at] = notice["time"]
         for name in ("changed_at", "before", "after"):
             incidents[name][at] = notice[name]
