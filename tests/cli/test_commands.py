@@ -71,7 +71,10 @@ def test_labels_stay_text_in_the_terminal(daemon):
 def test_show_watch_follows_in_a_terminal(daemon):
     ours, theirs = pty.openpty()
     process = subprocess.Popen(
-        [*COMMAND, "show", "s", "--watch", "--connect", daemon.serve], stdout=theirs, env={"TERM": "xterm"}
+        [*COMMAND, "show", "s", "--watch", "--connect", daemon.serve],
+        stdout=theirs,
+        env={"TERM": "xterm"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits it as ignored.
     )
     screen = bytearray()
 

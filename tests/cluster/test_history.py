@@ -87,4 +87,4 @@ def test_a_file_that_a_task_cannot_read_stops_the_load(needs_ray, files, start):
     daemon = start(CONFIG)
     done = daemon.command("load", *files, "--cluster")
     assert (done.returncode, daemon.accepted("clicks")) == (1, 0)
-    assert done.stderr.splitlines()[-1].startswith(f"error: {files[2]}: the gzip data is damaged or cut short")
+    assert done.stderr.splitlines()[-1].startswith(f"error: {files[2]}: the compressed data is damaged or cut short")
