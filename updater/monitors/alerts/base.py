@@ -47,7 +47,6 @@ class Alert(Monitor[AlertConfig]):
         self.groups = Groups(config, stream.config.labels, {**columns, **self.columns()})
         self.inbox = Inbox()
         self.began = math.inf  # when the watch began
-        self.lag = math.inf  # the least that the data has been behind the clock
         self.reviewed = -math.inf
         self._firing: dict[Labels, Notice] = {}  # each firing group's notice, once it is on disk
         self._pending: dict[tuple[Labels, str, float], Notice] = {}
@@ -91,7 +90,6 @@ class Alert(Monitor[AlertConfig]):
         if not len(steps.key):
             return
         self.began = min(self.began, float(steps.time.min()))
-        self.lag = min(self.lag, max(0.0, now - float(steps.time.max()) - self.step_s))
         rows = Rows(self.groups.join(delta.keys)[steps.key], steps.time, steps.stats)
         if self.config.where:
             rows = rows.take(np.flatnonzero(rows.key >= 0))
@@ -215,7 +213,6 @@ class Alert(Monitor[AlertConfig]):
             "groups": self.groups.save(),
             "inbox": self.inbox.save(),
             "began": self.began,
-            "lag": self.lag,
             "reviewed": self.reviewed,
             "firing": list(self._firing.values()),
             "pending": list(self._pending.values()),
@@ -226,7 +223,6 @@ class Alert(Monitor[AlertConfig]):
         self.groups.restore(saved["groups"])
         self.inbox.restore(saved["inbox"])
         self.began = saved["began"]
-        self.lag = saved["lag"]
         self.reviewed = saved["reviewed"]
         self._firing = {self._labels_of(notice): notice for notice in saved["firing"]}
         self._pending = {(self._labels_of(it), it["state"], it["time"]): it for it in saved["pending"]}

@@ -12,11 +12,10 @@ RECOVERED = " is back at about "
 
 
 def any_alert(saved: Saved) -> Saved:
-    began, lag, reviewed = saved.pop("times")
+    began, _, reviewed = saved.pop("times")
     unsent = saved.pop("untold")
     return saved | {
         "began": began,
-        "lag": lag,
         "reviewed": reviewed,
         "inbox": [{"key": key, "time": time, "stats": stats} for key, time, stats in saved["inbox"]],
         "firing": [notice for _, notice in saved["firing"]],
