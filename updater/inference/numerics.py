@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from updater.arrays.types import Floats
+from updater.jobs import slices
 
 TINY = 1e-300  # stands in for zero where that would be divided by, or its logarithm taken
 
@@ -31,8 +32,7 @@ def ratio(top: Any, bottom: Any) -> Floats:
 
 def blocks(count: int, size: int) -> Iterator[slice]:
     """Slices that cover `count` rows; one empty slice if there are none, so that results keep their shape."""
-    size = max(size, 1)
-    return (slice(start, start + size) for start in range(0, max(count, 1), size))
+    return slices(max(count, 1), max(size, 1))
 
 
 @quietly

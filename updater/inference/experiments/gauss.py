@@ -42,10 +42,7 @@ RULE = Rule(10)
 
 def distinct(edges: Floats) -> Floats:
     """Each row sorted, with its repeats moved to the end and cut off as far as the longest row allows."""
-    edges = edges.copy()
-    edges.sort()
-    later = edges[:, 1:]
-    repeats = later == edges[:, :-1]
-    np.copyto(later, edges[:, -1:], where=repeats)
-    edges.sort()
-    return edges[:, : max(2, edges.shape[1] - min(repeats.sum(axis=1).tolist()))]
+    edges = np.sort(edges)
+    is_repeat = edges[:, 1:] == edges[:, :-1]
+    edges[:, 1:] = np.where(is_repeat, edges[:, -1:], edges[:, 1:])
+    return np.sort(edges)[:, : max(2, edges.shape[1] - is_repeat.sum(axis=1).min())]

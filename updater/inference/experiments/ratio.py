@@ -1,6 +1,7 @@
 """The distribution of one curve's value over another's, by quadrature."""
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from scipy.special import ndtri
 
 from updater.arrays.types import Floats, Ints
@@ -59,12 +60,6 @@ class Ratio:
 
     def _evaluate(self, powers: Floats, rows: Ints, edges_passed: Ints, z: Floats) -> Floats:
         panels = self._edges.shape[1] - 1
-        panel = rows[:, None] * panels + np.minimum(np.maximum(edges_passed - 1, 0), panels - 1)
-        local = np.minimum(np.maximum((z - self._left[panel]) * self._stretch[panel] - 1, -1), 1)
-        *lower, highest = powers.take(panel, axis=1)
-        values: Floats = highest * local
-        for coefficient in lower[:0:-1]:
-            values += coefficient
-            values *= local
-        values += lower[0]
-        return values
+        panel = rows[:, None] * panels + (edges_passed - 1).clip(0, panels - 1)
+        local = (z - self._left[panel]) * self._stretch[panel] - 1
+        return floats(polyval(local.clip(-1, 1), powers.take(panel, axis=1), tensor=False))

@@ -2,8 +2,6 @@
 
 A curve is a density of z, the logit of a share or the logarithm of a rate. On that scale no posterior has a pole, and
 one rule serves from no data to 10^12 trials. A row's panels depend on that row alone, never on its neighbours.
-
-A single experiment's arrays are so short that its time goes by the number of NumPy calls, so those are kept few.
 """
 
 from abc import ABC, abstractmethod
@@ -17,7 +15,6 @@ TAIL = 25.0  # panels end where the density has fallen by e^-25
 HUGE = 1e7  # parameters from which a difference of logs loses too many digits
 # Edges in steps from the centre. The wide panels serve the long straight tails of small shapes.
 STEPS = np.concatenate([[1, 2, 3], np.rint(5 * 1.7 ** np.arange(40))])
-LADDER = np.concatenate([-STEPS[::-1], [0], STEPS])
 
 
 class Curves(ABC):
@@ -33,8 +30,7 @@ class Curves(ABC):
 
     def log_value(self, z: Floats) -> Floats:
         """The logarithm of the share or rate."""
-        logs: Floats = log_expit(z) if self.bounded else z
-        return logs
+        return log_expit(z) if self.bounded else z
 
     def masses(self, z: Floats, weights: Floats) -> Floats:
         """The probability at each node."""
@@ -48,11 +44,10 @@ def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> F
     """Edges between each row's ends. They lie on multiples of a power of two, so that similar arms share them."""
     step = np.ldexp(1.0, np.frexp(scale)[1])  # one to two standard deviations
     lowest, highest = np.floor(lowest / step), np.ceil(highest / step)
-    spare = max(len(STEPS) - 1 - int(STEPS.searchsorted(np.fmax.reduce(highest - lowest, None, initial=1))), 0)
-    rungs: Floats = np.rint(centre / step) + LADDER[spare : len(LADDER) - spare]
-    np.minimum(np.maximum(rungs, lowest, out=rungs), highest, out=rungs)
-    rungs *= step
-    return rungs
+    widest = np.fmax.reduce(highest - lowest, None, initial=1)
+    steps = STEPS[: STEPS.searchsorted(widest) + 1]
+    rungs = np.rint(centre / step) + np.r_[-steps[::-1], 0, steps]
+    return rungs.clip(lowest, highest) * step
 
 
 class BetaCurves(Curves):
@@ -60,9 +55,11 @@ class BetaCurves(Curves):
 
     def __init__(self, alpha: Floats, beta: Floats) -> None:
         self._huge = (alpha + beta > HUGE).nonzero()[0]
-        self._alpha, self._beta = alpha, beta = alpha[:, None], beta[:, None]
+        self._alpha = alpha = alpha[:, None]
+        self._beta = beta = beta[:, None]
         self._mode = mode = np.log(alpha / beta)
-        below, above, left, right = TAIL / alpha, TAIL / beta, np.reciprocal(alpha + 1.0), np.reciprocal(beta + 1.0)
+        below, above = TAIL / alpha, TAIL / beta
+        left, right = 1 / (alpha + 1), 1 / (beta + 1)
         reach = np.sqrt(2.0 * (below + above))
         self.edges = _ladder(np.log(right / left), np.sqrt(left + right), mode - reach - below, mode + reach + above)
 
@@ -80,8 +77,7 @@ class BetaCurves(Curves):
     def _from_mode(offset: Floats, alpha: Floats, beta: Floats) -> Floats:
         """Slower, but no two huge terms cancel."""
         rare, total, offset = np.minimum(alpha, beta), alpha + beta, np.where(alpha <= beta, offset, -offset)
-        heights: Floats = rare * offset - total * np.log1p(rare / total * np.expm1(offset))
-        return heights
+        return rare * offset - total * np.log1p(rare / total * np.expm1(offset))
 
 
 class GammaCurves(Curves):

@@ -40,9 +40,9 @@ class Belief(ABC):
     @abstractmethod
     def log_evidence(self) -> Floats: ...
 
-    @abstractmethod
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
         """The same few quantiles for every key, along a new first axis."""
+        return self.quantile(floats(probabilities)[:, None])
 
     @abstractmethod
     def quantile(self, p: Floats) -> Floats: ...

@@ -68,8 +68,6 @@ class OneLaw(Belief):
         return self.law.mode()
 
     def log_evidence(self) -> Floats:
-        if not self.prior.law.proper:
-            return np.full(len(self.stats), np.nan)
         return log_evidence(self.prior.family, self.prior.law, self.stats)
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:

@@ -62,9 +62,6 @@ class Gridded(Belief):
         point = self.panels.heaviest()
         return floats(self.panels.log_mass + (self.likelihood.log_kernel(point) - self.likelihood.log_relative(point)))
 
-    def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
-        return self.quantile(floats(probabilities)[:, None])
-
     def quantile(self, p: Floats) -> Floats:
         return self.panels.quantile(p)
 

@@ -86,7 +86,7 @@ class Atoms(Belief):
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
         if self.values.ndim == 1:
-            return self.quantile(floats(probabilities)[:, None])
+            return super().quantiles(probabilities)
         return np.stack([self.share(index).quantiles(probabilities) for index in range(self.values.shape[1])], axis=-1)
 
     def quantile(self, p: Floats) -> Floats:

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from updater.arrays.grouping import number_integers
 from updater.arrays.types import Floats, Ints
-from updater.ingest.columns import Coded, FieldPath
+from updater.ingest.columns import Coded, FieldPath, distinct
 
 SAMPLE_ROWS = 2048
 
@@ -29,9 +28,10 @@ class Chunk:
     share: float = 1.0  # how much of the file has been read
 
 
-def is_varied(cells: pa.Array) -> bool:
-    """Whether the cells repeat too little to be worth coding, as times and measurements do."""
-    return len(pc.unique(cells[:SAMPLE_ROWS])) > SAMPLE_ROWS // 2
+def is_varied(cells: Cells) -> bool:
+    """Whether the cells repeat too little to be worth reading one distinct cell at a time, as measurements do."""
+    count = len(cells.values) if isinstance(cells, Coded) else len(pc.unique(cells[:SAMPLE_ROWS]))
+    return count > SAMPLE_ROWS // 2
 
 
 def coded(cells: Cells) -> Coded:
@@ -39,8 +39,6 @@ def coded(cells: Cells) -> Coded:
         return cells
     if pa.types.is_temporal(cells.type):
         return _time_texts(cells)
-    if pa.types.is_dictionary(cells.type) and cells.null_count:
-        cells = cells.dictionary_decode()  # so that None gets a code too
     encoded = pc.dictionary_encode(cells, null_encoding="encode")
     return Coded(as_numpy(encoded.indices), encoded.dictionary.to_pylist())
 
@@ -63,8 +61,7 @@ def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
 
 def taken(column: Coded, rows: Ints) -> Coded:
     """These rows, with only the values that they use."""
-    codes, used = number_integers(column.codes[rows])
-    return Coded(codes, [column.values[code] for code in used.tolist()])
+    return distinct(Coded(column.codes[rows], column.values))
 
 
 def as_coded(column: Values) -> Coded:

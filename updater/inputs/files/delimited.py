@@ -6,8 +6,10 @@ rows, and go to Arrow as they are. Any other block is first cleared of all else.
 """
 
 import itertools
+import os
 import re
 from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import numpy as np
@@ -16,7 +18,6 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from updater.ingest.columns import Coded, FieldPath
-from updater.inputs.files.ahead import worked_ahead
 from updater.inputs.files.columns import Cells, Chunk, coded, is_varied
 from updater.inputs.files.header import find_header
 from updater.inputs.files.records import STRAY_QUOTE, Quoting, Records
@@ -25,7 +26,7 @@ from updater.inputs.files.source import Block, Source
 from updater.inputs.files.table import Table
 
 _FEW_MISFITS = 10_000  # in a block, each of which costs a call from Arrow
-_CODED = pa.dictionary(pa.int32(), pa.string())
+_THREADS = min(os.cpu_count() or 1, 4)
 _TOTAL = re.compile(rb'[\s"]*(grand total|totals?|sum):?[ "]*([,;\t|]|$)', re.IGNORECASE)
 
 
@@ -40,7 +41,6 @@ class Delimited(Table):
         self.names = self.header.names or [".".join(lone)]
         self.may_group_by_points = self.header.separator == ";"
         self._quoting = Quoting(self.header.separator, len(self.names))
-        self._repeating: set[FieldPath] = set()  # the columns that Arrow may code as it reads, which saves a pass
         if not self.header.names:
             self.note(f"there is no header, so every line is taken for a {self.names[0]!r}")
         elif self.header.title_lines:
@@ -51,7 +51,7 @@ class Delimited(Table):
         sections = Sections(self.header)
         first = self.header.lines + 1
         rest = b""
-        for block, regular in worked_ahead(lambda block: self._regular(block, positions), self._blocks()):
+        for block, regular in self._parsed_ahead(positions):
             if regular and not rest and sections.continues(block.data):
                 faults = [(first + line, reason) for line, reason in regular.faults]
                 yield Chunk(regular.columns, regular.lines + first, faults, block.share)
@@ -67,12 +67,14 @@ class Delimited(Table):
                 count = records.line_count
             first += count
 
-    def _blocks(self) -> Iterator[Block]:
+    def _parsed_ahead(self, positions: dict[FieldPath, int]) -> Iterator[tuple[Block, Chunk | None]]:
+        """The blocks below the header. Threads parse the next few meanwhile, since Arrow lets them run side by side."""
         blocks = self.source.blocks()
-        for first in itertools.islice(blocks, 1):
-            if data := first.data.split(b"\n", self.header.lines)[-1]:
-                yield first._replace(data=data)
-        yield from blocks
+        first = next(blocks)
+        if data := first.data.split(b"\n", self.header.lines)[-1]:
+            blocks = itertools.chain([first._replace(data=data)], blocks)
+        with ThreadPoolExecutor(_THREADS) as pool:
+            yield from pool.map(lambda block: (block, self._regular(block, positions)), blocks, buffersize=_THREADS)
 
     def _unpadded(self, data: bytes) -> bytes:
         return self._quoting.unpadded(data) if self.header.padded else data
@@ -84,9 +86,8 @@ class Delimited(Table):
 
         def on_misfit(row: csv.InvalidRow) -> str:
             faults.append((row.number - 1, self.header.misfit(row.actual_columns)))
-            may_be_no_fault = not re.search(r"\w", row.text) or self.header.fitted(
-                row.text.encode(), row.actual_columns
-            )
+            is_blank = not re.search(r"\w", row.text)
+            may_be_no_fault = is_blank or self.header.fitted(row.text.encode(), row.actual_columns)
             return "error" if may_be_no_fault or block.last or len(faults) > _FEW_MISFITS else "skip"
 
         last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
@@ -105,7 +106,7 @@ class Delimited(Table):
         if not data:
             return {path: Coded(np.zeros(0, np.intp), []) for path in positions}, 0
         names = [str(at) for at in range(len(self.names))]
-        wanted = {names[at]: _CODED if path in self._repeating else pa.string() for path, at in positions.items()}
+        wanted = {names[at]: pa.string() for at in positions.values()}
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
@@ -122,12 +123,8 @@ class Delimited(Table):
 
     def _cells(self, path: FieldPath, texts: pa.Array) -> Cells:
         if self.header.padded:
-            texts = pc.ascii_ltrim(texts.cast(pa.string()), " ")
-        if path in self.measured and is_varied(texts):
-            self._repeating.discard(path)
-            return texts.cast(pa.string())
-        self._repeating.add(path)
-        return coded(texts)
+            texts = pc.ascii_ltrim(texts, " ")
+        return texts if path in self.measured and is_varied(texts) else coded(texts)
 
     def _whole_rows(
         self, records: Records, sections: Sections, first: int, is_last: bool

@@ -12,7 +12,7 @@ import numpy as np
 
 from updater.arrays.types import Ints
 from updater.ingest.columns import Coded, FieldPath, distinct
-from updater.inputs.files.columns import SAMPLE_ROWS, Cells, Chunk, mapped
+from updater.inputs.files.columns import SAMPLE_ROWS, Cells, Chunk, is_varied, mapped
 from updater.inputs.files.source import Source
 from updater.inputs.files.table import Table
 
@@ -155,10 +155,8 @@ def _follow(values: dict[str, list[Any]], path: FieldPath) -> list[Any]:
 
 
 def _cells(column: list[Any], is_measured: bool) -> Cells:
-    if is_measured and len(distinct(column[:SAMPLE_ROWS]).values) > SAMPLE_ROWS // 2:
-        cells = Coded(np.arange(len(column)), column)
-    else:
-        cells = distinct(column)
+    is_left_whole = is_measured and is_varied(distinct(column[:SAMPLE_ROWS]))
+    cells = Coded(np.arange(len(column)), column) if is_left_whole else distinct(column)
     return mapped(cells, _flat) if {list, dict} & set(map(type, cells.values)) else cells
 
 

@@ -30,9 +30,8 @@ from updater_client.errors import RequestError, unknown
 from updater_client.verbs import Verbs
 
 REQUEST_ROWS = 50_000  # more would hold up the daemon's other work
-OPENING_BYTES = (
-    4096  # a shorter file may be the start of another by chance, so only its path can show that it has grown
-)
+# A shorter file may be the start of another by chance, so only its path can show that it has grown.
+OPENING_BYTES = 4096
 
 
 def plans_of(daemon: Verbs, streams: Sequence[str] = ()) -> list[Plan]:
@@ -61,7 +60,7 @@ class Bookmark:
             events = events.take(np.flatnonzero(events.lines >= self.position))
         if not len(events):
             return
-        if events.request.fields["size"] <= REQUEST_ROWS:
+        if len(events) <= REQUEST_ROWS:
             try:
                 outcome.ingest(events, lambda request: self._move(_wired(request), int(events.lines[-1]) + 1))
                 return
@@ -203,7 +202,7 @@ def _stale(daemon: Verbs, stream: str) -> int:
 
 def _wired(request: dict[str, Any]) -> dict[str, Any]:
     columns = {name: _wired_column(column) for name, column in request["columns"].items()}
-    return request | {"columns": columns, "repeats": wire_column(request.get("repeats"))}
+    return request | {"columns": columns}
 
 
 def _wired_column(column: Values) -> Any:

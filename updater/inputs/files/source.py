@@ -4,7 +4,6 @@ import bz2
 import codecs
 import gzip
 import hashlib
-import io
 import lzma
 import re
 import shutil
@@ -104,7 +103,8 @@ class Source:
                 # A CR at the very end may be half of a CRLF.
                 end = len(piece) if last else piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
                 if end:
-                    yield Block(_as_lines(bytes(rest) + piece[:end]), min(stored.tell() / size, 1), last)
+                    data = b"".join([rest, memoryview(piece)[:end]])  # This copies the piece only once.
+                    yield Block(_as_lines(data), min(stored.tell() / size, 1), last)
                     rest.clear()
                 rest += piece[end:]
                 if len(rest) >= limits.LINE_BYTES:
@@ -129,14 +129,7 @@ class Source:
             mark = b""
 
     def _read_piece(self, content: IO[bytes]) -> bytes:
-        """A block or a little more. A piece that ends with a line is never copied, so a plain file is cut there."""
-        start = content.tell()
-        size = BLOCK_BYTES
-        if isinstance(content, io.BufferedReader):  # A decompressor cannot go back cheaply.
-            content.seek(start + size)
-            size += len(content.readline(BLOCK_BYTES // 16))
-            content.seek(start)
-        return content.read(min(size, self.length - start))
+        return content.read(min(BLOCK_BYTES, self.length - content.tell()))
 
     @contextmanager
     def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:

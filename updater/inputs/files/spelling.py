@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 
 from updater.arrays.types import Floats
 from updater.ingest import dates, numerals
-from updater.ingest.columns import Coded, FieldPath, distinct, numbers
+from updater.ingest.columns import Coded, FieldPath, numbers
 from updater.ingest.times import EARLIEST
-from updater.inputs.files.columns import SAMPLE_ROWS, Cells, Chunk, Values, as_numpy, coded, mapped
+from updater.inputs.files.columns import Cells, Chunk, Values, as_numpy, coded, is_varied, mapped
 from updater.inputs.files.table import Table
 
 _REMEMBERED = 2**16  # cells, since a file that is sorted by key has the same dates in every chunk
@@ -66,7 +66,7 @@ class Spelling(ABC):
     def _convention(self) -> str:
         examples: dict[str, tuple[int, str]] = {}  # the first line and cell that fits only this convention, or "both"
         for chunk in self.table.chunks([self.path]):
-            column = _merged(chunk.columns[self.path])
+            column = coded(chunk.columns[self.path])
             fits = [self._fits(cell) if isinstance(cell, str) else [] for cell in column.values]
             kinds = np.array([fit[0] if len(fit) == 1 else "both" if fit else "" for fit in fits], str)
             for kind in set(kinds.tolist()) - {"", *examples}:
@@ -97,10 +97,9 @@ class Numbers(Spelling):
 
     def read(self, chunk: Chunk) -> Values:
         cells = chunk.columns[self.path]
-        is_varied = not isinstance(cells, Coded) or len(cells.values) > max(SAMPLE_ROWS, len(cells.codes) // 8)
-        if is_varied and (plain := _all_numbers(cells)) is not None and not self._has_doubtful_point(cells):
+        if is_varied(cells) and (plain := _all_numbers(cells)) is not None and not self._has_doubtful_point(cells):
             return plain
-        return mapped(_merged(cells), self._number)
+        return mapped(coded(cells), self._number)
 
     def _has_doubtful_point(self, cells: Cells) -> bool:
         if not isinstance(cells, pa.StringArray):
@@ -149,7 +148,7 @@ class Times(Spelling):
                 return plain
             if (seconds := _all_times(cells)) is not None:
                 return seconds
-        column = mapped(_merged(cells), self._time)
+        column = mapped(coded(cells), self._time)
         if is_first and not self.options.dates:
             self._refuse_lookalikes(chunk, column)
         return column
@@ -179,13 +178,6 @@ class Times(Spelling):
                 problem = f"{self._show(column.values[column.codes[row]])} in {'.'.join(self.path)!r} looks like"
                 advice = f"{fix}, or add --dates unix if it is Unix seconds"
                 raise self.table.source.error(f"{problem} {meaning}; {advice}", int(chunk.lines[row]))
-
-
-def _merged(cells: Cells) -> Coded:
-    """With equal cells listed once, which those of a JSON file's measurements are not."""
-    column = coded(cells)
-    codes, values = distinct(column.values)
-    return column if len(values) == len(column.values) else Coded(codes.take(column.codes), values)
 
 
 def _all_numbers(cells: Cells) -> Floats | None:
