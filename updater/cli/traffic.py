@@ -6,7 +6,7 @@ import threading
 
 import numpy as np
 
-from updater.daemon import Daemon
+from updater.daemon import Daemon, Service
 from updater_client import Client
 
 STEP_S = 0.1
@@ -17,7 +17,7 @@ PLANS = {"free": 12.0, "team": 5.0, "enterprise": 0.8}
 ARTICLES = 2000
 
 
-class Traffic:
+class Traffic(Service):
     def start(self, daemon: Daemon) -> None:
         self._stopped = threading.Event()
         threading.Thread(target=self._run, args=(daemon.addresses["serve"],), daemon=True).start()
