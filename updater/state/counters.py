@@ -2,7 +2,7 @@
 
 The first reading is the baseline, and a drop is a reset: the counter has started again from zero. A reading dated
 before the last is stale, and changes nothing; those that name no time are taken as they come.
-Successes that run ahead of their trials are owed until those come.
+Successes that run ahead of their trials wait until those come.
 A reading that leaps back to just where the counter was before its last leap belongs to a second counter under the same
 key. It is rejected; were it taken, every switch between the two would count their whole difference.
 
@@ -34,20 +34,25 @@ from updater.state.uptime import Uptime
 LEAP = 1000  # smaller steps are never taken for a second counter
 NEAR = 0.02  # of the leap
 SLACK = 1.25  # rows are freed in one go, once the oldest has outlived its use by this factor
-PIECE_S, PIECES_A_MEMORY = 30.0, 8
-EVEN_PIECES, GROWTH = 32, 1.25
+PIECE_S = 30.0  # of a long increment that is spread over its time; less if the stream forgets quickly
+PIECES_A_MEMORY = 8
+EVEN_PIECES = 32  # They cover four half-lives, beyond which little weight is left.
+GROWTH = 1.25
 # With `per`, a reading that is further from the last than both of these is a new baseline: the last had a wrong date.
-YEAR_S, LONGEST_GAP_PERS = 365 * 86_400.0, 100
+YEAR_S = 365 * 86_400.0
+LONGEST_GAP_PERS = 100
 WILD_S = 300.0  # a reading dated further ahead than this cannot make one that is dated sanely look stale
 
 
 @dataclass(slots=True)
 class Counter:
+    """A last reading. `stamp` is the time that it gave, or NaN, and `before_leap` where it stood before a leap."""
+
     time: float
     stamp: float
     events: float
     trials: float
-    owed: float
+    waiting: float
     before_leap: float
     known: bool
 
@@ -152,10 +157,15 @@ class Counters(Increments):
             else:
                 more, span, reset = state.advance(events, total)
                 resets += reset
-                owed = state.owed + more
-                more = (min(owed, span) if self._bounded else owed * (span > 0)) if has_trials else owed
-                steps += row, state.time, more, span if has_trials else 1.0
-                state.time, state.stamp, state.owed = time, stamp, owed - more
+                waiting = more = state.waiting + more
+                if not has_trials:
+                    span = 1.0
+                elif self._bounded or not span:
+                    more = min(waiting, span)
+                steps += row, state.time, more, span
+                state.time = time
+                state.stamp = stamp
+                state.waiting = waiting - more
         faults.reject("mixed_counters", batch.origins(np.array(mixed, np.intp)), lambda row: self._mixed(faults, row))
 
         kept, since, more, span = np.array(steps).reshape(-1, 4).T
@@ -189,8 +199,8 @@ class Counters(Increments):
 
     def waiting(self) -> tuple[KeyList, Floats]:
         """The counters with successes that wait for their trials, and how many."""
-        rows = np.flatnonzero(self.table["owed"])
-        return self.table.keys().take(rows), self.table["owed"][rows]
+        rows = np.flatnonzero(self.table["waiting"])
+        return self.table.keys().take(rows), self.table["waiting"][rows]
 
     def _counters(self, batch: Batch) -> tuple[Ints, KeyList]:
         if batch.who is None:

@@ -4,9 +4,7 @@ import os
 import time
 from typing import Any
 
-import msgpack
-
-from updater_client.encoding import UNPACKABLE, pack
+from updater_client.encoding import UNPACKABLE, pack, unpack
 from updater_client.errors import RequestError, Unreachable
 from updater_client.link import Keys, Link
 from updater_client.protocol import MESSAGE_BYTES, VERSION
@@ -54,7 +52,7 @@ class Asker:
             if left <= 0:
                 raise link.unreachable()
             if link.socket in link.poll(min(left, 1.0 if sent_at == link.changes else 0.005)):
-                reply = msgpack.unpackb(link.socket.recv())
+                reply = unpack(link.socket.recv())
                 if reply.get("id") in (number, None):
                     return reply
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from updater_client.asking import Asker
-from updater_client.encoding import Body, column_bodies, event_bodies
+from updater_client.encoding import UNPACKABLE, Body, column_bodies, encode, event_bodies
 from updater_client.errors import BufferFull, RequestError, Unreachable, UpdaterError
 from updater_client.link import Keys
 from updater_client.losses import Losses, log
@@ -67,7 +67,7 @@ class Client(Verbs):
         self.dropped = self._seals = 0
         self._finalizer: Any = None
         self._permits: Iterator[bool] = iter(())
-        self._queues: dict[str, list[dict[str, Any]]] = {}
+        self._queues: dict[str, list[Any]] = {}
         self._opened: float | None = None  # when the queues were first seen to hold something
         self._changed = threading.Condition()  # reentrant, as a logging handler may observe
         self._session = Session(Losses())
@@ -78,11 +78,16 @@ class Client(Verbs):
         """Record one event, and return at once. Its labels and optional fields are keywords."""
         if value is not None:
             fields["value"] = value
+        event: Any
+        try:
+            event = encode(fields)  # Bytes, unlike dicts that wait, are no work for the garbage collector.
+        except UNPACKABLE:
+            event = fields  # It is tried again, or reported, with its batch.
         if next(self._permits, False) or self._renew_permits():
             try:
-                self._queues[stream].append(fields)
+                self._queues[stream].append(event)
             except KeyError:
-                self._queues.setdefault(_name(stream), []).append(fields)
+                self._queues.setdefault(_name(stream), []).append(event)
 
     def observe_many(self, stream: str, values: Any = None, /, **fields: Any) -> None:
         """Record many events. Each argument is a list, an array, a pandas column, or one value for all."""

@@ -1,20 +1,19 @@
 """Events and columns to msgpack. numpy and pandas are used only on values that are theirs, and never required."""
 
 import datetime
-import decimal
-import enum
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-import msgpack
+import msgspec
 
 from updater_client.protocol import MESSAGE_BYTES, MESSAGE_EVENTS
 
 BODY_BYTES = MESSAGE_BYTES - 4096  # leaves room for the header
 AIMED_BYTES = 2**20
 LIST_ROWS = 16_384
-UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError)
+LIST_HEADER = b"\xdd"  # of a msgpack list whose length follows in four bytes
+UNPACKABLE = (msgspec.EncodeError, TypeError, ValueError, OverflowError, RecursionError)
 
 
 class Body(NamedTuple):
@@ -27,42 +26,65 @@ class Body(NamedTuple):
 
 
 def _plain(value: Any) -> Any:
-    """What msgpack is to send for a value that it does not know."""
+    """What to send for a value that msgspec does not know."""
     kind = type(value)
     if kind.__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime.date):
         return value.isoformat()
-    if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, decimal.Decimal):
-        return float(value)
-    if isinstance(value, int) or kind.__name__ == "UUID":  # an integer gets here only if it needs over 64 bits
-        return str(value)
+    if kind.__name__ == "Timestamp":  # of the msgpack library
+        return msgspec.msgpack.Ext(-1, value.to_bytes())
     if kind.__module__ == "numpy" and not value.ndim:
         if value.dtype.kind == "M":
             return None if (text := str(value.astype("datetime64[us]"))) == "NaT" else text
         return float(str(value)) if value.dtype.kind == "f" else value.item()  # a float32 of 0.1 is meant as 0.1
+    if isinstance(value, str):  # Subclasses, whose own `__str__` may say anything.
+        return str.__str__(value)
+    if isinstance(value, int | float):
+        return +value
     if hasattr(value, "tolist"):
         return value.tolist()
-    if isinstance(value, set | frozenset | range):
+    if isinstance(value, range):
         return list(value)
     raise TypeError(f"cannot send a {kind.__name__}")
 
 
+encode = msgspec.msgpack.Encoder(enc_hook=_plain, decimal_format="number").encode
+unpack = msgspec.msgpack.Decoder().decode
+
+
 def pack(value: Any) -> bytes:
-    packed: bytes = msgpack.packb(value, default=_plain)
-    return packed
+    """As `encode`, but an integer of over 64 bits, such as a long id, goes as text."""
+    try:
+        return encode(value)
+    except OverflowError:
+        return encode(_with_long_integers_as_text(value))
 
 
-def event_bodies(events: list[dict[str, Any]]) -> Iterator[Body]:
-    return _bodies(events.__getitem__, 0, len(events), is_columns=False)
+def _with_long_integers_as_text(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_long_integers_as_text(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_long_integers_as_text, value))
+    return str(value) if isinstance(value, int) and not -(2**63) <= value < 2**64 else value
 
 
-def _bodies(rows: Callable[[slice], Any], start: int, end: int, is_columns: bool) -> Iterator[Body]:
+def event_bodies(events: list[Any]) -> Iterator[Body]:
+    """Each event is a dict, or else what `encode` has made of one."""
+
+    def packed(rows: slice) -> bytes:
+        own = events[rows]
+        if set(map(type, own)) == {bytes}:
+            return LIST_HEADER + len(own).to_bytes(4) + b"".join(own)
+        return pack([msgspec.Raw(event) if type(event) is bytes else event for event in own])
+
+    return _bodies(packed, 0, len(events), is_columns=False)
+
+
+def _bodies(packed: Callable[[slice], bytes], start: int, end: int, is_columns: bool) -> Iterator[Body]:
     """Halve the rows until each part can be sent, so that one that cannot costs no other."""
     try:
-        data, fault = pack(rows(slice(start, end))), f"one event may have at most {BODY_BYTES:,} bytes"
+        data, fault = packed(slice(start, end)), f"one event may have at most {BODY_BYTES:,} bytes"
     except UNPACKABLE as error:
         data, fault = b"", str(error)
     if data and len(data) <= BODY_BYTES and end - start <= MESSAGE_EVENTS:
@@ -70,8 +92,8 @@ def _bodies(rows: Callable[[slice], Any], start: int, end: int, is_columns: bool
     elif end - start == 1:
         yield Body(1, b"", fault=fault)
     else:
-        yield from _bodies(rows, start, (start + end) // 2, is_columns)
-        yield from _bodies(rows, (start + end) // 2, end, is_columns)
+        yield from _bodies(packed, start, (start + end) // 2, is_columns)
+        yield from _bodies(packed, (start + end) // 2, end, is_columns)
 
 
 class Coded(NamedTuple):
@@ -138,7 +160,7 @@ def column_bodies(fields: Mapping[str, Any], most_events: int = MESSAGE_EVENTS) 
     is_varied = any(isinstance(column, Coded) and len(column.values) > LIST_ROWS for column in columns.values())
     step = min(most_events, MESSAGE_EVENTS, LIST_ROWS if is_varied else max(4096, AIMED_BYTES // max(1, row_bytes)))
 
-    def rows(part: slice) -> dict[str, Any]:
-        return {name: wire_column(column, part) for name, column in columns.items()}
+    def rows(part: slice) -> bytes:
+        return pack({name: wire_column(column, part) for name, column in columns.items()})
 
     return (body for at in range(0, size, step) for body in _bodies(rows, at, min(size, at + step), is_columns=True))

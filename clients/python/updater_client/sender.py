@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-import msgpack
 import zmq
 
+from updater_client.encoding import unpack
 from updater_client.link import Keys, Link
 from updater_client.losses import log
 from updater_client.session import Session
@@ -73,7 +73,7 @@ class Sender:
                     self._has_rung = False
                 for link in filter(None, (self._daemon, self._worker)):
                     while link.socket in ready and link.socket.poll(0):
-                        session.receive(msgpack.unpackb(link.socket.recv()), now)
+                        session.receive(unpack(link.socket.recv()), now)
                         self._heard = now
                     if link.take_events(ready):
                         session.interrupt()

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgpack
 import zmq
 
 from updater_client.client import Client
+from updater_client.encoding import unpack
 from updater_client.errors import RequestError, Unreachable, unknown
 from updater_client.link import Keys, Link
 from updater_client.protocol import SNAPSHOT_COLUMNS
@@ -91,7 +91,7 @@ def watch(
             until = time.monotonic() + CATCH_UP_S
             while link.socket.poll(0) and (time.monotonic() < until or follower.is_amid_snapshot):
                 name, body = link.socket.recv_multipart()
-                message, heard = msgpack.unpackb(body), time.monotonic()
+                message, heard = unpack(body), time.monotonic()
                 if name != b"heartbeat/":
                     follower.take(message)
                     has_news = True

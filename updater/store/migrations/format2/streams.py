@@ -15,12 +15,18 @@ def stream(saved: Saved, config: Saved) -> Saved:
     runs = [
         {"start": start, "rows": rows, "stats": stats} for start, own in saved.get("window", ()) for rows, stats in own
     ]
+    if config["cumulative"]:
+        _rename_waiting(saved["recall"]["table"]["columns"])
     return counts | {
         "table": saved["table"],
         "increments": _users(saved["recall"]) if config["unit"] else saved.get("recall", {}),
         "retention": {"runs": runs},
         "exposure": _uptime(*saved["uptime"]) if config["per"] else {},
     }
+
+
+def _rename_waiting(counters: Saved) -> None:
+    counters["waiting"] = counters.pop("owed")
 
 
 def name_key_lists(saved: Any) -> None:
@@ -75,6 +81,8 @@ def delta(part: Saved, config: Saved) -> Saved:
     if config["per"] and config["cumulative"]:
         tables |= {f"{name} live_only=True": rows for name, rows in tables.items()}
     part["tables"] = tables
+    if config["cumulative"] and part["memory"]:
+        _rename_waiting(part["memory"]["columns"])
     if config["unit"] and part["memory"]:
         part["users"] = _user_events(part["keys"], part.pop("memory"))
     return part
