@@ -17,19 +17,25 @@ class Clock:
     """Follows small corrections at once, and a jump only when it has lasted."""
 
     def __init__(self, wall: Callable[[], float] = time.time, steady: Callable[[], float] = _steady) -> None:
-        self._wall, self._steady = wall, steady
-        self._offset, self._jumped, self._checked = wall() - steady(), 0.0, math.inf
+        self._wall = wall
+        self._steady = steady
+        self._offset = wall() - steady()
+        self._jumped = 0.0
+        self._checked = math.inf
 
     def __call__(self) -> float:
         wall = self._wall()
         if 0 <= wall - self._checked < RECHECK_S:
             return wall
-        steady, self._checked = self._steady(), math.inf
+        steady = self._steady()
+        self._checked = math.inf
         if abs(wall - steady - self._offset) > JUMP_S:
             self._jumped = self._jumped or steady
             if steady - self._jumped < BELIEVED_AFTER_S:
                 return steady + self._offset
-        self._offset, self._jumped, self._checked = wall - steady, 0.0, wall
+        self._offset = wall - steady
+        self._jumped = 0.0
+        self._checked = wall
         return wall
 
 

@@ -22,7 +22,8 @@ from updater_client.encoding import Body, column_bodies, event_bodies, pack
 from updater_client.losses import Losses
 from updater_client.verbs import Verbs
 
-HELD_EVENTS, HELD_A_STREAM = 16_384, 512  # taking in has a fixed cost for each stream
+HELD_EVENTS = 16_384
+HELD_A_STREAM = 512  # taking in has a fixed cost for each stream
 SAME_MOMENT_S = 0.005
 REVIEW_S = 0.25
 HELD_S = 5.0  # An alert would take events that were held for longer as late.
@@ -49,7 +50,8 @@ class Engine(Verbs):
         self._lock = threading.RLock()
         self._queues: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)  # all of about the same moment
         self._messages: list[Message] = []
-        self._span, self._held = Span("", 0, 0), 0
+        self._span = Span("", 0, 0)
+        self._held = 0
         self._losses = Losses()
         weakref.finalize(self, self._losses.log, at_once=True)
 
@@ -143,7 +145,9 @@ class Engine(Verbs):
     def _take_in(self, now: float, review: bool = False) -> None:
         self._seal()
         messages, span = self._messages, self._span
-        self._messages, self._span, self._held = [], Span("", 0, 0), 0
+        self._messages = []
+        self._span = Span("", 0, 0)
+        self._held = 0
         self.node.tick(self._started, now)
         if messages:
             self.node.take(messages, [], now)

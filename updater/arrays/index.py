@@ -72,7 +72,8 @@ class Index:
         return rows
 
     def _append(self, keys: KeyList, hashes: Array) -> Ints:
-        first, used = self.size, int(self._offsets[self.size])
+        first = self.size
+        used = int(self._offsets[self.size])
         self.size += len(keys)
         self._words = grown(self._words, used + len(keys.words))
         self._words[used : used + len(keys.words)] = keys.words
@@ -84,12 +85,14 @@ class Index:
         if self.size > self._room:
             self._use(self._laid_out())
             return rows
-        slot, waiting = (hashes >> self._shift).astype(np.intp), rows + 1
+        slot = (hashes >> self._shift).astype(np.intp)
+        waiting = rows + 1
         while len(slot):
             free = self._slots[slot] == 0
             self._slots[slot[free]] = waiting[free]
             lost = self._slots[slot] != waiting
-            slot, waiting = slot[lost] + 1, waiting[lost]
+            slot = slot[lost] + 1
+            waiting = waiting[lost]
         return rows
 
     def keeping(self, rows: Ints) -> Index:
@@ -107,7 +110,8 @@ class Index:
 
     @classmethod
     def restore(cls, saved: dict[str, Any]) -> Index:
-        keys, slots = KeyList(**saved["keys"]), saved["slots"]
+        keys = KeyList(**saved["keys"])
+        slots = saved["slots"]
         if slots is not None and slots.max() > len(keys):
             slots[slots > len(keys)] = 0
         return cls(keys, saved["hashes"], saved["seed"], slots)
@@ -118,7 +122,9 @@ class Index:
 
     def _use(self, slots: Array) -> None:
         bits = len(slots).bit_length() - 1
-        self._slots, self._shift, self._room = slots, 32 - bits, 2 ** (bits - 1)
+        self._slots = slots
+        self._shift = 32 - bits
+        self._room = 2 ** (bits - 1)
 
     def _laid_out(self) -> Array:
         """Slots for every key at once: in order of hash, each takes its own slot or the one after its neighbour's."""

@@ -90,7 +90,8 @@ class Table:
         return {"index": self.index.save(), "columns": {name: _by_field(self._copy(name)) for name in self._columns}}
 
     def _copy(self, name: str) -> Array:
-        column, room = self[name], self._room.pop(name, None)
+        column = self[name]
+        room = self._room.pop(name, None)
         if room is None or len(room) < column.nbytes:
             room = np.empty(column.nbytes, np.uint8)
         room[: column.nbytes] = column.reshape(-1).view(np.uint8)  # numpy would copy records field by field

@@ -67,5 +67,6 @@ class Batch:
         """Without the keys that no row has."""
         key, used = number_integers(self.key)
         if len(used) and used[0] < 0:
-            key, used = key - 1, used[1:]
+            key = key - 1
+            used = used[1:]
         return replace(self, key=key, keys=self.keys.take(used))

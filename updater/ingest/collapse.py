@@ -10,7 +10,8 @@ from collections import Counter, defaultdict
 
 from updater import limits
 
-SHORT_BYTES, SAMPLE_STEP = 200, 16
+SHORT_BYTES = 200
+SAMPLE_STEP = 16
 HEADER = re.compile(rb"[\x91-\x9f]|\xdc..|\xdd....", re.DOTALL)
 OPENING = re.compile(rb"(?:[\x81-\x8f]|\xde..)[\xa1-\xbf]", re.DOTALL)
 

@@ -30,11 +30,17 @@ def read_with(order: str, cell: str) -> str | None:
         return None
     first, second, third = match["first"], match["second"], match["third"]
     if first.isdigit() and len(first) == 4:
-        year, month, day = first, second, third
+        year = first
+        month = second
+        day = third
     elif first.isalpha() or (order == "month-first" and second.isdigit()):
-        month, day, year = first, second, third
+        month = first
+        day = second
+        year = third
     else:
-        day, month, year = first, second, third
+        day = first
+        month = second
+        year = third
     hour = int(match["hour"] or 0)
     if match["half"] and hour <= 12:
         hour = hour % 12 + 12 * (match["half"] == "pm")

@@ -35,7 +35,8 @@ def msgpack_items(body: bytes) -> list[bytes] | None:
     items = []
     try:
         for _ in range(unpacker.read_array_header()):
-            start, left = unpacker.tell(), 1
+            start = unpacker.tell()
+            left = 1
             while left:
                 mark = body[unpacker.tell()]
                 if mark in MAP_MARKS:
@@ -57,7 +58,9 @@ def json_items(body: bytes) -> list[bytes] | None:
     [b'{"value": NaN}', b' {"value": 1, "note": "],"}']
     """
     body = body.strip()
-    items, depth, start = [], 0, 1
+    items = []
+    depth = 0
+    start = 1
     for part in JSON_PARTS.finditer(body) if body.startswith(b"[") else ():
         mark = part[0]
         depth += (mark in (b"[", b"{")) - (mark in (b"]", b"}"))

@@ -75,7 +75,8 @@ class Subscriptions(Input):
 
     def _connect(self, address: str) -> Socket:
         socket = self._gate.socket(zmq.SUB, QUEUED_MESSAGES)
-        socket.ipv6, socket.linger = "[" in address, 0
+        socket.ipv6 = "[" in address
+        socket.linger = 0
         self._connecting[address] = (
             socket,
             socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED),

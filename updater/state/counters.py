@@ -71,7 +71,8 @@ class Counter:
         if abs(events - self.events) > NEAR * abs(self.events - self.before_leap):
             self.before_leap = self.events
         more, span = (events, trials) if reset else (events - self.events, trials - self.trials)
-        self.events, self.trials = events, trials
+        self.events = events
+        self.trials = trials
         return more, span, reset
 
 

@@ -32,7 +32,8 @@ class Senders(Struct):
 
     def advance(self, span: Span, now: float) -> None:
         producer = self.producers[span.producer] = self.producers.pop(span.producer)
-        producer.sequence, producer.seen = span.last, now
+        producer.sequence = span.last
+        producer.seen = now
         add_rejections(producer.rejected, span.rejected)
 
     def number(self, name: str, runs: list[int]) -> None:

@@ -57,7 +57,9 @@ class Users:
     """
 
     def __init__(self, labels: Sequence[str], within_s: float, renews: bool, each: Sequence[str] = ()) -> None:
-        self._labels, self._each, self._renews = labels, each, renews
+        self._labels = labels
+        self._each = each
+        self._renews = renews
         self._within_s = within_s
         self.table = Table(0, **COLUMNS, **({"ordinal": np.uint32, "enrolments": np.uint32} if each else {}))
         self._origins = Table(len(labels), test=np.uint64, emptied=np.uint32)  # the generation in which the key left
@@ -94,7 +96,8 @@ class Users:
         enrolled_until[stored_slots[is_current]] = stored["time"][is_current] + self._lifetime_s
 
         order = np.lexsort((events.time[exposures], slot))
-        exposures, slot = exposures[order], slot[order]
+        exposures = exposures[order]
+        slot = slot[order]
         opens = _openings(slot, events.time[exposures], enrolled_until, self._lifetime_s)
         new = {name: np.zeros(np.count_nonzero(opens), column.dtype) for name, column in stored.items()}
         for name, column in ("user", events.user), ("time", events.time), ("origin", origin):

@@ -12,7 +12,10 @@ from updater_client.protocol import MESSAGE_BYTES, VERSION
 
 class Asker:
     def __init__(self, endpoint: str, keys: Keys | None, timeout: float, connect_timeout: float) -> None:
-        self._endpoint, self._keys, self._timeout, self._connect_timeout = endpoint, keys, timeout, connect_timeout
+        self._endpoint = endpoint
+        self._keys = keys
+        self._timeout = timeout
+        self._connect_timeout = connect_timeout
         self._idle: list[Link] = []
         self._has_connected = False
 
@@ -40,13 +43,15 @@ class Asker:
         return reply["result"]
 
     def _exchange(self, link: Link, frames: list[bytes], number: str, can_repeat: bool) -> Any:
-        start, sent_at = time.monotonic(), None
+        start = time.monotonic()
+        sent_at = None
         link.poll(0)
         while True:
             if sent_at not in (None, link.changes) and not can_repeat:
                 raise Unreachable(f"lost the daemon at {link.endpoint}, which may or may not have done what was asked")
             if sent_at != link.changes and link.is_connected and link.send(frames):
-                sent_at, self._has_connected = link.changes, True
+                sent_at = link.changes
+                self._has_connected = True
             patience = self._timeout if self._has_connected or link.is_reached else self._connect_timeout
             left = start + patience - time.monotonic()
             if left <= 0:

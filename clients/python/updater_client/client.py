@@ -28,7 +28,8 @@ from updater_client.verbs import Verbs
 PERMITS = 4096
 BUFFER_BYTES = 256 * 2**20
 BATCH_BYTES = 300  # what a batch takes beside its body
-LINGER_A_BATCH_S, LONGEST_LINGER_S = 0.001, 1.0  # while batches are backed up, the next ones are left to grow
+LINGER_A_BATCH_S = 0.001
+LONGEST_LINGER_S = 1.0  # while batches are backed up, the next ones are left to grow
 OWN_EVENTS_S = 2.0  # how long a question waits for the events observed before it
 EXIT_S = 5.0
 
@@ -56,7 +57,10 @@ class Client(Verbs):
     ) -> None:
         if when_full not in ("wait", "drop") or max_buffer < 1:
             raise ValueError('when_full is "wait" or "drop", and max_buffer is at least 1')
-        self.endpoint, self.timeout, self._max_buffer, self._drops = endpoint, timeout, max_buffer, when_full == "drop"
+        self.endpoint = endpoint
+        self.timeout = timeout
+        self._max_buffer = max_buffer
+        self._drops = when_full == "drop"
         self._connect_timeout = timeout if connect_timeout is None else connect_timeout
         self._keys = Keys.read(key, server_key)
         self._is_closed = False
@@ -91,7 +95,8 @@ class Client(Verbs):
 
     def observe_many(self, stream: str, values: Any = None, /, **fields: Any) -> None:
         """Record many events. Each argument is a list, an array, a pandas column, or one value for all."""
-        taken, observed = 0, time.monotonic()
+        taken = 0
+        observed = time.monotonic()
         for body in column_bodies(fields if values is None else fields | {"value": values}, self._max_buffer):
             with self._changed:
                 self._seal()  # so that events keep their order
@@ -122,7 +127,10 @@ class Client(Verbs):
                 self.flush(timeout)
         finally:
             with self._changed:
-                sender, self._sender, self._is_closed, self._permits = self._sender, None, True, iter(())
+                sender = self._sender
+                self._sender = None
+                self._is_closed = True
+                self._permits = iter(())
                 self._session.losses.log(at_once=True)
             if sender:
                 sender.stop()
@@ -156,7 +164,8 @@ class Client(Verbs):
         """With the lock held: whether these events may be added."""
         if self._is_closed:
             raise UpdaterError("the client is closed")
-        session, sender = self._session, self._started()
+        session = self._session
+        sender = self._started()
 
         def has_room() -> bool:
             self._permits = iter(())
@@ -191,7 +200,8 @@ class Client(Verbs):
         observed = now if self._opened is None else (self._opened + now) / 2
         for stream, queue in list(self._queues.items()):
             if (count := len(queue)) >= at_least:
-                seals, bodies = self._seals, list(event_bodies(queue[:count]))
+                seals = self._seals
+                bodies = list(event_bodies(queue[:count]))
                 if seals != self._seals:  # a signal handler flushed meanwhile, and has sent these
                     continue
                 self._seals += 1
@@ -206,7 +216,8 @@ class Client(Verbs):
     def _collect(self) -> bool:
         """The thread may sleep once nothing is observed, no permit is left, and it has looked once more after that."""
         if self._held() == self._session.events:
-            had_permits, self._permits = next(self._permits, False), iter(())
+            had_permits = next(self._permits, False)
+            self._permits = iter(())
             return had_permits
         now = time.monotonic()
         self._opened = self._opened or now
@@ -220,7 +231,8 @@ class Client(Verbs):
     def _drain(self, timeout: float) -> bool:
         """With the lock held: whether all that has been observed was settled in time."""
         self._seal()
-        session, last = self._session, self._session.added
+        session = self._session
+        last = self._session.added
         if session.settled < last and (sender := self._sender):
             sender.wake()
             sender.waiters += 1

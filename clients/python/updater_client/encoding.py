@@ -84,9 +84,11 @@ def event_bodies(events: list[Any]) -> Iterator[Body]:
 def _bodies(packed: Callable[[slice], bytes], start: int, end: int, is_columns: bool) -> Iterator[Body]:
     """Halve the rows until each part can be sent, so that one that cannot costs no other."""
     try:
-        data, fault = packed(slice(start, end)), f"one event may have at most {BODY_BYTES:,} bytes"
+        data = packed(slice(start, end))
+        fault = f"one event may have at most {BODY_BYTES:,} bytes"
     except UNPACKABLE as error:
-        data, fault = b"", str(error)
+        data = b""
+        fault = str(error)
     if data and len(data) <= BODY_BYTES and end - start <= MESSAGE_EVENTS:
         yield Body(end - start, data, is_columns)
     elif end - start == 1:
@@ -138,10 +140,12 @@ def _length(column: Any) -> int | None:
 def wire_column(column: Any, rows: slice = slice(None)) -> Any:
     """These rows of a column, as the protocol spells them."""
     if isinstance(column, Coded):
-        codes, values = column.codes[rows], column.values
+        codes = column.codes[rows]
+        values = column.values
         if len(values) > len(codes) // 4:  # send only those in use
             used, codes = sys.modules["numpy"].unique(codes, return_inverse=True)
-            codes, values = codes.astype("<i4"), [values[code] if code >= 0 else None for code in used.tolist()]
+            codes = codes.astype("<i4")
+            values = [values[code] if code >= 0 else None for code in used.tolist()]
         return wire_column(codes) | {"values": values}
     if _length(column) is None:
         return column

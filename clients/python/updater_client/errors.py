@@ -31,7 +31,9 @@ class Rejected(UpdaterError):
 
     def __init__(self, reasons: dict[str, int], examples: dict[str, str]) -> None:
         super().__init__(reasons, examples)
-        self.reasons, self.examples, self.count = reasons, examples, sum(reasons.values())
+        self.reasons = reasons
+        self.examples = examples
+        self.count = sum(reasons.values())
 
     def __str__(self) -> str:
         causes = "; ".join(f"{count:,} {reason}: {self.examples[reason]}" for reason, count in self.reasons.items())

@@ -44,7 +44,10 @@ class Keys:
 
 def keep_alive(socket: zmq.SyncSocket) -> None:
     """TCP's own probes find a dead peer. ZeroMQ's heartbeats would cut off one that is merely busy."""
-    socket.tcp_keepalive, socket.tcp_keepalive_idle, socket.tcp_keepalive_intvl, socket.tcp_keepalive_cnt = 1, 10, 5, 3
+    socket.tcp_keepalive = 1
+    socket.tcp_keepalive_idle = 10
+    socket.tcp_keepalive_intvl = 5
+    socket.tcp_keepalive_cnt = 3
 
 
 def monitor_reports(monitor: zmq.SyncSocket) -> Iterator[tuple[int, int]]:
@@ -66,13 +69,17 @@ class Link:
         poller: zmq.Poller | None = None,
         context: zmq.SyncContext | None = None,
     ) -> None:
-        self.endpoint, self._keys = endpoint, keys
+        self.endpoint = endpoint
+        self._keys = keys
         self.socket: zmq.SyncSocket = (context or zmq.Context.instance()).socket(kind)
-        self.socket.linger, self.socket.reconnect_ivl, self.socket.ipv6 = 0, 50, "[" in endpoint
+        self.socket.linger = 0
+        self.socket.reconnect_ivl = 50
+        self.socket.ipv6 = "[" in endpoint
         self.socket.immediate = kind == zmq.DEALER  # queue nothing for a daemon that is not there
         keep_alive(self.socket)
         if keys:
-            self.socket.curve_secretkey, self.socket.curve_publickey = keys.secret, zmq.curve_public(keys.secret)
+            self.socket.curve_secretkey = keys.secret
+            self.socket.curve_publickey = zmq.curve_public(keys.secret)
             self.socket.curve_serverkey = keys.server
         self._monitor = self.socket.get_monitor_socket(OPENED | ADMITTED | HUNG_UP | CLOSED)
         self._monitor.rcvhwm = 0  # were it ever full, as on an idle link, every socket in the process would stand still

@@ -22,13 +22,17 @@ class Losses:
             counts[reason] = counts.get(reason, 0) + count
 
     def raise_once(self) -> None:
-        counts, self._unraised, self._unlogged = self._unraised, {}, {}
+        counts = self._unraised
+        self._unraised = {}
+        self._unlogged = {}
         if counts:
             raise self._error(counts)
 
     def log(self, at_once: bool = False) -> None:
         if self._unlogged and (at_once or time.monotonic() - self._logged_at > LOG_EVERY_S):
-            counts, self._unlogged, self._logged_at = self._unlogged, {}, time.monotonic()
+            counts = self._unlogged
+            self._unlogged = {}
+            self._logged_at = time.monotonic()
             log.warning("%s", self._error(counts))
 
     def _error(self, counts: dict[str, int]) -> Rejected:

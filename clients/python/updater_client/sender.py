@@ -30,7 +30,10 @@ class Sender:
         changed: threading.Condition,
         collect: Callable[[], bool],
     ) -> None:
-        self._keys, self._session, self._changed, self._collect = keys, session, changed, collect
+        self._keys = keys
+        self._session = session
+        self._changed = changed
+        self._collect = collect
         self._poller, self._context = zmq.Poller(), zmq.Context()
         self._daemon = self._link(endpoint)
         self._worker: Link | None = None
@@ -63,7 +66,8 @@ class Sender:
         return Link(endpoint, self._keys, poller=self._poller, context=self._context)
 
     def _run(self) -> None:
-        session, is_busy = self._session, True
+        session = self._session
+        is_busy = True
         while not self._is_stopping:
             ready = dict(self._poller.poll(int(1000 * (LINGER_S if is_busy else 0.1 if session.batches else IDLE_S))))
             with self._changed:
@@ -111,7 +115,8 @@ class Sender:
         if not session.batches or not (old.is_connected or old.was_refused):
             self._heard = now
         if now - self._heard > RECONNECT_S:
-            self._daemon, self._heard = self._link(old.endpoint), now
+            self._daemon = self._link(old.endpoint)
+            self._heard = now
             self._daemon.was_refused = old.was_refused
             old.close()
             session.interrupt()

@@ -19,9 +19,11 @@ from updater_client.encoding import Body, pack
 from updater_client.losses import Losses, log
 from updater_client.protocol import VERSION
 
-WINDOW_BYTES, WINDOW_BATCHES = 4 * 2**20, 500
+WINDOW_BYTES = 4 * 2**20
+WINDOW_BATCHES = 500
 PATIENCE_S = 2.0
-SEEK_WORKERS_S, SHUN_WORKERS_S = 5.0, 300.0  # while there are none, and after they could not be reached
+SEEK_WORKERS_S = 5.0
+SHUN_WORKERS_S = 300.0  # while there are none, and after they could not be reached
 WORKER_TRIES = 3
 STALE_S = 60.0  # after this long without a word, the daemon may have let the id expire
 
@@ -43,7 +45,9 @@ class Session:
         self.welcome: dict[str, Any] | None = None  # None while a greeting is owed
         self.worker: str | None = None  # where events go, if not to the daemon
         self._heard = self._greeted = float("-inf")
-        self._choice, self._tries, self._needs_daemon = os.urandom(1)[0], 0, False
+        self._choice = os.urandom(1)[0]
+        self._tries = 0
+        self._needs_daemon = False
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -64,7 +68,8 @@ class Session:
 
     def interrupt(self) -> None:
         """Messages may have been lost."""
-        self.welcome, self._greeted = None, float("-inf")
+        self.welcome = None
+        self._greeted = float("-inf")
         self._flying = self._flying_bytes = 0
 
     def outgoing(self, now: float, is_ready: bool = True) -> Iterator[list[bytes]]:
@@ -88,7 +93,8 @@ class Session:
             if self.worker and batch.stream in self.welcome["direct"]:
                 if self._flying:
                     return
-                self.worker, self._needs_daemon = None, True
+                self.worker = None
+                self._needs_daemon = True
             if not self._flying:
                 self._heard = now
             self._flying += 1
@@ -114,10 +120,13 @@ class Session:
             if self.welcome:
                 self.interrupt()
         else:
-            self._heard, self.refusal = now, None
+            self._heard = now
+            self.refusal = None
             self._acknowledge(reply["sequence"], reply["rejected"])
             if op == "welcome" and not self.welcome:
-                self.welcome, self._greeted, workers = reply, now, reply.get("workers", [])
+                self.welcome = reply
+                self._greeted = now
+                workers = reply.get("workers", [])
                 self._choice, self._tries = self._choice + 1, self._tries + 1
                 is_hopeless = self._needs_daemon or not workers or self._tries > WORKER_TRIES
                 self.worker = None if is_hopeless else workers[self._choice % len(workers)]

@@ -37,28 +37,38 @@ class Follower:
         if self._position and self._position[0] == run and sequence <= self._position[1]:
             return
         if snapshot["full"] and snapshot["part"] == 1:
-            self._building, self.has_gap = {}, False
+            self._building = {}
+            self.has_gap = False
         elif self._position != (run, sequence - 1):
             self._lose()
-        self._position, self.is_amid_snapshot = (run, sequence), snapshot["part"] < snapshot["parts"]
+        self._position = (run, sequence)
+        self.is_amid_snapshot = snapshot["part"] < snapshot["parts"]
         table = self.table if self._building is None else self._building
         for key in zip(*snapshot["removed"].values(), strict=True):
             table.pop(key, None)
         table.update(_keyed(as_rows(snapshot)))
         if self._building is not None and not self.is_amid_snapshot:
-            self.table, self._building, self.is_whole = self._building, None, True
+            self.table = self._building
+            self._building = None
+            self.is_whole = True
 
     def hear(self, run: str, sequence: int) -> None:
         """The heartbeat says which message was the last."""
         if self._position != (run, sequence):
             self._lose()
-            self._position, self.is_amid_snapshot = (run, sequence), False
+            self._position = (run, sequence)
+            self.is_amid_snapshot = False
 
     def mend(self, rows: list[Row]) -> None:
-        self.table, self._building, self.is_whole, self.has_gap = dict(_keyed(rows)), None, True, False
+        self.table = dict(_keyed(rows))
+        self._building = None
+        self.is_whole = True
+        self.has_gap = False
 
     def _lose(self) -> None:
-        self.is_whole, self.has_gap, self._building = False, True, None
+        self.is_whole = False
+        self.has_gap = True
+        self._building = None
 
 
 def _keyed(rows: list[Row]) -> Iterator[tuple[tuple[str, ...], Row]]:
@@ -79,8 +89,12 @@ def watch(
     `endpoint` is the daemon's `publish`. Gaps are mended through `serve`, by default the port that the heartbeat names.
     It waits out a restart; with `timeout`, it raises TimeoutError once the daemon has been silent for that long.
     """
-    link, follower, topic = Link(endpoint, Keys.read(key, server_key), zmq.SUB), Follower(), f"snapshot/{stream}/"
-    heard, has_news, address = time.monotonic(), False, serve
+    link = Link(endpoint, Keys.read(key, server_key), zmq.SUB)
+    follower = Follower()
+    topic = f"snapshot/{stream}/"
+    heard = time.monotonic()
+    has_news = False
+    address = serve
     try:
         link.socket.subscribe("heartbeat/")
         link.socket.subscribe(topic)
@@ -91,7 +105,8 @@ def watch(
             until = time.monotonic() + CATCH_UP_S
             while link.socket.poll(0) and (time.monotonic() < until or follower.is_amid_snapshot):
                 name, body = link.socket.recv_multipart()
-                message, heard = unpack(body), time.monotonic()
+                message = unpack(body)
+                heard = time.monotonic()
                 if name != b"heartbeat/":
                     follower.take(message)
                     has_news = True

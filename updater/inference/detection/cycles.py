@@ -19,7 +19,8 @@ from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.inference.numerics import TINY, floats
 
 HOUR_S = 3600
-DAY, WEEK = 24, 168  # hours
+DAY = 24
+WEEK = 168  # hours
 PAST = 3 * WEEK
 ADDED = 0.5  # events, to each hour's, so that an empty hour has a logarithm
 FEW_EVENTS = 5  # An hour that had fewer is a precedent for none at all.
@@ -86,7 +87,8 @@ def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bo
     """
     hours = (ended - began) / HOUR_S
     pieces = np.where(hours > LONGEST_LULL, 1, np.maximum(np.rint(hours), 1))
-    y, t = y / pieces, t / pieces
+    y = y / pieces
+    t = t / pieces
     piece_s = (ended - began) / pieces
     _learn(series, y, t, began + piece_s / 2, bounded)
     factor, least, most = usual(series, began + piece_s / 2)

@@ -243,7 +243,8 @@ def _close(series: Array, incidents: Array, rows: Ints, turns: Ints, bounded: bo
     turns[rows] = np.select([recovered, settled], [Turn.RECOVERED, Turn.SETTLED], Turn.NONE)
     incidents["is_open"][rows[recovered | settled]] = False
     if recovered.any():
-        rows, own = rows[recovered], own[recovered]
+        rows = rows[recovered]
+        own = own[recovered]
         incidents["recovered_at"][rows] = now[recovered]
         # The series goes on from the calm, so that a relapse is found at once.
         changes.set_level(series, rows, changes.Totals(own["calm_y"], own["calm_t"], own["calm_steps"]))

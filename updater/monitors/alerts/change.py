@@ -128,7 +128,8 @@ class ChangeAlert(Alert):
         # The clock says nothing about history: the rest of its last step, or its next one, may be on the way.
         waits = self._is_history(rows) & (until > groups["history_until"][rows])
         groups["due"][rows[waits]] = math.inf
-        rows, until = rows[~waits], until[~waits]
+        rows = rows[~waits]
+        until = until[~waits]
         end = groups["next_look"][rows]
         had_data = groups["is_open"][rows]
         self._close(rows, end)
@@ -150,7 +151,8 @@ class ChangeAlert(Alert):
         tells = t > 0
         if not tells.any():
             return
-        rows, end = rows[tells], end[tells]
+        rows = rows[tells]
+        end = end[tells]
         closed = changes.Steps(y[tells].ravel(), *(column.repeat(width) for column in (t[tells], began[tells], end)))
         series = groups["series"].take(rows, axis=0)
         own = groups["incidents"].take(rows, axis=0)
@@ -169,7 +171,9 @@ class ChangeAlert(Alert):
     def _fire(self, rows: Ints, end: Floats, turns: Ints) -> None:
         groups = self.groups
         is_live = ~self._is_history(rows)
-        rows, end, turns = rows[is_live], end[is_live], turns[is_live]
+        rows = rows[is_live]
+        end = end[is_live]
+        turns = turns[is_live]
         own = groups["incidents"][rows]
         is_firing = groups["firing"][rows][:, None]
         own["is_open"] &= is_firing | (end[:, None] - own["found_at"] < OUTDATED_S)
@@ -198,12 +202,14 @@ class ChangeAlert(Alert):
         is_firing = groups["firing"][rows]
         groups["has_settled"][rows] |= is_firing & (turns == Turn.SETTLED).any(axis=1)
         resolves = is_firing & ~groups["incidents"]["is_open"][rows].any(axis=1)
-        rows, end = rows[resolves], end[resolves]
+        rows = rows[resolves]
+        end = end[resolves]
         self.tell(rows, "resolved", end, [self._resolved_details(row) for row in rows])
         groups["has_settled"][rows] = False
 
     def _resolved_details(self, row: int) -> tuple[Notice, str]:
-        series, bounded = self.groups["series"][row], self.stream.family.bounded
+        series = self.groups["series"][row]
+        bounded = self.stream.family.bounded
         incident = self.groups["incidents"][row]
         # A mix has no one level, and an incident that began before a crash may have left none.
         knows_level = self.width == 1 and incident["shift"][0] != 0

@@ -33,7 +33,8 @@ def note_arrival(groups: Groups, rows: Rows, step_s: float, now: float) -> None:
     is_new = rows.time > groups["newest"][rows.key]
     if not is_new.any():
         return
-    keys, times = rows.key[is_new], np.minimum(rows.time[is_new], now)
+    keys = rows.key[is_new]
+    times = np.minimum(rows.time[is_new], now)
     moved, place = np.unique(keys, return_inverse=True)
     previous = groups["newest"][moved]
     np.maximum.at(groups["newest"], keys, times)

@@ -57,7 +57,8 @@ class OpenSteps:
 
     def add(self, rows: Rows, category: int | None) -> None:
         """Put data in the open step, or open one. Late data joins it too."""
-        groups, at = self.groups, rows.key
+        groups = self.groups
+        at = rows.key
         # Data from a time that has passed for silence was only held up, and takes its own place after all.
         held = (rows.time > groups["opened"][at]) & (rows.time < groups["ended"][at])
         groups["ended"][at[held]] = rows.time[held] - np.maximum(groups["gap"][at[held]] - self.step_s, 0)
