@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 
-import msgpack
 import zmq
 
+from updater_client.encoding import unpack
 from updater_client.link import Keys, Link
 from updater_client.losses import log
 from updater_client.session import Session
@@ -30,7 +30,10 @@ class Sender:
         changed: threading.Condition,
         collect: Callable[[], bool],
     ) -> None:
-        self._keys, self._session, self._changed, self._collect = keys, session, changed, collect
+        self._keys = keys
+        self._session = session
+        self._changed = changed
+        self._collect = collect
         self._poller, self._context = zmq.Poller(), zmq.Context()
         self._daemon = self._link(endpoint)
         self._worker: Link | None = None
@@ -63,7 +66,8 @@ class Sender:
         return Link(endpoint, self._keys, poller=self._poller, context=self._context)
 
     def _run(self) -> None:
-        session, is_busy = self._session, True
+        session = self._session
+        is_busy = True
         while not self._is_stopping:
             ready = dict(self._poller.poll(int(1000 * (LINGER_S if is_busy else 0.1 if session.batches else IDLE_S))))
             with self._changed:
@@ -73,7 +77,7 @@ class Sender:
                     self._has_rung = False
                 for link in filter(None, (self._daemon, self._worker)):
                     while link.socket in ready and link.socket.poll(0):
-                        session.receive(msgpack.unpackb(link.socket.recv()), now)
+                        session.receive(unpack(link.socket.recv()), now)
                         self._heard = now
                     if link.take_events(ready):
                         session.interrupt()
@@ -111,7 +115,8 @@ class Sender:
         if not session.batches or not (old.is_connected or old.was_refused):
             self._heard = now
         if now - self._heard > RECONNECT_S:
-            self._daemon, self._heard = self._link(old.endpoint), now
+            self._daemon = self._link(old.endpoint)
+            self._heard = now
             self._daemon.was_refused = old.was_refused
             old.close()
             session.interrupt()
