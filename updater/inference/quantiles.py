@@ -57,7 +57,7 @@ def _lower_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     return newton(miss, start, low, high, 1e-4 * np.minimum(spread, 1))
 
 
-def _solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
+def solved_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
     """The logit of each quantile, for any shapes."""
     is_upper = p > 0.5  # mirrored, so that the tail being matched is always the small one
     logit = _lower_logit(np.where(is_upper, beta, alpha), np.where(is_upper, alpha, beta), np.minimum(p, 1 - p))
@@ -118,23 +118,3 @@ def logit_shifts(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) 
                 w = np.einsum("gtl,gtl->gl", table @ by_s[:, : table.shape[1]], by_r[:, : len(table)])
                 shift[rows] = spread * w.ravel()[: len(rows)]
     return shifts
-
-
-def beta_quantiles(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) -> Floats:
-    mass = alpha * np.exp(logit_shifts(alpha, beta, probabilities))
-    return floats(mass / (mass + beta))
-
-
-def solved_beta_quantile(alpha: Floats, beta: Floats, p: Floats) -> Floats:
-    logit = _solved_logit(alpha, beta, p)
-    gap = expit(-np.abs(logit))
-    return floats(np.where(logit < 0, gap, 1 - gap))
-
-
-def gamma_quantiles(shape: Floats, probabilities: tuple[float, ...]) -> Floats:
-    return floats(shape * np.exp(logit_shifts(shape, np.full(len(shape), np.inf), probabilities)))
-
-
-def solved_gamma_quantile(shape: Floats, p: Floats) -> Floats:
-    beta = 1e18 * np.maximum(shape, 1)  # large enough that the beta law is a gamma law to the last digit
-    return floats(beta * np.exp(_solved_logit(shape, beta, p)))

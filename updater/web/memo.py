@@ -53,8 +53,7 @@ class Memo:
                 self._background(lambda: self._renew(name, entry, make, version))
             else:
                 yield from self._fill(name, entry, make, version)
-        value: T = entry.value
-        return value
+        return entry.value
 
     def _entry(self, name: Hashable) -> Entry:
         if self._layout != self._state.layout:

@@ -96,7 +96,8 @@ class Beta(TabledLaw):
         return BetaCurves(self.alpha, self.beta)
 
     def _tabled(self, probabilities: tuple[float, ...]) -> Floats:
-        return quantiles.beta_quantiles(self.alpha, self.beta, probabilities)
+        mass = self.alpha * np.exp(quantiles.logit_shifts(self.alpha, self.beta, probabilities))
+        return mass / (mass + self.beta)
 
     def _solved(self, p: Floats) -> Floats:
-        return quantiles.solved_beta_quantile(self.alpha, self.beta, p)
+        return Scale(*self.support).from_line(quantiles.solved_logit(self.alpha, self.beta, p))

@@ -85,7 +85,9 @@ class Gamma(TabledLaw):
         return GammaCurves(self.shape, self.rate)
 
     def _tabled(self, probabilities: tuple[float, ...]) -> Floats:
-        return floats(quantiles.gamma_quantiles(self.shape, probabilities) / self.rate)
+        shifts = quantiles.logit_shifts(self.shape, np.full(len(self.shape), np.inf), probabilities)
+        return self.shape * np.exp(shifts) / self.rate
 
     def _solved(self, p: Floats) -> Floats:
-        return floats(quantiles.solved_gamma_quantile(self.shape, p) / self.rate)
+        beta = 1e18 * np.maximum(self.shape, 1)  # So large a beta makes a beta law a gamma law, to the last digit.
+        return beta * np.exp(quantiles.solved_logit(self.shape, beta, p)) / self.rate

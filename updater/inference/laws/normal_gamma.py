@@ -11,7 +11,6 @@ from updater.inference import specs
 from updater.inference.laws.base import Law, ScalarLaw
 from updater.inference.laws.gamma import Gamma
 from updater.inference.numerics import floats, quietly, stirling
-from updater.inference.scales import LANDMARKS
 
 
 @dataclass
@@ -63,9 +62,6 @@ class StudentT(ScalarLaw):
 
     def draw(self, count: int, rng: Generator) -> Floats:
         return floats(self.location + self.scale * rng.standard_t(self.freedom, count))
-
-    def landmarks(self) -> Floats:
-        return floats(self.location[..., None] + self.scale[..., None] * LANDMARKS)
 
 
 @dataclass

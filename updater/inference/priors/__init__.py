@@ -40,7 +40,6 @@ def parse_prior(family: Family, spec: object | None) -> Prior:
         raise PriorError(f"a prior is a name or a table such as {{ {', '.join(keys[0])} }}, not {spec!r}")
     for kind in KINDS:
         if kind in spec:
-            prior: Prior = import_module(f"{__name__}.{kind}").parse(family, spec)
-            return prior
+            return import_module(f"{__name__}.{kind}").parse(family, spec)
     specs.check_known(spec, dict.fromkeys([key for form in keys for key in form] + list(KINDS)))
     return Conjugate(family, family.law.from_spec(spec, len(family.categories)))
