@@ -49,9 +49,9 @@ class Plain(Clustered):
     def start_worker(self, number):
         """Returns its process, which has its `address`."""
         address = f"tcp://127.0.0.1:{free_port()}"
-        post = {"name": f"worker-{number}", "daemon": self.serve, "token": self.token, "bind": address}
+        launch = {"name": f"worker-{number}", "daemon": self.serve, "token": self.token, "bind": address}
         with self.log_path.open("a") as log:
-            arguments = [*PROGRAM, "worker", json.dumps(post | {"key": self.key})]
+            arguments = [*PROGRAM, "worker", json.dumps(launch | {"key": self.key})]
             process = subprocess.Popen(arguments, stdout=log, stderr=log, env=ENVIRONMENT)
         process.address = address
         self.processes.append(process)
@@ -112,7 +112,7 @@ class Caller:
 
 if __name__ == "__main__":
     if sys.argv[1] == "worker":
-        Worker(wire.Post(**json.loads(sys.argv[2]))).run()
+        Worker(wire.Launch(**json.loads(sys.argv[2]))).run()
     else:
         path, hub = Path(sys.argv[2]), Hub(int(sys.argv[3]))
         path.with_name("token").write_text(hub.token)

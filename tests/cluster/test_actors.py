@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from updater.cluster.actors import moved, posts
+from updater.cluster.actors import launches, moved
 from updater.cluster.hub import Hub
 
 HERE, THERE = "192.0.2.1", "192.0.2.2"
@@ -22,5 +22,5 @@ HERE, THERE = "192.0.2.1", "192.0.2.2"
     ],
 )
 def test_workers_are_as_open_as_the_daemon(serve, machines, daemon, bind, told):
-    post = moved(posts(Hub(2), serve, None, 7500, machines[0])[1], machines[1])
-    assert (post.daemon, post.bind, post.host) == (daemon, f"tcp://{bind}:7501", told)
+    launch = moved(launches(Hub(2), serve, None, 7500, machines[0])[1], machines[1])
+    assert (launch.daemon, launch.bind, launch.host) == (daemon, f"tcp://{bind}:7501", told)

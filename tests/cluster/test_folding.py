@@ -7,8 +7,8 @@ import pytest
 from tests.cluster.traffic import CONFIG, STREAMS, as_events, batches
 from tests.support import engine
 from updater.cluster import folding
+from updater.cluster.buffer import RoundBuffer
 from updater.cluster.hub import read_by_daemon
-from updater.cluster.inbox import Inbox
 from updater.cluster.wire import Held, Round
 from updater.config import parse_config
 from updater.ingest.pipeline import Pipeline
@@ -67,18 +67,18 @@ def test_merged_pieces_equal_folding_all_at_once(stream, monkeypatch):
 
 
 def filled(*sequences):
-    inbox = Inbox()
-    taken = [inbox.add(b"peer", "p", Held(sequence, "s", b"", False, 1, 0)) for sequence in sequences]
-    return inbox, taken
+    buffer = RoundBuffer()
+    taken = [buffer.add(b"peer", "p", Held(sequence, "s", b"", False, 1, 0)) for sequence in sequences]
+    return buffer, taken
 
 
-def held(inbox):
-    return [message.sequence for message in inbox.events.messages.get("p", [])]
+def held(buffer):
+    return [message.sequence for message in buffer.events.messages.get("p", [])]
 
 
 def test_a_producers_messages_never_have_a_gap():
-    inbox, taken = filled(5, 9, 6, 7)
-    assert (held(inbox), taken) == ([5, 6, 7], [True, False, True, True])
+    buffer, taken = filled(5, 9, 6, 7)
+    assert (held(buffer), taken) == ([5, 6, 7], [True, False, True, True])
     assert held(filled(5, 6, 7, 6)[0]) == [5, 6]
     assert held(filled(5, 6, 2, 3)[0]) == [2, 3]
 
@@ -88,9 +88,9 @@ def test_a_producers_messages_never_have_a_gap():
     [(4, [5, 6, 7], []), (6, [7], ["ack"]), (7, [], ["ack"]), (9, [], ["ack"]), (3, [], ["gap"]), (None, [], ["gap"])],
 )
 def test_only_what_comes_next_is_kept(stands_at, kept, told):
-    inbox, _ = filled(5, 6, 7)
-    replies = list(inbox.settle({} if stands_at is None else {"p": Producer(0, stands_at)}))
-    assert (held(inbox), [reply["op"] for _, reply in replies]) == (kept, told)
+    buffer, _ = filled(5, 6, 7)
+    replies = list(buffer.settle({} if stands_at is None else {"p": Producer(0, stands_at)}))
+    assert (held(buffer), [reply["op"] for _, reply in replies]) == (kept, told)
 
 
 def test_no_topic_reaches_both_the_daemon_and_a_worker():

@@ -9,7 +9,7 @@ from updater import limits
 from updater.config import parse_config
 from updater.jobs import finish
 from updater.web.history import History, Track
-from updater.web.memo import DEAR_S
+from updater.web.memo import COSTLY_S
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
 from updater.web.views import Choice, experiment_view, overview, stream_view
@@ -133,7 +133,7 @@ def test_a_dear_answer_is_shared_and_a_reload_ends_it():
     memo, runs = recorder.reader.memo, []
 
     def dear():
-        runs.append(end := time.thread_time() + 4 * DEAR_S)
+        runs.append(end := time.thread_time() + 4 * COSTLY_S)
         yield
         while time.thread_time() < end:
             pass

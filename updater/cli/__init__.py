@@ -28,6 +28,8 @@ COMMANDS = {
 
 
 class Commands(click.Group):
+    """Finds each command's module by its name."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -5,7 +5,7 @@ import click
 
 from updater.cli.files import address_option
 from updater.cli.run import log_format_option, open_daemon
-from updater.cluster.actors import Crew
+from updater.cluster.actors import Supervisor
 from updater.cluster.hub import Hub
 from updater.cluster.runtime import session
 from updater.config import load_config
@@ -24,7 +24,7 @@ def command(config: Path, workers: int, address: str | None, first_port: int | N
     load_config(config)  # its faults should not wait for Ray to start
     with session(address, cpus=workers) as ray:
         hub = Hub(workers)
-        serve(config, log_format, hub, Crew(ray, hub, first_port))
+        serve(config, log_format, hub, Supervisor(ray, hub, first_port))
 
 
 def serve(config: Path, log_format: str | None, hub: Hub, *services: Service) -> None:

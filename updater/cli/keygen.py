@@ -14,7 +14,7 @@ def command(name: str, token: bool) -> None:
     public, secret = (key.decode() for key in zmq.curve_keypair())
     files = {f"{name}.key": (f"secret {secret}", 0o600), f"{name}.pub": (f"public {public}", 0o644)}
     files = {f"{name}.token": (secrets.token_urlsafe(32), 0o600)} if token else files
-    for path in filter(os.path.lexists, files):
+    if path := next(filter(os.path.lexists, files), None):
         raise click.ClickException(f"{path} exists already, and is left as it is; choose another name")
     try:
         Path(name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)

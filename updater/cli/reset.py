@@ -37,9 +37,8 @@ def _what_goes(client: Client, name: str, where: dict[str, list[str]] | None) ->
         keys = next(client.pages(name, where=where, limit=0))["matched"]
         tests = client.request({"op": "describe"})["experiments"]
         affected = [test for test, settings in tests.items() if settings["stream"] == name and not where]
-        return f"{keys:,} key{'s' * (keys != 1)} of {name}" + "".join(
-            f", and the experiment {test}" for test in affected
-        )
+        noun = "key" if keys == 1 else "keys"
+        return ", and the experiment ".join([f"{keys:,} {noun} of {name}", *affected])
     if name not in status["experiments"] + status["retired"]:
         names = [*status["streams"], *status["experiments"], *status["retired"]]
         raise RequestError("not_found", unknown("stream or experiment", name, names))

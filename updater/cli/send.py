@@ -33,14 +33,16 @@ def command(client: Client, stream: str, value: str, fields: tuple[str, ...], as
     for name in given.keys() - {*settings["reads"], "time"}:
         if meant := difflib.get_close_matches(name, set(settings["reads"]) - given.keys()):  # else it is ignored
             raise RequestError("bad_request", unknown("field", name, meant))
-    texts = {*settings["labels"], settings["unit"], "time", *["value"] * bool(settings["categories"])}
+    texts = {*settings["labels"], settings["unit"], "time"}
+    if settings["categories"]:
+        texts.add("value")
     columns = {name: text if name in texts else _typed(text) for name, text in given.items()}
     once = {"key": os.urandom(12).hex()}
     reply = client.request({"op": "ingest", "stream": stream, "columns": columns, "size": 1, "once": once})
     if as_json:
         print_json(reply)
-    for rejection in reply["rejections"]:
-        raise UpdaterError(f"rejected: {rejection['message']}")
+    if reply["rejections"]:
+        raise UpdaterError(f"rejected: {reply['rejections'][0]['message']}")
 
 
 def _typed(text: str) -> Any:

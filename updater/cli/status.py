@@ -19,7 +19,8 @@ def command(client: Client, as_json: bool) -> None:
         return
     from updater.cli.tables import console, figure, safe, table
 
-    screen, streams = console(), status["streams"]
+    screen = console()
+    streams = status["streams"]
     screen.print(safe(f"{'ready' if status['ready'] else 'NOT READY'}, running since {moment_text(status['started'])}"))
     for trouble in _troubles(status):
         screen.print(safe(trouble, "red"))

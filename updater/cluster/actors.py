@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from updater.cluster.hub import Hub
 from updater.cluster.runtime import LOOPBACK, Ray
-from updater.cluster.wire import Post
+from updater.cluster.wire import Launch
 from updater.cluster.worker import Worker
 from updater.config import AccessConfig, ConfigError
 from updater.config.rules import is_loopback
@@ -27,22 +27,26 @@ WILDCARDS = ("0.0.0.0", "[::]")
 
 
 class Actor:
-    def check(self, post: Post) -> None:
-        Access(AccessConfig(key=post.key))
+    """What Ray runs in each worker process."""
 
-    def run(self, post: Post) -> None:
+    def check(self, launch: Launch) -> None:
+        Access(AccessConfig(key=launch.key))
+
+    def run(self, launch: Launch) -> None:
         """Ray calls this again in the actor's next process, which may be on another machine."""
         import ray  # this process is Ray's own
 
-        Worker(moved(post, _reachable(ray))).run()
+        Worker(moved(launch, _reachable(ray))).run()
 
 
-class Crew(Service):
-    """A Service, which runs a worker for each member of the hub."""
+class Supervisor(Service):
+    """Runs a worker for each member of the hub."""
 
     def __init__(self, ray: Ray, hub: Hub, first_port: int | None) -> None:
-        self._ray, self._hub, self._first_port = ray, hub, first_port
-        self._running: dict[Any, tuple[Any, Post]] = {}  # by the reference to each call of `run`
+        self._ray = ray
+        self._hub = hub
+        self._first_port = first_port
+        self._running: dict[Any, tuple[Any, Launch]] = {}  # by the reference to each call of `run`
         self._look_at = 0.0
 
     def start(self, daemon: Daemon) -> None:
@@ -51,9 +55,9 @@ class Crew(Service):
         serve = daemon.addresses["serve"]
         if is_loopback(_host(serve)) and len({node["NodeManagerAddress"] for node in ray.nodes() if node["Alive"]}) > 1:
             raise ConfigError(f"workers on other machines cannot reach {serve}; give `serve` this machine's address")
-        given = posts(self._hub, serve, daemon.config.access.key, self._first_port, _reachable(ray))
-        crew = [(kind.remote(), post) for post in given]
-        checks = [actor.check.remote(post) for actor, post in crew]
+        given = launches(self._hub, serve, daemon.config.access.key, self._first_port, _reachable(ray))
+        actors = [(kind.remote(), launch) for launch in given]
+        checks = [actor.check.remote(launch) for actor, launch in actors]
         placed, waiting = ray.wait(checks, num_returns=len(checks), timeout=PLACING_S)
         if waiting:
             advice = "each needs a free CPU, so add nodes or lower --workers"
@@ -61,8 +65,8 @@ class Crew(Service):
         for check in checks:
             if failure := self._failure(check):
                 raise UpdaterError(f"a worker cannot start: {failure}")
-        for actor, post in crew:
-            self._running[actor.run.remote(post)] = (actor, post)
+        for actor, launch in actors:
+            self._running[actor.run.remote(launch)] = (actor, launch)
 
     def jobs(self) -> dict[str, Callable[[float], Job[None]]]:
         return {"workers": self._watch}
@@ -76,9 +80,9 @@ class Crew(Service):
         if time.monotonic() >= self._look_at:
             self._look_at = time.monotonic() + AGAIN_S
             for ended in self._ray.wait(list(self._running), num_returns=len(self._running), timeout=0)[0]:
-                actor, post = self._running.pop(ended)
-                log.error("%s has ended, and is started again: %s", post.name, self._failure(ended) or "dismissed")
-                self._running[actor.run.remote(post)] = (actor, post)
+                actor, launch = self._running.pop(ended)
+                log.error("%s has ended, and is started again: %s", launch.name, self._failure(ended) or "dismissed")
+                self._running[actor.run.remote(launch)] = (actor, launch)
         return done(None)
 
     def _failure(self, call: Any) -> str | None:
@@ -89,12 +93,12 @@ class Crew(Service):
         return None
 
 
-def posts(hub: Hub, serve: str, key: str | None, first_port: int | None, machine: str | None) -> list[Post]:
+def launches(hub: Hub, serve: str, key: str | None, first_port: int | None, machine: str | None) -> list[Launch]:
     """For workers on the daemon's machine, whose address is `machine` if Ray knows one. They are as open as `serve`."""
     host = _host(serve)
     is_wild = host in WILDCARDS
     return [
-        Post(
+        Launch(
             name=name,
             daemon=serve.replace(host, machine or LOOPBACK) if is_wild else serve,
             token=hub.token,
@@ -106,11 +110,11 @@ def posts(hub: Hub, serve: str, key: str | None, first_port: int | None, machine
     ]
 
 
-def moved(post: Post, machine: str | None) -> Post:
+def moved(launch: Launch, machine: str | None) -> Launch:
     """For the machine that the worker finds itself on."""
-    if not machine or is_loopback(_host(post.bind)):
-        return post
-    return replace(post, bind=f"tcp://{machine}:{post.bind.rpartition(':')[2]}", host=None)
+    if not machine or is_loopback(_host(launch.bind)):
+        return launch
+    return replace(launch, bind=f"tcp://{machine}:{launch.bind.rpartition(':')[2]}", host=None)
 
 
 def _host(address: str) -> str:
@@ -120,4 +124,6 @@ def _host(address: str) -> str:
 def _reachable(ray: Ray) -> str | None:
     """This machine's address in the cluster, unless Ray is on loopback."""
     address: str = ray.util.get_node_ip_address()
-    return None if is_loopback(address) else f"[{address}]" if ":" in address else address
+    if is_loopback(address):
+        return None
+    return f"[{address}]" if ":" in address else address

@@ -35,13 +35,15 @@ def fold_round(pipeline: Pipeline, events: Round, now: float) -> Delta:
 
 
 def _pieces(events: Round, spans: list[Span]) -> Iterator[list[Message]]:
-    piece, size = list[Message](), 0
+    piece = list[Message]()
+    size = 0
     for span in spans:
         for held in events.messages[span.producer]:
             piece.append(Message(held.stream, held.body, held.is_columns, held.events, held.time, span))
             if (size := size + len(held.body)) >= PIECE_BYTES:
                 yield piece
-                piece, size = [], 0
+                piece = []
+                size = 0
     yield piece
 
 

@@ -36,7 +36,7 @@ LAST_CALL_S = 5.0
 
 @dataclass
 class Member:
-    """Moments are those of time.monotonic."""
+    """What the daemon knows of one worker. Moments are those of time.monotonic."""
 
     settled: float  # all that the worker had taken by then is on disk
     heard: float = float("-inf")
@@ -54,7 +54,7 @@ class Member:
 
 
 class Hub(Service):
-    """A Service. Whoever starts the workers gives each one of the `members`' names, and the `token`."""
+    """Takes the workers' deliveries. Whoever starts the workers gives each a name of `members`, and the `token`."""
 
     def __init__(self, workers: int) -> None:
         self.token = secrets.token_hex(16)
@@ -62,7 +62,8 @@ class Hub(Service):
         self._readers: dict[str, str] = {}  # by publisher; never changed, so that none is ever read by two at once
 
     def start(self, daemon: Daemon) -> None:
-        self._daemon, self._node = daemon, daemon.node
+        self._daemon = daemon
+        self._node = daemon.node
 
     def operations(self) -> dict[str, Operation]:
         return {OP: self._deliver}
@@ -86,20 +87,27 @@ class Hub(Service):
         if not hmac.compare_digest(str(request.get("token")).encode(), self.token.encode()):
             return dismissal
         delivery = read_delivery(frames)
-        member, arrived = self.members[delivery.name], time.monotonic()
+        member = self.members[delivery.name]
+        arrived = time.monotonic()
         if delivery.layout is None and delivery.life != member.life:
-            member.life, member.address, member.pid, member.serial = delivery.life, delivery.address, delivery.pid, 0
+            member.life = delivery.life
+            member.address = delivery.address
+            member.pid = delivery.pid
+            member.serial = 0
             member.starts += 1
             log.info("%s has joined, at %s", delivery.name, delivery.address)
         if delivery.life != member.life:
             return dismissal
         member.heard = arrived
         writable(self._node)
-        spans = spans_of(delivery.unfolded) if delivery.unfolded else delivery.delta.spans if delivery.delta else []
+        spans = delivery.delta.spans if delivery.delta else []
+        if delivery.unfolded:
+            spans = spans_of(delivery.unfolded)
         verdict: Verdict = "taken" if delivery.serial <= member.serial else self._take(delivery, member, spans)
         yield from self._node.committed()
         if verdict == "taken":
-            member.settled, member.is_behind = arrived - delivery.age, delivery.is_behind
+            member.settled = arrived - delivery.age
+            member.is_behind = delivery.is_behind
         state = self._node.state
         producers = state.senders.producers
         answer = Answer(
@@ -111,7 +119,9 @@ class Hub(Service):
         return msgspec.msgpack.encode(answer)
 
     def _take(self, delivery: Delivery, member: Member, spans: list[Span]) -> Verdict:
-        server, state, now = self._daemon.server, self._node.state, self._daemon.clock()
+        server = self._daemon.server
+        state = self._node.state
+        now = self._daemon.clock()
         if delivery.layout != state.layout:
             return "stale"
         server.stage(now)  # what clients sent straight to the daemon comes first

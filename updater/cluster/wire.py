@@ -19,7 +19,7 @@ OP = "deliver"
 Verdict = Literal["taken", "stale", "overlap", "full", "dismissed"]
 
 
-class Post(Struct, frozen=True, kw_only=True):
+class Launch(Struct, frozen=True, kw_only=True):
     """All that a worker needs in order to start."""
 
     name: str
@@ -64,6 +64,8 @@ class Round(Struct):
 
 
 class Delivery(Struct, kw_only=True):
+    """One round, as a worker offers it to the daemon."""
+
     name: str
     life: str  # new whenever the worker starts
     address: str
@@ -77,6 +79,8 @@ class Delivery(Struct, kw_only=True):
 
 
 class Answer(Struct, kw_only=True):
+    """What the daemon did with a delivery. It is sent after the commit."""
+
     verdict: Verdict
     time: float
     producers: dict[str, Producer] = {}  # those of the delivery that the daemon knows, as they stand on disk

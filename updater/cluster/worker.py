@@ -15,9 +15,9 @@ from typing import Any
 import msgspec
 import zmq
 
+from updater.cluster.buffer import RoundBuffer, gap
 from updater.cluster.folding import fold_round, merged
-from updater.cluster.inbox import Inbox, gap
-from updater.cluster.wire import OP, Answer, Briefing, Delivery, Held, Post, frames_of, read_answer
+from updater.cluster.wire import OP, Answer, Briefing, Delivery, Held, Launch, frames_of, read_answer
 from updater.config import AccessConfig
 from updater.config.settings import Role
 from updater.daemon.daemon import QUEUED_MESSAGES
@@ -41,7 +41,7 @@ MEND_S = 1.0
 class Flight:
     """A round on its way. Moments are those of time.monotonic."""
 
-    inbox: Inbox
+    buffer: RoundBuffer
     serial: int
     closed: float
     is_for_daemon_to_fold: bool = False
@@ -51,23 +51,31 @@ class Flight:
 
 
 class Worker:
-    def __init__(self, post: Post) -> None:
-        self._post, self._life = post, secrets.token_hex(8)
-        self._gate = Gate(Access(AccessConfig(key=post.key)))
+    """Binds its socket when it is made, and joins the daemon when it is run."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._life = secrets.token_hex(8)
+        self._gate = Gate(Access(AccessConfig(key=launch.key)))
         self._subscriptions = Subscriptions(self._gate)
         self._router = self._gate.socket(zmq.ROUTER, QUEUED_MESSAGES)
         try:
-            bound = self._gate.bind(self._router, "serve", post.bind, "read")
+            bound = self._gate.bind(self._router, "serve", launch.bind, "read")
         except BaseException:
             self._gate.close()
             raise
-        self.address = f"tcp://{post.host}:{bound.rpartition(':')[2]}" if post.host else bound
-        self._poller, secret = zmq.Poller(), self._gate.access.secret
-        self._link = Link(post.daemon, Keys(secret, zmq.curve_public(secret)) if secret else None, poller=self._poller)
+        self.address = f"tcp://{launch.host}:{bound.rpartition(':')[2]}" if launch.host else bound
+        self._poller = zmq.Poller()
+        secret = self._gate.access.secret
+        self._link = Link(
+            launch.daemon, Keys(secret, zmq.curve_public(secret)) if secret else None, poller=self._poller
+        )
         self._layout: int | None = None
         self._pipeline = Pipeline({})
-        self._inbox, self._flight = Inbox(), Flight(Inbox(), 0, time.monotonic())
-        self._is_flying, self._is_dismissed = True, False
+        self._buffer = RoundBuffer()
+        self._flight = Flight(RoundBuffer(), 0, time.monotonic())
+        self._is_in_flight = True
+        self._is_dismissed = False
         self._offset = self._mend_at = 0.0
 
     def run(self) -> None:
@@ -96,13 +104,13 @@ class Worker:
             self._take_served()
             self._take_published()
         moment = time.monotonic()
-        if not self._is_flying and moment >= self._closing_time():
+        if not self._is_in_flight and moment >= self._closing_time():
             if self._layout is not None:
                 self._take_published(at_once=True)
-            self._flight, self._inbox = Flight(self._inbox, self._flight.serial + 1, moment), Inbox()
-            self._is_flying = True
+            self._flight, self._buffer = Flight(self._buffer, self._flight.serial + 1, moment), RoundBuffer()
+            self._is_in_flight = True
             self._offer()
-        if self._is_flying and moment >= self._flight.due:
+        if self._is_in_flight and moment >= self._flight.due:
             self._flight.due = time.monotonic() + (PATIENCE_S if self._link.send(self._flight.frames) else PACE_S)
         if moment >= self._mend_at:
             self._mend_at = moment + MEND_S
@@ -110,15 +118,17 @@ class Worker:
 
     @property
     def _is_taking(self) -> bool:
-        return self._layout is not None and self._inbox.room > 0
+        return self._layout is not None and self._buffer.room > 0
 
     def _closing_time(self) -> float:
-        is_busy = self._inbox.size or self._subscriptions.is_holding
-        return self._flight.closed + (0 if not self._inbox.room else PACE_S if is_busy else IDLE_S)
+        if not self._buffer.room:
+            return self._flight.closed
+        is_busy = self._buffer.size or self._subscriptions.is_holding
+        return self._flight.closed + (PACE_S if is_busy else IDLE_S)
 
     def _wait(self) -> dict[Any, int]:
         moment = time.monotonic()
-        until = self._flight.due if self._is_flying else self._closing_time()
+        until = self._flight.due if self._is_in_flight else self._closing_time()
         watched: list[Any] = []
         if self._is_taking:
             watched += [self._router, *self._subscriptions.watched()]
@@ -132,13 +142,13 @@ class Worker:
 
     def _take_published(self, at_once: bool = False) -> None:
         if arrivals := self._subscriptions.read(self._now(), at_once):
-            self._inbox.add_published(*arrivals)
+            self._buffer.add_published(*arrivals)
 
     def _take_served(self) -> None:
         for peer, frames, role in self._gate.messages(self._router):
             if reply := self._receive(peer, frames, role):
                 self._send(peer, reply)
-            if not self._inbox.room:
+            if not self._buffer.room:
                 break
 
     def _receive(self, peer: bytes, frames: list[bytes], role: Role) -> dict[str, Any] | None:
@@ -155,7 +165,7 @@ class Worker:
         except RequestError as error:
             return refusal(header, error)
         held = Held(events.sequence, events.stream, frames[1], events.columns, events.count, self._now() - events.age)
-        is_taken = not self._needs_state(events.stream) and self._inbox.add(peer, events.producer, held)
+        is_taken = not self._needs_state(events.stream) and self._buffer.add(peer, events.producer, held)
         return None if is_taken else gap(events.producer)
 
     def _needs_state(self, stream: str) -> bool:
@@ -165,29 +175,32 @@ class Worker:
         self._router.send_multipart([peer, msgspec.msgpack.encode(reply)])
 
     def _offer(self) -> None:
-        flight, post, inbox = self._flight, self._post, self._flight.inbox
+        flight = self._flight
+        launch = self._launch
+        buffer = self._flight.buffer
         delivery = Delivery(
-            name=post.name,
+            name=launch.name,
             life=self._life,
             address=self.address,
             pid=os.getpid(),
             serial=flight.serial,
             layout=self._layout,
-            is_behind=not inbox.room,
+            is_behind=not buffer.room,
         )
-        if flight.is_for_daemon_to_fold or any(map(self._needs_state, inbox.streams())):
-            delivery.unfolded = inbox.events
-        elif inbox.size:
-            delivery.delta = fold_round(self._pipeline, inbox.events, self._now())
+        if flight.is_for_daemon_to_fold or any(map(self._needs_state, buffer.streams())):
+            delivery.unfolded = buffer.events
+        elif buffer.size:
+            delivery.delta = fold_round(self._pipeline, buffer.events, self._now())
             delivery.delta.streams = merged(self._pipeline.plans, delivery.delta.streams)
         delivery.age = time.monotonic() - flight.closed
         flight.attempt += 1
-        header = {"v": VERSION, "op": OP, "id": f"{flight.serial}/{flight.attempt}", "token": post.token}
-        flight.frames, flight.due = [msgspec.msgpack.encode(header), *frames_of(delivery)], 0.0
+        header = {"v": VERSION, "op": OP, "id": f"{flight.serial}/{flight.attempt}", "token": launch.token}
+        flight.frames = [msgspec.msgpack.encode(header), *frames_of(delivery)]
+        flight.due = 0.0
 
     def _hear(self, reply: dict[str, Any]) -> None:
         flight = self._flight
-        if not self._is_flying or reply["id"] != f"{flight.serial}/{flight.attempt}":
+        if not self._is_in_flight or reply["id"] != f"{flight.serial}/{flight.attempt}":
             return
         if reply["op"] == "reply":
             self._follow(read_answer(reply["result"]))
@@ -201,11 +214,11 @@ class Worker:
         self._offset = answer.time - time.monotonic()
         if answer.briefing:
             self._brief(answer.briefing)
-        for peer, reply in self._flight.inbox.settle(answer.producers):
+        for peer, reply in self._flight.buffer.settle(answer.producers):
             self._send(peer, reply)
         self._flight.is_for_daemon_to_fold |= answer.verdict == "full"
-        self._is_flying = answer.verdict != "taken"
-        if self._is_flying:
+        self._is_in_flight = answer.verdict != "taken"
+        if self._is_in_flight:
             self._offer()
 
     def _brief(self, briefing: Briefing) -> None:
@@ -215,8 +228,11 @@ class Worker:
         self._gate.access.keys = briefing.keys
         subscribed = [self._pipeline.plans[name].config for name in briefing.subscribed]
         self._subscriptions.follow(subscribed, briefing.publishers)
-        for inbox in (self._inbox, self._flight.inbox):  # the daemon may have been reading the others since the reload
-            inbox.events.published = [
+        for buffer in (
+            self._buffer,
+            self._flight.buffer,
+        ):  # the daemon may have been reading the others since the reload
+            buffer.events.published = [
                 it._replace(streams=tuple(name for name in it.streams if name in briefing.subscribed))
-                for it in inbox.events.published
+                for it in buffer.events.published
             ]

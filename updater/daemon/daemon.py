@@ -120,13 +120,14 @@ class Daemon:
 
     def _turn(self) -> None:
         ready = self._wait()
-        now, moment = self.clock(), time.monotonic()
+        now = self.clock()
+        moment = time.monotonic()
         if not 0 <= now - self._last_turn <= STALLED_S:
             self._since = now
             self.node.tick(now, now)
         self._last_turn = now
-        if self.scheduler.alarm.fileno() in ready:
-            self.scheduler.quiet()
+        if self.scheduler.wake_reader.fileno() in ready:
+            self.scheduler.clear_wakes()
         if any(watched in ready for watched in self.gate.watched):
             self.gate.attend()
         if self.publisher.socket in ready:
@@ -152,7 +153,12 @@ class Daemon:
     def _wait(self) -> dict[Any, int]:
         """While the state cannot be written, the inputs are left to fill their own queues."""
         moment = time.monotonic()
-        watched: list[Any] = [self.scheduler.alarm.fileno(), self._router, self.publisher.socket, *self.gate.watched]
+        watched: list[Any] = [
+            self.scheduler.wake_reader.fileno(),
+            self._router,
+            self.publisher.socket,
+            *self.gate.watched,
+        ]
         until = min(self._publish_at, self._beat_at)
         if self.node.failure:
             until = min(until, moment + FAILING_TURN_S)
@@ -203,11 +209,14 @@ class Daemon:
         for service in self._services:
             for name, make in service.jobs().items():
                 self.scheduler.start(name, partial(make, now))
-        for topic, job in list(self.publisher.jobs()):
-            self.scheduler.start(topic, job)
+        self._publish()
         self.webhooks.attend(now)
         if self.store.is_checkpoint_due(self.node.state) and moment >= self._checkpoint_at:
             self.scheduler.start("checkpoint", self._checkpoint)
+
+    def _publish(self) -> None:
+        for topic, job in list(self.publisher.jobs()):
+            self.scheduler.start(topic, job)
 
     def _every_second(self, now: float, moment: float) -> None:
         self._beat_at = moment + 1
@@ -243,7 +252,8 @@ class Daemon:
             self._reload |= {"time": now, "error": "; ".join(error.faults)}
             log.error("the config was not reloaded, and nothing has changed: %s", self._reload["error"])
         else:
-            self.config, self.gate.access = config, access
+            self.config = config
+            self.gate.access = access
             self._reload = {"count": self._reload["count"] + 1, "time": now, "error": None}
             self.node.tick(self._since, now)
             self._follow_config()
@@ -269,8 +279,7 @@ class Daemon:
             self._take_published(self.clock(), at_once=True)
         self._commit(self.clock())
         self.node.tick(self._since, self.clock())
-        for topic, job in list(self.publisher.jobs()):
-            self.scheduler.start(topic, job)
+        self._publish()
         self.scheduler.run(1.0)
         self._reply()
         self._digest.write(at_once=True)

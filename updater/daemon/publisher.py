@@ -20,9 +20,14 @@ MESSAGES_A_SLICE = 100
 
 
 class Publisher:
+    """Follows who subscribes to which topic, and makes the jobs that publish to them."""
+
     def __init__(self, gate: Gate, node: Node, clock: Callable[[], float]) -> None:
-        self.socket, self._node, self._clock = gate.socket(zmq.XPUB, QUEUED_MESSAGES), node, clock
-        self.socket.xpub_verbose, self.socket.maxmsgsize = 1, 4096  # all that comes in is subscriptions
+        self.socket = gate.socket(zmq.XPUB, QUEUED_MESSAGES)
+        self._node = node
+        self._clock = clock
+        self.socket.xpub_verbose = 1
+        self.socket.maxmsgsize = 4096  # all that comes in is subscriptions
         self.socket.bind(INSIDE)
         self.run = node.new_token()[:8]
         self._prefixes: set[str] = set()
@@ -46,7 +51,7 @@ class Publisher:
             if message[:1] == b"\x01":
                 self._prefixes.add(prefix)
                 self._wanted.update(topics)
-                self._owe_everything(topics)
+                self._ask_for_full(topics)
             elif message[:1] == b"\x00":
                 self._prefixes.discard(prefix)
                 self._find_wanted()
@@ -55,22 +60,23 @@ class Publisher:
         """The work that is due, by topic. A topic's job must end before its next begins."""
         for topic in self._wanted:
             if topic in self._monitors:
-                yield topic, partial(self._tell_results, topic)
+                yield topic, partial(self._publish_results, topic)
             elif self._snapshots[topic].is_due():
-                yield topic, partial(self._tell_snapshot, topic)
+                yield topic, partial(self._publish_snapshot, topic)
 
     def beat(self, serve: str) -> None:
         beat = {"run": self.run, "time": self._clock(), "serve": serve, "sequences": self._sequences}
         self.socket.send_multipart([b"heartbeat/", msgspec.msgpack.encode(beat)])
 
-    def _tell_snapshot(self, topic: str) -> Job[None]:
+    def _publish_snapshot(self, topic: str) -> Job[None]:
         drifting = sum(snapshots.stream.drifts for topic, snapshots in self._snapshots.items() if topic in self._wanted)
         for part in self._snapshots[topic].parts(drifting) if topic in self._snapshots else ():
             self._send(topic, part)
             yield
 
-    def _tell_results(self, topic: str) -> Job[None]:
-        monitor, is_full = self._monitors.get(topic), topic in self._newcomers
+    def _publish_results(self, topic: str) -> Job[None]:
+        monitor = self._monitors.get(topic)
+        is_full = topic in self._newcomers
         if monitor is None:
             return
         self._newcomers.discard(topic)
@@ -93,24 +99,24 @@ class Publisher:
     def _hear(self, record: records.AnyRecord) -> None:
         match record:
             case records.Declare() | records.Reset():
-                self._tell_last_notices()
+                self._publish_last_notices()
                 self._find_topics()
                 name = record.name if isinstance(record, records.Reset) else None
                 for topic, snapshots in self._snapshots.items():
                     snapshots.must_be_full |= name in (None, snapshots.stream.config.name) and topic in self._wanted
-                self._owe_everything([topic for topic in self._wanted if topic.startswith("experiment/")])
+                self._ask_for_full([topic for topic in self._wanted if topic.startswith("experiment/")])
             case records.Remove() if (topic := f"snapshot/{record.stream}/") in self._wanted:
                 self._snapshots[topic].remove(record.keys)
             case records.Decision(kind="alert") if record.notice and f"alert/{record.name}/" in self._wanted:
                 self._notices.setdefault(f"alert/{record.name}/", []).append(record.notice)
 
-    def _tell_last_notices(self) -> None:
+    def _publish_last_notices(self) -> None:
         """Of alerts that have left the config, while their topics are still there."""
         remaining = set(self._node.state.monitors.values())
         for topic in [topic for topic in self._notices if self._monitors[topic] not in remaining]:
             finish(self._send_each(topic, self._notices.pop(topic), full=False))
 
-    def _owe_everything(self, topics: list[str]) -> None:
+    def _ask_for_full(self, topics: list[str]) -> None:
         for topic in topics:
             if topic in self._snapshots:
                 self._snapshots[topic].wants_full = True
@@ -118,7 +124,8 @@ class Publisher:
                 self._newcomers.add(topic)
 
     def _find_topics(self) -> None:
-        state, before = self._node.state, self._snapshots
+        state = self._node.state
+        before = self._snapshots
         self._snapshots = {}
         for name, stream in state.streams.items():
             known = before.get(topic := f"snapshot/{name}/")

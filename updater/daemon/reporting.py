@@ -18,18 +18,20 @@ NOTICES_LOGGED = 20  # in that same time
 
 
 class Formatter(logging.Formatter):
+    """Writes a log record as plain text or as JSON, with its time in UTC."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        level, message = record.levelname.lower(), record.getMessage()
+        level = record.levelname.lower()
+        message = record.getMessage()
         trace = self.formatException(record.exc_info) if record.exc_info else ""
         if self._as_json:
-            return json.dumps(
-                {"time": moment, "level": level, "message": message} | ({"trace": trace} if trace else {})
-            )
+            fields = {"time": moment, "level": level, "message": message}
+            return json.dumps(fields | {"trace": trace} if trace else fields)
         return f"{moment} {level} {printable(message)}\n{trace}".rstrip()
 
 
@@ -45,7 +47,8 @@ class Digest:
 
     def __init__(self) -> None:
         self._rejected: Rejections = {}
-        self._notices, self._due = 0, 0.0
+        self._notices = 0
+        self._due = 0.0
 
     def hear(self, record: records.AnyRecord) -> None:
         if isinstance(record, Delta):
@@ -55,9 +58,8 @@ class Digest:
         elif isinstance(record, records.Decision) and record.notice:
             self._notices += 1
             if self._notices <= NOTICES_LOGGED:
-                log.info(
-                    "%s %s: %s", record.kind, record.name, record.notice.get("text") or record.notice.get("reason")
-                )
+                text = record.notice.get("text") or record.notice.get("reason")
+                log.info("%s %s: %s", record.kind, record.name, text)
 
     def write(self, at_once: bool = False) -> None:
         if not (self._rejected or self._notices) or not (at_once or time.monotonic() >= self._due):
@@ -66,10 +68,13 @@ class Digest:
             worst = sorted(self._rejected.items(), key=lambda item: -item[1].count)
             causes = "; ".join(f"{it.count:,} {reason}: {it.example}" for reason, it in worst[:3])
             total = sum(it.count for _, it in worst)
-            log.warning("rejected %s: %s%s", f"{total:,}", causes, "; see `updater status`" * (len(worst) > 3))
+            more = "; see `updater status`" if len(worst) > 3 else ""
+            log.warning("rejected %s: %s%s", f"{total:,}", causes, more)
         if self._notices > NOTICES_LOGGED:
             log.info("and %d more alerts and verdicts", self._notices - NOTICES_LOGGED)
-        self._rejected, self._notices, self._due = {}, 0, time.monotonic() + REJECTIONS_EVERY_S
+        self._rejected = {}
+        self._notices = 0
+        self._due = time.monotonic() + REJECTIONS_EVERY_S
 
 
 def tell_systemd(message: str) -> None:

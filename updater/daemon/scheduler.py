@@ -14,14 +14,16 @@ log = logging.getLogger("updater")
 
 
 class Scheduler:
+    """Runs jobs round robin, one slice at a time."""
+
     def __init__(self, *queues: deque[Job[None]]) -> None:
         self._own: deque[Job[None]] = deque()
         self._submitted: deque[Job[None]] = deque()
         self._queues = deque([self._own, self._submitted, *queues])
         self._names: set[str] = set()
-        self.alarm, self.bell = socket.socketpair()  # the loop sleeps on the first
-        self.alarm.setblocking(False)
-        self.bell.setblocking(False)
+        self.wake_reader, self.wake_writer = socket.socketpair()  # the loop sleeps on the first
+        self.wake_reader.setblocking(False)
+        self.wake_writer.setblocking(False)
 
     @property
     def has_work(self) -> bool:
@@ -42,11 +44,11 @@ class Scheduler:
 
     def wake(self) -> None:
         with suppress(OSError):
-            self.bell.send(b"\0")
+            self.wake_writer.send(b"\0")
 
-    def quiet(self) -> None:
+    def clear_wakes(self) -> None:
         with suppress(BlockingIOError):
-            self.alarm.recv(4096)
+            self.wake_reader.recv(4096)
 
     def run(self, seconds: float) -> None:
         """The queues take turns, and so do the jobs in each. At least one gets a slice."""
@@ -62,8 +64,8 @@ class Scheduler:
                     return
 
     def close(self) -> None:
-        self.alarm.close()
-        self.bell.close()
+        self.wake_reader.close()
+        self.wake_writer.close()
 
     def _guarded(self, name: str, make: Callable[[], Job[None]]) -> Job[None]:
         try:

@@ -21,8 +21,11 @@ DRIFT_EVERY_S = 1.0
 
 
 class Snapshots:
+    """Follows one stream's changes and removals from one snapshot to the next."""
+
     def __init__(self, stream: Stream, clock: Callable[[], float]) -> None:
-        self.stream, self._clock = stream, clock
+        self.stream = stream
+        self._clock = clock
         self.wants_full = self.must_be_full = False
         self._removed: list[KeyList] = []
         self._full_at = self._drift_at = -math.inf
@@ -43,24 +46,29 @@ class Snapshots:
 
     def parts(self, drifting_streams: int) -> Iterator[dict[str, Any]]:
         """Each part is read when it is asked for, so events that come meanwhile only make it more current."""
-        stream, table, start = self.stream, self.stream.table, time.monotonic()
-        family, is_full = stream.family, self.must_be_full or (self.wants_full and start >= self._full_at)
+        stream = self.stream
+        table = self.stream.table
+        start = time.monotonic()
+        family = stream.family
+        is_full = self.must_be_full or (self.wants_full and start >= self._full_at)
         changed = stream.changed_since(self._version)
         self._version = stream.version
-        drifted = self._mark_drift(changed) if self.stream.drifts and start >= self._drift_at else 0
+        drifted = self._include_drifted(changed) if self.stream.drifts and start >= self._drift_at else 0
         found = Selection.of(stream, np.flatnonzero(table["alive"] if is_full else changed & table["alive"]))
         removed, self._removed = [] if is_full else self._removed, []
         if is_full:
             self.wants_full = self.must_be_full = False
         none = KeyList.of([[]] * len(found.labels), size=0)
-        contents = [(keys, slice(0)) for keys in removed] + [
-            (none, it) for it in slices(len(found), _part_keys(stream))
-        ]
+        contents = [(keys, slice(0)) for keys in removed]
+        contents += [(none, part) for part in slices(len(found), _part_keys(stream))]
+        if is_full and not contents:
+            contents = [(none, slice(0))]
         spent = 0.0
-        for number, (keys, part) in enumerate(contents or [(none, slice(0))] * is_full, 1):
+        for number, (keys, part) in enumerate(contents, 1):
             if stream.family is not family or stream.table is not table:  # reloaded or reset; a full one is next
                 return
-            began, now = time.thread_time(), self._clock()
+            began = time.thread_time()
+            now = self._clock()
             yield {
                 "stream": stream.config.name,
                 "family": stream.config.family,
@@ -69,7 +77,7 @@ class Snapshots:
                 "time": now,
                 "full": is_full,
                 "part": number,
-                "parts": max(1, len(contents)),
+                "parts": len(contents),
                 **summarise(stream, found.labels, found.read(part, now), SNAPSHOT_COLUMNS),
                 "removed": dict(zip(found.labels, keys.columns(), strict=True)),
             }
@@ -80,7 +88,7 @@ class Snapshots:
             cost = spent * min(1, drifted / max(1, len(found)))
             self._drift_at = start + max(DRIFT_EVERY_S, cost * drifting_streams / DRIFT_SHARE)
 
-    def _mark_drift(self, changed: Flags) -> int:
+    def _include_drifted(self, changed: Flags) -> int:
         """Take the next rows in turn, so that all of a large table are reached in time."""
         first = self._drift_row if self._drift_row < len(changed) else 0
         self._drift_row = first + min(SLICE_KEYS, 2 * slice_keys(self.stream))

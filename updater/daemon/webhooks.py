@@ -33,6 +33,8 @@ Place = tuple[str, str]
 
 @dataclass
 class Receiver:
+    """How the posts to one webhook are going, and when to try again."""
+
     is_busy: bool = False
     failures: int = 0
     retry_at: float = 0.0
@@ -41,8 +43,11 @@ class Receiver:
 
 
 class Webhooks:
+    """Posts the notices that wait in the outbox, with exponential backoff."""
+
     def __init__(self, node: Node) -> None:
-        self._node, self._addresses = node, dict[Place, str]()
+        self._node = node
+        self._addresses = dict[Place, str]()
         self._receivers: defaultdict[Place, Receiver] = defaultdict(Receiver)
         self._outcomes: queue.SimpleQueue[tuple[Place, list[int], str | None, int]] = queue.SimpleQueue()
         self._refused = 0
@@ -98,14 +103,17 @@ class Webhooks:
             receiver = self._receivers[place]
             if error and error != receiver.error:
                 log.warning("the webhook of %s %s failed: %s", *place, error)
-            receiver.is_busy, receiver.error = False, error
+            receiver.is_busy = False
+            receiver.error = error
             receiver.failures = receiver.failures + 1 if error and not serials else 0
             wait = min(LONGEST_WAIT_S, 0.5 * 2.0 ** min(receiver.failures, 20))
-            receiver.retry_at = time.monotonic() + wait * bool(error)
+            receiver.retry_at = time.monotonic() + (wait if error else 0)
         return finished
 
     def _post_all(self, place: Place, address: str, notices: list[Notice]) -> None:
-        finished, error, refused = [], None, 0
+        finished = []
+        error = None
+        refused = 0
         for notice in notices:
             status, error = _post(address, notice)
             if error and status not in (400, 413, 422):  # these blame the body, which would never get better

@@ -38,6 +38,8 @@ NEEDLESS = "one component fits these keys about as well"
 
 @dataclass
 class Fit:
+    """A fitted prior, and what the user should know about it."""
+
     spec: dict[str, Any]  # in the form that `prior` takes
     note: str | None
 
@@ -46,7 +48,8 @@ class Evidence:
     """The log evidence of some keys, up to a constant, as a function of the prior."""
 
     def __init__(self, family: Family, stats: Statistics) -> None:
-        self.family, self.keys = family, len(stats)
+        self.family = family
+        self.keys = len(stats)
         self.stats, back = distinct_rows(stats)
         self.repeats = floats(np.bincount(back))
 
@@ -57,7 +60,8 @@ class Evidence:
         value, slope = 0.0, np.zeros_like(logs)
         for rows in blocks(len(self.stats), BLOCK_CELLS // logs.size):
             posterior, own, _ = weigh(self.family, prior, self.stats[rows])
-            joint, repeats = np.log(weights)[:, None] + own, self.repeats[rows]
+            joint = np.log(weights)[:, None] + own
+            repeats = self.repeats[rows]
             value += float((np.logaddexp.reduce(joint) * repeats).sum())
             members = softmax(joint, axis=0) * repeats
             slope[:, 0] += members.sum(axis=1) - weights * repeats.sum()
@@ -169,7 +173,8 @@ def _whitening(evidence: Evidence, logs: Floats) -> Floats | None:
     """Axes along which the evidence is equally curved, so that a climb over all the keys takes few steps."""
     if logs.size > WHITENED:
         return None
-    slope, nudge = evidence(logs)[1], 1e-4
+    slope = evidence(logs)[1]
+    nudge = 1e-4
     moves = nudge * np.eye(logs.size).reshape(-1, *logs.shape)
     curvature = np.stack([(slope - evidence(logs + move)[1]).ravel() for move in moves]) / nudge / evidence.keys
     sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
@@ -180,7 +185,8 @@ def _bound_strength(evidence: Evidence, logs: Floats, index: int, pooled: Floats
     """If the data leaves a component's strength open at one end, move it in `logs` to the other, and give the note."""
     best = evidence(logs)[0]
     shape = logs[index, 1:] - np.logaddexp.reduce(logs[index, 1:])
-    fitted, whole = float(np.logaddexp.reduce(logs[index, 1:])), float(np.log(pooled.sum()))
+    fitted = float(np.logaddexp.reduce(logs[index, 1:]))
+    whole = float(np.log(pooled.sum()))
 
     def fits(log_strength: float) -> bool:
         trial = logs.copy()

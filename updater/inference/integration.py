@@ -30,6 +30,8 @@ WEIGHTS = floats(chebyshev.chebval(1, chebyshev.chebint(TO_SERIES, lbnd=-1)))
 
 @dataclass(frozen=True)
 class Measure:
+    """The part of an integrand that all keys share, such as a prior."""
+
     scale: Scale
     log_density: Callable[[Floats], Floats] = np.zeros_like
     edges: Floats = field(default_factory=lambda: np.empty(0))  # its corners, and values around its mass
@@ -38,6 +40,8 @@ class Measure:
 
 @dataclass(frozen=True)
 class Integrand:
+    """A measure times a factor for each key, such as its likelihood."""
+
     measure: Measure
     log_factor: Callable[[Floats, Ints], Floats]  # takes x as (m, n), and the key of each of the n columns
     landmarks: Floats  # (keys, any number)
@@ -48,7 +52,8 @@ class Integrand:
 
     def on_line(self, t: Floats, keys: Ints) -> tuple[Floats, Floats]:
         """The x of each t, and the log of the function's density on the line."""
-        measure, scale = self.measure, self.measure.scale
+        measure = self.measure
+        scale = self.measure.scale
         x = scale.from_line(t).clip(*scale.inside)
         first, last = scale.to_line(scale.inside)
         logs = measure.log_density(x) + scale.log_slope(x)
@@ -101,7 +106,8 @@ def _measured(integrand: Integrand, keys: Ints, row: Ints, low: Floats, high: Fl
     for power in range(powers):
         tilted = tilted + np.log(np.abs(x)) if power else logs
         top = tilted.max(axis=0)
-        drop, blur = top - tilted.min(axis=0), 8 * EPSILON * np.abs(top)
+        drop = top - tilted.min(axis=0)
+        blur = 8 * EPSILON * np.abs(top)
         noise = 4 * grain * np.minimum(drop + 1, 40) + np.where(drop > 100 * (1 + blur), 0, blur)
         values = np.exp(np.fmax(tilted - top, -700))
         misfit = np.abs(weighted_sum(TO_SERIES[-1], values)) + np.abs(weighted_sum(TO_SERIES[-2], values))
@@ -112,7 +118,8 @@ def _measured(integrand: Integrand, keys: Ints, row: Ints, low: Floats, high: Fl
 
 def refine(integrand: Integrand, keys: Ints, powers: int = 1, within: tuple[Floats, Floats] | None = None) -> Grid:
     """A grid with a row for each of `keys`, right for the function times x⁰, x¹, … and `within` limits on the line."""
-    scale, shared = integrand.measure.scale, integrand.measure.edges
+    scale = integrand.measure.scale
+    shared = integrand.measure.edges
     first, last = scale.to_line(scale.inside)
     marks = np.hstack([np.broadcast_to(shared, (len(keys), len(shared))), integrand.landmarks[keys]])
     inner = np.fmin(np.fmax(scale.to_line(marks.clip(*scale.inside)), first), last)

@@ -24,7 +24,8 @@ class Panels:
     """
 
     def __init__(self, integrand: Integrand) -> None:
-        self.integrand, self.scale = integrand, integrand.measure.scale
+        self.integrand = integrand
+        self.scale = integrand.measure.scale
         self.keys = np.arange(len(integrand.landmarks))
         # In a range with no end, a tail can hold much of the mean or variance and next to none of the mass.
         grid = refine(integrand, self.keys, powers=3 if math.isinf(self.scale.high) else 1)
@@ -143,7 +144,8 @@ class Panels:
         """Samples for the only key, by rejection under a staircase; by inverting the grid if nothing bounds it."""
         ceilings = self.grid.logs.max(axis=0) + math.log(HEADROOM)
         areas = self.heights.max(axis=0)
-        drawn, left = [np.empty(0)], count
+        drawn = [np.empty(0)]
+        left = count
         while left > 0:
             size = min(4 * left + 16, 4 * BLOCK_NODES)
             panel = rng.choice(len(areas), size, p=areas / areas.sum())

@@ -35,7 +35,8 @@ def predict(posterior: Posterior, n: float, level: float, longest: int) -> tuple
     if pmf is not None:
         lower, upper = np.searchsorted(pmf.cumsum(), chances * (1 - TIE)).clip(0, len(pmf) - 1).tolist()
         return _mean(posterior, n), lower, upper, pmf
-    mean, cdf = _mean(posterior, n), _cdf(posterior, n)
+    mean = _mean(posterior, n)
+    cdf = _cdf(posterior, n)
     guesses = n * posterior.quantile(chances[None])[0] if family.counts_events else floats([mean])
     lower, upper = _search(cdf, chances, guesses, family.whole_outcomes, n if family.bounded else np.inf)
     return mean, lower, upper, None

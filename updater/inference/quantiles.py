@@ -47,7 +47,8 @@ def _lower_logit(alpha: Floats, beta: Floats, p: Floats) -> Floats:
         bent = slope - value * (a * rest - b * x - slope) / 2  # Halley's correction: errors are cubed, not squared
         return value, bent.clip(slope / 2, 2 * slope)
 
-    mode, spread = np.log(alpha / beta), np.sqrt(1 / alpha + 1 / beta)
+    mode = np.log(alpha / beta)
+    spread = np.sqrt(1 / alpha + 1 / beta)
     low, high = np.full(len(p), -700.0), (mode + 1 / beta + spread / 10).clip(-699, 700)  # beyond the median
     z = ndtri(p)
     skew = (1 / beta - 1 / alpha).clip(-1, 1) * (z * z + 2) / 6
@@ -89,8 +90,10 @@ def _table(p: float, reach: float) -> Floats | None:
 
 def _chebyshev(x: Floats, terms: int) -> Floats:
     """Each polynomial at each x, as (groups, terms, LANES)."""
-    values = np.empty((terms, -(-len(x) // LANES) * LANES))
-    values[0], values[1, : len(x)], values[1, len(x) :] = 1, x, 0
+    padded = np.pad(x, (0, -len(x) % LANES))
+    values = np.empty((terms, len(padded)))
+    values[0] = 1
+    values[1] = padded
     twice = 2 * values[1]
     for term in range(2, terms):
         np.multiply(twice, values[term - 1], out=values[term])
@@ -102,7 +105,8 @@ def logit_shifts(alpha: Floats, beta: Floats, probabilities: tuple[float, ...]) 
     """For each probability and law, the quantile's logit less log(α/β); NaN where the tables do not reach."""
     shifts = np.full((len(probabilities), len(alpha)), np.nan)
     square = 1 / alpha + 1 / beta
-    s, r = np.sqrt(square), 1 / (beta * square)
+    s = np.sqrt(square)
+    r = 1 / (beta * square)
     for nearest, reach in pairwise((0, *REACHES)):
         within = np.flatnonzero((s > nearest) & (s <= reach))
         found = (_table(p, reach) if 0 < p < 1 and len(within) else None for p in probabilities)

@@ -20,7 +20,9 @@ DENSITY_POINTS = 401
 DENSITY_TAIL = 1e-5
 VECTOR_NODES = 20_000
 # The most categories in one answer, which keep it to a second or two.
-LISTED_CATEGORIES, SEARCHED_CATEGORIES, AVERAGED_SHARES = 1000, 25, 200
+LISTED_CATEGORIES = 1000
+SEARCHED_CATEGORIES = 25
+AVERAGED_SHARES = 200
 
 
 class QuestionError(ValueError):
@@ -74,7 +76,8 @@ def probability(
     if low > high:
         raise QuestionError(f"nothing is both above {low:g} and below {high:g}; swap them to ask about a range")
     posterior = _subject(posterior, category)
-    chances, names = _between(posterior, low, high).clip(0, 1).tolist(), posterior.family.categories
+    chances = _between(posterior, low, high).clip(0, 1).tolist()
+    names = posterior.family.categories
     return dict(zip(names, chances, strict=True)) if names else float(chances[0])
 
 

@@ -59,7 +59,8 @@ def secant(move: Callable[[Ints, Floats], Floats], start: Floats, tolerance: Flo
     rows = np.isfinite(start).nonzero()[0]
     if not len(rows):
         return roots
-    x, tolerance = start[rows], tolerance[rows]
+    x = start[rows]
+    tolerance = tolerance[rows]
     low, high = np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
     last_x = last_step = x
     for turn in range(MOST_ROUNDS):
@@ -67,7 +68,8 @@ def secant(move: Callable[[Ints, Floats], Floats], start: Floats, tolerance: Flo
         low, high = np.where(step > 0, x, low), np.where(step < 0, x, high)
         guess = x + step
         if turn:
-            gain, boldest = (x - last_x) / (last_step - step), 4.0**turn
+            gain = (x - last_x) / (last_step - step)
+            boldest = 4.0**turn
             guess = x + step * np.where((gain > 0) & (gain < boldest), gain, boldest)
             astray = (guess < low) | (guess > high)
             if turn >= PATIENCE and turn % 2 == 0:
@@ -81,7 +83,8 @@ def secant(move: Callable[[Ints, Floats], Floats], start: Floats, tolerance: Flo
         if not (left := np.count_nonzero(going)):
             break
         if left < len(rows):
-            rows, state = rows[going], np.array([x, last_x, last_step, low, high, tolerance])
+            rows = rows[going]
+            state = np.array([x, last_x, last_step, low, high, tolerance])
             x, last_x, last_step, low, high, tolerance = state[:, going]
     return roots
 

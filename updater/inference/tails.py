@@ -32,7 +32,8 @@ def _expansion(alpha: Floats, beta: Floats, excess: Floats, upper: bool) -> Floa
 @quietly
 def beta_tail(alpha: Floats, beta: Floats, x: Floats, upper: bool) -> Floats:
     alpha, beta, x = np.broadcast_arrays(alpha, beta, x)
-    excess, smaller = x * beta - (1 - x) * alpha, np.minimum(alpha, beta)
+    excess = x * beta - (1 - x) * alpha
+    smaller = np.minimum(alpha, beta)
     near = (smaller > LARGE_SHAPE) & (np.abs(excess) < NEAR * smaller)
     tail = np.empty(x.shape)
     tail[~near] = (betaincc if upper else betainc)(alpha[~near], beta[~near], x[~near])

@@ -56,8 +56,11 @@ class Cursor:
 
 
 class Summaries:
+    """Answers summaries, and keeps a cursor for each that has pages left."""
+
     def __init__(self, state: State) -> None:
-        self._state, self._cursors = state, dict[str, Cursor]()
+        self._state = state
+        self._cursors = dict[str, Cursor]()
 
     def first_page(self, stream: Stream, request: requests.Summary, now: float) -> Job[dict[str, Any]]:
         names = field_names(stream) if request.fields is None else request.fields
@@ -66,7 +69,8 @@ class Summaries:
         found = yield from select(stream, checked_where(stream, request.where), request.search)
         if request.by is not None and tuple(request.by) != found.labels:
             found = yield from pool(found, list(dict.fromkeys(request.by)), now)
-        matched, end = len(found), None if request.limit is None else request.offset + request.limit
+        matched = len(found)
+        end = None if request.limit is None else request.offset + request.limit
         if request.sort is not None or matched <= SORTED_BY_DEFAULT:
             found = found.take((yield from _order(found, request, end, now)))
         cursor = Cursor(found.take(slice(request.offset, end)), names, self._state.layout, now)
@@ -82,11 +86,13 @@ class Summaries:
         self._cursors = {name: cursor for name, cursor in self._cursors.items() if now - cursor.used < 60}
 
     def _page(self, name: str, cursor: Cursor, offset: int, now: float) -> dict[str, Any]:
-        found, stream = cursor.found, cursor.found.stream
+        found = cursor.found
+        stream = cursor.found.stream
         end = offset + max(1, slice_keys(stream) // 2)
         page = summarise(stream, found.labels, found.read(slice(offset, end), now), cursor.names)
         if end < len(found):
-            self._cursors[name], cursor.used = cursor, now
+            self._cursors[name] = cursor
+            cursor.used = now
             if len(self._cursors) > limits.CURSORS:
                 del self._cursors[next(iter(self._cursors))]
         more = {"cursor": name, "offset": end} if end < len(found) else None
@@ -94,15 +100,18 @@ class Summaries:
 
 
 def _order(found: Selection, request: requests.Summary, most: int | None, now: float) -> Job[Ints]:
-    stream, sort = found.stream, request.sort
+    stream = found.stream
+    sort = request.sort
     if sort is None:
         return (yield from by_text(found, found.labels, False, most))
-    descending, name = sort.startswith("-"), sort.removeprefix("-")
+    descending = sort.startswith("-")
+    name = sort.removeprefix("-")
     sortable = [name for name in field_names(stream) if name != "posterior"]
     if name in found.labels and name not in sortable:
         return (yield from by_text(found, [name], descending, most))
     _check("field or label", [name], [*sortable, *found.labels])
-    category, column = _category(stream, request.category), np.full(len(found), np.nan)
+    category = _category(stream, request.category)
+    column = np.full(len(found), np.nan)
     for part in slices(len(found), slice_keys(stream) * 2):
         data = found.read(part, now)
         figure = figures(stream, data, [name])[name]

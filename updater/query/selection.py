@@ -21,6 +21,8 @@ LOOKED_UP = 1000  # a `where` that spells out at most this many whole keys is an
 
 
 class Slice(NamedTuple):
+    """Some keys of a selection, with their statistics as of one moment."""
+
     keys: KeyList
     stats: Floats
     updated: Floats
@@ -52,20 +54,20 @@ class Selection:
 
     def read(self, part: slice, now: float) -> Slice:
         """Leaves out keys that have been removed since they were selected."""
-        stream, keys, rows = self.stream, self.keys(part), self.rows[part]
+        stream = self.stream
+        keys = self.keys(part)
+        rows = self.rows[part]
         places = np.arange(*part.indices(len(self)))
         if self.pooled is not None:
-            return Slice(
-                keys, stream.exposure.completed(self.pooled["stats"][rows], now), self.pooled["updated"][rows], places
-            )
+            stats = stream.exposure.completed(self.pooled["stats"][rows], now)
+            return Slice(keys, stats, self.pooled["updated"][rows], places)
         rows = rows if self.index is stream.table.index else stream.rows_of(keys)
         present = np.flatnonzero(rows >= 0)
         present = present[stream.table["alive"][rows[present]]]
         if len(present) < len(rows):
             keys, rows, places = keys.take(present), rows[present], places[present]
-        return Slice(
-            keys, stream.exposure.completed(stream.read(rows, now), now), stream.table["updated"][rows], places
-        )
+        stats = stream.exposure.completed(stream.read(rows, now), now)
+        return Slice(keys, stats, stream.table["updated"][rows], places)
 
 
 def slice_keys(stream: Stream) -> int:
@@ -84,9 +86,11 @@ def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "")
     found = Selection.of(stream, np.flatnonzero(stream.table["alive"]))
     if not where and not search:
         return found
-    picked, search = np.zeros(len(found), bool), search.casefold()
+    picked = np.zeros(len(found), bool)
+    search = search.casefold()
     for part in slices(len(found)):
-        columns, size = found.keys(part).columns(), part.stop - part.start
+        columns = found.keys(part).columns()
+        size = part.stop - part.start
         picked[part] = matches(dict(zip(labels, columns, strict=True)), where, size)
         if search:
             picked[part] &= np.any([[search in text.casefold() for text in column] for column in columns], axis=0)
@@ -96,7 +100,8 @@ def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "")
 
 def pool(found: Selection, by: Sequence[str], now: float) -> Job[Selection]:
     """Merge the keys that the labels `by` do not tell apart."""
-    stream, family = found.stream, found.stream.family
+    stream = found.stream
+    family = found.stream.family
     groups = Table(len(by), stats=(float, (family.width,)), updated=float)
     for part in slices(len(found), max(1, 2 * SLICE_KEYS // family.width)):
         keys, stats, updated, _ = found.read(part, now)
@@ -113,11 +118,9 @@ def pool(found: Selection, by: Sequence[str], now: float) -> Job[Selection]:
 def pool_all(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Floats]:
     """One row of statistics for all the keys that `where` picks."""
     total = yield from pool((yield from select(stream, where)), (), now)
-    return (
-        total.read(slice(1), now).stats
-        if len(total)
-        else stream.exposure.completed(np.zeros((1, stream.family.width)), now)
-    )
+    if len(total):
+        return total.read(slice(1), now).stats
+    return stream.exposure.completed(np.zeros((1, stream.family.width)), now)
 
 
 def by_text(found: Selection, labels: Sequence[str], descending: bool, most: int | None) -> Job[Ints]:
@@ -128,7 +131,8 @@ def by_text(found: Selection, labels: Sequence[str], descending: bool, most: int
         run = zip(*(columns[label] for label in labels), range(part.start, part.stop), strict=True)
         runs.append(sorted(run, reverse=descending)[:most])
         yield
-    merged, places = islice(heapq.merge(*runs, reverse=descending), most), list[int]()
+    merged = islice(heapq.merge(*runs, reverse=descending), most)
+    places = list[int]()
     while more := [entry[-1] for entry in islice(merged, SLICE_KEYS // 2)]:
         places += more
         yield
@@ -142,7 +146,6 @@ def by_value(values: Floats, descending: bool, most: int | None) -> Ints:
         return np.argsort(values, kind="stable")
     bound = np.partition(values, most)[most]
     ties = np.isnan(values) if np.isnan(bound) else values == bound
-    places = np.concatenate(
-        [np.flatnonzero(~ties & ~(values > bound) & ~np.isnan(values)), np.flatnonzero(ties)[:most]]
-    )
+    is_before = ~ties & ~(values > bound) & ~np.isnan(values)
+    places = np.concatenate([np.flatnonzero(is_before), np.flatnonzero(ties)[:most]])
     return places[np.argsort(values[places], kind="stable")][:most]

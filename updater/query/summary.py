@@ -19,7 +19,8 @@ def field_names(stream: Stream) -> list[str]:
 
 def figures(stream: Stream, data: Slice, names: Sequence[str]) -> dict[str, Floats]:
     """The named fields that are numbers, with NaN where one does not exist."""
-    family, stats = stream.family, data.stats
+    family = stream.family
+    stats = data.stats
     n, total = family.counts(stats)
     found = {"n": n, "total": total, "updated": data.updated, "statistics": stats}
     if wanted := [name for name in names if name in OF_POSTERIOR]:

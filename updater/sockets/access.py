@@ -13,6 +13,8 @@ SHORTEST_TOKEN = 16
 
 
 class Access:
+    """The role of each key and token."""
+
     def __init__(self, config: AccessConfig) -> None:
         """Reads the files. One that is listed under two roles has the greater."""
         try:
@@ -47,7 +49,8 @@ class Access:
         socket.zap_domain = name.encode()
         socket.zap_enforce_domain = 1
         if self.secret:
-            socket.curve_server, socket.curve_secretkey = 1, self.secret
+            socket.curve_server = 1
+            socket.curve_secretkey = self.secret
 
 
 def _private(path: str) -> str:

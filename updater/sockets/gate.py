@@ -27,6 +27,8 @@ ROUND_MESSAGES = 2000
 
 
 class BindError(UpdaterError):
+    """An address that cannot be bound, and what to do about it."""
+
     def __init__(self, setting: str, address: str, error: OSError | zmq.ZMQError) -> None:
         if error.errno == errno.EADDRINUSE:
             super().__init__(f"{address} is in use; stop what holds it, or give `{setting}` another port in [daemon]")
@@ -35,7 +37,7 @@ class BindError(UpdaterError):
 
 
 @dataclass
-class Door:
+class Binding:
     """A bound socket."""
 
     socket: Socket
@@ -62,10 +64,13 @@ class Door:
 
 
 class Gate:
+    """Owns the sockets, and answers ZeroMQ's authentication requests (ZAP, ZeroMQ RFC 27)."""
+
     def __init__(self, access: Access) -> None:
-        self._access, self.context = access, zmq.Context()
+        self._access = access
+        self.context = zmq.Context()
         self.refused = 0
-        self._doors: dict[str, Door] = {}  # by setting
+        self._bindings: dict[str, Binding] = {}  # by setting
         self._handshakes = self.context.socket(zmq.REP)
         self._handshakes.bind("inproc://zeromq.zap.01")
 
@@ -77,23 +82,28 @@ class Gate:
     @access.setter
     def access(self, access: Access) -> None:
         self._access = access
-        for door in self._doors.values():
-            if door.socket.type != zmq.ROUTER and not all(access.admits(key, door.needed) for key in door.keys):
-                door.hang_up()
+        for binding in self._bindings.values():
+            if binding.socket.type != zmq.ROUTER and not all(
+                access.admits(key, binding.needed) for key in binding.keys
+            ):
+                binding.hang_up()
 
     @property
     def watched(self) -> list[Socket]:
         """Call `attend` when one of these is readable."""
-        return [self._handshakes, *(door.monitor for door in self._doors.values())]
+        return [self._handshakes, *(binding.monitor for binding in self._bindings.values())]
 
     @property
     def connections(self) -> int:
-        return sum(len(door.descriptors) for door in self._doors.values())
+        return sum(len(binding.descriptors) for binding in self._bindings.values())
 
     def socket(self, kind: int, queued: int) -> Socket:
         """`queued` messages are held for each connection, in either direction."""
         made: Socket = self.context.socket(kind)
-        made.linger, made.maxmsgsize, made.hwm, made.backlog = 200, FRAME_BYTES, queued, 1024
+        made.linger = 200
+        made.maxmsgsize = FRAME_BYTES
+        made.hwm = queued
+        made.backlog = 1024
         keep_alive(made)
         return made
 
@@ -101,7 +111,7 @@ class Gate:
         """Returns the address as bound, which tells the port if 0 was asked for."""
         self.access.protect(socket, setting)
         monitor = socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
-        self._doors[setting] = Door(socket, monitor, needed)
+        self._bindings[setting] = Binding(socket, monitor, needed)
         socket.ipv6 = "[" in address
         try:
             if address.startswith("ipc://"):
@@ -112,23 +122,23 @@ class Gate:
         return str(socket.getsockopt_string(zmq.LAST_ENDPOINT))
 
     def attend(self) -> None:
-        for door in self._doors.values():
-            door.count()
+        for binding in self._bindings.values():
+            binding.count()
         for _ in range(100):
             if not self._handshakes.poll(0):
                 break
             version, request, setting, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
             key = z85.encode(keys[0]) if keys else b""
-            code = self._decide(self._doors[setting.decode()], key)
+            code = self._decide(self._bindings[setting.decode()], key)
             self.refused += code != b"200"
             self._handshakes.send_multipart([version, request, code, b"", key, b""])
 
-    def _decide(self, door: Door, key: bytes) -> bytes:
-        if not self.access.admits(key, door.needed):
+    def _decide(self, binding: Binding, key: bytes) -> bytes:
+        if not self.access.admits(key, binding.needed):
             return b"400"
         if self.connections > limits.CONNECTIONS:
             return b"500"
-        door.keys.add(key)
+        binding.keys.add(key)
         return b"200"
 
     def messages(self, router: Socket) -> Iterator[tuple[bytes, list[bytes], Role]]:

@@ -33,6 +33,8 @@ KEY_BYTES = 50  # about what a key takes in a checkpoint, for a state that has g
 
 
 class Head(msgspec.Struct, frozen=True):
+    """How far the log reaches, and which checkpoint is in force."""
+
     position: int = 0  # of the last commit
     checkpoint: int = 0  # the position that the chunks stand for
     first_chunk: int = 1
@@ -41,6 +43,8 @@ class Head(msgspec.Struct, frozen=True):
 
 
 class Store:
+    """The state on disk: a checkpoint, and the log of commits since then."""
+
     def __init__(self, folder: str | Path) -> None:
         self.database = Database(Path(folder), {"head": codec.encode(Head())})
         self._head = Head()
@@ -61,9 +65,11 @@ class Store:
                     saved = step.checkpoint(saved)
                 state.restore(saved)
             for place, data in self.database.read("log", "position > ? AND position <= ?", position, head.position):
-                position += place == position + 1
+                if place != position + 1:
+                    break
+                position = place
                 self._log_bytes += len(data)
-                for record in self._records(data) if place == position else ():
+                for record in self._records(data):
                     state.replay(record)
         if position != head.position:
             raise self.database.damaged(f"commit {position + 1} of {head.position} is missing")
@@ -78,7 +84,8 @@ class Store:
     def _store_migrated(self) -> None:
         if self._migrated is None:
             return
-        database, position = self.database, self._head.position
+        database = self.database
+        position = self._head.position
         outline_chunks, pieces = chunks.split(self._migrated.save())
         with database.transaction():
             database.sql.execute("DELETE FROM log")
@@ -149,7 +156,10 @@ class Store:
         return self._job
 
     def _write_checkpoint(self, saved: dict[str, Any], then: Head, log_bytes: int) -> Job[None]:
-        database, first, count, size = self.database, then.first_chunk + then.chunks, 0, 0
+        database = self.database
+        first = then.first_chunk + then.chunks
+        count = 0
+        size = 0
         yield
         outline_chunks, pieces = chunks.split(saved)
         self.keep("head", self._head)  # an earlier try may have reached the disk though it reported failure
@@ -157,14 +167,17 @@ class Store:
             for chunk in pieces:
                 with database.transaction(synced=False):
                     database.put("chunks", first + count, chunk)
-                count, size = count + 1, size + len(chunk)
+                count = count + 1
+                size = size + len(chunk)
                 yield
         except WriteError:
             yield from self._delete("chunks", "id >= ?", first)  # the log needs the room more
             raise
         head = Head(self._head.position, then.position, first, count, outline_chunks)
         self.keep("head", head)
-        self._head, self._checkpoint_bytes, self._log_bytes = head, size, self._log_bytes - log_bytes
+        self._head = head
+        self._checkpoint_bytes = size
+        self._log_bytes = self._log_bytes - log_bytes
         yield from self._delete("log", "position <= ?", then.position)
         yield from self._delete("chunks", "id NOT BETWEEN ? AND ?", first, first + count - 1)
         while database.one("PRAGMA freelist_count") * 16384 > 3 * max(size, SHORTEST_LOG_BYTES):

@@ -28,7 +28,9 @@ class Track:
 
     def __init__(self, name: Name, width: int, data: bytes = b"", viewed: float = 0.0) -> None:
         self.shard = zlib.crc32("\0".join(name).encode()) % SHARDS
-        self.width, self.viewed, self._cells = width, viewed, array("d", data)
+        self.width = width
+        self.viewed = viewed
+        self._cells = array("d", data)
         points = limits.HISTORY_POINTS - self.shard  # so that tracks which began together are not all thinned at once
         self._most = (width + 1) * min(points, max(16, TRACK_CELLS // width))
         self.last: list[float] = self._cells[-width:].tolist()
@@ -36,7 +38,9 @@ class Track:
 
     def add(self, now: float, figures: list[float]) -> bool:
         """Whether the figures have changed. While they do not, the last point only moves along."""
-        cells, step, is_flat = self._cells, self.width + 1, figures == self.last
+        cells = self._cells
+        step = self.width + 1
+        is_flat = figures == self.last
         while cells and cells[-step] >= now:  # the clock has been put back
             del cells[-step:]
             self._is_flat = False
@@ -48,7 +52,8 @@ class Track:
             self._cells = cells = array("d", rows[thinned(rows[:, 0], len(rows) * 3 // 4)].tobytes())
         cells.append(now)
         cells.extend(figures)
-        self.last, self._is_flat = figures, is_flat
+        self.last = figures
+        self._is_flat = is_flat
         return not is_flat
 
     def rows(self) -> Floats:
@@ -63,7 +68,8 @@ def thinned(times: Floats, most: int) -> Ints:
     >>> thinned(np.arange(64.0), 12)
     array([ 0, 32, 40, 48, 52, 56, 58, 60, 61, 62, 63])
     """
-    age, fineness = times[-1] - times + 1e-3, float(most)
+    age = times[-1] - times + 1e-3
+    fineness = float(most)
     while True:
         step = 2 ** np.ceil(np.log2(age[1:] / fineness))
         kept = np.flatnonzero(np.r_[True, times[1:] // step != times[:-1] // step])
@@ -73,9 +79,12 @@ def thinned(times: Floats, most: int) -> Ints:
 
 
 class History:
+    """All tracks, by name."""
+
     def __init__(self, store: Store | None = None) -> None:
         self.tracks: dict[Name, Track] = {}
-        self._store, self._save_at = store, 0.0
+        self._store = store
+        self._save_at = 0.0
         self._unsaved: dict[int, None] = {}  # shards, the longest waiting first
         if store:
             for shard in range(SHARDS):

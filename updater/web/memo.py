@@ -2,7 +2,7 @@
 
 An answer's cost is the CPU time of its last job, less that of any answers inside it. It stays good for long enough that
 it takes a small share of the thread together with all the answers in use, each counted at no more than its own cost: so
-cheap answers stay fresh beside dear ones. A dear answer is renewed in the background, while readers get the old one.
+cheap answers stay fresh beside costly ones. Those are renewed in the background, while readers get the old answer.
 """
 
 import time
@@ -20,13 +20,16 @@ Background = Callable[[Callable[[], Job[None]]], object]
 
 SHARE = 0.015
 GREATER_SHARE = 0.06  # for what people would see lag
-DEAR_S = 0.025
-IN_USE_S, KEPT_S = 4.0, 120.0
+COSTLY_S = 0.025
+IN_USE_S = 4.0
+KEPT_S = 120.0
 ENTRIES = 512
 
 
 @dataclass
 class Entry:
+    """One cached answer. Moments are those of time.monotonic."""
+
     value: Any = None
     version: object = None
     cost_s: float = 0.0
@@ -36,8 +39,12 @@ class Entry:
 
 
 class Memo:
+    """A cache of answers, which is emptied by a reload or a reset."""
+
     def __init__(self, state: State, background: Background) -> None:
-        self._state, self._layout, self._background = state, state.layout, background
+        self._state = state
+        self._layout = state.layout
+        self._background = background
         self._entries: dict[Hashable, Entry] = {}  # the least recently used first
         self._charged_s = 0.0
 
@@ -49,7 +56,7 @@ class Memo:
             yield
         if entry.made is None or (not entry.is_busy and self._is_due(entry, entry.made, version, share)):
             entry.is_busy = True
-            if entry.made is not None and entry.cost_s > DEAR_S:
+            if entry.made is not None and entry.cost_s > COSTLY_S:
                 self._background(lambda: self._renew(name, entry, make, version))
             else:
                 yield from self._fill(name, entry, make, version)
@@ -57,7 +64,8 @@ class Memo:
 
     def _entry(self, name: Hashable) -> Entry:
         if self._layout != self._state.layout:
-            self._layout, self._entries = self._state.layout, {}
+            self._layout = self._state.layout
+            self._entries = {}
         entry = self._entries[name] = self._entries.pop(name, Entry())
         entry.used = time.monotonic()
         while True:
@@ -79,7 +87,8 @@ class Memo:
     def _fill(self, name: Hashable, entry: Entry, make: Callable[[], Job[Any]], version: object) -> Job[None]:
         try:
             entry.value, entry.cost_s = yield from self._measured(unbroken(self._state, make()))
-            entry.made, entry.version = time.monotonic(), version
+            entry.made = time.monotonic()
+            entry.version = version
         except BaseException:
             self._entries.pop(name, None)
             raise
@@ -87,7 +96,8 @@ class Memo:
             entry.is_busy = False
 
     def _measured[T](self, job: Job[T]) -> Job[tuple[T, float]]:
-        cost_s, ended = 0.0, None
+        cost_s = 0.0
+        ended = None
         while ended is None:
             start = time.thread_time() - self._charged_s
             try:
@@ -95,7 +105,8 @@ class Memo:
             except StopIteration as stop:
                 ended = stop
             own_s = time.thread_time() - self._charged_s - start
-            cost_s, self._charged_s = cost_s + own_s, self._charged_s + own_s
+            cost_s = cost_s + own_s
+            self._charged_s = self._charged_s + own_s
             if ended is None:
                 yield
         return ended.value, cost_s

@@ -24,6 +24,8 @@ ESTIMATES = ("mean", "lower", "upper")
 
 
 class Order(NamedTuple):
+    """Some of a stream's keys, as they were sorted at one time."""
+
     keys: list[Key]
     matched: int
     time: float
@@ -38,7 +40,9 @@ class Reader:
     """Lives on the thread that owns the state."""
 
     def __init__(self, dispatcher: Dispatcher, clock: Callable[[], float], background: Background) -> None:
-        self.dispatcher, self.state, self.clock = dispatcher, dispatcher.node.state, clock
+        self.dispatcher = dispatcher
+        self.state = dispatcher.node.state
+        self.clock = clock
         self.memo = Memo(self.state, background)
 
     def ask(self, op: str, **fields: Any) -> Job[Any]:

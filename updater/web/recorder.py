@@ -53,8 +53,11 @@ def lifts(result: Result) -> dict[str, list[float]]:
 
 
 class Recorder:
+    """Adds points to the history, and remembers the latest notices and rejections."""
+
     def __init__(self, reader: Reader, history: History) -> None:
-        self.reader, self.history = reader, history
+        self.reader = reader
+        self.history = history
         self._due = time.monotonic() + EVERY_S  # a daemon that has just started has callers waiting
         self.events = sum(history.track(EVENTS, 1).last)  # accepted in all streams; no reset lowers it
         self.notices: deque[dict[str, Any]] = deque(maxlen=NOTICES)  # of alerts, the latest last
@@ -81,7 +84,9 @@ class Recorder:
             self.history.save_some()
 
     def take_points(self, keys: int = limits.HISTORY_KEYS) -> Job[None]:
-        reader, history, began = self.reader, self.history, self.reader.clock()
+        reader = self.reader
+        history = self.history
+        began = self.reader.clock()
         looked_at = [name for name, track in history.tracks.items() if track.viewed]
         viewed = set(sorted(looked_at, key=lambda name: history.tracks[name].viewed)[-VIEWED:])
         wants = {stream: stream.size * _weight(stream) for stream in reader.state.streams.values()}
@@ -94,7 +99,8 @@ class Recorder:
         history.drop([name for name, it in history.tracks.items() if name not in followed and it.viewed < began])
 
     def _follow_stream(self, stream: Stream, most: int, viewed: Iterable[Name]) -> Job[list[Name]]:
-        reader, history = self.reader, self.history
+        reader = self.reader
+        history = self.history
         accepted, total, prefix = (stream_track(kind, stream) for kind in ("accepted", "total", "key"))
         history.add(accepted, reader.clock(), [stream.accepted])
         if not stream.size:
@@ -105,7 +111,8 @@ class Recorder:
         keys = list(dict.fromkeys([*busiest, *(name[3:] for name in viewed if name[:3] == prefix)]))
         followed = [accepted, total]
         for part in slices(len(keys), max(1, 250 // _weight(stream))):
-            (present, stats), now = reader.statistics(stream, keys[part]), reader.clock()
+            present, stats = reader.statistics(stream, keys[part])
+            now = reader.clock()
             for key, figures in zip(present, stats.tolist(), strict=True):
                 followed.append(prefix + key)
                 history.add(followed[-1], now, figures)
@@ -114,7 +121,8 @@ class Recorder:
 
     def _follow_experiment(self, name: str, viewed: Iterable[Name]) -> Job[list[Name]]:
         results = yield from self.reader.results(name)
-        monitor, followed = self.reader.state.monitors["experiment", name], list[Name]()
+        monitor = self.reader.state.monitors["experiment", name]
+        followed = list[Name]()
         wanted = {track[3:-1] for track in viewed if track[:2] == ("lift", name)}
         for place, result in enumerate(results if wanted else results[:VARIANTS], 1):
             if len(followed) < VARIANTS or key_of(result) in wanted:

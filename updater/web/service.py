@@ -16,13 +16,15 @@ STOPPING_S = 5.0
 
 
 class Web(Service):
+    """Runs the web server on its own thread, and records the history."""
+
     def start(self, daemon: Daemon) -> None:
         self._history = History(daemon.store)
         self._listener, daemon.addresses["http"] = _listen(daemon.config.daemon.http)
         recorder = Recorder(Reader(daemon.dispatcher, daemon.clock, daemon.scheduler.submit), self._history)
         daemon.node.listeners.append(recorder.hear)
         self._recorder = recorder
-        self._alarm, self._bell = socket.socketpair()  # the thread ends when the second is closed
+        self._stop_reader, self._stop_writer = socket.socketpair()  # the thread ends when the second is closed
         self._thread = threading.Thread(target=self._serve, args=(daemon, recorder), name="web", daemon=True)
         self._thread.start()
 
@@ -30,20 +32,20 @@ class Web(Service):
         return {"history": self._recorder.attend}
 
     def stop(self) -> None:
-        self._bell.close()
+        self._stop_writer.close()
         self._thread.join(STOPPING_S)
         self._history.save_all()
 
     def _serve(self, daemon: Daemon, recorder: Recorder) -> None:
-        with self._listener, self._alarm:
+        with self._listener, self._stop_reader:
             with selectors.DefaultSelector() as selector:
-                for watched in (self._listener, self._alarm):
+                for watched in (self._listener, self._stop_reader):
                     selector.register(watched, selectors.EVENT_READ)
-                if any(key.fileobj is self._alarm for key, _ in selector.select()):
+                if any(key.fileobj is self._stop_reader for key, _ in selector.select()):
                     return
             from updater.web.http.server import serve
 
-            serve(daemon, recorder, self._listener, self._alarm)
+            serve(daemon, recorder, self._listener, self._stop_reader)
 
 
 def _listen(address: str) -> tuple[socket.socket, str]:

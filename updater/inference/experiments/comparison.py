@@ -3,6 +3,9 @@
 All arms of an experiment share one set of nodes, made from the panels of every arm, so the chance that an arm is best
 is a sum over nodes of its own mass times the others' distribution functions. A tie, which only a `points` prior allows,
 is shared equally.
+
+Thompson (1933), "On the likelihood that one unknown probability exceeds another in view of the evidence of two
+samples", Biometrika 25.
 """
 
 from dataclasses import dataclass
@@ -29,7 +32,7 @@ class Standing:
 
     @property
     def weight(self) -> Floats:
-        """Thompson's allocation, with a floor. An arm that cannot be compared yet gets an equal share."""
+        """The allocation of Thompson (1933), with a floor. An arm that cannot be compared yet gets an equal share."""
         arms = self.p_best.shape[1]
         is_compared = ~np.isnan(self.p_best)
         chances = np.where(is_compared, self.p_best * is_compared.mean(axis=1, keepdims=True), 1 / arms)
@@ -63,11 +66,13 @@ class Comparison:
         p_beats_control = np.minimum(np.vecdot(masses, below[:, :1]), 1.0)
         best = masses / below
         if left_out is not None:
-            best[left_out], below[left_out] = 0, 1
+            best[left_out] = 0
+            below[left_out] = 1
         best *= below.prod(axis=1, keepdims=True)
         best /= best.sum(axis=(1, 2), keepdims=True)
         # Subtracting masses before they are weighted keeps a loss that is tiny beside the means.
-        p_best, loss = best.sum(axis=2), np.vecdot(best.sum(axis=1, keepdims=True) - masses, values)
+        p_best = best.sum(axis=2)
+        loss = np.vecdot(best.sum(axis=1, keepdims=True) - masses, values)
         if left_out is not None:
             p_best[left_out] = loss[left_out] = np.nan
         return Standing(p_best, np.maximum(loss, 0.0), p_beats_control)

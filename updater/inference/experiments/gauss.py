@@ -11,9 +11,13 @@ from updater.inference.numerics import floats
 
 
 class Rule:
+    """The Gauss-Legendre rule with `order` nodes on each panel."""
+
     def __init__(self, order: int) -> None:
         nodes, weights = legendre.leggauss(order)
-        self.order, self.places, self.shares = order, (nodes + 1) / 2, weights / 2  # on a panel from 0 to 1
+        self.order = order
+        self.places = (nodes + 1) / 2
+        self.shares = weights / 2  # on a panel from 0 to 1
         through_nodes = np.linalg.inv(polynomial.polyvander(nodes, order - 1)) / weights
         # masses @ to_powers: the coefficients of a panel's running integral, a polynomial on (-1, 1)
         self.to_powers = floats(polynomial.polyint(through_nodes, lbnd=-1).T)
@@ -23,7 +27,8 @@ class Rule:
     def place(self, edges: Floats) -> tuple[Floats, Floats]:
         """Nodes and weights, shaped (rows, 1, nodes), between the sorted edges of each row."""
         left = edges[:, :-1, None]
-        width, shape = edges[:, 1:, None] - left, (len(edges), 1, -1)
+        width = edges[:, 1:, None] - left
+        shape = (len(edges), 1, -1)
         return (left + width * self.places).reshape(shape), (width * self.shares).reshape(shape)
 
     def by_panel(self, values: Floats) -> Floats:

@@ -36,7 +36,8 @@ def point_lifts(points: Floats, weights: Floats, chances: Floats) -> Floats:
 
     The ratio has only so many values. Halving the range of a float's bits, which are ordered as it is, ends on one.
     """
-    controls, below = weights[:, :1, None], np.insert(weights[:, 1:, None].cumsum(axis=3), 0, 0, axis=3)
+    controls = weights[:, :1, None]
+    below = np.insert(weights[:, 1:, None].cumsum(axis=3), 0, 0, axis=3)
     both_zero = weights[:, :1, :1] * weights[:, 1:, :1] * (points[0] == 0)  # which is a ratio of 1
     low = np.full((len(weights), weights.shape[1] - 1, len(chances)), -1)
     high = np.full(low.shape, np.inf).view(np.int64)

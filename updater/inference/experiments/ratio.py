@@ -18,7 +18,8 @@ class Ratio:
     """Each curve's distribution function is held as a polynomial on each of its panels."""
 
     def __init__(self, curves: Curves) -> None:
-        self._bounded, self._edges = curves.bounded, distinct(curves.edges)
+        self._bounded = curves.bounded
+        self._edges = distinct(curves.edges)
         masses = RULE.by_panel(curves.masses(*RULE.place(self._edges)))
         within = masses.sum(axis=2)
         cdf = np.moveaxis(masses @ RULE.to_powers, 2, 0).reshape(RULE.order + 1, -1)
@@ -45,7 +46,8 @@ class Ratio:
         large, small = np.where(flipped, variants, controls), np.where(flipped, controls, variants)
         shrink = -np.abs(log_ratio)[:, None]
         rest = np.log(-np.expm1(shrink)) if self._bounded else np.full_like(shrink, -np.inf)
-        own, other = self._edges[large], self._edges[small] - shrink
+        own = self._edges[large]
+        other = self._edges[small] - shrink
         other = other - np.log1p(-np.exp(other + rest))  # NaN where the larger arm would have to pass 1
         both = np.hstack([own, np.fmax(np.fmin(other, own[:, -1:]), own[:, :1])])
         order = both.argsort(axis=1)

@@ -23,6 +23,8 @@ type Fault = tuple[str, str, Flags]  # a stable reason, a plain message, and the
 
 
 class Family(ABC):
+    """A kind of observation, with its sufficient statistics. docs/families.md shows how to add one."""
+
     name: str
     statistics: tuple[str, ...]  # the names of the columns; by default the first two are a summary's total and n
     law: ClassVar[type[Law]]
@@ -90,7 +92,8 @@ class Family(ABC):
 
     def counts(self, stats: Statistics) -> tuple[Floats, Floats]:
         """A summary's n and total."""
-        return stats[:, 1], stats[:, 0]
+        total, n, *_ = stats.T
+        return n, total
 
     def observations(self, stats: Statistics) -> Floats:
         """How many trials or values each row holds."""

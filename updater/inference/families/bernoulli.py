@@ -21,7 +21,7 @@ class Bernoulli(Family):
         return events["value"], events.get("trials", 1.0)
 
     def update(self, prior: Beta, stats: Statistics) -> Beta:
-        successes, trials = stats[:, 0], stats[:, 1]
+        successes, trials = stats.T
         return Beta(prior.alpha + successes, prior.beta + np.maximum(trials - successes, 0.0))
 
     def named_priors(self) -> dict[str, Beta]:

@@ -11,6 +11,7 @@ class Normal(Family):
 
     Sums of squares would cancel for values near 10^9, so rows hold the mean and the squares about it, and are merged
     rather than added. `residue` is what rounding took from the mean; without it, late events would stop moving it.
+    The merge is that of Chan, Golub and LeVeque (1983), "Algorithms for computing the sample variance".
     """
 
     name = "normal"
@@ -23,7 +24,8 @@ class Normal(Family):
     def update(self, prior: NormalGamma, stats: Statistics) -> NormalGamma:
         count, mean, residue, squares = stats.T
         strength = prior.strength + count
-        pull, gap = _share(count, strength), mean - prior.mean + residue
+        pull = _share(count, strength)
+        gap = mean - prior.mean + residue
         centre = np.where(pull > 0.5, mean - _share(prior.strength, strength) * gap, prior.mean + pull * gap)
         rate = prior.rate + (squares + prior.strength * pull * gap * gap) / 2
         return NormalGamma(centre, strength, prior.shape + count / 2, rate)
@@ -52,15 +54,16 @@ class Normal(Family):
         return self.pool(np.concatenate([a, b]), np.tile(np.arange(len(a)), 2), len(a))
 
     def scale(self, stats: Statistics, factor: Floats | float) -> Statistics:
-        scaled = stats.copy()
-        scaled[:, ::3] *= floats(factor)[..., None]
-        return scaled
+        count, mean, residue, squares = stats.T
+        return np.column_stack([count * factor, mean, residue, squares * factor])
 
     def counts(self, stats: Statistics) -> tuple[Floats, Floats]:
-        return stats[:, 0], stats[:, 0] * stats[:, 1]
+        count, mean, *_ = stats.T
+        return count, count * mean
 
     def mle(self, stats: Statistics) -> Floats:
-        return np.where(stats[:, 0] > 0, stats[:, 1], np.nan)
+        count, mean, *_ = stats.T
+        return np.where(count > 0, mean, np.nan)
 
     def worth(self, prior: NormalGamma) -> str:
         sd = np.sqrt(prior.rate / prior.shape)

@@ -28,11 +28,13 @@ class Poisson(Family):
         return count, exposure, count * count / np.maximum(exposure, SMALLEST_EXPOSURE), exposure > 0
 
     def update(self, prior: Gamma, stats: Statistics) -> Gamma:
-        return Gamma(prior.shape + stats[:, 0], prior.rate + stats[:, 1])
+        exposure, events = self.counts(stats)
+        return Gamma(prior.shape + events, prior.rate + exposure)
 
     def observations(self, stats: Statistics) -> Floats:
         """Exposure is in any unit, so a row holds something if either it or its records come to one."""
-        return np.maximum(stats[:, 1], stats[:, 3])
+        _, exposure, _, records = stats.T
+        return np.maximum(exposure, records)
 
     def named_priors(self) -> dict[str, Gamma]:
         return {"jeffreys": Gamma(0.5, 0)}

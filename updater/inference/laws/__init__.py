@@ -1,4 +1,4 @@
-"""The conjugate laws. Parameters are arrays, so one object stands for the laws of many keys."""
+"""The conjugate distributions, called laws here. Parameters are arrays, so one object serves many keys."""
 
 from updater.inference.laws.base import Law, ScalarLaw
 from updater.inference.laws.beta import Beta

@@ -24,6 +24,8 @@ INTEGRATED_AT_ONCE = 512
 
 @dataclass
 class Law(ABC):
+    """A probability distribution, or an array of them."""
+
     __match_args__: ClassVar[tuple[str, ...]]  # the names of the fields, which `dataclass` fills in
     support: ClassVar[tuple[float, float]]  # of the quantity that summaries describe
     forms: ClassVar[tuple[tuple[str, ...], ...]] = ()  # ways to write a prior, besides naming every field
@@ -107,7 +109,8 @@ class Law(ABC):
 
     def to_specs(self) -> list[dict[str, Any]]:
         """For each law along the first axis, the table that `from_spec` reads."""
-        names, columns = self.spellings()[0], [value.tolist() for value in self.parameters]
+        names = self.spellings()[0]
+        columns = [value.tolist() for value in self.parameters]
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
 
     @classmethod

@@ -55,7 +55,8 @@ class Beta(TabledLaw):
 
     @quietly
     def log_density(self, x: Floats) -> Floats:
-        strength, rest = self.alpha + self.beta, 1 - x
+        strength = self.alpha + self.beta
+        rest = 1 - x
         fall = deviance(self.alpha, strength * x) + deviance(self.beta, strength * rest)
         return np.where((x < 0) | (x > 1), -np.inf, with_ends(self, x, self._height - fall - np.log(x * rest)))
 

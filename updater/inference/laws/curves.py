@@ -51,6 +51,8 @@ def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> F
 
 
 class BetaCurves(Curves):
+    """Beta distributions, as densities of the logit."""
+
     bounded = True
 
     def __init__(self, alpha: Floats, beta: Floats) -> None:
@@ -76,11 +78,15 @@ class BetaCurves(Curves):
     @staticmethod
     def _from_mode(offset: Floats, alpha: Floats, beta: Floats) -> Floats:
         """Slower, but no two huge terms cancel."""
-        rare, total, offset = np.minimum(alpha, beta), alpha + beta, np.where(alpha <= beta, offset, -offset)
+        rare = np.minimum(alpha, beta)
+        total = alpha + beta
+        offset = np.where(alpha <= beta, offset, -offset)
         return rare * offset - total * np.log1p(rare / total * np.expm1(offset))
 
 
 class GammaCurves(Curves):
+    """Gamma distributions, as densities of the logarithm."""
+
     bounded = False
 
     def __init__(self, shape: Floats, rate: Floats) -> None:

@@ -15,6 +15,8 @@ from updater.inference.numerics import floats, quietly, stirling
 
 @dataclass
 class StudentT(ScalarLaw):
+    """Student's t distribution: that of a normal mean whose variance is unknown."""
+
     freedom: Any
     location: Any
     scale: Any

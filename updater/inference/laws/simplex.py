@@ -2,6 +2,8 @@
 
 A Dirichlet vector is a stick broken at independent beta shares. With few categories each break gets a Gauss rule.
 With many, that product is too large, and a fixed lattice is used, weighted so that every mean is exact.
+
+The rules are from Golub and Welsch (1969), "Calculation of Gauss quadrature rules", Mathematics of Computation 23.
 """
 
 import numpy as np
@@ -13,13 +15,15 @@ from updater.inference.numerics import floats
 from updater.inference.scales import Scale
 
 LEAST_ORDER, MOST_ORDER = 20, 128  # a coarser Gauss rule misplaces steps by more than the lattice does
-LATTICE_SIZE, LATTICE_STEP = 4093, 219  # a prime, and a multiplier that spreads its points well
+LATTICE_SIZE = 4093
+LATTICE_STEP = 219  # a prime, and a multiplier that spreads its points well
 SCORES = np.linspace(-3.7, 3.7, 149)
 
 
 def _gauss_rule(alpha: float, beta: float, order: int) -> tuple[Floats, Floats]:
-    """By Golub and Welsch's method, from the chain sequence of a beta law, which stays accurate for huge shapes."""
-    n, k = alpha + beta, np.arange(1, order)
+    """From the chain sequence of a beta law, which stays accurate for huge shapes."""
+    n = alpha + beta
+    k = np.arange(1, order)
     even = k / (n + (2 * k - 2)) * (beta + (k - 1)) / (n + (2 * k - 1))
     odd = np.r_[alpha / n, (alpha + k) / (n + (2 * k - 1)) * (n + (k - 1)) / (n + 2 * k)]
     nodes, vectors = np.linalg.eigh(np.diag(odd + np.r_[0, even]) + np.diag(np.sqrt(odd[:-1] * even), -1))

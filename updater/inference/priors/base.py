@@ -83,6 +83,8 @@ class Belief(ABC):
 
 
 class Prior(ABC):
+    """What is believed of every key before its data."""
+
     cost = 1  # roughly how many numbers a key needs for each of its statistics
     is_conjugate = False
     can_fail = False  # some data contradicts it
@@ -125,7 +127,9 @@ class Posterior:
     """
 
     def __init__(self, prior: Prior, stats: Statistics, category: int | None = None) -> None:
-        self.prior, self.stats, self.category = prior, stats, category
+        self.prior = prior
+        self.stats = stats
+        self.category = category
         self.family = prior.family if category is None else prior.family.share_family()
 
     def share(self, category: int) -> Posterior:

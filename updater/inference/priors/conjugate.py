@@ -17,8 +17,10 @@ def weigh(family: Family, prior: Law, stats: Statistics) -> tuple[Law, Floats, F
 
     The evidence is a ratio of normalisers, but those are huge and cancel. Bayes' theorem gives the same ratio at any
     one point as likelihood times prior over posterior, and densities near their peak can be had to full accuracy.
+    This is the identity of Chib (1995), "Marginal likelihood from the Gibbs output", JASA 90.
     """
-    posterior, likelihood = family.update(prior, stats), family.likelihood(stats)
+    posterior = family.update(prior, stats)
+    likelihood = family.likelihood(stats)
     point = posterior.centre()
     relative = likelihood.log_relative(point)
     own = relative + (prior.log_density(point) - posterior.log_density(point))
@@ -31,6 +33,8 @@ def log_evidence(family: Family, prior: Law, stats: Statistics) -> Floats:
 
 
 class Conjugate(Prior):
+    """One distribution of the family's own kind."""
+
     is_conjugate = True
 
     def __init__(self, family: Family, law: Law) -> None:
@@ -38,7 +42,7 @@ class Conjugate(Prior):
         self.law = law
 
     def update(self, stats: Statistics) -> Belief:
-        return OneLaw(self, stats, self.family.update(self.law, stats))
+        return ConjugateBelief(self, stats, self.family.update(self.law, stats))
 
     def describe(self) -> list[str]:
         if not self.law.proper:
@@ -47,11 +51,15 @@ class Conjugate(Prior):
         return [f"{self.law}, worth {worth}" if worth else str(self.law)]
 
 
-class OneLaw(Belief):
+class ConjugateBelief(Belief):
+    """A conjugate prior's posterior, which is one distribution for each key."""
+
     law: Law
 
     def __init__(self, prior: Conjugate, stats: Statistics, law: Law) -> None:
-        self.prior, self.stats, self.law = prior, stats, law
+        self.prior = prior
+        self.stats = stats
+        self.law = law
         self.support = law.support
 
     @cached_property
@@ -95,7 +103,7 @@ class OneLaw(Belief):
         return floats(log_evidence(family, self.law, stats))
 
     def share(self, category: int) -> Belief:
-        return OneLaw(self.prior, self.stats, self.marginal.take((..., category)))
+        return ConjugateBelief(self.prior, self.stats, self.marginal.take((..., category)))
 
     def components(self) -> tuple[Floats, Law]:
         return np.ones((1, len(self.stats))), self.law.take(None)

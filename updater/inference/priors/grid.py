@@ -22,21 +22,28 @@ def check_one_parameter(family: Family, kind: str) -> None:
 
 
 class Arbitrary(Prior):
+    """A prior that is known only by its density."""
+
     def __init__(self, family: Family, measure: Measure, corners: Floats, description: str) -> None:
         super().__init__(family)
-        self.measure, self.corners, self.description = measure, corners, description
+        self.measure = measure
+        self.corners = corners
+        self.description = description
         self.cost = (ORDER + len(measure.edges)) * 4 // family.width + 1
 
     def update(self, stats: Statistics) -> Belief:
-        return Gridded(self, stats)
+        return GridBelief(self, stats)
 
     def describe(self) -> list[str]:
         return [self.description]
 
 
-class Gridded(Belief):
+class GridBelief(Belief):
+    """The posterior under such a prior, found by integration."""
+
     def __init__(self, prior: Arbitrary, stats: Statistics) -> None:
-        self.prior, self.likelihood = prior, prior.family.likelihood(stats).marginal()
+        self.prior = prior
+        self.likelihood = prior.family.likelihood(stats).marginal()
         self.support = prior.measure.scale.low, prior.measure.scale.high
         self.corners = prior.corners
 
@@ -82,7 +89,9 @@ class Gridded(Belief):
 
     def log_chances(self, family: Family, stats: Statistics) -> Floats:
         """This posterior becomes the prior for the further data."""
-        old, law, log_mass = self.prior.measure, self.likelihood.take(0), self.panels.log_mass[0]
+        old = self.prior.measure
+        law = self.likelihood.take(0)
+        log_mass = self.panels.log_mass[0]
         low, high = floats(old.log_beyond) + law.log_relative(old.scale.inside) - log_mass
         measure = replace(
             old,

@@ -33,16 +33,20 @@ def parse(family: Family, spec: Mapping[str, Any]) -> Prior:
 
 
 class Mixture(Prior):
+    """A weighted sum of conjugate priors."""
+
     def __init__(self, family: Family, weights: Floats, laws: Law) -> None:
         """`laws` has the shape (components, 1), so that it broadcasts against keys."""
         super().__init__(family)
-        self.weights, self.laws, self.cost = weights, laws, len(weights)
+        self.weights = weights
+        self.laws = laws
+        self.cost = len(weights)
 
     def update(self, stats: Statistics) -> Belief:
         laws, own, shared = weigh(self.family, self.laws, stats)
         logs = np.log(self.weights)[:, None] + own
         best = np.take_along_axis(shared, logs.argmax(axis=0)[None], axis=0)[0]
-        return Blend(softmax(logs, axis=0), laws, np.logaddexp.reduce(logs) + best)
+        return MixtureBelief(softmax(logs, axis=0), laws, np.logaddexp.reduce(logs) + best)
 
     def describe(self) -> list[str]:
         parts = [
@@ -52,11 +56,13 @@ class Mixture(Prior):
         return ["a mixture", *listing(parts, len(self.weights), "components")]
 
 
-class Blend(Belief):
-    """Weights and laws are (components, keys)."""
+class MixtureBelief(Belief):
+    """A mixture's posterior. Weights and laws are (components, keys)."""
 
     def __init__(self, weights: Floats, laws: Law, evidence: Floats) -> None:
-        self.weights, self.laws, self.evidence = weights, laws, evidence
+        self.weights = weights
+        self.laws = laws
+        self.evidence = evidence
         self.support = laws.support
 
     @cached_property
@@ -98,7 +104,7 @@ class Blend(Belief):
 
     def quantile(self, p: Floats) -> Floats:
         keys = np.tile(np.arange(p.shape[1]), len(p))
-        each = Blend(self.weights[:, keys], self.parts.take((slice(None), keys)), self.evidence[keys])
+        each = MixtureBelief(self.weights[:, keys], self.parts.take((slice(None), keys)), self.evidence[keys])
         return each._invert(p.ravel(), each.parts.quantile(p.ravel())).reshape(p.shape)
 
     @cached_property
@@ -108,7 +114,8 @@ class Blend(Belief):
 
     def _invert(self, p: Floats, own: Floats) -> Floats:
         """The mixture's quantile, which lies between the parts' `own`."""
-        count, shape = len(own), own.shape[1:]
+        count = len(own)
+        shape = own.shape[1:]
         parts = self.parts.map(lambda values: values.reshape(count, -1))
         shares, own, p = self.shares.reshape(count, -1), own.reshape(count, -1), np.broadcast_to(p, shape).ravel()
         counts = shares > 1e-10 * np.minimum(p, 1 - p)
@@ -119,7 +126,8 @@ class Blend(Belief):
         def miss(x: Floats, rows: Ints) -> tuple[Floats, Floats]:
             # In normal scores one component is nearly a straight line, which suits Newton's method.
             part, column = np.nonzero(counts[:, rows])
-            laws, weight = parts.take((part, rows[column])), shares[part, rows[column]]
+            laws = parts.take((part, rows[column]))
+            weight = shares[part, rows[column]]
             score = ndtri(np.bincount(column, weight * laws.cdf(x[column]), len(rows)).clip(0, 1))
             density = np.bincount(column, weight * np.exp(laws.log_density(x[column])), len(rows))
             return score - target[rows], density * np.sqrt(2 * np.pi) * np.exp(score * score / 2)
@@ -151,7 +159,8 @@ class Blend(Belief):
             pulls = softmax(logs[:, rows] + laws.log_density(point[rows]), axis=0)[..., None]
             moved = type(laws)(*((pulls * values).sum(axis=0) for values in laws.parameters)).mode()
             going = np.abs(moved - point[rows]).max(axis=-1) > 1e-11
-            point[rows], rows = moved, rows[going]
+            point[rows] = moved
+            rows = rows[going]
             if not len(rows):
                 break
         return floats(point)
@@ -174,7 +183,7 @@ class Blend(Belief):
         )
 
     def share(self, category: int) -> Belief:
-        return Blend(self.weights, self.parts.take((..., category)), self.evidence)
+        return MixtureBelief(self.weights, self.parts.take((..., category)), self.evidence)
 
     def components(self) -> tuple[Floats, Law]:
         return self.weights, self.laws

@@ -37,18 +37,25 @@ def parse(family: Family, spec: Mapping[str, Any]) -> Prior:
 
 
 class Points(Prior):
+    """A discrete prior."""
+
     can_fail = True
 
     def __init__(self, family: Family, weights: Floats, points: Floats, entries: list[dict[str, Any]]) -> None:
         super().__init__(family)
-        self.weights, self.points, self.entries, self.cost = weights, points, entries, len(weights)
+        self.weights = weights
+        self.points = points
+        self.entries = entries
+        self.cost = len(weights)
 
     def update(self, stats: Statistics) -> Belief:
-        likelihood, logs, points = self.family.likelihood(stats), np.log(self.weights)[:, None], self.points[:, None]
+        likelihood = self.family.likelihood(stats)
+        logs = np.log(self.weights)[:, None]
+        points = self.points[:, None]
         weights = softmax(logs + likelihood.log_relative(points), axis=0)
         evidence = np.logaddexp.reduce(logs + likelihood.log_kernel(points))
         law = self.family.law
-        return Atoms(weights, self.points, law.summarised(self.points), evidence, self.entries, law.support)
+        return PointsBelief(weights, self.points, law.summarised(self.points), evidence, self.entries, law.support)
 
     def describe(self) -> list[str]:
         pairs = zip(self.weights[:LISTED], self.entries, strict=True)
@@ -57,7 +64,9 @@ class Points(Prior):
 
 
 @dataclass
-class Atoms(Belief):
+class PointsBelief(Belief):
+    """A discrete prior's posterior: new weights for the same points."""
+
     weights: Floats  # (points, keys); NaN for a key whose data no point allows
     points: Floats
     values: Floats  # what summaries describe, at each point

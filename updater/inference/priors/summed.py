@@ -7,13 +7,14 @@ all share the prior exposure. A prior of another kind is first replaced by the G
 import numpy as np
 
 from updater.inference.families import Statistics
+from updater.inference.families.poisson import Poisson
 from updater.inference.laws import Gamma
 from updater.inference.numerics import floats, quietly
 from updater.inference.priors.base import Belief, Posterior, Prior
 from updater.inference.priors.conjugate import Conjugate
 
 # The column of the statistics that counts the pooled keys. Elapsed time is not made of records, so it is free.
-KEYS = 2
+KEYS = Poisson.statistics.index("squares")
 
 
 class Summed(Prior):
@@ -22,7 +23,9 @@ class Summed(Prior):
     def __init__(self, single: Prior) -> None:
         super().__init__(single.family)
         self._single = single
-        self.cost, self.is_conjugate, self.can_fail = single.cost, single.is_conjugate, single.can_fail
+        self.cost = single.cost
+        self.is_conjugate = single.is_conjugate
+        self.can_fail = single.can_fail
         self._gamma = _matching_gamma(single)
 
     def posterior(self, stats: Statistics) -> Posterior:
@@ -43,5 +46,6 @@ class Summed(Prior):
 @quietly
 def _matching_gamma(prior: Prior) -> Gamma | None:
     belief = prior.update(np.zeros((1, prior.family.width)))
-    mean, variance = float(belief.mean()[0]), float(belief.sd()[0]) ** 2
+    mean = float(belief.mean()[0])
+    variance = float(belief.sd()[0]) ** 2
     return Gamma(mean * mean / variance, mean / variance) if 0 < variance < np.inf else None

@@ -111,7 +111,8 @@ def _counted(row: Events) -> Counted | None:
 
 def _difference(row: Events, whole: Counted, cut: Counted) -> Events | None:
     """An event that adds what the cut line lacked, if the stream takes such an event."""
-    config, family = row.plan.config, row.plan.family
+    config = row.plan.config
+    family = row.plan.family
     if not family.counts_events or config.unit or config.success is not None:
         return None
     amounts = {name: whole.amounts[name] - cut.amounts[name] for name in whole.amounts}

@@ -60,7 +60,8 @@ class Quoting:
 
     def widths(self, records: list[bytes]) -> list[int]:
         """How many cells each has."""
-        separator, quoted = self._separator, self._quoted_cell
+        separator = self._separator
+        quoted = self._quoted_cell
         return [(quoted.sub(b"", text) if b'"' in text else text).count(separator) + 1 for text in records]
 
     def split(self, data: bytes, is_last: bool) -> Records:

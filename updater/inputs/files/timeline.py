@@ -29,12 +29,15 @@ def split_by_time(events: Events) -> tuple[Events, Events]:
 
 
 class Timeline:
+    """Sorts the events once, and hands them out in order. `done` counts those handed out."""
+
     def __init__(self, parts: Sequence[Events]) -> None:
         self._events = _joined(parts)
         times = np.concatenate([part.seconds for part in parts if part.seconds is not None])
         self._order = np.argsort(times, kind="stable")
         self.times = times[self._order]
-        self.stream, self.done = self._events.stream, 0
+        self.stream = self._events.stream
+        self.done = 0
 
     @property
     def left(self) -> Floats:
@@ -54,7 +57,8 @@ class Timeline:
 
     @cached_property
     def _trials(self) -> Floats:
-        size, columns = np.ones(len(self.times)), self._events.columns
+        size = np.ones(len(self.times))
+        columns = self._events.columns
         family = self._events.plan.family
         for name in columns.keys() & (family.optional if family.bounded else ["value"]):
             size = np.fmax(size, np.minimum(numbers(columns[name]), 1e6))
@@ -80,7 +84,8 @@ def _joined(parts: Sequence[Events]) -> Events:
 def _concatenated(columns: Sequence[Values]) -> Values:
     if not any(isinstance(column, Coded) for column in columns):
         return np.concatenate(columns)
-    codes, values = [], list[object]()
+    codes = []
+    values = list[object]()
     for column in map(as_coded, columns):
         codes.append(column.codes.astype(np.uint32) + len(values))
         values += column.values

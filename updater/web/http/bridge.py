@@ -31,8 +31,11 @@ STATUSES = {
 
 
 class Bridge:
+    """Runs jobs on the daemon's thread, and awaits their results."""
+
     def __init__(self, daemon: Daemon) -> None:
-        self.daemon, self._open = daemon, 0
+        self.daemon = daemon
+        self._open = 0
 
     async def read[T](self, make: Callable[[], Job[T]]) -> T:
         """Run a job that changes nothing. It counts as open until it ends, even if its caller has gone."""

@@ -45,6 +45,8 @@ CORS = {
 
 
 class Guard:
+    """Checks every request before its handler runs, and turns errors into responses."""
+
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
         self._names = {"localhost", socket.gethostname().lower(), _host_name(daemon.config.daemon.http)}

@@ -17,8 +17,11 @@ VIEWS = {"streams": stream_view, "experiments": experiment_view}
 
 
 class Pages:
+    """The handlers of the dashboard's routes."""
+
     def __init__(self, bridge: Bridge, recorder: Recorder) -> None:
-        self._bridge, self._recorder = bridge, recorder
+        self._bridge = bridge
+        self._recorder = recorder
         self._files = {path.name: path for path in (*STATIC.iterdir(), plotly_script())}
 
     async def file(self, request: web.Request) -> web.StreamResponse:
@@ -39,7 +42,8 @@ class Pages:
         return web.Response(body=body, content_type="application/json", headers={"Age": str(age_s)})
 
     def _encoded(self, kind: str | None, name: str, choice: Choice) -> Job[tuple[float, bytes]]:
-        recorder, daemon = self._recorder, self._bridge.daemon
+        recorder = self._recorder
+        daemon = self._bridge.daemon
         view = yield from (VIEWS[kind](recorder, name, choice) if kind else overview(recorder, choice))
         now = daemon.clock()
         return now, msgspec.json.encode(view | {"time": now, "write_error": daemon.node.failure})

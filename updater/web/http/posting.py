@@ -15,11 +15,16 @@ from updater_client.errors import RequestError
 
 
 class Posting:
+    """The handler of posted events. It bounds the bytes that all open posts hold together."""
+
     def __init__(self, bridge: Bridge, guard: Guard) -> None:
-        self._bridge, self._guard, self._held_bytes = bridge, guard, 0
+        self._bridge = bridge
+        self._guard = guard
+        self._held_bytes = 0
 
     async def post(self, request: web.Request) -> web.Response:
-        role, body = self._guard.role(request), bytearray()
+        role = self._guard.role(request)
+        body = bytearray()
         permit(role, "write")
         try:
             await self._receive(request, body)

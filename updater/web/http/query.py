@@ -13,7 +13,8 @@ def read_query[Shape: msgspec.Struct](
     request: web.Request, shape: type[Shape], others: Collection[str] = (), **fixed: Any
 ) -> Shape:
     """`others` are parameters that the caller reads itself, and `fixed` are fields that the query cannot set."""
-    known, fields = [name for name in shape.__struct_fields__ if name not in fixed], dict(fixed)
+    known = [name for name in shape.__struct_fields__ if name not in fixed]
+    fields = dict(fixed)
     try:
         for name in sorted(set(request.query).difference(others)):
             if name not in known:

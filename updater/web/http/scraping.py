@@ -17,6 +17,8 @@ MEDIA = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Fixed(Collector):
+    """A collector of one metric whose samples are known already."""
+
     def __init__(self, metric: Metric) -> None:
         self._metric = metric
 
@@ -25,8 +27,12 @@ class Fixed(Collector):
 
 
 class Scraping:
+    """The handler of /metrics."""
+
     def __init__(self, bridge: Bridge, reader: Reader) -> None:
-        self._bridge, self._reader, self._process = bridge, reader, ProcessCollector(registry=None)
+        self._bridge = bridge
+        self._reader = reader
+        self._process = ProcessCollector(registry=None)
 
     async def scrape(self, request: web.Request) -> web.Response:
         parts = [generate_latest(self._process)]

@@ -23,15 +23,20 @@ IDLE_S = 75
 SHUTDOWN_S = 0.2
 
 
-def serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, alarm: socket.socket) -> None:
-    """Until `alarm` can be read."""
-    asyncio.run(_serve(daemon, recorder, listener, alarm))
+def serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, stop_signal: socket.socket) -> None:
+    """Until `stop_signal` can be read."""
+    asyncio.run(_serve(daemon, recorder, listener, stop_signal))
 
 
-async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, alarm: socket.socket) -> None:
-    bridge, guard, door, loop = Bridge(daemon), Guard(daemon), Door(), asyncio.get_running_loop()
-    api, pages, watching = Api(bridge), Pages(bridge, recorder), Watching(bridge, guard)
-    app = web.Application(middlewares=[door.note, guard.admit])
+async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, stop_signal: socket.socket) -> None:
+    bridge = Bridge(daemon)
+    guard = Guard(daemon)
+    limit = ConnectionLimit()
+    loop = asyncio.get_running_loop()
+    api = Api(bridge)
+    pages = Pages(bridge, recorder)
+    watching = Watching(bridge, guard)
+    app = web.Application(middlewares=[limit.note, guard.admit])
     app.on_response_prepare.append(guard.add_headers)
     app.add_routes(
         [
@@ -63,17 +68,17 @@ async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, al
         max_line_size=65_536,  # an address may spell out long labels
     )
     await runner.setup()
-    server = await loop.create_server(lambda: door.open(runner), sock=listener, backlog=1024)
+    server = await loop.create_server(lambda: limit.open(runner), sock=listener, backlog=1024)
     try:
-        alarm.setblocking(False)
-        await loop.sock_recv(alarm, 1)
+        stop_signal.setblocking(False)
+        await loop.sock_recv(stop_signal, 1)
     finally:
         server.close()
         watching.close()
         await runner.cleanup()
 
 
-class Door:
+class ConnectionLimit:
     """Refuses connections past the limit, and closes those on which no request comes."""
 
     def __init__(self) -> None:
@@ -99,6 +104,8 @@ class Door:
 
 
 class Full(asyncio.Protocol):
+    """Answers 503 to a connection that is past the limit."""
+
     def connection_made(self, transport: Any) -> None:
         body = f'{{"code":"unavailable","error":"{limits.CONNECTIONS} connections are open already; close some"}}'
         head = f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\nRetry-After: 1\r\nConnection: close"

@@ -17,6 +17,8 @@ FORMULA = re.compile(r"[\t\r\n']|\s*[-=+@＝＋－＠]")
 
 
 class Format(NamedTuple):
+    """How to write a summary, one page at a time."""
+
     media: str
     head: Callable[[Page], bytes]
     rows: Callable[[Page], bytes]
@@ -34,7 +36,8 @@ def as_text(label: str) -> str:
 
 
 def _csv_head(page: Page) -> bytes:
-    names = [*page["labels"], *["category"] * bool(page["categories"]), *_figures(page)]
+    category = ["category"] if page["categories"] else []
+    names = [*page["labels"], *category, *_figures(page)]
     return "\ufeff".encode() + _csv([list(map(as_text, names))])  # without the mark, Excel does not take it for UTF-8
 
 

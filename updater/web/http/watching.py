@@ -23,11 +23,15 @@ QUIET_S = 5.0  # then a comment is sent, so that proxies keep the connection
 TOPICS = {"stream": "snapshot", "experiment": "experiment", "alert": "alert"}
 
 
-class Inbox:
+class Subscriber:
+    """The events that wait for one connection."""
+
     def __init__(self, transport: asyncio.Transport) -> None:
-        self.transport, self.has_begun = transport, False
+        self.transport = transport
+        self.has_begun = False
         self._events: deque[bytes] = deque()
-        self._size, self._filled = 0, asyncio.Event()
+        self._size = 0
+        self._filled = asyncio.Event()
 
     def put(self, event: bytes) -> None:
         self._events.append(event)
@@ -47,14 +51,17 @@ class Inbox:
 
 
 class Feed:
+    """Relays one topic to its subscribers."""
+
     def __init__(self, context: zmq.asyncio.Context, topic: str) -> None:
-        self.inboxes, self._topic = set[Inbox](), topic
+        self.subscribers = set[Subscriber]()
+        self._topic = topic
         self._socket = context.socket(zmq.SUB)
         self._socket.connect(INSIDE)
         self._task = asyncio.create_task(self._relay())
 
-    def join(self, inbox: Inbox) -> None:
-        self.inboxes.add(inbox)
+    def join(self, subscriber: Subscriber) -> None:
+        self.subscribers.add(subscriber)
         self._socket.subscribe(self._topic)  # each subscription brings the whole of the present state
 
     def close(self) -> None:
@@ -62,23 +69,27 @@ class Feed:
         self._socket.close(linger=0)
 
     async def _relay(self) -> None:
-        kind, sequence = self._topic.partition("/")[0], None
+        kind = self._topic.partition("/")[0]
+        sequence = None
         while True:
             message = msgspec.msgpack.decode((await self._socket.recv_multipart())[1])
             event = b"event: %s\ndata: %s\n\n" % (kind.encode(), msgspec.json.encode(message))
-            for inbox in self.inboxes:
-                if inbox.has_begun and message["sequence"] - 1 != sequence:
-                    inbox.transport.abort()
-                inbox.has_begun |= kind != "snapshot" or (message["full"] and message["part"] == 1)
-                if inbox.has_begun:
-                    inbox.put(event)
+            for subscriber in self.subscribers:
+                if subscriber.has_begun and message["sequence"] - 1 != sequence:
+                    subscriber.transport.abort()
+                subscriber.has_begun |= kind != "snapshot" or (message["full"] and message["part"] == 1)
+                if subscriber.has_begun:
+                    subscriber.put(event)
             sequence = message["sequence"]
             await asyncio.sleep(0)  # a receive that need not wait gives nobody else a turn
 
 
 class Watching:
+    """The handler of /api/watch."""
+
     def __init__(self, bridge: Bridge, guard: Guard) -> None:
-        self._daemon, self._guard = bridge.daemon, guard
+        self._daemon = bridge.daemon
+        self._guard = guard
         self._context = zmq.asyncio.Context.shadow(bridge.daemon.gate.context.underlying)
         self._feeds: dict[str, Feed] = {}
 
@@ -89,18 +100,18 @@ class Watching:
         await response.write(b"retry: 1000\n\n")
         assert request.transport
         feed = self._feeds[topic] = self._feeds.get(topic) or Feed(self._context, topic)
-        feed.join(inbox := Inbox(request.transport))
+        feed.join(subscriber := Subscriber(request.transport))
         try:
             while True:
-                event = await inbox.get()
+                event = await subscriber.get()
                 self._guard.role(request)  # a reload may have taken away the token, or what is watched
                 self._topic(request)
                 await response.write(event)
         except RequestError:
             return response
         finally:
-            feed.inboxes.remove(inbox)
-            if not feed.inboxes:
+            feed.subscribers.remove(subscriber)
+            if not feed.subscribers:
                 self._feeds.pop(topic).close()
 
     def close(self) -> None:
@@ -108,7 +119,9 @@ class Watching:
             feed.close()
 
     def _topic(self, request: web.Request) -> str:
-        config, name, wanted = self._daemon.config, request.match_info["name"], request.query.get("kind")
+        config = self._daemon.config
+        name = request.match_info["name"]
+        wanted = request.query.get("kind")
         names = {kind: getattr(config, f"{kind}s") for kind in TOPICS}
         if wanted is not None and wanted not in names:
             raise RequestError("bad_request", unknown("kind", wanted, names))

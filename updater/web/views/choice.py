@@ -10,6 +10,8 @@ PAGE_ROWS = 25
 
 
 class Choice(Struct, frozen=True, forbid_unknown_fields=True):
+    """The query parameters of a view."""
+
     key: tuple[str, ...] | None = None  # the labels of one key, or of one test
     search: Annotated[str, Meta(max_length=limits.LABEL_CHARACTERS)] = ""
     sort: str = ""

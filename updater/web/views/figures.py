@@ -23,9 +23,11 @@ FIRING = 10  # alerts on one page
 
 def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
     """Counts and estimates for each row of statistics; in a categorical stream, those of one category."""
-    posterior, (n, total) = stream.prior.posterior(stats), stream.family.counts(stats)
+    posterior = stream.prior.posterior(stats)
+    n, total = stream.family.counts(stats)
     if category is not None:
-        posterior, total = posterior.share(category), total[:, category]
+        posterior = posterior.share(category)
+        total = total[:, category]
     found = {"n": n, "total": total, **estimates(stream, posterior), **stream.family.extras(stats)}
     return {name: plain(column) for name, column in found.items()}
 

@@ -9,18 +9,22 @@ from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
 from updater.web.views.figures import LINES, Plain, about, commonest, latest_firing, line, rate
 
-RESOLVED, REJECTIONS = 2, 20
+RESOLVED = 2
+REJECTIONS = 20
 
 
 def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
     """Of `status`, only counts are passed on: its addresses and paths have no place on a wall."""
-    reader, streams, experiments = recorder.reader, [], []
+    reader = recorder.reader
+    streams = []
+    experiments = []
     for stream in list(reader.state.streams.values()):
         streams.append((yield from _stream_card(recorder, stream, choice.seconds)))
     for name in reader.names("experiment"):
         results = yield from reader.results(name)
         experiments.append(experiment_card(recorder, name, results, next(iter(results), None), choice.seconds))
-    firing, status = (yield from reader.ask("alerts")), (yield from reader.ask("status"))
+    firing = yield from reader.ask("alerts")
+    status = yield from reader.ask("status")
     rejections = _rejections(recorder, status)
     return {
         "streams": streams,
@@ -46,7 +50,8 @@ def _rates(recorder: Recorder, seconds: float) -> Plain:
 
 def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plain]:
     """A line for each category, or for each key if they are few, or else one for all the keys pooled."""
-    reader, lines = recorder.reader, []
+    reader = recorder.reader
+    lines = []
     if stream.config.labels and not stream.config.categories and 0 < stream.size <= LINES:
         keys, stats = reader.statistics(stream, sorted((yield from reader.order(stream)).keys[:LINES]))
         for key, row in zip(keys, stats, strict=True):

@@ -39,7 +39,8 @@ def _category(stream: Stream, choice: Choice) -> int | None:
 
 def _table(recorder: Recorder, stream: Stream, choice: Choice, category: int | None) -> Job[Plain]:
     """The order may be older than the figures, which are cheap."""
-    reader, within = recorder.reader, choice.offset % BLOCK
+    reader = recorder.reader
+    within = choice.offset % BLOCK
     by_category = stream.config.categories[category] if category is not None and choice.sort else None
     order = yield from reader.order(
         stream, choice.offset - within, search=choice.search, sort=choice.sort, category=by_category
@@ -57,12 +58,15 @@ def _table(recorder: Recorder, stream: Stream, choice: Choice, category: int | N
 
 def _subject(recorder: Recorder, stream: Stream, choice: Choice, category: int | None) -> Job[Plain | None]:
     """None if there is no such key."""
-    reader, key = recorder.reader, choice.key
+    reader = recorder.reader
+    key = choice.key
     if key is None:
-        track, stats = stream_track("total", stream), (yield from reader.total(stream))
+        track = stream_track("total", stream)
+        stats = yield from reader.total(stream)
     else:
-        is_whole = len(key) == len(stream.config.labels) > 0 and "\0" not in "".join(key)
-        track, (present, stats) = stream_track("key", stream) + key, reader.statistics(stream, [key] * is_whole)
+        is_whole = len(key) > 0 and len(key) == len(stream.config.labels) and "\0" not in "".join(key)
+        track = stream_track("key", stream) + key
+        present, stats = reader.statistics(stream, [key] if is_whole else [])
         if not present:
             return None
         recorder.history.view(track, stream.family.width, reader.clock())

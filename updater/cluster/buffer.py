@@ -18,9 +18,12 @@ OVERHEAD_BYTES = 200  # what a message takes beside its body
 Reply = tuple[bytes, dict[str, Any]]  # for a peer
 
 
-class Inbox:
+class RoundBuffer:
+    """The events of one round, and the clients that wait to hear of them."""
+
     def __init__(self) -> None:
-        self.events, self.size = Round(), 0
+        self.events = Round()
+        self.size = 0
         self._peers: dict[str, bytes] = {}  # by producer
 
     @property
