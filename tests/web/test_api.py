@@ -122,7 +122,7 @@ def test_csv_keeps_labels_as_text(daemon):
 
 
 def test_a_bad_event_is_rejected_alone(daemon):
-    reply = post(daemon, "posted", [{"value": True}, {"value": "yes"}, {"value": False}])
+    reply = post(daemon, "posted", [{"value": True}, {"value": "maybe"}, {"value": False}])
     assert (reply.status, reply.json["accepted"], reply.json["rejected"]) == (200, 2, {"not_a_number": 1})
     assert reply.json["rejections"][0]["row"] == 1
     assert post(daemon, "posted", {"value": 1}).json["accepted"] == 1
