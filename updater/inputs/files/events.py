@@ -1,12 +1,25 @@
 """Rows of a file as one stream's events, in the form that the `ingest` request takes."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from updater.arrays.grouping import number_integers
 from updater.arrays.types import Floats, Ints
 from updater.ingest.columns import Coded
 from updater.ingest.plan import Plan
 from updater.inputs.files.columns import Values, taken
+
+
+class Request(NamedTuple):
+    """An `ingest` request."""
+
+    fields: dict[str, Any]
+    group: Ints  # which of its rows stands for each event
 
 
 @dataclass
@@ -32,8 +45,32 @@ class Events:
         seconds = None if self.seconds is None else self.seconds[rows]
         return replace(self, columns=columns, lines=self.lines[rows], files=files, seconds=seconds)
 
-    def request(self) -> dict[str, Any]:
+    @cached_property
+    def request(self) -> Request:
+        """Where their order does not matter, equal events are sent as one row and a count, so a load is quicker."""
         fields = {"op": "ingest", "stream": self.stream, "outside": True, "columns": self.columns, "size": len(self)}
+        coded = {name: it for name, it in self.columns.items() if isinstance(it, Coded) and name != "time"}
         if self.seconds is not None:
             fields |= {"columns": self.columns | {"time": self.seconds}, "seconds": True}
-        return fields
+        elif self.plan.config.is_stateless and 0 < len(coded) == len(self.columns) and _repeat(list(coded.values())):
+            group, examples = _equal_rows(list(coded.values()))
+            columns = {name: Coded(codes[examples], values) for name, (codes, values) in coded.items()}
+            return Request(fields | {"columns": columns, "size": len(examples), "repeats": np.bincount(group)}, group)
+        return Request(fields, np.arange(len(self)))
+
+
+def _repeat(columns: Sequence[Coded]) -> bool:
+    """Whether there are few enough combinations of cells to find the equal rows with a table of them all."""
+    return 0 < math.prod(len(column.values) for column in columns) <= 4 * len(columns[0].codes)
+
+
+def _equal_rows(columns: Sequence[Coded]) -> tuple[Ints, Ints]:
+    """The number of each row's group, and one row of each group."""
+    combination = columns[0].codes.astype(np.intp)
+    for codes, values in columns[1:]:
+        combination *= len(values)
+        combination += codes
+    group, used = number_integers(combination)
+    examples = np.empty(len(used), np.intp)
+    examples[group] = np.arange(len(group))
+    return group, examples

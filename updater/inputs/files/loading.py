@@ -60,7 +60,7 @@ class Bookmark:
             events = events.take(np.flatnonzero(events.lines >= self.position))
         if not len(events):
             return
-        if len(events) <= REQUEST_ROWS:
+        if events.request.fields["size"] <= REQUEST_ROWS:
             try:
                 outcome.ingest(events, lambda request: self._move(_wired(request), int(events.lines[-1]) + 1))
                 return
@@ -202,7 +202,7 @@ def _stale(daemon: Verbs, stream: str) -> int:
 
 def _wired(request: dict[str, Any]) -> dict[str, Any]:
     columns = {name: _wired_column(column) for name, column in request["columns"].items()}
-    return request | {"columns": columns}
+    return request | {"columns": columns, "repeats": wire_column(request.get("repeats"))}
 
 
 def _wired_column(column: Values) -> Any:

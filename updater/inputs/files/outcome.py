@@ -73,16 +73,24 @@ class Outcome:
 
     def ingest(self, events: Events, ask: Callable[[dict[str, Any]], Any]) -> None:
         """Send the events by `ask`, and trace what is rejected back to its lines."""
-        reply = ask(events.request() | {"listed": self._listed})
+        request, group = events.request
+        reply = ask(request | {"listed": self._listed})
         counts = self.streams[events.stream]
         counts.accepted += reply["accepted"]
         counts.ignored += reply["ignored"]
         counts.rejected.update(reply["rejected"])
+        named = {
+            rejection["row"]: rejection
+            for rejection in reply["rejections"]
+            if len(self._rejections[events.stream, rejection["reason"]]) < self._listed
+        }
         files = np.broadcast_to(events.files, len(events))
-        for found in reply["rejections"]:
-            row = found["row"]
-            rejection = Rejection(int(files[row]), int(events.lines[row]), events.stream, found["message"])
-            self._list(found["reason"], rejection)
+        rows = np.flatnonzero(np.isin(group, list(named))) if named else np.zeros(0, np.intp)
+        for reason in {rejection["reason"] for rejection in named.values()}:
+            groups = [number for number, rejection in named.items() if rejection["reason"] == reason]
+            for row in rows[np.isin(group[rows], groups)][: self._listed]:
+                message = named[group[row]]["message"]
+                self._list(reason, Rejection(int(files[row]), int(events.lines[row]), events.stream, message))
 
     def _list(self, reason: str, rejection: Rejection) -> None:
         rows = self._rejections[rejection.stream, reason]
