@@ -1,0 +1,91 @@
+"""A test with a planned size, which needs far less traffic than one that must be able to run for ever.
+
+The score is held against a constant bound up to the planned size: the design of O'Brien and Fleming (1979), watched
+continuously. Size is measured in information, mean² / variance of the difference, so no base rate has to be known.
+For a rate p that is (Σ w p)² / V. It is larger, by 1 / (1 - p)², than the information by which `Evidence` scales its
+mixture, which is about the log odds.
+"""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr, ndtri
+
+from updater.arrays.types import Floats, Ints
+from updater.inference.experiments.evidence import Evidence
+from updater.inference.experiments.means import MeanEvidence
+from updater.inference.numerics import floats, quietly
+from updater.inference.search import secant
+
+MIXTURE_SHARE = 0.1  # of alpha, which is left to the mixture because that catches a gross break sooner
+FARTHEST = 20.0  # a log ratio beyond which an interval counts as having no end
+
+
+class Design:
+    """For a relative lift of `effect`, found with chance `power`.
+
+    `alpha` is all that one comparison may spend, on both sides. The bound takes most of it, and the mixture is to be
+    held against `mixture_alpha`, which is the rest.
+
+    >>> design = Design(0.05, 0.8, 0.05)
+    >>> round(design.critical, 4), round(design.drift, 4), round(design.information)
+    (2.2818, 2.9244, 3593)
+    """
+
+    def __init__(self, effect: float, power: float, alpha: float) -> None:
+        self.effect = effect
+        self.power = power
+        self.mixture_alpha = MIXTURE_SHARE * alpha
+        # By reflection, a path crosses a level twice as often as it ends beyond it. There are two sides.
+        self.critical = float(-ndtri((alpha - self.mixture_alpha) / 4))
+
+    @cached_property
+    def drift(self) -> float:
+        """The expected z at the planned size that gives the power."""
+
+        def move(_: Ints, drift: Floats) -> Floats:
+            return self.power - self.chance_decided(drift, 1.0)
+
+        start = self.critical + ndtri([self.power])
+        return float(secant(move, start, np.array([1e-10]))[0])
+
+    @property
+    def information(self) -> float:
+        """The planned size."""
+        return (self.drift / math.log1p(self.effect)) ** 2
+
+    @quietly
+    def bound(self, information: Floats | float) -> Floats:
+        """The |z| that decides at this information. It is infinite at none."""
+        return floats(self.critical * np.sqrt(np.maximum(self.information / floats(information), 1)))
+
+    def chance_decided(self, drift: Floats | float, progress: Floats | float) -> Floats:
+        """The chance that Brownian motion with this drift has reached the bound by this share of the planned size."""
+        spread = np.sqrt(progress)
+        beyond = ndtr((drift * progress - self.critical) / spread)
+        log_returned = 2 * self.critical * drift + log_ndtr((-drift * progress - self.critical) / spread)
+        return floats(beyond + np.exp(log_returned))
+
+
+@quietly
+def safe_lifts_within(evidence: Evidence, z: Floats | float) -> Floats:
+    """The ends of the lifts whose standard score is under `z` in size, shaped (pairs, 2). They may be infinite."""
+    if isinstance(evidence, MeanEvidence):
+        return evidence.lifts_within(z)
+    bound = np.broadcast_to(z, evidence.information.shape)
+    return np.expm1(np.stack([_log_end(evidence, bound, -1), _log_end(evidence, bound, 1)], axis=1))
+
+
+def _log_end(evidence: Evidence, bound: Floats, side: int) -> Floats:
+    """The log ratio, on one side of the estimate, at which the standard score reaches the bound."""
+    ratios = np.full(len(bound), math.exp(side * FARTHEST))
+    has_end = -side * evidence.z(ratios) > bound
+    error = 1 / np.sqrt(evidence.information + 1)
+
+    def move(rows: Ints, log_ratio: Floats) -> Floats:
+        ratios[rows] = np.exp(log_ratio.clip(-FARTHEST, FARTHEST))
+        excess = evidence.z(ratios) + side * bound
+        return floats((np.arcsinh(excess) * error)[rows])
+
+    return secant(move, np.where(has_end, 0, side * np.inf), 1e-7 * error)
