@@ -50,7 +50,11 @@ def merged(plans: Mapping[str, Plan], parts: Sequence[StreamDelta]) -> list[Stre
     by_stream = defaultdict(list)
     for part in parts:
         by_stream[part.stream].append(part)
-    return [own[0] if len(own) == 1 else _merge(plans[name], own) for name, own in by_stream.items()]
+    whole = []
+    for name, own in by_stream.items():
+        is_merged = len(own) > 1 and not plans[name].units  # Events that are joined by user go one by one anyway.
+        whole += [_merge(plans[name], own)] if is_merged else own
+    return whole
 
 
 def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:

@@ -11,7 +11,7 @@ from typing import Any
 
 from updater.cluster.runtime import Ray, session
 from updater.config import StreamConfig
-from updater.ingest.plan import Plan
+from updater.ingest.plan import Needs, Plan
 from updater.inputs.files.columns import Chunk
 from updater.inputs.files.events import Events
 from updater.inputs.files.reading import Reading
@@ -35,7 +35,7 @@ class Tasks:
 
     def __init__(self, ray: Ray, readings: Sequence[Reading], plans: Sequence[Plan]) -> None:
         self._ray = ray
-        self._streams = [(plan.config, plan.needs_time, plan.needs_ids) for plan in plans]
+        self._streams = [(plan.config, plan.needs) for plan in plans]
         self._read, self._identify = (ray.remote(max_retries=RETRIES)(task) for task in (_read, _identify))
         self._files = [(replace(it.source, path=it.source.path.resolve()), _stamp(it.source)) for it in readings]
         self._started: dict[int, Any] = {}
@@ -108,7 +108,7 @@ def _identify(source: Source, stamp: Stamp) -> Identity:
     return _checked(source, stamp).identity()
 
 
-def _read(source: Source, stamp: Stamp, number: int, streams: list[tuple[StreamConfig, bool]]) -> Iterator[Piece]:
-    reading = Reading(_checked(source, stamp), [Plan(config, [], *needs) for config, *needs in streams], number)
+def _read(source: Source, stamp: Stamp, number: int, streams: list[tuple[StreamConfig, Needs]]) -> Iterator[Piece]:
+    reading = Reading(_checked(source, stamp), [Plan(config, [], *needs) for config, needs in streams], number)
     for chunk, batches in reading.events():
         yield replace(chunk, columns={}), batches, list(reading.notes)

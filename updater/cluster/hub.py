@@ -143,7 +143,7 @@ class Hub(Service):
         own = {config.name for config in read_by_daemon([plan.config for plan in state.plans.values()])}
         return Briefing(
             layout=state.layout,
-            streams=[(it.config, list(it.specs.values()), it.needs_time, it.needs_ids) for it in state.plans.values()],
+            streams=[(it.config, list(it.specs.values()), *it.needs) for it in state.plans.values()],
             keys=self._daemon.gate.access.keys,
             publishers=self._share(name),
             subscribed=[stream for stream in state.plans if stream not in own],

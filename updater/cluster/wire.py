@@ -34,7 +34,7 @@ class Briefing(Struct, frozen=True, kw_only=True):
     """What a worker goes by, until the daemon's layout changes."""
 
     layout: int
-    streams: list[tuple[StreamConfig, list[TableSpec], bool, bool]]  # the arguments of each Plan
+    streams: list[tuple[StreamConfig, list[TableSpec], bool, bool, tuple[str, ...], tuple[str, ...]]]  # of each Plan
     keys: dict[bytes, Role]
     publishers: list[str]
     subscribed: list[str]  # the streams to take from those publishers

@@ -7,6 +7,7 @@ from updater.config.settings import (
     Config,
     DaemonConfig,
     ExperimentConfig,
+    MetricConfig,
     Source,
     StreamConfig,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "ConfigError",
     "DaemonConfig",
     "ExperimentConfig",
+    "MetricConfig",
     "Source",
     "StreamConfig",
     "load_config",

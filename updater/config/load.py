@@ -9,18 +9,26 @@ import msgspec
 from msgspec.structs import fields, replace
 
 from updater import limits
-from updater.config import rules, values
-from updater.config.settings import AccessConfig, AlertConfig, Config, DaemonConfig, ExperimentConfig, StreamConfig
+from updater.config import experiments, rules, values
+from updater.config.settings import (
+    AccessConfig,
+    AlertConfig,
+    Config,
+    DaemonConfig,
+    ExperimentConfig,
+    MetricConfig,
+    StreamConfig,
+)
 from updater_client.errors import UpdaterError, shown, unknown
 
 DURATIONS = ("publish_every", "convert_within", "half_life", "window", "per", "expire", "stratum", "step")
 READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys(DURATIONS, values.positive_duration),
-    **dict.fromkeys(("labels", "categories", "each", "by", "subscribe", "origins"), values.names),
+    **dict.fromkeys((*DURATIONS, "within", "before"), values.positive_duration),
+    **dict.fromkeys(("labels", "categories", "each", "segments", "by", "subscribe", "origins"), values.names),
     **dict.fromkeys(("other", "control", "category"), values.text),
     **dict.fromkeys(("above", "below"), values.number),
-    "for": values.duration,
-    "start": values.moment,
+    **dict.fromkeys(("for", "min_runtime"), values.duration),
+    **dict.fromkeys(("start", "end"), values.moment),
     "where": values.where,
     "fields": values.sources,
     "success": values.success,
@@ -32,7 +40,7 @@ TEXTS = {("categories",), ("other",), ("success",), ("control",), ("category",)}
 TEXT_TABLES = {("where",)}
 MISSING = {
     "family": "family is missing: choose bernoulli, poisson, categorical, exponential or normal",
-    "goal": 'goal is missing: say whether "higher" or "lower" is better',
+    "goal": experiments.GOAL_MISSING,
 }
 
 
@@ -71,9 +79,9 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     config = Config(
         daemon=_table(DaemonConfig, "daemon", raw.get("daemon", {}), faults) or DaemonConfig(),
         access=_table(AccessConfig, "access", raw.get("access", {}), faults) or AccessConfig(),
-        streams=_section(StreamConfig, "streams", raw, faults),
-        experiments=_section(ExperimentConfig, "experiments", raw, faults),
-        alerts=_section(AlertConfig, "alerts", raw, faults),
+        streams=_section(StreamConfig, "streams", raw.get("streams", {}), faults),
+        experiments=_section(ExperimentConfig, "experiments", raw.get("experiments", {}), faults),
+        alerts=_section(AlertConfig, "alerts", raw.get("alerts", {}), faults),
     )
     declared = raw["streams"] if isinstance(raw.get("streams"), dict) else {}
     if not declared:
@@ -82,7 +90,7 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     faults += _respelled_numbers(tomllib.loads(text, parse_float=Spelling))
     if faults:
         raise ConfigError(*faults)
-    return _with_paths_from(folder.absolute(), config)
+    return _with_paths_from(folder.absolute(), experiments.with_defaults(config))
 
 
 def _respelled_numbers(value: object, place: tuple[str, ...] = ()) -> Iterator[str]:
@@ -93,14 +101,18 @@ def _respelled_numbers(value: object, place: tuple[str, ...] = ()) -> Iterator[s
     elif isinstance(value, list):
         for inner in value:
             yield from _respelled_numbers(inner, place)
-    elif isinstance(value, Spelling) and (place[2:3] in TEXT_TABLES or place[2:] in TEXTS):
+    elif isinstance(value, Spelling) and (place[2:] in TEXTS or _is_in_text_table(place)):
         text = values.as_text(float(value))
         if text not in (value, None):
             yield f'{".".join(place)}: {value} would be read as "{text}"; put it in quotes, as "{value}"'
 
 
-def _section[T: msgspec.Struct](kind: type[T], section: str, raw: dict[str, Any], faults: list[str]) -> dict[str, T]:
-    tables = raw.get(section, {})
+def _is_in_text_table(place: tuple[str, ...]) -> bool:
+    setting = place[4:5] if place[2:3] == ("metrics",) else place[2:3]
+    return setting in TEXT_TABLES
+
+
+def _section[T: msgspec.Struct](kind: type[T], section: str, tables: object, faults: list[str]) -> dict[str, T]:
     if not isinstance(tables, dict):
         faults.append(f"{section}: write each as a table of its own, [{section}.NAME]")
         return {}
@@ -119,10 +131,16 @@ def _table[T: msgspec.Struct](kind: type[T], place: str, raw: object, faults: li
     if not isinstance(raw, dict):
         faults.append(f"{place}: expected a table, [{place}]")
         return None
+    given = {key: value for key, value in given.items() if key in kind.__struct_fields__}
     known = {field.encode_name: field for field in fields(kind) if field.name not in given}
     for key, value in raw.items():
         if key not in known:
             faults.append(f"{place}: {unknown('setting', key, known)}")
+            continue
+        if key == "metrics":
+            given[key] = _section(MetricConfig, f"{place}.metrics", value, faults)
+            if not isinstance(value, dict) or len(given[key]) < len(value):
+                return None  # The rules would only report what follows from the lack of that metric.
             continue
         try:
             given[known[key].name] = READERS[key](value) if key in READERS else _typed(value, known[key].type)

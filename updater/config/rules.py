@@ -3,12 +3,13 @@
 import ipaddress
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import msgspec
 
 from updater import limits
+from updater.config import experiments
 from updater.config.settings import AlertConfig, Config, ExperimentConfig, StreamConfig
 from updater.config.values import TIME_UNITS
 from updater.inference.families import Family, family_names
@@ -27,7 +28,7 @@ def faults(config: Config, stream_names: list[str]) -> Iterator[str]:
             cause = error if stream.family in family_names() else unknown("family", stream.family, family_names())
             yield f"streams.{name}: {cause}"
         else:
-            yield from (f"streams.{name}: {fault}" for fault in _stream(stream, families[name]))
+            yield from (f"streams.{name}: {fault}" for fault in _stream(stream, families[name], config))
     monitors: list[ExperimentConfig | AlertConfig] = [*config.experiments.values(), *config.alerts.values()]
     for monitor in monitors:
         place = f"{'alerts' if isinstance(monitor, AlertConfig) else 'experiments'}.{monitor.name}"
@@ -35,9 +36,10 @@ def faults(config: Config, stream_names: list[str]) -> Iterator[str]:
             yield f"{place}: {unknown('stream', monitor.stream, stream_names)}"
         elif family := families.get(monitor.stream):
             stream = config.streams[monitor.stream]
-            own = (
-                _alert(monitor, stream, family) if isinstance(monitor, AlertConfig) else _test(monitor, stream, family)
-            )
+            if isinstance(monitor, AlertConfig):
+                own = _alert(monitor, stream, family)
+            else:
+                own = experiments.faults(monitor, family, config, stream_names)
             yield from (f"{place}: {fault}" for fault in own)
     for name in config.experiments.keys() & config.streams.keys():
         yield f"experiments.{name}: a stream has this name too, so `show` and `reset` could not tell them apart"
@@ -74,7 +76,7 @@ def _access(config: Config) -> Iterator[str]:
         yield "key and clients go together: the daemon's own key, and the public keys that it lets in"
 
 
-def _stream(stream: StreamConfig, family: Family) -> Iterator[str]:
+def _stream(stream: StreamConfig, family: Family, config: Config) -> Iterator[str]:
     try:
         stream.make_prior()
     except PriorError as error:
@@ -86,6 +88,7 @@ def _stream(stream: StreamConfig, family: Family) -> Iterator[str]:
     if stream.unit in own:
         yield f"unit cannot be {stream.unit!r}, as that is a field of the event"
     known = [*own, *stream.labels, *filter(None, [stream.unit])]
+    known += experiments.joined_fields(config, stream.name)
     yield from (f"fields: {unknown('field', name, known)}" for name in stream.fields if name not in known)
     if len(stream.labels) > limits.LABELS:
         yield f"at most {limits.LABELS} labels are allowed"
@@ -126,29 +129,9 @@ def _reads_a_year(pattern: str) -> bool:
         return False
 
 
-def _picks(stream: StreamConfig, labels: Iterable[str], category: str | None, needed: bool) -> Iterator[str]:
-    yield from (unknown("label", label, stream.labels) for label in labels if label not in stream.labels)
-    if category is not None and category not in stream.categories:
-        yield unknown("category", category, stream.categories)
-    if category is None and stream.categories and needed:
-        yield "category is missing: name the one whose share is meant"
-
-
-def _test(test: ExperimentConfig, stream: StreamConfig, family: Family) -> Iterator[str]:
-    yield from _picks(stream, [test.arm, *test.each, *test.where], test.category, needed=True)
-    if not family.counts_events:
-        yield "an experiment needs a bernoulli, poisson or categorical stream"
-    if test.arm in test.each:
-        yield f"{test.arm!r} cannot be both arm and in each"
-    if isinstance(test.split, dict) and test.control is not None and test.control not in test.split:
-        yield f"split has no share for the control, {test.control!r}"
-    if isinstance(test.split, dict) and len(test.split) > limits.ARMS:
-        yield f"at most {limits.ARMS} arms are allowed"
-
-
 def _alert(alert: AlertConfig, stream: StreamConfig, family: Family) -> Iterator[str]:
     thresholds = [bound for bound in (alert.above, alert.below) if bound is not None]
-    yield from _picks(stream, [*(alert.by or ()), *alert.where], alert.category, needed=bool(thresholds))
+    yield from experiments.picks(stream, [*(alert.by or ()), *alert.where], alert.category, needed=bool(thresholds))
     if stream.cumulative == "latest":
         yield 'an alert follows events over time, and with cumulative = "latest" there are only totals; use true'
     if alert.change == bool(thresholds):

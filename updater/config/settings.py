@@ -6,11 +6,14 @@ Streams, experiments and alerts are also stored with the state, so a new field n
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from updater import limits
 from updater.inference.families import Family, make_family
 from updater.inference.priors import Prior, parse_prior
 from updater_client.protocol import DEFAULT_SERVE
+
+DEFAULT_POWER = 0.8
 
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Role = Literal["read", "write", "admin"]
@@ -77,11 +80,27 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
         return self.prior.get("data") if isinstance(self.prior, dict) else None
 
 
+class MetricConfig(Struct, frozen=True, kw_only=True):
+    """One figure for each user of an experiment, made from their events in a stream."""
+
+    stream: str
+    goal: Literal["higher", "lower"]
+    where: Where = {}
+    measure: Literal["any", "sum", "count", "mean"] | None = None  # Loading fills it in from the stream's family.
+    within: float | None = None
+    cap: Annotated[float, Meta(gt=0)] | None = None
+    before: float | None = None
+    covariate: str | None = None
+    guardrail: Probability | None = None
+
+
 class ExperimentConfig(Struct, frozen=True, kw_only=True):
+    """With `metrics`, loading fills in `primary` and takes `goal` from it."""
+
     name: str
     stream: str
     arm: str
-    goal: Literal["higher", "lower"]
+    goal: Literal["higher", "lower"] | None = None
     control: str | None = None
     where: Where = {}
     start: float | None = None
@@ -93,6 +112,34 @@ class ExperimentConfig(Struct, frozen=True, kw_only=True):
     stratum: float | None = None
     independent: bool = False
     webhook: str | None = None
+    unit: str | None = None
+    metrics: dict[str, MetricConfig] = {}
+    primary: str | None = None
+    segments: tuple[str, ...] = ()
+    effect: Probability | None = None
+    power: Annotated[float, Meta(ge=0.5, lt=1)] | None = None  # None: DEFAULT_POWER
+    min_runtime: float | None = None
+    end: float | None = None
+    look: Literal["always", "once"] = "always"
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        """All that it follows, its own first."""
+        return tuple(dict.fromkeys([self.stream, *(metric.stream for metric in self.metrics.values())]))
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        return tuple(metric.covariate for metric in self.metrics.values() if metric.covariate)
+
+    @property
+    def set_of_metrics(self) -> dict[str, MetricConfig]:
+        """The metrics without the settings that only say how to judge them, and so may change."""
+        return {name: replace(metric, goal="higher", guardrail=None) for name, metric in self.metrics.items()}
+
+    @property
+    def enrolment_period(self) -> float | None:
+        """A user's later events must find the period in which the user was enrolled, so its length cannot change."""
+        return self.period_s if self.unit else None
 
     @property
     def period_s(self) -> float:
@@ -114,6 +161,10 @@ class AlertConfig(Struct, frozen=True, kw_only=True):
     step: float = 10.0
     hold: float = field(default=0.0, name="for")
     webhook: str | None = None
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        return (self.stream,)
 
 
 class DaemonConfig(Struct, frozen=True, kw_only=True):

@@ -19,6 +19,7 @@ class TableSpec(Struct, frozen=True, omit_defaults=True, dict=True):
     bucket_s: float | None = None  # a row for each key and bucket, dated at the bucket's start; else one for each key
     half_life_s: float | None = None  # with no bucket: weighted as of the key's latest event, which dates the row
     start: float | None = None  # leave out earlier events
+    end: float | None = None  # and those from this time on
     moments: bool = False  # add four columns over single records of y events in t: their number, Σy², Σyt and Σt²
     generation: int = 0  # leave out conversions of users first seen in an earlier one; set by the stream
     live_only: bool = False  # leave out what a counter gained while the daemon was down; set by the stream
@@ -76,6 +77,20 @@ class IdEvents(Struct, frozen=True):
     trials: Array
 
 
+class UnitEvents(Struct, frozen=True, kw_only=True):
+    """A stream's events one by one, for the experiments that join them with those of other streams by user."""
+
+    labels: tuple[str, ...]
+    keys: KeyList
+    key: Array  # -1 for a conversion without labels
+    time: Array
+    users: dict[str, Array]  # by the unit's field: a 64-bit hash for each event, or NO_USER
+    covariates: dict[str, Array]
+    total: Array
+    size: Array  # what a mean divides the total by: events, trials or exposure
+    count: Array  # how many events each stands for
+
+
 class StreamDelta(Struct, kw_only=True):
     stream: str
     keys: KeyList
@@ -89,6 +104,8 @@ class StreamDelta(Struct, kw_only=True):
     memory: Memory | None = None  # with `cumulative`
     users: UserEvents | None = None  # with `unit`
     ids: IdEvents | None = None  # for experiments on a stream without it
+    units: UnitEvents | None = None  # for experiments with metrics
+    undated: bool = False  # the events are from a file that has no times
     backfill: bool = False  # with `expire`: some events were already old when they were sent
     more: bool | None = None  # whether a load goes on after this delta; None if it is no part of one
     crossed: Rows | None = None  # if `users` are counted: those newly seen under another value; a column a label

@@ -8,7 +8,7 @@ from updater.inference.families import Family
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, decay
 from updater.ingest.faults import Faults
-from updater.ingest.ids import id_events, user_events
+from updater.ingest.ids import id_events, unit_events, user_events
 from updater.ingest.plan import Plan
 
 
@@ -32,6 +32,8 @@ def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
         delta.users = user_events(batch)
     if plan.needs_ids:
         delta.ids = id_events(batch, columns, plan.family)
+    if plan.units:
+        delta.units = unit_events(batch, columns, plan.config, plan.units, plan.covariates)
     if config.per:
         delta.times, delta.events_at = _events_by_second(batch)
     if config.expire and batch.stamp is not None:
@@ -82,6 +84,8 @@ def _within(batch: Batch, spec: TableSpec) -> tuple[Batch, bool]:
     conditions = []
     if spec.start is not None:
         conditions.append(batch.times() >= spec.start)
+    if spec.end is not None:
+        conditions.append(batch.times() < spec.end)
     if batch.generation is not None:
         conditions.append(batch.generation >= spec.generation)
     if spec.live_only and batch.is_live is not None:

@@ -1,16 +1,21 @@
-"""Who an event is about: the `unit` of a stream that has one, or else an id that events carry under a usual name."""
+"""Who an event is about: the `unit` of a stream or an experiment, or else an id under a usual name."""
 
+from collections.abc import Sequence
 from hashlib import blake2s
 
 import numpy as np
 
+from updater import limits
 from updater.arrays.keys import KeyList
+from updater.arrays.types import Array, Floats
+from updater.config import StreamConfig
 from updater.inference.families import Family
 from updater.ingest.batch import Batch
-from updater.ingest.columns import Columns, distinct, texts
-from updater.ingest.delta import IdEvents, UserEvents
+from updater.ingest.columns import Column, Columns, distinct, numbers, texts
+from updater.ingest.delta import IdEvents, UnitEvents, UserEvents
 
 ID = "id:"  # before the name of a column that is used if it is there
+NO_USER = 0  # in place of the hash, for an event that names nobody
 USUAL_IDS = (
     *("user", "user_id", "userId", "userid", "uid", "user_pseudo_id"),
     *("visitor", "visitor_id", "visitorId", "customer_id", "customerId", "account_id", "accountId"),
@@ -37,11 +42,46 @@ def id_events(batch: Batch, columns: Columns, family: Family) -> IdEvents | None
     column = next((columns.fields[ID + name] for name in USUAL_IDS if ID + name in columns.fields), None)
     if column is None:
         return None
-    codes, names = texts(column)[0]
-    codes = codes if batch.rows is None else codes[batch.rows]
-    rows = np.flatnonzero(np.array(list(map(bool, names)), bool)[codes])
-    hashes = KeyList.of([[name or "" for name in names]]).hashes(seed=0)
+    hashes = _of_batch(batch, columns.once(_hashes, column))
+    rows = np.flatnonzero(hashes != NO_USER)
     trials = np.ones(len(batch)) if batch.weight is None else batch.weight
     if family.bounded:
         trials = trials * batch.events.get(family.optional[0], 1)
-    return IdEvents(hashes[codes[rows]], batch.key[rows], trials[rows])
+    return IdEvents(hashes[rows], batch.key[rows], trials[rows])
+
+
+def unit_events(
+    batch: Batch, columns: Columns, config: StreamConfig, units: Sequence[str], covariates: Sequence[str]
+) -> UnitEvents:
+    events = batch.events
+    repeats = np.ones(len(batch)) if batch.weight is None else batch.weight
+    values = repeats * events.get("sample_size", 1)  # A row that sums up many values has their mean as its value.
+    count = values * events.get("trials", 1) * events.get("count", 1)
+    return UnitEvents(
+        labels=config.labels,
+        keys=batch.keys,
+        key=batch.key,
+        time=np.array(batch.times()),
+        users={name: _of_batch(batch, columns.once(_hashes, columns.column(name))) for name in units},
+        covariates={name: _of_batch(batch, _covariate(columns.column(name))) for name in covariates},
+        total=values * events["value"],
+        size=count * events.get("exposure", 1),
+        count=count,
+    )
+
+
+def _of_batch(batch: Batch, column: Array) -> Array:
+    return column if batch.rows is None else column[batch.rows]
+
+
+def _hashes(column: Column) -> Array:
+    codes, names = texts(column)[0]
+    hashes = KeyList.of([[name or "" for name in names]]).hashes(seed=0)
+    hashes[~np.fromiter(map(bool, names), bool, len(names))] = NO_USER
+    return hashes.take(codes)
+
+
+def _covariate(column: Column) -> Floats:
+    """Zero where there is no usable number. Any stand-in is sound, since it does not depend on the arm."""
+    found = numbers(column, booleans=True).astype(float)
+    return np.where(np.abs(found) <= limits.LARGEST_VALUE, found, 0.0)

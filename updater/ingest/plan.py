@@ -9,20 +9,33 @@ from updater.ingest.ids import ID, USUAL_IDS
 
 WHERE = "where:"  # before the name of a column that the stream's `where` looks at
 
+type Needs = tuple[bool, bool, tuple[str, ...], tuple[str, ...]]
+
 
 class Plan:
-    """`specs` are the tables that the stream and its monitors want. Times and ids are read only if they are needed."""
+    """`specs` are the tables that the stream and its monitors want. Times and ids are read only if they are needed.
+
+    `units` and `covariates` are the fields that experiments with metrics read. An event may lack them.
+    """
 
     def __init__(
-        self, config: StreamConfig, specs: Iterable[TableSpec], needs_time: bool, needs_ids: bool = False
+        self,
+        config: StreamConfig,
+        specs: Iterable[TableSpec],
+        needs_time: bool,
+        needs_ids: bool = False,
+        units: Iterable[str] = (),
+        covariates: Iterable[str] = (),
     ) -> None:
         self.config = config
         self.family = config.make_family()
         self.specs = {spec.name: spec for spec in specs}
         self.needs_time = needs_time
         self.needs_ids = needs_ids
+        self.units = tuple(units)
+        self.covariates = tuple(covariates)
 
-        names = ["value", *self.family.optional, *config.labels]
+        names = ["value", *self.family.optional, *config.labels, *self.units, *self.covariates]
         if config.unit:
             names.append(config.unit)
         if needs_time:
@@ -33,6 +46,11 @@ class Plan:
         renamed = self._plain | {name: source.path for name, source in config.fields.items() if name in names}
         self._outside = {name: path for name, path in renamed.items() if path}  # A constant has no path.
         self._outside |= {WHERE + name: (name,) for name in config.where}
+
+    @property
+    def needs(self) -> Needs:
+        """The arguments after `specs`, to make the same plan in another process."""
+        return self.needs_time, self.needs_ids, self.units, self.covariates
 
     def sources(self, outside: bool) -> dict[str, FieldPath]:
         """The columns that are read, and the path to each in an event."""

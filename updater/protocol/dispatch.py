@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from updater.config import values
 from updater.config.settings import Role, allows
 from updater.jobs import Job, slices
 from updater.protocol.writes import ingest, writable
@@ -13,6 +14,7 @@ from updater.query.queries import Summaries, ask, checked_where
 from updater.query.selection import select
 from updater.query.status import describe, status
 from updater.state import records
+from updater.state.monitor import Monitor
 from updater.state.node import Node
 from updater.state.state import State
 from updater.state.stream import Stream
@@ -68,6 +70,8 @@ class Dispatcher:
                 return {"position": known.position if known else 0, "finished": bool(known and known.finished)}
             case requests.Reset():
                 return (yield from self._reset(request, now))
+            case requests.Stop():
+                return (yield from self._stop(request, now))
             case requests.Status():
                 return status(state) | self._more_status()
             case requests.Describe():
@@ -77,12 +81,7 @@ class Dispatcher:
             case requests.Page():
                 return self.summaries.next_page(request, now)
             case requests.Experiment():
-                monitor = state.monitors.get(("experiment", request.name))
-                if monitor is None:
-                    names = [name for kind, name in state.monitors if kind == "experiment"]
-                    raise RequestError("not_found", unknown("experiment", request.name, names))
-                if monitor.failure:
-                    raise RequestError("internal", f"this experiment has failed with {monitor.failure}; reset it")
+                monitor = self._experiment(request.name)
                 yield from node.review(monitor, now)
                 return (yield from monitor.results(now))
             case requests.Alerts():
@@ -97,6 +96,41 @@ class Dispatcher:
         if name not in streams:
             raise RequestError("not_found", unknown("stream", name, streams))
         return streams[name]
+
+    def _experiment(self, name: str) -> Monitor[Any]:
+        monitors = self.node.state.monitors
+        monitor = monitors.get(("experiment", name))
+        if monitor is None:
+            names = [known for kind, known in monitors if kind == "experiment"]
+            raise RequestError("not_found", unknown("experiment", name, names))
+        if monitor.failure:
+            raise RequestError("internal", f"this experiment has failed with {monitor.failure}; reset it")
+        return monitor
+
+    def _stop(self, request: requests.Stop, now: float) -> Job[list[dict[str, Any]]]:
+        """Returns the final results of the tests that were meant. One that had ended already stays as it was."""
+        monitor = self._experiment(request.name)
+        try:
+            where = values.where(request.where or {})
+        except ValueError as error:
+            raise RequestError("bad_request", f"where: {error}") from None
+        for label in where.keys() - monitor.config.each:
+            raise RequestError("bad_request", f"where picks tests by the labels in `each`, and {label!r} is not one")
+        self.node.settle()
+        writable(self.node)
+        yield from self.node.stop(monitor, now, where)
+        results = yield from monitor.results(now)
+        meant = [
+            result
+            for result in results
+            if result["labels"].keys() == set(monitor.config.each)
+            and all(result["labels"][label] in wanted for label, wanted in where.items())
+        ]
+        if not meant:
+            raise RequestError("not_found", f"experiment {request.name!r} has no such test to stop")
+        if any(result["ended"] is None for result in meant):
+            raise RequestError("conflict", "a load or a reload is under way; stop the test once that has finished")
+        return meant
 
     def _reset(self, request: requests.Reset, now: float) -> Job[dict[str, Any]]:
         node, state, name = self.node, self.node.state, request.name

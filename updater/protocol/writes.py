@@ -38,6 +38,7 @@ def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
         part, faults = state.pipeline.digest(state.plans[name], _columns(state.plans[name], request, now), now)
     if request.more or not (request.size or request.json or once):  # a load ends with a request that holds nothing
         part.more = request.more
+    part.undated = request.outside and "time" not in request.columns
     counts = {
         "accepted": part.accepted,
         "ignored": part.ignored,

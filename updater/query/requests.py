@@ -113,5 +113,11 @@ class Reset(Request, tag="reset"):
     where: dict[str, Any] | None = None
 
 
+class Stop(Request, tag="stop"):
+    role = "admin"
+    name: str
+    where: dict[str, Any] | None = None  # picks among the tests of an experiment with `each`
+
+
 Question = Probability | Predict | Sample | Density | Nodes | ExportPrior
-AnyRequest = Status | Describe | Alerts | Experiment | Summary | Page | Question | Ingest | Progress | Reset
+AnyRequest = Status | Describe | Alerts | Experiment | Summary | Page | Question | Ingest | Progress | Reset | Stop

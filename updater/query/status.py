@@ -56,6 +56,8 @@ def describe(state: State) -> dict[str, Any]:
         described["streams"][name] = to_builtins(plan.config) | {
             "needs_time": plan.needs_time,
             "needs_ids": plan.needs_ids,
+            "units": plan.units,
+            "covariates": plan.covariates,
             "reads": [name for name in plan.sources(outside=False) if not name.startswith(ID)],
         }
     for (kind, name), monitor in state.monitors.items():

@@ -50,7 +50,8 @@ def refusals(config: Config, streams: Mapping[str, Stream], experiments: Mapping
         if name in streams:
             yield f"experiments.{name}: a stored stream has this name. {WAY_FORWARD.format(name)}"
         if known and not known.is_empty() and (changed := changed_identity(known, test)):
-            yield f"experiments.{name}: its data was gathered under another {changed[0]}. {WAY_FORWARD.format(name)}"
+            setting = changed[0].replace("_", " ")
+            yield f"experiments.{name}: its data was gathered under another {setting}. {WAY_FORWARD.format(name)}"
 
 
 def _toml(value: object) -> str:

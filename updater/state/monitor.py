@@ -1,4 +1,4 @@
-"""What experiments and alerts have in common: each follows one stream, and decides things about it.
+"""What experiments and alerts have in common: each follows a stream, and decides things about it.
 
 `apply`, `forget`, `decide` and `redeclare` run again when the log is replayed. They cannot fail, and depend on nothing
 but their arguments and the state. `review` is not replayed, so what it finds lasts only through its decisions; apart
@@ -6,7 +6,7 @@ from those it may change nothing but what can be worked out again. Deltas may be
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from updater.arrays.keys import KeyList
@@ -25,6 +25,7 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
     def __init__(self, config: Settings, stream: Stream) -> None:
         self.config: Settings = config
         self.stream = stream
+        self.sources = [stream]  # all the streams that it follows; set by the state
         self.generation = stream.generation
         self.failure: str | None = None  # if `apply` fails all the same, the monitor stands still
         self.retrospective = False  # set by a replay, where findings about the past are wanted and page nobody
@@ -60,7 +61,7 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
 
     def is_held(self, now: float) -> bool:
         """Whether it must not be reviewed now. A load may give one arm's rows first, but it must not delay a page."""
-        return self.kind == "experiment" and self.stream.is_loading(now)
+        return self.kind == "experiment" and any(stream.is_loading(now) for stream in self.sources)
 
     def farewells(self, now: float, saying: str) -> list[dict[str, Any]]:
         """Notices that take back what is firing, for a receiver that will hear no more. `saying` ends their text."""
@@ -72,6 +73,10 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
 
     def conclude(self, now: float) -> Job[list[Decision]]:
         """The last review of a replay, after which no more data will come."""
+        return self.review(now)
+
+    def stop(self, now: float, where: Mapping[str, Sequence[str]]) -> Job[list[Decision]]:
+        """A review that also ends the tests with these labels. An alert has none."""
         return self.review(now)
 
     def is_empty(self) -> bool:

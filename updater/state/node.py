@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from updater import limits
 from updater.config import Config, ConfigError
+from updater.config.settings import Where
 from updater.ingest.delta import Span
 from updater.ingest.pipeline import Message
 from updater.jobs import SLICE_KEYS, Job
@@ -21,7 +22,7 @@ from updater.state.handover import with_notices
 from updater.state.log import Log, WriteError
 from updater.state.monitor import Monitor
 from updater.state.notices import fingerprint
-from updater.state.records import AnyRecord, Declare, Leave, Remove, Tick
+from updater.state.records import AnyRecord, Decision, Declare, Leave, Remove, Tick
 from updater.state.state import State
 from updater.state.stream import Stream
 
@@ -135,13 +136,19 @@ class Node:
             yield
 
     def review(self, monitor: Monitor[Any], now: float, last: bool = False) -> Job[None]:
+        return self._decide(monitor, now, monitor.conclude if last else monitor.review)
+
+    def stop(self, monitor: Monitor[Any], now: float, where: Where) -> Job[None]:
+        return self._decide(monitor, now, partial(monitor.stop, where=where))
+
+    def _decide(self, monitor: Monitor[Any], now: float, review: Callable[[float], Job[list[Decision]]]) -> Job[None]:
         while monitor in self._in_review:
             yield
         if self.failure or monitor.failure or monitor.is_held(now):
             return
         self._in_review.add(monitor)
         try:
-            decisions = yield from (monitor.conclude(now) if last else monitor.review(now))
+            decisions = yield from review(now)
             while decisions and not self.settle():
                 yield
             if decisions and self.state.monitors.get((monitor.kind, monitor.config.name)) is monitor:

@@ -144,7 +144,7 @@ class State:
 
     def _reset(self, record: records.Reset) -> None:
         def is_meant(monitor: Monitor[Any]) -> bool:
-            return monitor.kind == "experiment" and record.name in (monitor.config.name, monitor.config.stream)
+            return monitor.kind == "experiment" and record.name in (monitor.config.name, *monitor.config.streams)
 
         self.retired.pop(record.name, None)
         self.retired_experiments = {name: it for name, it in self.retired_experiments.items() if not is_meant(it)}
@@ -172,6 +172,9 @@ class State:
                 tables = {own: replace(spec, live_only=True) for own, spec in tables.items()}
             self._followers[config.name].append((monitor, {own: spec.name for own, spec in tables.items()}))
             specs[config.name] += tables.values()
+            monitor.sources = [self.streams[name] for name in monitor.config.streams]
+            for name in monitor.config.streams[1:]:
+                self._followers[name].append((monitor, {}))
         self.plans = {}
         for name, stream in self.streams.items():
             config = stream.config
@@ -179,7 +182,10 @@ class State:
             followers = self.followers(name)
             counts_as_sent = config.is_stateless and not config.per
             needs_ids = counts_as_sent and any(monitor.needs_ids for monitor in followers)
-            self.plans[name] = Plan(config, specs[name], any(timed) or bool(followers), needs_ids)
+            tests = [monitor.config for monitor in followers if monitor.kind == "experiment"]
+            units = sorted({test.unit for test in tests if test.unit})
+            covariates = sorted({field for test in tests if test.stream == name for field in test.covariates})
+            self.plans[name] = Plan(config, specs[name], any(timed) or bool(followers), needs_ids, units, covariates)
         self.pipeline = Pipeline(self.plans, lambda name, batch, faults: self.streams[name].admit(batch, faults))
 
     def make_room(self) -> Job[None]:

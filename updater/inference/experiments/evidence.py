@@ -74,9 +74,15 @@ class Evidence:
     @quietly
     def side(self, ratio: float, log_threshold: float) -> Floats:
         """1 where the true ratio is surely above this one, -1 where it is surely below, and otherwise 0."""
+        z = self.z(ratio)
+        return np.where(self._log_e(z**2) >= log_threshold, np.sign(z), 0)
+
+    @quietly
+    def z(self, ratio: Floats | float) -> Floats:
+        """The standard score against a supposed ratio of variant to control, or 0 where nothing is known."""
         score = self._variant - ratio * self._control
         variance = ratio * self._variance_per_ratio(np.arange(len(score)), np.full(len(score), ratio))
-        return np.where(self._log_e(score**2 / (variance + TINY)) >= log_threshold, np.sign(score), 0)
+        return np.where(variance > 0, score / np.sqrt(variance), 0)
 
     @quietly
     def safe_lifts(self, log_threshold: float) -> Floats:

@@ -12,7 +12,8 @@ from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments import overdispersion
 from updater.inference.experiments.cells import EVENTS, TRIALS, is_bounded, pairs_of
 from updater.inference.experiments.evidence import Evidence, Pairs
-from updater.inference.numerics import TINY
+from updater.inference.experiments.means import MeanEvidence
+from updater.inference.numerics import TINY, quietly
 
 
 class Matchups:
@@ -26,8 +27,7 @@ class Matchups:
         self._cells = cells
         self.bounded = is_bounded(cells)
         self.tests, self.arms = cells.shape[:2]
-        present = (cells[:, :, TRIALS] > 0).astype(np.float32)
-        self.met: Flags = concurrent & (present @ present.mT > 0)
+        self.met = _have_met(cells[:, :, TRIALS], concurrent)
         pairs = pairs_of(cells)
         # Arms that took turns within a merged period are both present in it, but their pair is empty.
         with_control = self.met[:, 0, 1:] & (pairs.n > 0).any(axis=1).reshape(self.tests, -1)
@@ -45,6 +45,22 @@ class Matchups:
         self.significant_dispersion: Floats = np.where(
             records_are_overdispersed | self.scatters_between_periods, self.dispersion, 1.0
         )
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Of each variant against its control."""
+        return Evidence(self.pairs, self.bounded, self.dispersion)
+
+    @quietly
+    def information(self) -> Floats:
+        """The squared rate over the variance of the difference, in which a planned size is measured."""
+        if not self.bounded:
+            return self.evidence.information
+        a, n, b, m = self.pairs
+        weights = self.pairs.weights()
+        rate = np.vecdot(weights, (a + b) / (n + m + TINY))
+        variance = self.evidence.information * self.dispersion**2
+        return np.where(variance > 0, rate**2 / variance, 0)
 
     @property
     def totals_say_all(self) -> bool:
@@ -97,3 +113,50 @@ class Matchups:
         sizes = trials.copy()
         sizes[:, 1:] = np.where(m > 0, m, trials[:, 1:])
         return rates.clip(0, 1 if self.bounded else None), sizes
+
+
+class MeanMatchups:
+    """The same for means. `sums` is shaped (tests, arms, 6, periods), with the columns that `MeanEvidence` takes."""
+
+    def __init__(self, sums: Floats, concurrent: Flags, is_ratio: bool, has_covariate: bool) -> None:
+        self._sums = sums
+        self._is_ratio = is_ratio
+        self.has_covariate = has_covariate
+        self.tests, self.arms = sums.shape[:2]
+        self.met = _have_met(sums[:, :, 0], concurrent)
+        # A mean's variance is measured from the data, so there is no model for it to exceed.
+        self.dispersion: Floats = np.ones(self.tests * (self.arms - 1))
+        self.scatters_between_periods: Flags = np.zeros(len(self.dispersion), bool)
+
+    @cached_property
+    def evidence(self) -> MeanEvidence:
+        return self._evidence(self._pairs(np.zeros(self.tests, np.intp))[:, 1:])
+
+    def information(self) -> Floats:
+        return self.evidence.information
+
+    def evidence_against(self, reference: Ints) -> MeanEvidence:
+        """A row for each arm of each test. The reference's own row is empty."""
+        return self._evidence(self._pairs(reference))
+
+    @quietly
+    def totals(self) -> tuple[Floats, Floats, Floats]:
+        """Each arm's number of units, their sum and their mean, over all periods."""
+        n, y, _, x, _, _ = np.moveaxis(self._sums.sum(axis=3), 2, 0)
+        return n, y, y / (x if self._is_ratio else n)
+
+    def _pairs(self, reference: Ints) -> Floats:
+        tests = np.arange(self.tests)
+        is_pair = self.met[tests, reference]
+        is_pair[tests, reference] = False
+        sides = np.broadcast_arrays(self._sums[tests, reference, None], self._sums)
+        return np.stack(sides, axis=2) * is_pair[:, :, None, None, None]
+
+    def _evidence(self, pairs: Floats) -> MeanEvidence:
+        return MeanEvidence(pairs.reshape(-1, *pairs.shape[2:]), self._is_ratio, self.has_covariate)
+
+
+def _have_met(units: Floats, concurrent: Flags) -> Flags:
+    """Which arms share a period, from their units shaped (tests, arms, periods)."""
+    present = (units > 0).astype(np.float32)
+    return concurrent & (present @ present.mT > 0)

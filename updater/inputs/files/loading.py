@@ -42,7 +42,8 @@ def plans_of(daemon: Verbs, streams: Sequence[str] = ()) -> list[Plan]:
         if name not in described:
             raise RequestError("not_found", unknown("stream", name, described))
     chosen = [described[name] for name in dict.fromkeys(streams or described)]
-    return [Plan(msgspec.convert(it, StreamConfig), [], it["needs_time"], it["needs_ids"]) for it in chosen]
+    needs = "needs_time", "needs_ids", "units", "covariates"
+    return [Plan(msgspec.convert(it, StreamConfig), [], *(it[name] for name in needs)) for it in chosen]
 
 
 class Bookmark:

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
-from updater.config import StreamConfig
 from updater.ingest.columns import Coded, FieldPath
 from updater.ingest.ids import ID
 from updater.ingest.plan import WHERE, Plan
@@ -84,7 +83,7 @@ class Reading:
             )
 
     def _reader(self, plan: Plan, name: str, path: FieldPath) -> Reader:
-        if read := self._text_reader(plan.config, name, path):
+        if read := self._text_reader(plan, name, path):
             self._as_text.add(path)
             return read
         if name == "time":
@@ -92,7 +91,8 @@ class Reading:
         numbers = Numbers(self.table, path).read
         return partial(self._defaulted, path, numbers) if name in plan.family.optional else numbers
 
-    def _text_reader(self, config: StreamConfig, name: str, path: FieldPath) -> Reader | None:
+    def _text_reader(self, plan: Plan, name: str, path: FieldPath) -> Reader | None:
+        config = plan.config
         if name.startswith(ID):
             return lambda chunk: coded(chunk.columns[path])
         if name.startswith(WHERE):
@@ -101,7 +101,7 @@ class Reading:
             return partial(_dated, partial(read_text, self.table, path))
         if name in config.labels:
             return Labels(self.table, path).read
-        if name == config.unit:
+        if name == config.unit or name in plan.units:
             return partial(read_text, self.table, path)
         if name == "value" and config.categories:
             return Listed(self.table, path, config.categories, ()).read
@@ -149,6 +149,7 @@ def _is_needed(plan: Plan, name: str) -> bool:
     if config.unit and name in config.labels:  # A file of conversions has none.
         return False
     is_optional = name == "time" or name in plan.family.optional or (name == "value" and bool(config.per))
+    is_optional |= name in plan.units and name != config.unit
     return name in config.fields or name in config.labels or not is_optional
 
 

@@ -9,25 +9,26 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from updater.arrays.keys import KeyList
+from updater.arrays.keys import KeyList, matches
 from updater.arrays.types import Flags, Ints
 from updater.config import ExperimentConfig
-from updater.inference.experiments import cells
 from updater.inference.priors import Posterior
 from updater.ingest.delta import Rows, StreamDelta, TableSpec
 from updater.jobs import Job, slices
 from updater.monitors.experiments import sentences
 from updater.monitors.experiments.checks import objections_to
-from updater.monitors.experiments.feeds import make_feed
-from updater.monitors.experiments.figures import Figures
+from updater.monitors.experiments.feeds import CounterFeed, Feed, TotalsFeed, UserFeed
+from updater.monitors.experiments.join import JoinFeed
+from updater.monitors.experiments.life import Life
 from updater.monitors.experiments.look import Look
-from updater.monitors.experiments.report import Report, Result, bare_result
-from updater.monitors.experiments.roster import Roster, shares_of
-from updater.monitors.experiments.tally import Tally
+from updater.monitors.experiments.report import Report, Result, bare_result, figures_of, plain
+from updater.monitors.experiments.segments import segments_of
+from updater.monitors.experiments.tally import make_tally
 from updater.monitors.experiments.verdicts import Record, Ruling, Verdicts
 from updater.state import codec
 from updater.state.monitor import Monitor
@@ -47,29 +48,46 @@ class Experiment(Monitor[ExperimentConfig]):
     """Ties the parts together, and does their work in batches of tests between which the daemon goes on."""
 
     kind = "experiment"
-    identity = ("stream", "arm", "each", "where", "start", "category")
+    identity = (
+        "stream",
+        "arm",
+        "each",
+        "where",
+        "start",
+        "category",
+        "segments",
+        "unit",
+        "set_of_metrics",
+        "enrolment_period",
+    )
 
     def __init__(self, config: ExperimentConfig, stream: Stream) -> None:
         super().__init__(config, stream)
-        columns = cells.BOUNDED_COLUMNS if stream.family.bounded else cells.COUNT_COLUMNS
-        self._roster = Roster(config, stream.family.width, columns)
+        self._tally = make_tally(config, stream)
+        self._roster = self._tally.roster
         self._tests, self._arms = self._roster.tests, self._roster.arms
-        self._tally = Tally(self._roster, stream)
-        self._feed = make_feed(self._roster, self._tally)
+        self._feed = _kind_of_feed(config, stream)(self._roster, self._tally)
+        self._life = Life(self._roster)
         self._verdicts = Verdicts(self._roster)
         self._results: dict[int, bytes] = {}  # by row, for as long as `reported` is set
         self._look: Look | None = None
         self._layout = 0  # rises when rows change their meaning
 
     def tables(self) -> dict[str, TableSpec]:
-        return {"periods": self._feed.spec}
+        return self._feed.tables()
 
     @property
     def needs_ids(self) -> bool:
-        return not self.config.independent
+        return not (self.config.independent or self.config.metrics)
 
     def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
-        self._touch(self._feed.add(delta, tables["periods"], now))
+        tests = self._feed.add(delta, tables, now)
+        tests = tests[~self._tests["closed"][tests]]
+        self._life.note_arrival(tests, delta.stream == self.config.stream and not delta.undated, now)
+        reopened = np.unique(tests[self._tests["ended"][tests]])  # More of their history has come.
+        for test, labels in zip(reopened, self._roster.labels(reopened), strict=True):
+            self._verdicts.put(labels, test[None], replace(self._verdicts.of(labels), final=None))
+        self._touch(tests)
 
     def forget(self, keys: KeyList) -> None:
         """Totals are never forgotten in part. With `each`, a test goes when the last of its keys has."""
@@ -83,8 +101,7 @@ class Experiment(Monitor[ExperimentConfig]):
         kept[self._tests.find(alive.project(*picks)[1])] = True
         if not kept[:-1].all():
             self._verdicts.forget(self._roster.labels(np.flatnonzero(~kept[:-1])))
-            self._roster.keep(kept[:-1], kept[self._arms["test"]])
-            self._roster.overfull = False
+            self._tally.keep(kept[:-1])
             self._feed.forget()
             self._invalidate_rows()
 
@@ -93,15 +110,23 @@ class Experiment(Monitor[ExperimentConfig]):
 
     def conclude(self, now: float) -> Job[list[Decision]]:
         """No more data is coming, so a split that is wrong now will stay so."""
-        return self._review(now, 0)
+        return self._review(now, 0, stopped=self.config.look == "once")
+
+    def stop(self, now: float, where: Mapping[str, Sequence[str]]) -> Job[list[Decision]]:
+        columns = dict(zip(self.config.each, self._tests.keys().columns(), strict=True))
+        return self._review(now, SHORT_FOR_S, stopped=matches(columns, where, len(self._tests)))
 
     def decide(self, decision: Decision) -> None:
         data = decision.data
         labels = tuple(data["labels"])
         tests = self._find(labels)
         if len(tests):
-            if data["withdrawal"] or data["decided"]:
-                self._verdicts.put(labels, tests, self._verdicts.of(labels).after(data["withdrawal"], data["decided"]))
+            if data["withdrawal"] or data["decided"] or data["final"]:
+                record = self._verdicts.of(labels).after(data["withdrawal"], data["decided"])
+                self._verdicts.put(labels, tests, replace(record, final=data["final"]))
+            if data["final"] and not self._life.is_history(tests).any():
+                self._tests["closed"][tests] = True
+                self._feed.close()
             self._tests["invalid"][tests] = data["invalid"]
             self._touch(tests)
 
@@ -127,36 +152,31 @@ class Experiment(Monitor[ExperimentConfig]):
         if not self._tests["size"][tests].any():
             return {}
         look = self.look(tests)
-        figures = Figures(self._tally, look, self.config.goal == "higher", now)
+        figures = figures_of(self._tally, look, self.config.primary, now)
         names = self._roster.names(look.arms[0])
-        return {name: figures.posterior(0, arm) for arm, name in enumerate(names) if figures.has_data[0, arm]}
+        return {name: figures.posterior(0, arm) for arm, name in enumerate(names) if figures.has_posterior[0, arm]}
 
     def is_empty(self) -> bool:
         return not self._arms["seen"].any()
 
     def redeclare(self, config: ExperimentConfig, moved: Ints | None) -> None:
-        old = self.config
-        self.config = config
-        if moved is not None:
-            self._arms["stats"] = self.stream.widened(self._arms["stats"], moved)
-        if (shares_of(old), old.split == "any") != (shares_of(config), config.split == "any"):
-            self._arms["counted"][:] = self._arms["short"][:] = 0
-        if old.control != config.control:
-            cells.drop_corrections(self._arms["cells"])
-        if (old.control, old.goal) != (config.control, config.goal):  # the verdicts answered another question
+        if _question(self.config) != _question(config):
             self._verdicts.clear()
-        self._roster.redeclare(config)
-        feed = make_feed(self._roster, self._tally)
-        if type(feed) is not type(self._feed):  # The stream has gained or lost `cumulative`.
-            self._feed = feed
+        self.config = config
+        self._tally.redeclare(config, moved)
+        if _kind_of_feed(config, self.stream) is not type(self._feed):  # The stream has gained or lost `cumulative`.
+            self._feed = _kind_of_feed(config, self.stream)(self._roster, self._tally)
         self._invalidate_rows()
         self._touch(np.arange(len(self._tests)))
 
+    def make_room(self) -> Job[None]:
+        return self._feed.make_room()
+
     def save(self) -> dict[str, Any]:
-        return {"roster": self._roster.save(), "feed": self._feed.save(), "verdicts": self._verdicts.save()}
+        return self._tally.save() | {"feed": self._feed.save(), "verdicts": self._verdicts.save()}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._roster.restore(saved["roster"])
+        self._tally.restore(saved)
         if saved["feed"]:
             self._feed.restore(saved["feed"])
         self._verdicts.restore(saved["verdicts"])
@@ -168,11 +188,18 @@ class Experiment(Monitor[ExperimentConfig]):
         """The latest is remembered, since a review is so often followed by a question about the same tests."""
         if self._look is None or not np.array_equal(self._look.tests, tests):
             objections = [*objections_to(self._roster, tests), *self._feed.objections(tests)]
-            self._look = Look(self._roster, self._tally, tests, objections)
+            self._look = Look(self._tally, tests, objections, self._life.stage(tests), self.config.alpha)
         return self._look
 
     def _report(self, look: Look, now: float) -> Report:
-        return Report(self._roster, self._tally, look, self._feed.counts(look.tests), now)
+        extras = {name: counts.astype(int).tolist() for name, counts in self._feed.counts(look.tests).items()}
+        if self.config.effect:
+            extras["progress"] = look.progress.tolist()
+            extras["days_left"] = plain(self._life.days_left(look.tests, look.progress, now))
+        if self.config.segments:
+            rows = zip(look.tests.tolist(), look.is_last.tolist(), strict=True)
+            extras["segments"] = [segments_of(self._tally, test, is_last, now) for test, is_last in rows]
+        return Report(self._tally, look, extras, self.stream.config.level, now)
 
     def _find(self, labels: Sequence[str]) -> Ints:
         """The row of that test, or no rows."""
@@ -190,12 +217,12 @@ class Experiment(Monitor[ExperimentConfig]):
         self._results.clear()
         self._tests["reported"][:] = False
 
-    def _review(self, now: float, patience_s: float) -> Job[list[Decision]]:
+    def _review(self, now: float, patience_s: float, stopped: Flags | bool = False) -> Job[list[Decision]]:
         def changed(tests: Ints) -> Iterable[int]:
             look = self.look(tests)
             ruling = Ruling(self._roster, look)
             validity_changes = self._invalid(look, now, patience_s) != self._tests["invalid"][tests]
-            news = ruling.decides | ruling.withdraws | validity_changes
+            news = ruling.decides | ruling.withdraws | ruling.ends | validity_changes
             self._tests["unreviewed"][tests] = news  # so that a decision which fails to be stored is made again
             return list(tests[news])
 
@@ -211,16 +238,22 @@ class Experiment(Monitor[ExperimentConfig]):
                 if record.decided and ruling.withdraws[row]:
                     why = sentences.withdrawal(record.decided, bool(ruling.overruled[row]))
                     withdrawal = {"withdrawn_at": now, "reason": why}
-                if decided or withdrawal or invalid[row] != self._tests["invalid"][tests[row]]:
+                ended = self._life.end_time(now) if ruling.ends[row] else None
+                if decided or withdrawal or ruling.ends[row] or invalid[row] != self._tests["invalid"][tests[row]]:
+                    result = report.result(row, record.after(withdrawal, decided), invalid[row], ended)
                     data = {"labels": labels, "withdrawal": withdrawal, "decided": decided, "invalid": invalid[row]}
-                    notice = report.result(row, record.after(withdrawal, decided), invalid[row]) | {"time": now}
+                    data["final"] = result if ruling.ends[row] else None
+                    notice = result | {"time": now}
                     yield Decision(time=now, kind=self.kind, name=self.config.name, data=data, notice=notice)
 
         def fail(tests: Ints, error: Exception) -> None:
             self._tests["unreviewed"][tests] = self._tests["watched"][tests] = False  # until it has more data
             LOG.error("experiment %s could not review %s: %r", self.config.name, self._roster.labels(tests)[0], error)
 
-        due = np.flatnonzero(self._tests["unreviewed"] | self._tests["watched"])
+        moved_on = self._life.advance(now, stopped)
+        if len(moved_on := moved_on[~self._tests["ended"][moved_on]]):
+            self._touch(moved_on)
+        due = np.flatnonzero((self._tests["unreviewed"] | self._tests["watched"]) & ~self._tests["ended"])
         if not len(due):
             return []
         found = yield from self._in_batches(due, LOOKED_AT, changed, fail)
@@ -235,7 +268,7 @@ class Experiment(Monitor[ExperimentConfig]):
         since = np.where(self._arms["short"][look.arms], self._arms["short_since"][look.arms], now)
         self._arms["short"][look.arms] = short
         self._arms["short_since"][look.arms] = since
-        overdue = (short & (now - since >= patience_s)).any(axis=1)
+        overdue = (short & (now - since >= patience_s)).any(axis=1) | (mismatch & look.stage.is_over)
         invalid: Flags = look.invalidated | overdue | (mismatch & self._tests["invalid"][look.tests])
         self._tests["watched"][look.tests[invalid]] = False
         return invalid
@@ -244,9 +277,10 @@ class Experiment(Monitor[ExperimentConfig]):
         def refresh(tests: Ints) -> Iterable[int]:
             report = self._report(self.look(tests), now)
             for row, (test, labels) in enumerate(zip(tests.tolist(), report.labels, strict=True)):
-                result = report.result(row, self._verdicts.of(labels), self._tests["invalid"][test])
+                record = self._verdicts.of(labels)
+                result = record.final or report.result(row, record, self._tests["invalid"][test])
                 self._results[test] = codec.encode(result)
-            self._tests["reported"][tests] = not self.stream.config.per  # exposure grows with time alone
+            self._tests["reported"][tests] = not (self.stream.config.per or self.config.effect)  # Time moves those.
             return ()
 
         def fail(tests: Ints, error: Exception) -> None:
@@ -298,3 +332,17 @@ class Experiment(Monitor[ExperimentConfig]):
 
     def _reported_at_once(self) -> int:
         return REPORTED if self.stream.prior.is_conjugate else REPORTED_SLOWLY
+
+
+def _kind_of_feed(config: ExperimentConfig, stream: Stream) -> type[Feed]:
+    if config.metrics:
+        return JoinFeed
+    if stream.config.cumulative:
+        return TotalsFeed if stream.config.cumulative == "latest" else CounterFeed
+    return UserFeed if stream.config.unit else Feed
+
+
+def _question(config: ExperimentConfig) -> tuple[object, ...]:
+    """The settings under which a verdict was an answer."""
+    guardrails = {name: (metric.goal, metric.guardrail) for name, metric in config.metrics.items() if metric.guardrail}
+    return config.control, config.goal, config.primary, guardrails

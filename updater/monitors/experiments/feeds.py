@@ -1,6 +1,6 @@
 """How each kind of stream feeds an experiment, and what can be wrong with its data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ from updater.arrays.keys import KeyList
 from updater.arrays.types import Flags, Floats, Ints
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, UserEvents
 from updater.ingest.fold import fold, moments
+from updater.jobs import Job, done
 from updater.monitors.experiments import sentences
 from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.repeats import Repeats
 from updater.monitors.experiments.roster import Roster
-from updater.monitors.experiments.tally import Tally
+from updater.monitors.experiments.tally import RateTally, Tally
 from updater.state.counters import Counters
 from updater.state.users import Users
 
@@ -35,17 +36,26 @@ class Feed:
     @property
     def spec(self) -> TableSpec:
         config = self.roster.config
-        return TableSpec(config.period_s, start=config.start, moments=self.tally.has_moments)
+        return TableSpec(config.period_s, start=config.start, end=config.end, moments=self.tally.has_moments)
 
-    def add(self, delta: StreamDelta, rows: Rows, now: float) -> Ints:
+    def tables(self) -> dict[str, TableSpec]:
+        return {"periods": self.spec}
+
+    def add(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> Ints:
         """Returns the tests that changed."""
         if delta.ids:
             self._repeats.add(delta.ids, delta.keys, self.stream.config.labels)
-        return self.tally.add(delta.keys, self.stream.config.labels, rows, delta.times)
+        return self.tally.add(delta.keys, self.stream.config.labels, tables["periods"], delta.times)
 
     def forget(self) -> None:
         """Some tests have left the roster."""
         self._repeats.keep(self.roster.tests)
+
+    def close(self) -> None:
+        """A test has ended for good, so what was kept only for its later events may be freed."""
+
+    def make_room(self) -> Job[None]:
+        return done(None)
 
     def objections(self, tests: Ints) -> Iterator[Objection]:
         if not self.roster.config.independent:
@@ -79,14 +89,14 @@ class UserFeed(Feed):
         self._users = Users(config.labels, config.convert_within, renews=False, each=roster.config.each)
         self._generation = self.stream.generation  # Users whom the stream enrolled in an earlier one take no part.
 
-    def add(self, delta: StreamDelta, rows: Rows, now: float) -> Ints:
+    def add(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> Ints:
         labels = self.stream.config.labels
         if not delta.users:
             return np.zeros(0, np.intp)
         self._users.set_window(self.stream.config.convert_within)
         batch, crossed, early, _ = self._users.enrol(self._own(delta.users), self.stream.generation, now)
         if delta.users.counted:
-            changed = self.tally.add(delta.keys, labels, rows)
+            changed = self.tally.add(delta.keys, labels, tables["periods"])
             keys = delta.keys.take(delta.crossed.key if delta.crossed else np.zeros(0, np.intp))
             crossed = delta.crossed.stats if delta.crossed else crossed[:0]
             early = np.zeros(len(keys))
@@ -127,6 +137,7 @@ class CounterFeed(Feed):
     """With `cumulative = true`. Successes that wait for their trials are missing from the totals."""
 
     def objections(self, tests: Ints) -> Iterator[Objection]:
+        assert isinstance(self.tally, RateTally)
         waiting = self._waiting(tests)
         position, arms = self.roster.arms_of(tests)
         successes = np.bincount(position, self.tally.counts(self.roster.arms["stats"][arms])[1], len(tests))
@@ -149,11 +160,13 @@ class CounterFeed(Feed):
 class TotalsFeed(Feed):
     """With `cumulative = "latest"`. A test takes the stream's totals whenever all its arms have the same time's."""
 
-    def add(self, delta: StreamDelta, rows: Rows, now: float) -> Ints:
+    def add(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> Ints:
+        if not len(tables["periods"].key) and self.roster.config.end:  # These totals are of after the end.
+            return np.zeros(0, np.intp)
         keys, stats, tests, is_in_step = self._totals()
         taken = np.flatnonzero(is_in_step)
         stats = stats[taken]
-        if self.tally.has_moments:  # Each key's total is one record.
+        if isinstance(self.tally, RateTally) and self.tally.has_moments:  # Each key's total is one record.
             trials, events = self.tally.counts(stats)
             stats = np.column_stack([stats, *moments(events, trials)])
         self.tally.clear(np.unique(tests[taken][tests[taken] >= 0]))
@@ -177,10 +190,3 @@ class TotalsFeed(Feed):
     def objections(self, tests: Ints) -> Iterator[Objection]:
         _, _, own, is_in_step = self._totals()
         yield Objection(np.isin(tests, own[~is_in_step]), invalidates=False, sentence=lambda _: sentences.OUT_OF_STEP)
-
-
-def make_feed(roster: Roster, tally: Tally) -> Feed:
-    config = tally.stream.config
-    if config.cumulative:
-        return (TotalsFeed if config.cumulative == "latest" else CounterFeed)(roster, tally)
-    return (UserFeed if config.unit else Feed)(roster, tally)

@@ -16,7 +16,7 @@ from updater.inference.experiments.matchups import Matchups
 from updater.inference.numerics import TINY, quietly
 from updater.inference.priors import Posterior
 from updater.monitors.experiments.look import CONTROL, Look
-from updater.monitors.experiments.tally import Tally
+from updater.monitors.experiments.tally import RateTally
 
 if TYPE_CHECKING:
     from updater.inference.experiments.comparison import Comparison, Standing
@@ -26,17 +26,19 @@ class Figures:
     """Arrays are (tests, arms), and hold NaN for a figure that does not exist."""
 
     @quietly
-    def __init__(self, tally: Tally, look: Look, higher_is_better: bool, now: float) -> None:
+    def __init__(self, tally: RateTally, look: Look, now: float) -> None:
         self._tally, self._look = tally, look
-        self._higher_is_better = higher_is_better
+        self._higher_is_better = look.direction(None) > 0
+        self._matchups = look.matchups if isinstance(look.matchups, Matchups) else None
         self._totals = tally.statistics(look.arms.ravel(), now).reshape(*look.arms.shape, -1)
         self.trials, self.events = tally.counts(self._totals)
         self.has_data: Flags = self.trials > 0
+        self.has_posterior = self.has_data
         self.adjusted: Flags = np.zeros(len(look.tests), bool)
         self._competes: Flags = self.has_data & ~look.split.stray
         self._statistics = self._totals
-        if look.matchups and not look.matchups.totals_say_all:
-            self._adjust(look.matchups)
+        if self._matchups and not self._matchups.totals_say_all:
+            self._adjust(self._matchups)
         self._competes &= self._competes.sum(axis=1, keepdims=True) > 1
 
     def posterior(self, test: int, arm: int) -> Posterior:
@@ -54,7 +56,7 @@ class Figures:
     @quietly
     def against_control(self, level: float) -> tuple[Floats, Floats]:
         """Each variant's chance to beat the control, and the three quantiles of its lift along a last axis."""
-        matchups = self._look.matchups
+        matchups = self._matchups
         assert matchups
         chances = self.standing.p_beats_control[:, 1:].copy()
         lifts = self._comparison.lifts(level)
@@ -86,8 +88,8 @@ class Figures:
     @cached_property
     def _exposure_scale(self) -> Floats:
         """From the periods' unit of exposure to the stream's. They differ only with `per`."""
-        assert self._look.matchups
-        _, in_periods = self._look.matchups.totals()
+        assert self._matchups
+        _, in_periods = self._matchups.totals()
         scale: Floats = self.trials.sum(axis=1, keepdims=True) / (in_periods.sum(axis=1, keepdims=True) + TINY)
         return scale
 

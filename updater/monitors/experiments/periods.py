@@ -25,11 +25,16 @@ AGREEMENT = 1e-3  # squared differences of shares below this matter less than th
 
 
 class Periods:
-    """Keeps the roster's `cells`, and the times at which each test's periods begin and end."""
+    """Keeps the roster's `cells`, and the times at which each test's periods begin and end.
 
-    def __init__(self, roster: Roster, timed: bool) -> None:
+    With `has_sums` the arms also have `sums` by period, which are simply added up when periods are joined.
+    """
+
+    def __init__(self, roster: Roster, timed: bool, has_sums: bool = False) -> None:
         self._roster, self._tests, self._arms = roster, roster.tests, roster.arms
-        self._timed = timed  # the exposure is elapsed time
+        self.timed = timed  # the exposure is elapsed time
+        self._has_sums = has_sums
+        self._by_period = ("cells", "sums") if has_sums else ("cells",)
 
     def add(self, arms: Ints, times: Floats, columns: dict[int, Floats]) -> None:
         """Add rows, each dated at the start of its stratum, to the columns of their cells."""
@@ -46,11 +51,16 @@ class Periods:
         if len(crowded):
             self._shorten(next(self._roster.batches(crowded, ARMS_AT_ONCE)))
 
+    def add_sums(self, arms: Ints, times: Floats, sums: Floats) -> None:
+        """For rows that `add` has been given, and that therefore have a period."""
+        places = self._locate(self._arms["test"][arms], times)
+        np.add.at(self._arms["sums"], (arms, slice(None), places), sums)
+
     def cells(self, tests: Ints, width: int | None = None) -> Floats:
         """A copy, for tests with the same number of arms, cut to the periods in use."""
         width = width or max(1, self._tests["periods"][tests].max())
         cells: Floats = self._arms["cells"][:, :, :width][self._roster.arm_rows(tests)]
-        if self._timed:  # an arm's total for a stratum is one record
+        if self.timed:  # an arm's total for a stratum is one record
             y, t = cells[:, :, EVENTS], cells[:, :, TRIALS]
             single = (self._tests["first"][tests, :width] == self._tests["last"][tests, :width])[:, None, None]
             np.copyto(cells[:, :, MOMENTS], np.stack([t > 0, y * y, y * t, t * t], axis=2), where=single)
@@ -62,7 +72,7 @@ class Periods:
         Where the split may change, pooling over a long time would let it fake a lift together with the base rate.
         """
         config, width = self._roster.config, cells.shape[3]
-        joins = np.zeros((len(cells), width), bool) if self._timed else sums.sparse_joins(cells)
+        joins = np.zeros((len(cells), width), bool) if self.timed else sums.sparse_joins(cells)
         if config.split == "any":
             first, last = (self._tests[end][tests, :width] // (config.stratum or POOLED_S) for end in ("first", "last"))
             joins[:, 1:] &= last[:, 1:] == first[:, :-1]
@@ -78,7 +88,7 @@ class Periods:
         _, height, width = cells.shape
         for column, values in columns.items():
             np.add.at(cells.reshape(-1), (arms.astype(np.intp) * height + column) * width + places, values)
-        if self._timed and len(arms):
+        if self.timed and len(arms):
             _, tests, places = number_pairs(self._arms["test"][arms], places, width)
             self._expose(tests, places)
 
@@ -136,7 +146,8 @@ class Periods:
         width = self._tests["first"].shape[1]
         if periods > width:
             more = min(max(periods, 2 * width), limits.PERIODS) - width
-            for table, name in (self._tests, "first"), (self._tests, "last"), (self._arms, "cells"):
+            ends = [(self._tests, "first"), (self._tests, "last")]
+            for table, name in ends + [(self._arms, name) for name in self._by_period]:
                 table[name] = np.pad(table[name], [(0, 0)] * (table[name].ndim - 1) + [(0, more)])
 
     def _sort(self, tests: Ints) -> None:
@@ -145,7 +156,8 @@ class Periods:
         for name in ("first", "last"):
             self._tests[name][tests] = np.take_along_axis(self._tests[name][tests], order, axis=1)
         position, arms = self._roster.arms_of(tests)
-        self._arms["cells"][arms] = np.take_along_axis(self._arms["cells"][arms], order[position, None], axis=2)
+        for name in self._by_period:
+            self._arms[name][arms] = np.take_along_axis(self._arms[name][arms], order[position, None], axis=2)
 
     def _shorten(self, tests: Ints) -> None:
         """Leave these tests, which have the same number of arms, with at most KEPT periods."""
@@ -174,6 +186,9 @@ class Periods:
         return joins
 
     def _join(self, tests: Ints, joins: Flags) -> None:
+        if self._has_sums:
+            arms = self._roster.arm_rows(tests)
+            self._arms["sums"][arms] = sums.pooled(self._arms["sums"][arms], joins)
         places, ends = sums.places(joins), np.roll(~joins, -1, axis=1)
         for name, kept in ("first", ~joins), ("last", ends):
             self._tests[name][tests[np.nonzero(kept)[0]], places[kept]] = self._tests[name][tests][kept]

@@ -28,6 +28,12 @@ TEST_COLUMNS: dict[str, Any] = {
     "crossed": float,  # users seen in two arms
     "converted_early": float,  # users who converted before their exposure
     "decided": bool,  # a decision stands
+    "arrived": float,  # when its first event did
+    "dated": bool,  # its events have times
+    "mature": bool,  # `min_runtime` was over at the last review
+    "over": bool,  # at the last review its `end` had come, or it was being stopped
+    "ended": bool,  # it has a final result
+    "closed": bool,  # and takes no more events
     "invalid": bool,
     "watched": bool,  # its split looks wrong, so time alone may change its verdict
     "unreviewed": bool,
@@ -56,10 +62,11 @@ def shares_of(config: ExperimentConfig) -> dict[str, float]:
 class Roster:
     """Two tables, `tests` and `arms`, whose rows refer to each other."""
 
-    def __init__(self, config: ExperimentConfig, statistics: int, cell_columns: int) -> None:
+    def __init__(self, config: ExperimentConfig, cell_columns: int, **totals: Any) -> None:
+        """`totals` are further columns of the arms."""
         self.config = config
         self.tests = Table(len(config.each), **TEST_COLUMNS)
-        own: dict[str, Any] = {"stats": (float, (statistics,)), "cells": (float, (cell_columns, 1))}
+        own: dict[str, Any] = {"cells": (float, (cell_columns, 1))} | totals
         self.arms = Table(len(config.each) + 1, **ARM_COLUMNS, **own)
         self.overfull = False  # a whole test was left out
         if not config.each:

@@ -7,6 +7,8 @@ from typing import Any
 
 from updater import limits
 from updater.config import ExperimentConfig
+from updater.config.values import duration_text
+from updater.monitors.experiments.life import DEFAULT_RUNTIME_S
 
 LEAST_INFORMATION = 2.5  # about five events expected in each of two equal arms
 TOO_MANY_TESTS = (
@@ -22,6 +24,10 @@ COUNTS = {
     "users_in_two_arms": (
         "user was seen in two arms and counted in the first",
         "users were seen in two arms and counted in the first",
+    ),
+    "events_without_unit": (
+        "event named no user, and is left out",
+        "events named no user, and are left out",
     ),
     "early_conversions": (
         "user had a conversion before the exposure, which does not count",
@@ -62,6 +68,11 @@ class Facts:
     objection: str | None
     rivals: list[Rival]
     leader: str | None  # the winner by the present evidence, which need not be the one that stands
+    is_young: bool  # `min_runtime` is not over
+
+    def guardrails(self, rival: Rival, state: str) -> list[str]:
+        metrics = self.result.get("metrics", {})
+        return [name for name, metric in metrics.items() if metric["arms"][rival.name].get("guardrail") == state]
 
     @property
     def contenders(self) -> list[Rival]:
@@ -70,12 +81,14 @@ class Facts:
 
 def reason(facts: Facts) -> str:
     verdict = facts.result["verdict"]
-    if facts.objection and verdict in ("invalid", "collecting"):
+    if facts.objection and verdict in ("invalid", "collecting", "inconclusive"):
         clauses = [facts.objection]
     elif verdict == "invalid":
         clauses = [f"The traffic is not split as intended, so the result cannot be trusted: {_shares(facts)}"]
     elif verdict == "collecting":
-        clauses = [_collecting(facts), *_caveats(facts)]
+        clauses = [_collecting(facts), *_breaches(facts), *_caveats(facts)]
+    elif verdict == "inconclusive":
+        clauses = [_inconclusive(facts), *_obstacles(facts), *_breaches(facts), *_caveats(facts)]
     else:
         clauses = [_standing(facts), *_doubts(facts), *_caveats(facts)]
     if facts.strays and verdict != "invalid":
@@ -125,6 +138,8 @@ def _standing(facts: Facts) -> str:
         if not close or not all(rival.within_margin or lost for rival, lost in zip(rivals, worse, strict=True)):
             return f"The arms were found equivalent, though the evidence has weakened since: {_lifts(rivals)}"
         return f"No variant beats {control} by as much as {_percent(facts.config.margin or 0)}: {_lifts(close)}"
+    if winner == control and (breaches := list(_breaches(facts))):
+        return f"{control} wins, since {_listed(breaches, 3)}"
     if winner == control:
         is_decisive = all(worse)
         beaten = rivals[0].name if len(rivals) == 1 else "every variant"
@@ -137,10 +152,40 @@ def _standing(facts: Facts) -> str:
     return f"{winner} beats {beaten}: {_lifts(rivals)}"
 
 
+def _breaches(facts: Facts) -> Iterator[str]:
+    for rival in facts.contenders:
+        if breached := facts.guardrails(rival, "breached"):
+            yield f"{rival.name} breaches the guardrail on {_listed(breached)}"
+
+
+def _obstacles(facts: Facts) -> Iterator[str]:
+    """Why a variant that is better, or as good, has not settled the test."""
+    for rival in facts.contenders:
+        status = rival.figures["status"]
+        if status == "better" or (rival.within_margin and status != "worse"):
+            claim = f"{rival.name} {'beats' if status == 'better' else 'is as good as'} {facts.config.control}"
+            if undecided := facts.guardrails(rival, "undecided"):
+                yield f"{claim}, but has not passed the guardrail on {_listed(undecided)}"
+            elif facts.is_young:
+                runtime = duration_text(facts.config.min_runtime or DEFAULT_RUNTIME_S)
+                yield f"{claim}, but the test has run for less than its `min_runtime` of {runtime}"
+
+
+def _inconclusive(facts: Facts) -> str:
+    if facts.config.control is None:
+        return "The test has ended, and has no verdict since no `control` is set"
+    measured = [rival for rival in facts.contenders if rival.information > 0]
+    if not measured:
+        return "The test ended with too little data to rule out any lift"
+    return f"The test ended with no decision, and rules out all but this: {_lifts(measured)}"
+
+
 def _doubts(facts: Facts) -> Iterator[str]:
     """What speaks against a standing decision, but does not withdraw it."""
     if facts.result["winner"] and facts.leader not in (None, facts.result["winner"], facts.config.control):
         yield f"{facts.leader} also beats {facts.config.control}, and may be as good"
+    if facts.result["winner"] != facts.config.control:
+        yield from _breaches(facts)
     if facts.result["split"]["mismatch"]:
         yield f"but the split looks wrong: {_shares(facts)}"
     if facts.objection:
@@ -192,6 +237,10 @@ def _progress(facts: Facts) -> str:
             f"The verdict waits: {facts.leader} beats {control}, but is behind {_listed(challengers, 3)} "
             "in the periods that they share"
         )
+    if facts.config.look == "once":
+        return f"The test is looked at once, at its end, so there is no verdict yet{_plan(facts)}"
+    if obstacles := list(_obstacles(facts)):
+        return f"The verdict waits: {_listed(obstacles, 3)}"
     if not waiting or any(rival.figures["status"] == "better" for rival in waiting):
         return "The evidence has just become decisive, and the verdict is about to be recorded"
     if not measured:
@@ -201,6 +250,8 @@ def _progress(facts: Facts) -> str:
         if rival.name in facts.seen and rival.too_few_records:
             return f"There are too few records to tell how much the counts of {control} and {rival.name} vary"
         return f"There is too little data to compare {rival.name} with {control}"
+    if facts.config.effect:
+        return f"Still collecting: {_lifts(measured)}{_plan(facts)}"
     if ahead := [rival for rival in measured if rival.is_ahead]:
         rival = max(ahead, key=lambda rival: rival.figures["log_e"])
     else:
@@ -220,12 +271,20 @@ def _progress(facts: Facts) -> str:
     return f"{said}{lift} would take about {_rough(more)} more {facts.unit}"
 
 
+def _plan(facts: Facts) -> str:
+    if not facts.config.effect:
+        return ""
+    said = f"; the test has {_percent(facts.result['progress'], digits=2)} of its planned size"
+    days = facts.result["days_left"]
+    return said if days is None else f"{said}, and about {_rough(days)} days left"
+
+
 def _lifts(rivals: list[Rival]) -> str:
     said = []
     for rival in rivals:
         lower, upper = rival.figures["safe_lift"].values()
         if lower is None:
-            span = "unknown"
+            span = "unknown" if upper is None else f"at most {_percent(upper, '+')}"
         elif upper is None:
             span = f"at least {_percent(lower, '+')}"
         else:

@@ -9,6 +9,8 @@ evidence merely weakens. The gap between the two bars keeps a verdict from comin
 | The control wins | The evidence that some variant is worse is back below 1, or a new variant joins |
 | Equivalent | A variant's estimate has left the margin, or a new variant joins |
 | Any | The present evidence gives another verdict |
+
+A win by a breached guardrail stands while the estimate is beyond the margin. Once a test has ended, nothing changes.
 """
 
 from collections.abc import Iterable
@@ -43,6 +45,7 @@ class Record:
 
     decided: dict[str, Any] | None = None
     withdrawn: list[dict[str, Any]] = field(default_factory=list)
+    final: dict[str, Any] | None = None  # the whole result, once the test has ended
 
     def after(self, withdrawal: dict[str, Any] | None, decided: dict[str, Any] | None) -> Record:
         """`withdrawal` has the fields that the standing decision gains as it is withdrawn."""
@@ -66,6 +69,7 @@ class Verdicts:
         self._records[labels] = codec.encode(vars(record))
         _, arms = self._roster.arms_of(tests)
         self._roster.tests["decided"][tests] = record.decided is not None
+        self._roster.tests["ended"][tests] = record.final is not None
         self._roster.arms["finding"][arms] = [_finding(record, name) for name in self._roster.names(arms)]
 
     def forget(self, tests: Iterable[Labels]) -> None:
@@ -73,7 +77,8 @@ class Verdicts:
             self._records.pop(labels, None)
 
     def clear(self) -> None:
-        self._records.clear()
+        """All but the records of the tests that have ended."""
+        self._records = {labels: record for labels, record in self._records.items() if self.of(labels).final}
         self._roster.tests["decided"][:] = False
         self._roster.arms["finding"][:] = Finding.ABSENT
 
@@ -102,13 +107,14 @@ def _finding(record: Record, arm: str) -> Finding:
 
 
 class Ruling:
-    """What a look does to the decisions of its tests: which it `withdraws`, and where it `decides` anew."""
+    """What a look does to its tests: whose decision it `withdraws`, where it `decides` anew, and which it `ends`."""
 
     def __init__(self, roster: Roster, look: Look) -> None:
         decided: Flags = roster.tests["decided"][look.tests]
         self.overruled: Flags = np.zeros_like(decided)  # The present evidence gives another verdict.
         self.withdraws: Flags = np.zeros_like(decided)
         self.decides: Flags = np.zeros_like(decided)
+        self.ends = look.is_last
         contest = look.contest
         if contest is None:
             return
@@ -120,7 +126,12 @@ class Ruling:
             is_supported = _is_supported(contest, winner, findings[:, 1:], takes_part, roster.config.margin or 0)
             self.overruled = decided & _is_overruled(contest, winner)
             self.withdraws = self.overruled | (decided & ~is_supported)
-        self.decides = contest.decisive & ~look.held_up & (self.withdraws | ~decided)
+        is_young = look.stage.is_young
+        is_due = ~is_young | (contest.winner == CONTROL)  # Harm is reported at once.
+        self.decides = contest.decisive & is_due & ~look.held_up & (self.withdraws | ~decided)
+        if roster.config.effect:
+            stands = self.decides | (decided & ~self.withdraws)
+            self.ends = look.is_last | (stands & ~is_young & ~look.held_up)
 
 
 def _is_supported(contest: Contest, winner: Ints, findings: Ints, takes_part: Flags, margin: float) -> Flags:
@@ -128,8 +139,9 @@ def _is_supported(contest: Contest, winner: Ints, findings: Ints, takes_part: Fl
     # One burst leaves the evidence near 1 however large it was, since it raises the variance as it does the score.
     # Where periods scatter, a decision therefore needs more than that to stand.
     remains = contest.log_e > np.where(contest.scatters, _log_firm(contest), 0)
-    still_better = remains & (contest.leaning > 0)
-    still_worse = (contest.status < 0) | (remains & (contest.leaning < 0) & (findings == Finding.WORSE))
+    still_better = (contest.status > 0) | (remains & (contest.leaning > 0) & (contest.status == 0))
+    seems_worse = (remains & (contest.leaning < 0)) | contest.seems_breached
+    still_worse = (contest.status < 0) | (seems_worse & (findings == Finding.WORSE))
     estimate_is_within = np.abs(contest.evidence.present_lift()).reshape(findings.shape) < margin
     still_equivalent = contest.within_margin | (estimate_is_within & (findings != Finding.ABSENT))
     return np.select(

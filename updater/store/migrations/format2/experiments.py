@@ -31,7 +31,7 @@ def _enrolled(users: Saved, generation: int) -> Saved:
 
 
 def decision(record: Saved) -> Saved:
-    return record | {"data": record["data"] | {"withdrawal": None}}
+    return record | {"data": record["data"] | {"withdrawal": None, "final": None}}
 
 
 def _record(decided: bytes) -> bytes:

@@ -1,0 +1,184 @@
+"""Feeds an experiment with metrics, by joining exposures and events from several streams by user.
+
+A user belongs to the arm and the period of their earliest exposure, whenever that arrives. Whatever changes a user
+takes their terms out of the tally and puts the new ones in, so the work does not grow with the test.
+
+Users are held as 64-bit hashes. Among 100 million, the chance that any two are taken for one is under 0.1%.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from updater.arrays.grouping import number_integers, number_pairs
+from updater.arrays.keys import KeyList
+from updater.arrays.table import Table
+from updater.arrays.types import Array, Floats, Ints
+from updater.config.settings import Where
+from updater.ingest.delta import Rows, StreamDelta, TableSpec, UnitEvents
+from updater.ingest.ids import NO_USER
+from updater.jobs import Job
+from updater.monitors.experiments.checks import Objection
+from updater.monitors.experiments.feeds import Feed
+from updater.monitors.experiments.metrics import Metric
+from updater.monitors.experiments.roster import Roster
+from updater.monitors.experiments.tally import SUMS, Tally
+
+PRUNED_EVERY_S = 86_400.0
+
+
+class JoinFeed(Feed):
+    """A user's `origin` is a row of the table of origins, which has their arm and segments as its key."""
+
+    def __init__(self, roster: Roster, tally: Tally) -> None:
+        super().__init__(roster, tally)
+        config = roster.config
+        self._labels = sorted({config.arm, *config.segments, *config.where})
+        self._without_unit = 0.0
+        self._pruned = math.inf
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        self._users = Table(0, time=float, origin=np.int32, crossed=bool)
+        self._origins = Table(len(self._labels), arm=np.uint64)
+        self._metrics = {name: Metric(name, it, self._users) for name, it in self.roster.config.metrics.items()}
+
+    def tables(self) -> dict[str, TableSpec]:
+        return {}
+
+    def add(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> Ints:
+        config, events = self.roster.config, delta.units
+        if events is None or self.roster.tests["closed"].all():
+            return np.zeros(0, np.intp)
+        assert config.unit
+        users = events.users[config.unit]
+        is_meant = np.zeros(len(users), bool)
+        if delta.stream == config.stream:
+            is_meant = self._picked(events, config.where, config.start) & (events.key >= 0)
+            self._enrol(events, np.flatnonzero(is_meant & (users != NO_USER)), users)
+        metrics = [metric for metric in self._metrics.values() if metric.config.stream == delta.stream]
+        if metrics:
+            picks = {metric: self._picked(events, metric.config.where) for metric in metrics}
+            is_meant |= np.any(list(picks.values()), axis=0)
+            self._measure(events, picks, users, now)
+        self._without_unit += float(events.count[is_meant & (users == NO_USER)].sum())
+        self._prune(now)
+        return np.zeros(int(is_meant.any()), np.intp)  # Without `each`, the only test is row 0.
+
+    def close(self) -> None:
+        self._start_empty()
+
+    def objections(self, tests: Ints) -> Iterator[Objection]:
+        return iter(())
+
+    def counts(self, tests: Ints) -> dict[str, Floats]:
+        return {
+            "users_in_two_arms": self.roster.tests["crossed"][tests],
+            "events_without_unit": np.full(len(tests), self._without_unit),
+        }
+
+    def _picked(self, events: UnitEvents, where: Where, start: float | None = None) -> Array:
+        is_picked = (events.time >= (start or -math.inf)) & (events.time < (self.roster.config.end or math.inf))
+        if where:
+            group, _ = events.keys.project(events.labels, (), where)
+            is_picked &= np.append(group, -1)[events.key] >= 0
+        return is_picked
+
+    def _rows_of(self, users: Array) -> Ints:
+        return self._users.find(KeyList.of_words(users))
+
+    def _enrol(self, events: UnitEvents, picked: Ints, users: Array) -> None:
+        if not len(picked):
+            return
+        table = self._users
+        picked = picked[np.argsort(events.time[picked], kind="stable")]
+        origin = self._origins_of(events, picked)
+        users, first, own = np.unique(users[picked], return_index=True, return_inverse=True)
+        known = len(table)
+        rows = table.add(KeyList.of_words(users))
+        is_new = rows >= known
+        table["time"][rows[is_new]] = math.inf
+        table["origin"][rows[is_new]] = origin[first[is_new]]
+
+        arm = self._origins["arm"]
+        crossed = np.unique(rows[own[arm[origin] != arm[table["origin"][rows[own]]]]])
+        self.roster.tests["crossed"][0] += np.count_nonzero(~table["crossed"][crossed])
+        table["crossed"][crossed] = True
+
+        moves = np.flatnonzero(events.time[picked[first]] < table["time"][rows])
+        self._count(rows[moves[~is_new[moves]]], sign=-1)
+        rows = rows[moves]
+        first = first[moves]
+        earlier_times = table["time"][rows]
+        table["time"][rows] = events.time[picked[first]]
+        table["origin"][rows] = origin[first]
+        covariates = {name: column[picked[first]] for name, column in events.covariates.items()}
+        for metric in self._metrics.values():
+            metric.expose(users[moves], rows, earlier_times, covariates)
+        self._count(rows, sign=1)
+
+    def _origins_of(self, events: UnitEvents, picked: Ints) -> Ints:
+        key, used = number_integers(events.key[picked])
+        group, keys = events.keys.take(used).project(events.labels, self._labels, {})
+        rows = self._origins.add(keys)
+        arm, arms = keys.project(self._labels, [self.roster.config.arm], {})
+        self._origins["arm"][rows] = arms.hashes(seed=0)[arm]
+        return rows[group[key]]
+
+    def _measure(self, events: UnitEvents, picks: dict[Metric, Array], users: Array, now: float) -> None:
+        rows = self._rows_of(users)
+        _, changed = number_integers(rows[rows >= 0])
+        before = {metric: metric.terms(changed) for metric in picks}
+        for metric, is_picked in picks.items():
+            picked = np.flatnonzero(is_picked & (users != NO_USER))
+            metric.add(events, picked, users[picked], rows[picked], now)
+        self._tally(changed, {metric: metric.terms(changed) - before[metric] for metric in picks}, users=0)
+
+    def _count(self, rows: Ints, sign: int) -> None:
+        """Put these users into the tally whole, or take them out."""
+        self._tally(rows, {metric: sign * metric.terms(rows) for metric in self._metrics.values()}, users=sign)
+
+    def _tally(self, rows: Ints, terms: dict[Metric, Floats], users: int) -> None:
+        """Each of these rows adds so many `users`, and its `terms`, to its arm and period."""
+        if not len(rows):
+            return
+        period_s = self.roster.config.period_s
+        origin, origins = number_integers(self._users["origin"][rows])
+        period, periods = number_integers((self._users["time"][rows] // period_s).astype(np.int64))
+        cell, origin, period = number_pairs(origin, period, len(periods))
+        sums = np.zeros((len(origin), len(self._metrics), SUMS))
+        for place, name in enumerate(sorted(self._metrics)):
+            for column, values in enumerate(terms.get(self._metrics[name], ())):
+                sums[:, place, column] = np.bincount(cell, values)
+        stats = np.column_stack([users * np.bincount(cell), sums.reshape(len(sums), -1)])
+        cells = Rows(origin, periods[period] * period_s, stats)
+        self.tally.add(self._origins.keys().take(origins), self._labels, cells)
+
+    def _prune(self, now: float) -> None:
+        self._pruned = min(self._pruned, now)
+        if now - self._pruned >= PRUNED_EVERY_S:
+            self._pruned = now
+            for metric in self._metrics.values():
+                metric.prune(self._rows_of, now)
+
+    def make_room(self) -> Job[None]:
+        return self._users.make_room()
+
+    def save(self) -> dict[str, Any]:
+        return {
+            "users": self._users.save(),
+            "origins": self._origins.save(),
+            "waiting": {name: metric.waiting.save() for name, metric in self._metrics.items()},
+            "without_unit": self._without_unit,
+            "pruned": self._pruned,
+        }
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._users.restore(saved["users"])
+        self._origins.restore(saved["origins"])
+        for name, metric in self._metrics.items():
+            metric.waiting.restore(saved["waiting"][name])
+        self._without_unit = saved["without_unit"]
+        self._pruned = saved["pruned"]

@@ -1,0 +1,98 @@
+"""One metric's figure for each user: which of their events count, and what those add up to."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from updater.arrays.table import Table
+from updater.arrays.types import Array, Flags, Floats, Ints
+from updater.config import MetricConfig
+from updater.ingest.delta import UnitEvents
+from updater.monitors.experiments.waiting import Events, Waiting, taken
+from updater.state.users import CLOCK_SKEW_S, SHORTEST_WAIT_S
+
+
+class Metric:
+    """Keeps its columns in the experiment's table of users, whose `time` is that of each one's exposure.
+
+    `y` is a user's total before any cap. `x` is the denominator of a mean, or else the covariate.
+    """
+
+    def __init__(self, name: str, config: MetricConfig, users: Table) -> None:
+        self.config = config
+        self._users = users
+        self._y = f"y {name}"
+        self._x = f"x {name}" if config.measure == "mean" or config.before or config.covariate else None
+        for column in filter(None, [self._y, self._x]):
+            users.declare(column, float)
+        self._cap = 1.0 if config.measure == "any" else config.cap or math.inf
+        self.waiting = Waiting()
+
+    def terms(self, rows: Ints) -> Floats:
+        """What these users add to n, Σy, Σy², Σx, Σx² and Σxy, shaped (6, users)."""
+        y = np.minimum(self._users[self._y][rows], self._cap)
+        x = self._users[self._x][rows] if self._x else np.zeros(len(rows))
+        if self.config.before:
+            x = np.minimum(x, self._cap)
+        return np.array([np.ones(len(rows)), y, y * y, x, x * x, x * y])
+
+    def add(self, events: UnitEvents, picked: Ints, users: Array, rows: Ints, now: float) -> None:
+        """Take the `picked` events, whose `users` have these `rows`, or -1 if they have had no exposure."""
+        own = {"user": users, "time": events.time[picked], "y": self._amounts(events)[picked]}
+        if self.config.measure == "mean":
+            own["x"] = events.size[picked]
+        exposed = self._exposure_times(rows)
+        known = np.flatnonzero(rows >= 0)
+        self._move(taken(own, known), rows[known], np.full(len(known), math.inf), exposed[known])
+        waits = np.flatnonzero(~self._is_settled(own["time"], exposed))
+        self.waiting.add(taken(own, waits) | {"arrived": np.full(len(waits), now)})
+
+    def expose(self, users: Array, rows: Ints, earlier_times: Floats, covariates: dict[str, Floats]) -> None:
+        """These users have a new time of exposure. It had been `earlier_times`, which is infinite for a new user."""
+        if self._x and self.config.covariate:
+            self._users[self._x][rows] = covariates[self.config.covariate]
+        for position, events in self.waiting.of(users):
+            self._move(events, rows[position], earlier_times[position], self._users["time"][rows[position]])
+
+    def prune(self, rows_of: Callable[[Array], Ints], now: float) -> None:
+        """Free the events that have waited long enough, or need wait no more. `rows_of` finds users' rows."""
+        oldest = now - max(SHORTEST_WAIT_S, (self.config.before or 0) + CLOCK_SKEW_S)
+
+        def is_kept(events: Events) -> Flags:
+            exposed = self._exposure_times(rows_of(events["user"]))
+            return (events["arrived"] >= oldest) & ~self._is_settled(events["time"], exposed)
+
+        self.waiting.keep(is_kept)
+
+    def _amounts(self, events: UnitEvents) -> Floats:
+        if self.config.measure == "any":
+            return (events.total > 0).astype(float)
+        return events.count if self.config.measure == "count" else events.total
+
+    def _exposure_times(self, rows: Ints) -> Floats:
+        times = np.full(len(rows), math.inf)
+        times[rows >= 0] = self._users["time"][rows[rows >= 0]]
+        return times
+
+    def _move(self, events: Events, rows: Ints, old: Floats, new: Floats) -> None:
+        """Count the events against the `new` times of exposure, where they were counted against the `old`."""
+        times = events["time"]
+        change = self._counts(times - new).astype(float) - self._counts(times - old)
+        np.add.at(self._users[self._y], rows, change * events["y"])
+        if self._x and "x" in events:
+            np.add.at(self._users[self._x], rows, change * events["x"])
+        if self._x and self.config.before:
+            change = self._precedes(times - new).astype(float) - self._precedes(times - old)
+            np.add.at(self._users[self._x], rows, change * events["y"])
+
+    def _counts(self, delay: Floats) -> Flags:
+        return (delay >= -CLOCK_SKEW_S) & (delay <= (self.config.within or math.inf))
+
+    def _precedes(self, delay: Floats) -> Flags:
+        return (delay < -CLOCK_SKEW_S) & (delay >= -(self.config.before or 0))
+
+    def _is_settled(self, times: Floats, exposed: Floats) -> Flags:
+        """Whether the event would count just as it does if an earlier exposure arrived."""
+        delay = times - exposed
+        return delay > self.config.within if self.config.within else delay >= -CLOCK_SKEW_S
