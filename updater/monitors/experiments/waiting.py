@@ -37,7 +37,7 @@ class Waiting:
 
     def of(self, users: Array) -> list[tuple[Ints, Events]]:
         """These users' events in a few parts, each with the position of every event's user among them."""
-        parts = []
+        parts: list[tuple[Ints, Events]] = []
         for run in self._runs:
             starts = run["user"].searchsorted(users)
             lengths = run["user"].searchsorted(users, side="right") - starts
