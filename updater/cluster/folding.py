@@ -11,7 +11,18 @@ from updater.arrays.table import Table
 from updater.arrays.types import Ints
 from updater.cluster.wire import Round
 from updater.inference.families import Family
-from updater.ingest.delta import Delta, IdEvents, Rejections, Rows, Span, StreamDelta, TableSpec, add_rejections, decay
+from updater.ingest.delta import (
+    Delta,
+    IdEvents,
+    Rejections,
+    Rows,
+    Span,
+    StreamDelta,
+    TableSpec,
+    UnitEvents,
+    add_rejections,
+    decay,
+)
 from updater.ingest.pipeline import Message, Pipeline
 from updater.ingest.plan import Plan
 
@@ -50,11 +61,7 @@ def merged(plans: Mapping[str, Plan], parts: Sequence[StreamDelta]) -> list[Stre
     by_stream = defaultdict(list)
     for part in parts:
         by_stream[part.stream].append(part)
-    whole = []
-    for name, own in by_stream.items():
-        is_merged = len(own) > 1 and not plans[name].units  # Events that are joined by user go one by one anyway.
-        whole += [_merge(plans[name], own)] if is_merged else own
-    return whole
+    return [own[0] if len(own) == 1 else _merge(plans[name], own) for name, own in by_stream.items()]
 
 
 def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:
@@ -82,7 +89,22 @@ def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:
     found = zip(places, (part.ids for part in parts), strict=True)
     if named := [(own.ids, place[own.key], own.trials) for place, own in found if own]:
         whole.ids = IdEvents(*map(np.concatenate, zip(*named, strict=True)))
+    if joined := [(place, part.units) for place, part in zip(places, parts, strict=True) if part.units]:
+        whole.units = _in_a_row(plan, keys, joined)
     return whole
+
+
+def _in_a_row(plan: Plan, keys: KeyList, parts: list[tuple[Ints, UnitEvents]]) -> UnitEvents:
+    """The events of all the parts, each of which comes with the places of its keys among `keys`."""
+    events = [own for _, own in parts]
+    return UnitEvents(
+        labels=plan.config.labels,
+        keys=keys,
+        key=np.concatenate([place[own.key] for place, own in parts]),
+        users={name: np.concatenate([own.users[name] for own in events]) for name in plan.units},
+        covariates={name: np.concatenate([own.covariates[name] for own in events]) for name in plan.covariates},
+        **{name: np.concatenate([getattr(own, name) for own in events]) for name in ("time", "total", "size", "count")},
+    )
 
 
 def _united(lists: list[KeyList]) -> tuple[KeyList, list[Ints]]:

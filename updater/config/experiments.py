@@ -52,6 +52,8 @@ def faults(test: ExperimentConfig, family: Family, config: Config, stream_names:
         yield f"split has no share for the control, {test.control!r}"
     if isinstance(test.split, dict) and len(test.split) > limits.ARMS:
         yield f"at most {limits.ARMS} arms are allowed"
+    if test.end is not None and stream.cumulative == "latest":
+        yield 'with cumulative = "latest" later totals replace those at the end; remove end, and use `updater stop`'
     yield from _life(test)
     if not test.metrics:
         yield from _without_metrics(test, family)

@@ -5,7 +5,11 @@ import pytest
 from scipy import stats
 
 from tests.support import Daemon, engine
+from updater.cluster.folding import merged
 from updater.config import ConfigError, parse_config
+from updater.ingest.columns import Columns
+from updater.ingest.delta import Delta
+from updater.ingest.pipeline import Pipeline
 from updater.replay import Replay
 
 HOUR, DAY = 3600.0, 86_400.0
@@ -265,3 +269,47 @@ def test_metrics_cannot_change_under_their_data_but_a_guardrail_can():
 def test_a_wrong_config_says_what_to_do(config, message):
     with pytest.raises(ConfigError, match=message):
         parse_config(STREAMS + config)
+
+
+@pytest.mark.parametrize("undated", ["seen", "orders"])
+def test_every_order_counts_if_either_file_has_no_times(tmp_path, undated):
+    tables = dict(zip(("seen", "orders"), shop(), strict=True))
+    del tables[undated]["time"]
+    replay = Replay(parse_config(STREAMS + TEST + REVENUE), files_of(tmp_path, **tables), ["seen", "orders"])
+    expected = tables["orders"]["value"][np.isin(tables["orders"]["user"], tables["seen"]["user"])].sum()
+    assert sum(arm["total"] for arm in result_of(replay.engine)["arms"].values()) == pytest.approx(expected)
+
+
+def test_files_are_loaded_into_a_daemon_in_any_order(tmp_path):
+    seen, orders = shop()
+    with Daemon(tmp_path, MANY) as daemon:
+        for path in files_of(tmp_path, orders=orders, seen=seen):
+            assert daemon.command("load", path, "--stream", path.stem).returncode == 0
+        assert_right(*daemon.ask("experiment", "price"), seen, orders)
+
+
+def test_the_parts_that_a_worker_merges_keep_their_users():
+    seen, orders = shop()
+    live = engine(MANY)
+    state = live.node.state
+    pipeline = Pipeline(state.plans)
+    parts = [
+        pipeline.digest(state.plans[stream], Columns(len(columns["user"]), columns, NOW), NOW)[0]
+        for stream, columns in pieces(seen, orders, 0)
+    ]
+    delta = Delta(time=NOW, streams=merged(state.plans, parts))
+    state.replay(delta)
+    assert len(delta.streams) == 2
+    assert_right(result_of(live), seen, orders)
+
+
+def test_an_order_waits_for_a_week_and_no_longer():
+    live = engine(STREAMS + TEST + REVENUE)
+    live.observe_many("orders", [5, 7], user=["soon", "late"])
+    for user in ("soon", "late"):
+        live.flush()
+        live.clock.now += 6.9 * DAY
+        live.observe("orders", 1, user="other")
+        live.flush()
+        live.observe("seen", user=user, variant="A", country="DE", time=NOW)
+    assert result_of(live)["arms"]["A"]["total"] == 5

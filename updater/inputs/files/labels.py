@@ -20,6 +20,9 @@ def read_text(table: Table, path: FieldPath, chunk: Chunk) -> Coded:
     column = coded(chunk.columns[path])
     if not table.is_typed_by_hand:
         return column
+    text = "".join(filter(None, column.values))
+    if text.isascii() and " " not in text and "\t" not in text and "" not in column.values:
+        return column  # A million ids are checked together in a fraction of the time that it takes to tidy each.
     return Coded(column.codes, [tidied(cell or "") or None for cell in column.values])
 
 

@@ -82,11 +82,13 @@ class Experiment(Monitor[ExperimentConfig]):
 
     def apply(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> None:
         tests = self._feed.add(delta, tables, now)
+        if not self.retrospective:  # A replay feeds files with no times last, however long the others ran.
+            self._feed.prune(now)
         tests = tests[~self._tests["closed"][tests]]
         self._life.note_arrival(tests, delta.stream == self.config.stream and not delta.undated, now)
-        reopened = np.unique(tests[self._tests["ended"][tests]])  # More of their history has come.
+        reopened = np.unique(tests[self._tests["ended"][tests]])  # With more history, they are judged afresh.
         for test, labels in zip(reopened, self._roster.labels(reopened), strict=True):
-            self._verdicts.put(labels, test[None], replace(self._verdicts.of(labels), final=None))
+            self._verdicts.put(labels, test[None], Record())
         self._touch(tests)
 
     def forget(self, keys: KeyList) -> None:
@@ -280,7 +282,8 @@ class Experiment(Monitor[ExperimentConfig]):
                 record = self._verdicts.of(labels)
                 result = record.final or report.result(row, record, self._tests["invalid"][test])
                 self._results[test] = codec.encode(result)
-            self._tests["reported"][tests] = not (self.stream.config.per or self.config.effect)  # Time moves those.
+            drifts = self.config.effect or (self.stream.config.per and not self.config.metrics)  # with time alone
+            self._tests["reported"][tests] = self._tests["ended"][tests] | (not drifts)
             return ()
 
         def fail(tests: Ints, error: Exception) -> None:

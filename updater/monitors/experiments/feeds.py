@@ -51,6 +51,9 @@ class Feed:
         """Some tests have left the roster."""
         self._repeats.keep(self.roster.tests)
 
+    def prune(self, now: float) -> None:
+        """Free what has waited too long for other events."""
+
     def close(self) -> None:
         """A test has ended for good, so what was kept only for its later events may be freed."""
 
@@ -161,8 +164,6 @@ class TotalsFeed(Feed):
     """With `cumulative = "latest"`. A test takes the stream's totals whenever all its arms have the same time's."""
 
     def add(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> Ints:
-        if not len(tables["periods"].key) and self.roster.config.end:  # These totals are of after the end.
-            return np.zeros(0, np.intp)
         keys, stats, tests, is_in_step = self._totals()
         taken = np.flatnonzero(is_in_step)
         stats = stats[taken]

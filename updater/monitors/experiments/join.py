@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from updater.arrays.grouping import number_integers, number_pairs
 from updater.arrays.keys import KeyList
@@ -22,7 +23,7 @@ from updater.ingest.ids import NO_USER
 from updater.jobs import Job
 from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.feeds import Feed
-from updater.monitors.experiments.metrics import Metric
+from updater.monitors.experiments.metrics import Metric, exposure_times
 from updater.monitors.experiments.roster import Roster
 from updater.monitors.experiments.tally import SUMS, Tally
 
@@ -41,7 +42,7 @@ class JoinFeed(Feed):
         self._start_empty()
 
     def _start_empty(self) -> None:
-        self._users = Table(0, time=float, origin=np.int32, crossed=bool)
+        self._users = Table(0, time=float, origin=np.int32, crossed=bool, undated=bool)
         self._origins = Table(len(self._labels), arm=np.uint64)
         self._metrics = {name: Metric(name, it, self._users) for name, it in self.roster.config.metrics.items()}
 
@@ -57,14 +58,15 @@ class JoinFeed(Feed):
         is_meant = np.zeros(len(users), bool)
         if delta.stream == config.stream:
             is_meant = self._picked(events, config.where, config.start) & (events.key >= 0)
-            self._enrol(events, np.flatnonzero(is_meant & (users != NO_USER)), users)
+            self._enrol(events, np.flatnonzero(is_meant & (users != NO_USER)), users, delta.undated)
         metrics = [metric for metric in self._metrics.values() if metric.config.stream == delta.stream]
         if metrics:
             picks = {metric: self._picked(events, metric.config.where) for metric in metrics}
             is_meant |= np.any(list(picks.values()), axis=0)
+            if delta.undated:
+                events = replace(events, time=np.full(len(users), math.nan))
             self._measure(events, picks, users, now)
         self._without_unit += float(events.count[is_meant & (users == NO_USER)].sum())
-        self._prune(now)
         return np.zeros(int(is_meant.any()), np.intp)  # Without `each`, the only test is row 0.
 
     def close(self) -> None:
@@ -89,7 +91,7 @@ class JoinFeed(Feed):
     def _rows_of(self, users: Array) -> Ints:
         return self._users.find(KeyList.of_words(users))
 
-    def _enrol(self, events: UnitEvents, picked: Ints, users: Array) -> None:
+    def _enrol(self, events: UnitEvents, picked: Ints, users: Array, undated: bool) -> None:
         if not len(picked):
             return
         table = self._users
@@ -111,7 +113,8 @@ class JoinFeed(Feed):
         self._count(rows[moves[~is_new[moves]]], sign=-1)
         rows = rows[moves]
         first = first[moves]
-        earlier_times = table["time"][rows]
+        earlier_times = exposure_times(table, rows)
+        table["undated"][rows] = undated
         table["time"][rows] = events.time[picked[first]]
         table["origin"][rows] = origin[first]
         covariates = {name: column[picked[first]] for name, column in events.covariates.items()}
@@ -128,8 +131,10 @@ class JoinFeed(Feed):
         return rows[group[key]]
 
     def _measure(self, events: UnitEvents, picks: dict[Metric, Array], users: Array, now: float) -> None:
-        rows = self._rows_of(users)
-        _, changed = number_integers(rows[rows >= 0])
+        distinct, own = np.unique(users, return_inverse=True)
+        found = self._rows_of(distinct)
+        rows = found[own]
+        changed = found[found >= 0]
         before = {metric: metric.terms(changed) for metric in picks}
         for metric, is_picked in picks.items():
             picked = np.flatnonzero(is_picked & (users != NO_USER))
@@ -149,14 +154,14 @@ class JoinFeed(Feed):
         period, periods = number_integers((self._users["time"][rows] // period_s).astype(np.int64))
         cell, origin, period = number_pairs(origin, period, len(periods))
         sums = np.zeros((len(origin), len(self._metrics), SUMS))
+        sums[:, :, 0] = users * np.bincount(cell)[:, None]
         for place, name in enumerate(sorted(self._metrics)):
-            for column, values in enumerate(terms.get(self._metrics[name], ())):
+            for column, values in enumerate(terms.get(self._metrics[name], ()), start=1):
                 sums[:, place, column] = np.bincount(cell, values)
-        stats = np.column_stack([users * np.bincount(cell), sums.reshape(len(sums), -1)])
-        cells = Rows(origin, periods[period] * period_s, stats)
+        cells = Rows(origin, periods[period] * period_s, sums.reshape(len(sums), -1))
         self.tally.add(self._origins.keys().take(origins), self._labels, cells)
 
-    def _prune(self, now: float) -> None:
+    def prune(self, now: float) -> None:
         self._pruned = min(self._pruned, now)
         if now - self._pruned >= PRUNED_EVERY_S:
             self._pruned = now

@@ -16,6 +16,8 @@ from updater.state.users import CLOCK_SKEW_S, SHORTEST_WAIT_S
 class Metric:
     """Keeps its columns in the experiment's table of users, whose `time` is that of each one's exposure.
 
+    A file with no times says nothing about what came first. So an event counts if it or the exposure is from one.
+
     `y` is a user's total before any cap. `x` is the denominator of a mean, or else the covariate.
     """
 
@@ -30,38 +32,42 @@ class Metric:
         self.waiting = Waiting()
 
     def terms(self, rows: Ints) -> Floats:
-        """What these users add to n, Σy, Σy², Σx, Σx² and Σxy, shaped (6, users)."""
+        """What these users add to Σy and Σy², and to Σx, Σx² and Σxy if there is an x. A row for each sum."""
         y = np.minimum(self._users[self._y][rows], self._cap)
-        x = self._users[self._x][rows] if self._x else np.zeros(len(rows))
+        if not self._x:
+            return np.array([y, y * y])
+        x = self._users[self._x][rows]
         if self.config.before:
             x = np.minimum(x, self._cap)
-        return np.array([np.ones(len(rows)), y, y * y, x, x * x, x * y])
+        return np.array([y, y * y, x, x * x, x * y])
 
     def add(self, events: UnitEvents, picked: Ints, users: Array, rows: Ints, now: float) -> None:
         """Take the `picked` events, whose `users` have these `rows`, or -1 if they have had no exposure."""
         own = {"user": users, "time": events.time[picked], "y": self._amounts(events)[picked]}
         if self.config.measure == "mean":
             own["x"] = events.size[picked]
-        exposed = self._exposure_times(rows)
+        delay = _delay(own["time"], exposure_times(self._users, rows))
         known = np.flatnonzero(rows >= 0)
-        self._move(taken(own, known), rows[known], np.full(len(known), math.inf), exposed[known])
-        waits = np.flatnonzero(~self._is_settled(own["time"], exposed))
+        self._move(taken(own, known), rows[known], np.array([-math.inf]), delay[known])
+        waits = np.flatnonzero(~self._is_settled(delay))
         self.waiting.add(taken(own, waits) | {"arrived": np.full(len(waits), now)})
 
     def expose(self, users: Array, rows: Ints, earlier_times: Floats, covariates: dict[str, Floats]) -> None:
-        """These users have a new time of exposure. It had been `earlier_times`, which is infinite for a new user."""
+        """These users have a new time of exposure. `earlier_times` are what `exposure_times` gave before."""
         if self._x and self.config.covariate:
             self._users[self._x][rows] = covariates[self.config.covariate]
+        times = exposure_times(self._users, rows)
         for position, events in self.waiting.of(users):
-            self._move(events, rows[position], earlier_times[position], self._users["time"][rows[position]])
+            old = _delay(events["time"], earlier_times[position])
+            self._move(events, rows[position], old, _delay(events["time"], times[position]))
 
     def prune(self, rows_of: Callable[[Array], Ints], now: float) -> None:
         """Free the events that have waited long enough, or need wait no more. `rows_of` finds users' rows."""
         oldest = now - max(SHORTEST_WAIT_S, (self.config.before or 0) + CLOCK_SKEW_S)
 
         def is_kept(events: Events) -> Flags:
-            exposed = self._exposure_times(rows_of(events["user"]))
-            return (events["arrived"] >= oldest) & ~self._is_settled(events["time"], exposed)
+            delay = _delay(events["time"], exposure_times(self._users, rows_of(events["user"])))
+            return (events["arrived"] >= oldest) & ~self._is_settled(delay)
 
         self.waiting.keep(is_kept)
 
@@ -70,20 +76,14 @@ class Metric:
             return (events.total > 0).astype(float)
         return events.count if self.config.measure == "count" else events.total
 
-    def _exposure_times(self, rows: Ints) -> Floats:
-        times = np.full(len(rows), math.inf)
-        times[rows >= 0] = self._users["time"][rows[rows >= 0]]
-        return times
-
     def _move(self, events: Events, rows: Ints, old: Floats, new: Floats) -> None:
-        """Count the events against the `new` times of exposure, where they were counted against the `old`."""
-        times = events["time"]
-        change = self._counts(times - new).astype(float) - self._counts(times - old)
+        """Count the events by their `new` delays after the exposure, where they were counted by the `old`."""
+        change = self._counts(new).astype(float) - self._counts(old)
         np.add.at(self._users[self._y], rows, change * events["y"])
         if self._x and "x" in events:
             np.add.at(self._users[self._x], rows, change * events["x"])
         if self._x and self.config.before:
-            change = self._precedes(times - new).astype(float) - self._precedes(times - old)
+            change = self._precedes(new).astype(float) - self._precedes(old)
             np.add.at(self._users[self._x], rows, change * events["y"])
 
     def _counts(self, delay: Floats) -> Flags:
@@ -92,7 +92,21 @@ class Metric:
     def _precedes(self, delay: Floats) -> Flags:
         return (delay < -CLOCK_SKEW_S) & (delay >= -(self.config.before or 0))
 
-    def _is_settled(self, times: Floats, exposed: Floats) -> Flags:
+    def _is_settled(self, delay: Floats) -> Flags:
         """Whether the event would count just as it does if an earlier exposure arrived."""
-        delay = times - exposed
         return delay > self.config.within if self.config.within else delay >= -CLOCK_SKEW_S
+
+
+def exposure_times(users: Table, rows: Ints) -> Floats:
+    """Infinite for a user who has had no exposure, or has the row -1. NaN for an exposure from a file with no times."""
+    if not len(users):
+        return np.full(len(rows), math.inf)
+    times = np.where(users["undated"][rows], math.nan, users["time"][rows])
+    return np.where(rows < 0, math.inf, times)
+
+
+def _delay(times: Floats, exposed: Floats) -> Floats:
+    delay = times - exposed
+    delay[np.isnan(delay)] = 0
+    delay[exposed == math.inf] = -math.inf
+    return delay

@@ -110,10 +110,10 @@ def withdrawal(decided: dict[str, Any], overruled: bool) -> str:
 
 
 def repeating_ids(can_have_unit: bool) -> str:
-    remedy = "start again with `unit` on the stream" if can_have_unit else "start again with one record for each user"
+    remedy = "`unit` on the stream" if can_have_unit else "one record for each user, or with `unit` and a metric"
     return (
         "The same ids come again and again and keep to one arm, so the trials are not independent; "
-        f"{remedy}, or set `independent = true` if they really are"
+        f"start again with {remedy}, or set `independent = true` if they really are"
     )
 
 

@@ -134,7 +134,7 @@ class Tally(ABC):
 class MeanTally(Tally):
     """For metrics, and for the values of a `normal` stream. The cells hold only the number of units.
 
-    With metrics, a row is a number of users followed by the sums of each metric, in the order of the metrics' names.
+    With metrics, a row has the sums of each metric, in the order of the metrics' names.
     """
 
     _totals = "sums"
@@ -145,7 +145,7 @@ class MeanTally(Tally):
         self.unit = "users" if config.metrics else "values"
 
     def _credit(self, arms: Ints, rows: Rows) -> None:
-        units, sums = rows.stats[:, 0], rows.stats[:, 1:]
+        units, sums = rows.stats[:, 0], rows.stats
         if not self.roster.config.metrics:
             _, mean, _, squares = rows.stats.T
             sums = np.zeros((len(units), SUMS))
