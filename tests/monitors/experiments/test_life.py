@@ -133,3 +133,14 @@ def test_measurements_are_compared_by_their_means():
     p_value = stats.ttest_ind(values["C"], values["A"], alternative="greater").pvalue
     assert result["arms"]["C"]["p_beats_control"] == pytest.approx(p_value, abs=0.002)
     assert result["arms"]["A"]["expected_loss"] == pytest.approx(values["A"].mean() - values["B"].mean(), rel=1e-3)
+
+
+@pytest.mark.parametrize(("shift", "winners"), [(0, 0), (20, 40)])
+def test_measurements_that_come_in_bursts_name_only_real_winners(shift, winners):
+    rng = np.random.default_rng(0)
+    live = engine(CONFIG.replace("bernoulli", "normal") + 'each = ["site"]')
+    site, hour, arm = np.indices((40, 48, 2)).reshape(3, -1).repeat(50, axis=1)
+    level = rng.normal(200, 10, (40, 48, 2))  # Each arm's machines have good and bad hours.
+    values = rng.normal(level[site, hour, arm] + shift * arm, 20)
+    live.observe_many("s", values, arm=np.array(["A", "B"])[arm], site=site, time=NOW - 3600 * hour)
+    assert sum(result["verdict"] == "winner" for result in live.experiment("e")) == winners

@@ -90,14 +90,9 @@ class Matchups:
         found[:, of_variant, 0] = exact[:, of_variant, reference[of_variant] - 1][[2, 3, 0, 1]]
         return Pairs(*found.reshape(4, self.tests * self.arms, -1))
 
-    def dispersion_against(self, reference: Ints, of_variants: Floats) -> Floats:
-        """For the rows of `against`. Bursts in either of two variants show in its pair with the control."""
-        own = np.insert(of_variants.reshape(self.tests, -1), 0, 1.0, axis=1)
-        return np.maximum(own, own[np.arange(self.tests), reference, None]).ravel()
-
     def evidence_against(self, reference: Ints) -> Evidence:
         """For the rows of `against`."""
-        return Evidence(self.against(reference), self.bounded, self.dispersion_against(reference, self.dispersion))
+        return Evidence(self.against(reference), self.bounded, dispersion_against(reference, self.dispersion))
 
     @cached_property
     def _aligned(self) -> tuple[Floats, Floats]:
@@ -116,28 +111,36 @@ class Matchups:
 
 
 class MeanMatchups:
-    """The same for means. `sums` is shaped (tests, arms, 6, periods), with the columns that `MeanEvidence` takes."""
+    """The same for means. `sums` is shaped (tests, arms, 6, periods), with the columns that `MeanEvidence` takes.
 
-    def __init__(self, sums: Floats, concurrent: Flags, is_ratio: bool, has_covariate: bool) -> None:
+    Users are dealt to the arms one by one, so they `are_independent`. Single measurements may come in bursts.
+    """
+
+    def __init__(
+        self, sums: Floats, concurrent: Flags, is_ratio: bool, has_covariate: bool, are_independent: bool
+    ) -> None:
         self._sums = sums
         self._is_ratio = is_ratio
         self.has_covariate = has_covariate
         self.tests, self.arms = sums.shape[:2]
         self.met = _have_met(sums[:, :, 0], concurrent)
-        # A mean's variance is measured from the data, so there is no model for it to exceed.
         self.dispersion: Floats = np.ones(self.tests * (self.arms - 1))
-        self.scatters_between_periods: Flags = np.zeros(len(self.dispersion), bool)
+        self._with_control = self._pairs(np.zeros(self.tests, np.intp))[:, 1:].reshape(-1, 2, *sums.shape[2:])
+        if not are_independent:
+            self.dispersion = overdispersion.between_periods_of_means(self._with_control)
+        self.scatters_between_periods: Flags = self.dispersion > 1
 
     @cached_property
     def evidence(self) -> MeanEvidence:
-        return self._evidence(self._pairs(np.zeros(self.tests, np.intp))[:, 1:])
+        return MeanEvidence(self._with_control, self._is_ratio, self.has_covariate, self.dispersion)
 
     def information(self) -> Floats:
         return self.evidence.information
 
     def evidence_against(self, reference: Ints) -> MeanEvidence:
         """A row for each arm of each test. The reference's own row is empty."""
-        return self._evidence(self._pairs(reference))
+        pairs = self._pairs(reference).reshape(-1, *self._with_control.shape[1:])
+        return MeanEvidence(pairs, self._is_ratio, self.has_covariate, dispersion_against(reference, self.dispersion))
 
     @quietly
     def totals(self) -> tuple[Floats, Floats, Floats]:
@@ -152,8 +155,11 @@ class MeanMatchups:
         sides = np.broadcast_arrays(self._sums[tests, reference, None], self._sums)
         return np.stack(sides, axis=2) * is_pair[:, :, None, None, None]
 
-    def _evidence(self, pairs: Floats) -> MeanEvidence:
-        return MeanEvidence(pairs.reshape(-1, *pairs.shape[2:]), self._is_ratio, self.has_covariate)
+
+def dispersion_against(reference: Ints, of_variants: Floats) -> Floats:
+    """For each arm against its test's reference. Bursts in either of two variants show in its pair with the control."""
+    own = np.insert(of_variants.reshape(len(reference), -1), 0, 1.0, axis=1)
+    return np.maximum(own, own[np.arange(len(reference)), reference, None]).ravel()
 
 
 def _have_met(units: Floats, concurrent: Flags) -> Flags:

@@ -105,17 +105,19 @@ class MeanEvidence(Evidence):
 
     With `ratio` the metric is Σy / Σx. With `covariate` it is the mean of y, and x only reduces the variance.
     A lift is the difference over the size of the control's mean, so it has the difference's sign even if that mean is
-    negative. A ratio is one more than a lift.
+    negative. A ratio is one more than a lift. `dispersion` multiplies each pair's variance.
     """
 
     @quietly
-    def __init__(self, sums: Floats, ratio: bool = False, covariate: bool = False) -> None:
+    def __init__(
+        self, sums: Floats, ratio: bool = False, covariate: bool = False, dispersion: Floats | float = 1.0
+    ) -> None:
         moments = _Moments(sums)
         estimate = _linearised if ratio else _adjusted if covariate else _plain
         means, terms = estimate(moments)
         terms[..., 1, :] *= np.where(means[:, CONTROL] < 0, -1, 1)[:, None, None, None]
         weight = moments.weights.sum(axis=1)
-        self._forms = moments.variances(terms)
+        self._forms = moments.variances(terms) * np.reshape(dispersion, (-1, 1, 1))
         self._variance = np.maximum(self._forms[..., 0, 0].max(axis=0), 0)
         self._control = weight * np.abs(means[:, CONTROL])
         self._least_lift = np.where((moments.totals[..., Y] < 0).any(axis=(1, 2)), -np.inf, -1)

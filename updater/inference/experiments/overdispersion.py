@@ -51,11 +51,30 @@ def between_periods(pairs: Pairs, bounded: bool, known: Floats | float = 1.0) ->
     It is exactly 1 unless the scatter is too large to be chance. A lasting change in the effect is scatter too, but
     must not hide itself, so neither of the two measures counts one.
     """
+    if pairs.n.shape[1] < FEWEST_PERIODS:
+        return np.ones(len(pairs.n))
+    a, n, b, m = pairs
+    rates = (a + b) / (n + m), a / n, b / m
+    return _of_periods(pairs, *(unit_variance(rate, bounded) * np.reshape(known, (-1, 1)) for rate in rates))
+
+
+@quietly
+def between_periods_of_means(sums: Floats) -> Floats:
+    """The same for measurements, from sums shaped (pairs, 2, 3 or more, periods) that begin with n, Σy and Σy²."""
+    is_shared = (sums[:, :, 0] > 0).all(axis=1)
+    (n, a, aa), (m, b, bb) = np.moveaxis(sums[:, :, :3], 0, 2) * is_shared
+    common = (aa + bb - (a + b) ** 2 / (n + m)) / (n + m - 1)
+    control = (aa - a * a / n) / np.maximum(n - 1, 1)
+    variant = (bb - b * b / m) / np.maximum(m - 1, 1)
+    return _of_periods(Pairs(a, n, b, m), common, control, variant)
+
+
+def _of_periods(pairs: Pairs, common: Floats, control: Floats, variant: Floats) -> Floats:
+    """The other arguments are the variance of one unit in each period: in both arms together, and in each."""
     factor = np.ones(len(pairs.n))
     rows = np.flatnonzero(np.count_nonzero(pairs.n, axis=1) >= FEWEST_PERIODS)
     if len(rows):
-        own = _without_gaps(Pairs(*(column[rows] for column in pairs)))
-        series = _Series.of(own, bounded, np.broadcast_to(known, len(factor))[rows])
+        series = _Series.of(Pairs(*(column[rows] for column in pairs)), common[rows], control[rows], variant[rows])
         factor[rows] = np.maximum(_of_steps(series), _of_an_episode(series))
     return factor
 
@@ -68,18 +87,18 @@ class _Series(NamedTuple):
     variance: Floats
 
     @classmethod
-    def of(cls, pairs: Pairs, bounded: bool, known: Floats) -> _Series:
+    def of(cls, pairs: Pairs, common: Floats, control: Floats, variant: Floats) -> _Series:
+        """The periods that have both arms are moved up to be neighbours."""
+        a, n, b, m = pairs
         weight = pairs.weights()
-        n = np.where(weight > 0, pairs.n, np.inf)
-        m = np.where(weight > 0, pairs.m, np.inf)
-        control = pairs.a / n
-        variant = pairs.b / m
         # The variance at the arms' common rate is too small where a small arm really has the higher rate. That at
         # their own rates is too small where a small arm has had no events. Each pair takes the larger of the two.
-        common = unit_variance((pairs.a + pairs.b) / (n + m), bounded) * (1 / n + 1 / m)
-        own = unit_variance(control, bounded) / n + unit_variance(variant, bounded) / m
+        terms = [b / m - a / n, common * (1 / n + 1 / m), control / n + variant / m]
+        difference, common, own = np.where(weight > 0, terms, 0)
         own_is_larger = np.vecdot(weight**2, own - common) > 0
-        return cls(variant - control, weight, np.where(own_is_larger[:, None], own, common) * known[:, None])
+        columns = difference, weight, np.where(own_is_larger[:, None], own, common)
+        order = (weight == 0).argsort(axis=1, kind="stable")
+        return cls(*(np.take_along_axis(column, order, axis=1) for column in columns))
 
 
 def _of_steps(series: _Series) -> Floats:
@@ -133,15 +152,6 @@ def _highest_run(sums: Floats, level: Floats) -> tuple[Floats, Floats]:
     end = (residual - lowest_so_far).argmax(axis=1)
     start = (residual == lowest_so_far[rows, end, None]).argmax(axis=1)
     return sums[:, rows, end] - sums[:, rows, start], sums[1, :, -1] - sums[1, rows, end]
-
-
-def _without_gaps(pairs: Pairs) -> Pairs:
-    """The periods that have both arms, moved up to be neighbours."""
-    empty = pairs.n == 0
-    if not (empty[:, :-1] & ~empty[:, 1:]).any():
-        return pairs
-    order = empty.argsort(axis=1, kind="stable")
-    return Pairs(*(np.take_along_axis(column, order, axis=1) for column in pairs))
 
 
 def _neighbours(values: Floats) -> Floats:

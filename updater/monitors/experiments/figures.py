@@ -12,7 +12,7 @@ import numpy as np
 from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments.adjustment import effective_counts, on_common_base, totals_mislead
 from updater.inference.experiments.evidence import Pairs
-from updater.inference.experiments.matchups import Matchups
+from updater.inference.experiments.matchups import Matchups, dispersion_against
 from updater.inference.numerics import TINY, quietly
 from updater.inference.priors import Posterior
 from updater.monitors.experiments.look import CONTROL, Look
@@ -105,7 +105,7 @@ class Figures:
         can_adjust = np.all(has_met | ~self._competes, axis=1)
 
         within = Pairs(*(part.reshape(shape) for part in effective_counts(matchups.against(reference))))
-        dispersion = matchups.dispersion_against(reference, matchups.significant_dispersion).reshape(shape)
+        dispersion = dispersion_against(reference, matchups.significant_dispersion).reshape(shape)
         events, trials = matchups.totals()
         totals = Pairs(events[tests, reference, None], trials[tests, reference, None], events, trials)
         is_rival = self._competes & (within.m > 0)

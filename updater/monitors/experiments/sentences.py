@@ -276,7 +276,10 @@ def _plan(facts: Facts) -> str:
         return ""
     said = f"; the test has {_percent(facts.result['progress'], digits=2)} of its planned size"
     days = facts.result["days_left"]
-    return said if days is None else f"{said}, and about {_rough(days)} days left"
+    if days is None:
+        return said
+    left = "a day or less" if round(days, 1) <= 1 else f"about {_rough(days)} days"
+    return f"{said}, and {left} left"
 
 
 def _lifts(rivals: list[Rival]) -> str:

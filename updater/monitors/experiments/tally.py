@@ -164,7 +164,7 @@ class MeanTally(Tally):
         sums = self.roster.arms["sums"][:, first : first + SUMS, : joins.shape[1]][arms]
         is_ratio = own is not None and own.measure == "mean"
         has_covariate = own is not None and bool(own.before or own.covariate)
-        return MeanMatchups(cells.pooled(sums, joins), self._concurrent(arms), is_ratio, has_covariate)
+        return MeanMatchups(cells.pooled(sums, joins), self._concurrent(arms), is_ratio, has_covariate, bool(metrics))
 
 
 class RateTally(Tally):
