@@ -60,6 +60,11 @@ class Design:
         """The |z| that decides at this information. It is infinite at none."""
         return floats(self.critical * np.sqrt(np.maximum(self.information / floats(information), 1)))
 
+    def mean_progress(self) -> float:
+        """The share of the planned size at which a test ends on average, if the lift is `effect`."""
+        midpoints = (np.arange(1000) + 0.5) / 1000
+        return float(1 - self.chance_decided(self.drift, midpoints).mean())
+
     def chance_decided(self, drift: Floats | float, progress: Floats | float) -> Floats:
         """The chance that Brownian motion with this drift has reached the bound by this share of the planned size."""
         spread = np.sqrt(progress)
