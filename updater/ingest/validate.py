@@ -89,7 +89,7 @@ def _events(config: StreamConfig, family: Family, faults: Faults) -> tuple[dict[
     is_required = config.cumulative and family.bounded
     for name in () if config.unit or config.per else family.optional:
         if name in faults.columns.fields or is_required:
-            events[name] = _numbers(faults, name, default=np.nan if is_required else 1)
+            events[name] = _numbers(faults, name, default=np.nan if is_required else family.defaults.get(name, 1))
     for reason, message, rows in family.faults(events):
         if not (config.cumulative is True and reason == "above_trials"):  # Counters are not read at one instant.
             faults.reject(reason, rows, _with_values(faults, message, list(events)))

@@ -27,6 +27,7 @@ class Family(ABC):
     statistics: tuple[str, ...]  # the names of the columns; by default the first two are a summary's total and n
     law: ClassVar[type[Law]]
     optional: ClassVar[tuple[str, ...]] = ()  # numeric fields besides `value`, each 1 by default
+    defaults: ClassVar[Mapping[str, float]] = {}  # for the optional fields whose default is not 1
     takes_booleans: ClassVar[bool] = False
     takes_categories: ClassVar[bool] = False
     counts_events: ClassVar[bool] = False  # the data are y events in t trials or exposure

@@ -1,9 +1,14 @@
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
 import numpy as np
 
 from updater.arrays.types import Array, Floats, Ints
-from updater.inference.families.base import Events, Family, Statistics, amount
+from updater.inference.families.base import Events, Family, Fault, Statistics, amount, count_checks
 from updater.inference.laws import NormalGamma, StudentT
 from updater.inference.numerics import floats
+
+NO_VARIANCE = -1.0  # stands for a variance that was left out, which only a single value may do
 
 
 class Normal(Family):
@@ -11,14 +16,31 @@ class Normal(Family):
 
     Sums of squares would cancel for values near 10^9, so rows hold the mean and the squares about it, and are merged
     rather than added. `residue` is what rounding took from the mean; without it, late events would stop moving it.
+
+    An event may sum up `sample_size` values: `value` is their mean, and `sample_variance` has the divisor n - 1.
     """
 
     name = "normal"
     statistics = ("count", "mean", "residue", "squares")
     law = NormalGamma
+    optional = ("sample_size", "sample_variance")
+    defaults: ClassVar[Mapping[str, float]] = {"sample_variance": NO_VARIANCE}
 
-    def features(self, events: Events) -> tuple[float, Array, float, float]:
-        return 1.0, events["value"], 0.0, 0.0
+    def features(self, events: Events) -> tuple[Array | float, ...]:
+        if "sample_size" not in events:
+            return 1.0, events["value"], 0.0, 0.0
+        size = floats(events["sample_size"])
+        return size, events["value"], 0.0, (size - 1) * events.get("sample_variance", 0.0)
+
+    def checks(self, events: Events) -> Iterator[Fault]:
+        if not events.keys() & self.optional:
+            return
+        size = events.get("sample_size", np.ones(len(events["value"])))
+        variance = events.get("sample_variance", NO_VARIANCE)
+        yield from count_checks("sample_size", size)
+        yield "no_sample", "sample_size must be at least 1", size == 0
+        yield "no_variance", "a sample_size above 1 needs a sample_variance of 0 or more", (size > 1) & (variance < 0)
+        yield "no_sample", "a sample_variance needs a sample_size above 1", (size == 1) & (variance > 0)
 
     def update(self, prior: NormalGamma, stats: Statistics) -> NormalGamma:
         count, mean, residue, squares = stats.T

@@ -89,7 +89,8 @@ class Reading:
         if name == "time":
             return partial(_dated, Times(self.table, path).read)
         numbers = Numbers(self.table, path).read
-        return partial(self._defaulted, path, numbers) if name in plan.family.optional else numbers
+        counts_as_one = name in plan.family.optional and name not in plan.family.defaults
+        return partial(self._defaulted, path, numbers) if counts_as_one else numbers
 
     def _text_reader(self, plan: Plan, name: str, path: FieldPath) -> Reader | None:
         config = plan.config
