@@ -51,3 +51,16 @@ def test_a_file_may_leave_the_variance_of_one_value_empty(tmp_path):
     ran = updater("replay", tmp_path / "shop.toml", tmp_path / "paid.csv", "--json")
     assert (ran.returncode, ran.stderr) == (0, "")
     assert_holds(json.loads(ran.stdout)["streams"]["paid"][0], np.array([1, 2, 3, 6]))
+
+
+@pytest.mark.parametrize("at_once", [False, True])
+def test_a_whole_total_replaces_those_before_it_across_a_crash(start, at_once):
+    daemon = start(CONFIG + 'cumulative = "latest"')
+    corrected = VALUES[:80] + 5  # It has as many values as the row that it replaces.
+    with daemon.client() as client:
+        for day, values in (1, VALUES[:80]), (3, corrected), (3, corrected), (2, VALUES):
+            client.observe("paid", shop="a", time=f"2024-05-0{day}", **summed_up(values))
+            if not at_once:
+                client.flush()
+    daemon.kill()
+    assert_holds(daemon.start().ask("summary", "paid")[0], corrected)

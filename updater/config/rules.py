@@ -102,8 +102,8 @@ def _stream(stream: StreamConfig, family: Family, config: Config) -> Iterator[st
         yield "per needs a poisson stream"
     if stream.per and "exposure" in stream.fields:
         yield "with per the exposure is elapsed time; remove exposure from fields"
-    if stream.cumulative and not family.counts_events:
-        yield "cumulative needs a bernoulli, poisson or categorical stream"
+    if stream.cumulative and not family.counts_events and (stream.cumulative, family.name) != ("latest", "normal"):
+        yield 'cumulative needs a bernoulli, poisson or categorical stream; "latest" also serves a normal one'
     if stream.cumulative and (stream.unit or stream.success):
         yield "running totals cannot be combined with unit or success"
     if stream.cumulative == "latest" and (stream.half_life or stream.window or stream.per):

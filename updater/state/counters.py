@@ -84,6 +84,7 @@ class Counters(Increments):
         self.table = Table(labels, written=float, **columns)  # `written` is when `time` was last set
         self._oldest = math.inf
         self._bounded = family.bounded
+        self._counts_events = family.counts_events
         self._optional = family.optional[0]
         self._categorical = bool(family.categories)
 
@@ -169,7 +170,11 @@ class Counters(Increments):
     def _replacements(
         self, batch: Batch, faults: Faults, counters: list[Counter], order: Ints, counter: Ints, stamps: Floats
     ) -> tuple[Batch, Floats]:
-        """Each total counts with a weight of 1, and the one that it replaces again with a weight of −1."""
+        """Each total counts with a weight of 1, and the one that it replaces again with a weight of −1.
+
+        Measurements are not subtracted. Each key's last row goes on alone, and the stream keeps only that.
+        """
+        last_rows: dict[int, int] = {}
         steps: list[float] = []
         stale = 0
         for row, number, time, stamp, events, total in self._readings(batch, order, counter, stamps):
@@ -181,7 +186,11 @@ class Counters(Increments):
             if state.known:
                 steps += row, state.events, state.trials, -1.0
             steps += row, events, total, 1.0
+            last_rows[number] = row
             counters[number] = Counter(time, stamp, events, total, 0, events, True)
+        if not self._counts_events:
+            result = batch.take(np.array(list(last_rows.values()), np.intp))
+            return replace(result, weight=None, notes={"stale": stale}), result.times()
         kept, events, trials, weight = np.array(steps).reshape(-1, 4).T
         result = batch.take(kept.astype(np.intp))
         result.events |= {self._optional: trials, self._counted: events}

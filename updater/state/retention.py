@@ -179,7 +179,16 @@ class Window(Retention):
             self._buckets.setdefault(run["start"], []).append(Run(run["rows"], run["stats"]))
 
 
+class Latest(Retention):
+    """Keeps each key's last row. It is for whole totals of measurements, since a mean cannot be taken back exactly."""
+
+    def merge(self, old: Floats, dated: Floats, new: Rows) -> Floats:
+        return new.stats
+
+
 def make_retention(config: StreamConfig, table: Table, family: Family) -> Retention:
+    if config.cumulative == "latest" and not family.counts_events:
+        return Latest(table, family)
     if config.window:
         return Window(table, family, config.window)
     return Decay(table, family, config.half_life) if config.half_life else Retention(table, family)
