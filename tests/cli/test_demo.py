@@ -29,3 +29,5 @@ def test_the_first_minute_has_a_verdict_an_outage_and_a_recovery():
             story[step // 10] = demo.experiment("button")[0]["winner"], [it["labels"] for it in demo.alerts()]
     assert story[5] == (None, []) and story[25][1] == [{"service": "payments"}] and story[45] == ("B", [])
     assert demo.experiment("layout")[0]["verdict"] == "collecting"
+    [shipping] = demo.experiment("shipping")
+    assert (shipping["winner"], shipping["metrics"]["errors"]["arms"]["free"]["guardrail"]) == ("free", "passed")

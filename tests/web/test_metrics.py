@@ -37,6 +37,18 @@ where = { name = "7" }
 arm = "name"
 control = "none"
 goal = "higher"
+[streams.visits]
+family = "bernoulli"
+labels = ["side"]
+[experiments.planned]
+stream = "visits"
+unit = "user"
+arm = "side"
+control = "old"
+primary = "buyers"
+effect = 0.05
+metrics.buyers = { stream = "visits", goal = "higher" }
+metrics.visits = { stream = "visits", goal = "higher", measure = "count", guardrail = 0.1 }
 [alerts.high]
 stream = "shop"
 above = 0.2
@@ -52,6 +64,8 @@ def text(tmp_path_factory):
         post(daemon, "many", [{"name": name, "value": 1, "exposure": 1 + name} for name in range(5000)])
         post(daemon, "mix", {"value": "a"})
         post(daemon, "improper", {"value": 1.5})
+        visits = [{"user": it, "side": ["old", "new"][it % 2], "value": it % 3 == 0} for it in range(600)]
+        post(daemon, "visits", visits)
         publisher = daemon.publisher()
         for number in (b"#web:1", b"#web:4"):
             publisher.send_multipart([b"mix", b"\x90", number])

@@ -17,6 +17,7 @@ COMMANDS = {
     "status": "Show what has come in, and how the daemon is.",
     "ask": "Ask a question of one posterior.",
     "plan": "Say how many users and days a test needs.",
+    "stop": "End an experiment, and keep its result.",
     "export-prior": "Print a posterior as the next prior.",
     "fit-prior": "Print a prior fitted to all the keys of a stream.",
     "reset": "Empty a stream, some of its keys, or an experiment.",

@@ -13,8 +13,10 @@ from updater_client.errors import printable
 Row = Mapping[str, Any]
 FIGURES = ("n", "total", "mean", "lower", "upper")
 SHOWN_CATEGORIES = 20
-ADJUSTED = "means and chances compare the arms within periods, and allow for overdispersion"
-COLOURS = {"winner": "green", "equivalent": "blue", "invalid": "red", "firing": "red"}
+SHOWN_SEGMENTS = 20
+MISFITS = {"users_in_two_arms": "users seen in two arms", "events_without_unit": "events that name no user"}
+ADJUSTED = "means and chances compare the arms within periods, and allow for overdispersion or a covariate"
+COLOURS = {"winner": "green", "equivalent": "blue", "inconclusive": "yellow", "invalid": "red", "firing": "red"}
 
 
 def safe(value: object, style: str = "") -> Text:
@@ -88,6 +90,12 @@ def result_view(result: Row) -> RenderableType:
     heading += safe(result["verdict"], COLOURS.get(result["verdict"], ""))
     if (decided := result.get("decided")) and decided.get("time") is not None:
         heading += Text(f", decided at {moment_text(decided['time'])}")
+    if result["ended"] is not None:
+        heading += Text(f", ended at {moment_text(result['ended'])}")
+    elif "progress" in result:
+        heading += Text(f", {result['progress']:.0%} of its planned size")
+        if result["days_left"] is not None:
+            heading += Text(f", about {result['days_left']:,.1f} days left")
     lines = [
         [
             name,
@@ -99,11 +107,50 @@ def result_view(result: Row) -> RenderableType:
         for name, arm in result["arms"].items()
     ]
     arms = [table(["arm", "status"], ["n", "total", "mean", "chance best", "safe lift"], lines)] if lines else []
+    if lines and "metrics" in result:
+        arms += [Text(), _metrics_view(result["metrics"])]
+    if any(result.get("segments", {}).values()):
+        arms += [Text(), _segments_view(result["segments"])]
     notes = [Text(ADJUSTED, "dim")] if result["adjusted"] else []
+    for field, what in MISFITS.items():
+        if result.get(field):
+            notes.append(Text(f"{what}: {figure(result[field])}", "dim"))
     for old in result["withdrawn"]:
         claim = "equivalent" if old["winner"] is None else f"{old['winner']} wins"
         notes.append(safe(f"withdrawn at {moment_text(old['withdrawn_at'])}: {claim}. {old['reason']}", "dim"))
     return Group(heading, safe(result["reason"]), *arms, *notes)
+
+
+def _metrics_view(metrics: Mapping[str, Row]) -> Table:
+    lines = [
+        [
+            metric,
+            name,
+            arm.get("status", ""),
+            arm.get("guardrail", ""),
+            figure(arm["mean"]),
+            _span(arm.get("safe_lift")),
+        ]
+        for metric, own in metrics.items()
+        for name, arm in own["arms"].items()
+    ]
+    return table(["metric", "arm", "status", "guardrail"], ["mean", "safe lift"], lines)
+
+
+def _segments_view(segments: Mapping[str, Mapping[str, Row]]) -> RenderableType:
+    """The largest segments, and any whose split is broken."""
+    named = {f"{label}={value}": own for label, values in segments.items() for value, own in values.items()}
+    sizes = {segment: sum(arm["n"] for arm in own["arms"].values()) for segment, own in named.items()}
+    largest = sorted(sizes, key=lambda segment: -sizes[segment])[:SHOWN_SEGMENTS]
+    shown = {segment: own for segment, own in named.items() if segment in largest or own["split"]["mismatch"]}
+    lines = [
+        [segment, own["split"]["status"], name, figure(arm["n"]), figure(arm["mean"]), _span(arm.get("safe_lift"))]
+        for segment, own in shown.items()
+        for name, arm in own["arms"].items()
+    ]
+    more = len(named) - len(shown)
+    notes = [Text(f"and {more:,} smaller segments; see --json", "dim")] if more else []
+    return Group(table(["segment", "split", "arm"], ["n", "mean", "safe lift"], lines), *notes)
 
 
 def alerts_view(alerts: Sequence[Row]) -> RenderableType:

@@ -1,4 +1,5 @@
-"""The demo's traffic: a test that B wins, one that nobody does, a service that fails for a while, a shifting mix."""
+"""The demo's traffic: tests that are won on conversions and on revenue, one that nobody wins, a service that fails for
+a while, and a shifting mix."""
 
 import logging
 import math
@@ -15,6 +16,7 @@ SERVICES = {"search": 0.004, "cart": 0.008, "payments": 0.012, "login": 0.002}
 REGIONS = {"europe": 120.0, "americas": 165.0, "asia": 210.0}
 PLANS = {"free": 12.0, "team": 5.0, "enterprise": 0.8}
 ARTICLES = 2000
+SHOPPERS = 80  # in each step
 
 
 class Traffic:
@@ -39,10 +41,13 @@ class World:
     def __init__(self, client: Client) -> None:
         self._client, self._random = client, np.random.default_rng(1)
         self._appeal = self._random.beta(2, 38, ARTICLES)
+        self._shoppers_random = np.random.default_rng(2)
+        self._shoppers_seen = 0
 
     def step(self, elapsed: float) -> None:
         self._visitors(elapsed)
         self._services(elapsed)
+        self._shoppers()
 
     def _visitors(self, elapsed: float) -> None:
         client, random = self._client, self._random
@@ -59,6 +64,18 @@ class World:
             client.observe("signups", random.poisson(rate * crowd * STEP_S), plan=plan)
         phones = 0.48 + 0.25 * math.sin(elapsed / 10)
         client.observe_many("devices", random.choice(["phone", "desktop", "tablet"], 20, p=[phones, 0.9 - phones, 0.1]))
+
+    def _shoppers(self) -> None:
+        """Free shipping makes more of them buy, and causes no more errors."""
+        client, random = self._client, self._shoppers_random
+        users = self._shoppers_seen + np.arange(SHOPPERS)
+        self._shoppers_seen += SHOPPERS
+        offers = random.choice(["paid", "free"], SHOPPERS)
+        client.observe_many("seen", user=users, offer=offers, country=random.choice(list(COUNTRIES), SHOPPERS))
+        buyers = users[random.random(SHOPPERS) < np.where(offers == "free", 0.23, 0.2)]
+        client.observe_many("orders", random.lognormal(3.5, 0.7, len(buyers)).round(2), user=buyers)
+        requests = 1 + random.poisson(8, SHOPPERS)
+        client.observe_many("failed_requests", random.binomial(requests, 0.02), trials=requests, user=users)
 
     def _services(self, elapsed: float) -> None:
         client, random, is_failing = self._client, self._random, 14 <= elapsed % 75 < 28

@@ -46,12 +46,23 @@ METRICS = {
     "experiment_lift": "The posterior median of variant / control - 1.",
     "experiment_safe_lift_lower": "The lower end of the lift's interval that holds at every look.",
     "experiment_safe_lift_upper": "The upper end of the lift's interval that holds at every look.",
+    "experiment_ended": "1 once a test has ended.",
+    "experiment_progress": "A test's share of its planned size.",
+    "experiment_days_left": "The days that a test needs to reach its planned size, at the pace so far.",
+    "experiment_metric_mean": "An arm's mean of a metric.",
+    "experiment_metric_safe_lift_lower": "The lower end of a metric's lift, which holds at every look.",
+    "experiment_metric_safe_lift_upper": "The upper end of a metric's lift, which holds at every look.",
+    "experiment_guardrail": "1 for the state that an arm has on a guardrail, and 0 for the others.",
     "alerts_firing": "How many groups of the alert are firing.",
     "alert_firing": "1 for each group that is firing.",
     "series_omitted": "Series left out to stay under the limit.",
 }
-VERDICTS = ("collecting", "winner", "equivalent", "invalid")
-TEST_SERIES, ARM_SERIES = len(VERDICTS) + 1, 7
+VERDICTS = ("collecting", "winner", "equivalent", "inconclusive", "invalid")
+GUARDRAIL_STATES = ("passed", "breached", "undecided")
+# The most series that a test has, that each of its arms has, and that each arm has for a metric.
+TEST_SERIES = len(VERDICTS) + 4
+ARM_SERIES = 7
+METRIC_SERIES = len(GUARDRAIL_STATES) + 3
 TAKEN = {"stream", "category", "experiment", "arm", "verdict", "alert", "job", "instance", "le", "quantile"}
 
 
@@ -132,7 +143,7 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
 
 
 def _test_series(result: Result) -> int:
-    return TEST_SERIES + ARM_SERIES * len(result["arms"])
+    return TEST_SERIES + (ARM_SERIES + METRIC_SERIES * len(result.get("metrics", ()))) * len(result["arms"])
 
 
 def _add_tests(series: Series, name: str, results: list[Result], room: int) -> int:
@@ -143,7 +154,10 @@ def _add_tests(series: Series, name: str, results: list[Result], room: int) -> i
         if used + _test_series(result) > room:
             break
         used, test = used + _test_series(result), {"experiment": name, **_labels(result["labels"])}
-        series.add(test, experiment_split_mismatch=result["split"]["mismatch"])
+        series.add(
+            test, experiment_split_mismatch=result["split"]["mismatch"], experiment_ended=result["ended"] is not None
+        )
+        series.add(test, experiment_progress=result.get("progress"), experiment_days_left=result.get("days_left"))
         for verdict in VERDICTS:
             series.add(test | {"verdict": verdict}, experiment_verdict=result["verdict"] == verdict)
         for arm, figures in result["arms"].items():
@@ -156,7 +170,18 @@ def _add_tests(series: Series, name: str, results: list[Result], room: int) -> i
                 experiment_lift=figures.get("lift", {}).get("median"),
                 **{f"experiment_safe_lift_{end}": value for end, value in figures.get("safe_lift", {}).items()},
             )
+        for metric, own in result.get("metrics", {}).items():
+            for arm, figures in own["arms"].items():
+                _add_metric(series, test | {"metric": metric, "arm": arm}, figures)
     return used
+
+
+def _add_metric(series: Series, labels: Labels, figures: dict[str, Any]) -> None:
+    series.add(labels, experiment_metric_mean=figures["mean"])
+    for end, value in figures.get("safe_lift", {}).items():
+        series.add(labels, **{f"experiment_metric_safe_lift_{end}": value})
+    for state in GUARDRAIL_STATES if "guardrail" in figures else ():
+        series.add(labels | {"state": state}, experiment_guardrail=figures["guardrail"] == state)
 
 
 def _add_firing(series: Series, name: str, notices: list[dict[str, Any]], room: int) -> int:

@@ -72,6 +72,11 @@ export class Client {
     return this.request("status", {}, options);
   }
 
+  async stop(name, where, options) {
+    await this.flush(options); // What this client has observed belongs in the final result.
+    return this.request("stop", { name, where }, options);
+  }
+
   async request(op, fields = {}, { timeout = this.#settings.timeout } = {}) {
     return this.#requester.request(op, fields, timeout);
   }

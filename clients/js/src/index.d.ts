@@ -8,6 +8,8 @@ export interface Fields {
   trials?: number | bigint | null;
   exposure?: number | bigint | null;
   count?: number | bigint | null;
+  sample_size?: number | bigint | null;
+  sample_variance?: number | null;
   /** A Date, ISO 8601, or Unix seconds (not `Date.now()`). By default, when `observe` was called. */
   time?: Date | string | number | null;
   [label: string]: Scalar | Date | null | undefined;
@@ -98,6 +100,14 @@ export interface Arm {
   log_e?: number;
   safe_lift?: { lower: Figure; upper: Figure };
   status?: "better" | "worse" | "undecided";
+  /** Only in a metric that has a guardrail. */
+  guardrail?: "passed" | "breached" | "undecided";
+}
+
+export interface Split {
+  status: "ok" | "doubtful" | "mismatch" | "unchecked";
+  log_e: Figure;
+  mismatch: boolean;
 }
 
 /** A verdict, with the figures of the moment at which it was reached. */
@@ -114,17 +124,27 @@ export interface ExperimentResult {
   experiment: string;
   labels: Record<string, string>;
   /** What holds now. */
-  verdict: "collecting" | "winner" | "equivalent" | "invalid";
+  verdict: "collecting" | "winner" | "equivalent" | "inconclusive" | "invalid";
   winner: string | null;
   reason: string;
-  split: { status: "ok" | "doubtful" | "mismatch" | "unchecked"; log_e: Figure; mismatch: boolean };
+  split: Split;
   /** Whether the posterior figures compare within periods and allow for overdispersion, rather than use the totals. */
   adjusted: boolean;
   arms: Record<string, Arm>;
   decided: Decision | null;
   /** The last ten, with the latest last. */
   withdrawn: (Decision & { withdrawn_at: number; reason: string })[];
+  /** Unix seconds, once the result is final. */
+  ended: number | null;
+  /** With `effect`: the share of the planned size, from 0 to 1. */
+  progress?: number;
+  days_left?: Figure;
+  /** By name. `arms` above are those of the primary one. */
+  metrics?: Record<string, { arms: Record<string, Arm> }>;
+  /** By label and value. */
+  segments?: Record<string, Record<string, { arms: Record<string, Arm>; split: Split }>>;
   /** With `unit`. */
+  events_without_unit?: number;
   users_in_two_arms?: number;
   early_conversions?: number;
   waiting_successes?: number;
@@ -153,6 +173,8 @@ export class Client {
     options: SummaryOptions & { fields: readonly Exclude<keyof SummaryRow, "labels">[] },
   ): Promise<(Pick<Row, "labels"> & Partial<SummaryRow<F>>)[]>;
   status(options?: Wait): Promise<Status>;
+  /** Flushes, and ends an experiment's tests, or those that `where` picks by the labels in `each`. */
+  stop(name: string, where?: SummaryOptions["where"], options?: Wait): Promise<ExperimentResult[]>;
   /** Any request of the protocol, such as `request("experiment", { name: "button" })`. */
   request<Result = unknown>(op: string, fields?: Record<string, unknown>, options?: Wait): Promise<Result>;
   /** Flushes, and frees the sockets even if that throws. */

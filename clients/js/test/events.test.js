@@ -56,6 +56,15 @@ test("events and requests", async (t) => {
     assert.equal((await client.status()).streams.checkout.keys, 2);
   });
 
+  await t.test("a test that is stopped has all that was observed, and nothing later", async () => {
+    client.observe("checkout", 15, { trials: 35, variant: "A" });
+    const [final] = await client.stop("button");
+    assert.deepEqual([final.verdict, final.arms.A.n], ["inconclusive", 35]);
+    client.observe("checkout", true, { variant: "A" });
+    await client.flush();
+    assert.deepEqual(await client.request("experiment", { name: "button" }), [final]);
+  });
+
   await t.test("numbers arrive exactly", async () => {
     for (const value of [0.1, -2.5, 2 ** 40]) client.observe("latency", value);
     await client.flush();

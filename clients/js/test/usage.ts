@@ -23,6 +23,7 @@ row.total satisfies number;
 (await client.summary<ByCategory>("status"))[0].mean["200"] satisfies number | null;
 (await client.status()).streams.checkout.accepted satisfies number;
 (await client.request<number>("probability", { stream: "checkout", below: 0.5 })) satisfies number;
+(await client.stop("price", { release: "2.4" }))[0].metrics?.errors.arms.B.guardrail satisfies string | undefined;
 for await (const rows of watch("tcp://127.0.0.1:7403", "checkout")) rows[0].labels.variant satisfies string;
 
 // @ts-expect-error: a mean may be null

@@ -121,6 +121,10 @@ class Verbs(ABC):
         """A list of results: one, or one for each value of `each`."""
         return self._ask("experiment", name=name)
 
+    def stop(self, name: str, where: Where = None) -> Any:
+        """End an experiment's tests, or those that `where` picks by the labels in `each`. Gives their final results."""
+        return self._ask("stop", name=name, where=where)
+
     def alerts(self) -> Any:
         """The alerts that are firing."""
         return self._ask("alerts")

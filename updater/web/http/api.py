@@ -1,4 +1,4 @@
-"""The routes that read: each is one request of the protocol, answered as JSON."""
+"""The routes that are each one request of the protocol, answered as JSON."""
 
 import asyncio
 from typing import Any, get_args
@@ -10,6 +10,7 @@ from aiohttp import web
 from updater.jobs import done
 from updater.query import requests
 from updater.web.http.bridge import Bridge, as_json
+from updater.web.http.guard import Guard
 from updater.web.http.query import read_query
 from updater.web.http.tables import FORMATS
 from updater_client.errors import RequestError, unknown
@@ -19,8 +20,9 @@ HEALTH_S = 5.0
 
 
 class Api:
-    def __init__(self, bridge: Bridge) -> None:
+    def __init__(self, bridge: Bridge, guard: Guard) -> None:
         self._bridge = bridge
+        self._guard = guard
 
     async def plain(self, request: web.Request) -> web.Response:
         return as_json(await self._bridge.ask({"op": request.match_info["op"]}))
@@ -35,6 +37,12 @@ class Api:
 
     async def experiment(self, request: web.Request) -> web.Response:
         return as_json(await self._bridge.ask({"op": "experiment", "name": request.match_info["name"]}))
+
+    async def stop(self, request: web.Request) -> web.Response:
+        if await request.content.read(1):  # A `where` in the body must not go unread, which would stop every test.
+            raise RequestError("bad_request", "send no body; pick tests with ?where=LABEL=VALUE")
+        asked = read_query(request, requests.Stop, name=request.match_info["name"])
+        return as_json(await self._bridge.write(msgspec.to_builtins(asked), self._guard.role(request)))
 
     async def question(self, request: web.Request) -> web.Response:
         op = request.match_info["question"]

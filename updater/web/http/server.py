@@ -30,7 +30,7 @@ def serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, alarm: so
 
 async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, alarm: socket.socket) -> None:
     bridge, guard, door, loop = Bridge(daemon), Guard(daemon), Door(), asyncio.get_running_loop()
-    api, pages, watching = Api(bridge), Pages(bridge, recorder), Watching(bridge, guard)
+    api, pages, watching = Api(bridge, guard), Pages(bridge, recorder), Watching(bridge, guard)
     app = web.Application(middlewares=[door.note, guard.admit])
     app.on_response_prepare.append(guard.add_headers)
     app.add_routes(
@@ -41,6 +41,7 @@ async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, al
             web.get("/api/streams/{name:[^/]+}/{question}", api.question),
             web.get("/api/experiments", api.experiments),
             web.get("/api/experiments/{name:[^/]+}", api.experiment),
+            web.post("/api/experiments/{name:[^/]+}/stop", api.stop),
             web.get("/api/{op:alerts|status}", api.plain),
             web.get("/api/watch/{name:[^/]+}", watching.watch, allow_head=False),
             web.get("/api/views/overview", pages.view),

@@ -1,12 +1,12 @@
 // How an experiment's arms and verdict look. Only a verdict turns anything green or red: a mere lead never does.
 
 import { h } from "./dom.js";
-import { count, estimate } from "./format.js";
+import { count, counted, estimate, lift } from "./format.js";
 import { badge } from "./parts.js";
 import { extent, valueRange } from "./scales.js";
 
 const VARIANTS = [0, 2, 3, 1, 4, 5];
-const VERDICTS = { collecting: "Collecting", equivalent: "Equivalent", invalid: "Invalid" };
+const VERDICTS = { collecting: "Collecting", equivalent: "Equivalent", inconclusive: "Inconclusive", invalid: "Invalid" };
 
 export const verdictBadge = ({ verdict, winner }) => badge(verdict, VERDICTS[verdict] ?? `${winner} wins`);
 
@@ -24,8 +24,26 @@ export const rateWithCounts = (stream, arm) =>
   h(
     "div.rate",
     h("strong", estimate(stream, arm.mean, arm)),
-    h("span.muted.small", `${count(arm.total)} ${stream.is_share ? "of" : "in"} ${count(arm.n)}`),
+    h("span.muted.small", counts(stream, arm)),
   );
+
+function counts(stream, { total, n }) {
+  if (stream.counts_users) return counted(n, "user");
+  return stream.counts_events ? `${count(total)} ${stream.is_share ? "of" : "in"} ${count(n)}` : counted(n, "value");
+}
+
+const safeLift = ({ lower, upper }) =>
+  lower === null && upper === null ? "no bounds yet" : `${lift(lower)} to ${lift(upper)}`;
+
+/** What to show for an arm that may be the control, or may have no lift yet. */
+export const liftCell = (arm, isControl) =>
+  arm.lift
+    ? h(
+        "div.rate",
+        h("strong", arm.lift.median === null ? "–" : lift(arm.lift.median)),
+        h("span.muted.small", safeLift(arm.safe_lift)),
+      )
+    : h("span.muted", isControl ? "control" : "–");
 
 /** The band is the interval that holds at every look. Where it has no bound, it runs off the chart. */
 export function liftChart(arms) {

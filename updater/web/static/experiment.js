@@ -1,7 +1,8 @@
-import { armRange, colouredArms, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
+import { armRange, colouredArms, liftCell, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
 import { chart, densities, overTime } from "./charts.js";
 import { h } from "./dom.js";
-import { chance, count, lift, moment, percent } from "./format.js";
+import { metrics, segments } from "./details.js";
+import { chance, count, moment, percent } from "./format.js";
 import { badge, card, empty, heading, keyCells, label, legend, named, pager, searchBox, table } from "./parts.js";
 import { viewOf } from "./route.js";
 import { timeSpan } from "./scales.js";
@@ -18,9 +19,10 @@ export function experimentView(view, isLive = true) {
   const facts = [
     `arms by ${view.arm}`,
     view.category !== null && `share of ${view.category}`,
-    `${view.goal} is better`,
+    [view.goal, view.primary, "is better"].filter(Boolean).join(" "),
     view.control !== null && `${percent(view.alpha)} risk of a false winner`,
     view.margin && `margin ${percent(view.margin)}`,
+    view.effect && `planned for a lift of ${percent(view.effect)}`,
   ];
   return [
     heading(
@@ -46,7 +48,7 @@ function test(view, isLive) {
       h(
         "div.head",
         h("div.named", verdictBadge(result), name && h("h2.clipped", label(name))),
-        result.decided && h("span.muted.small", `Decided ${moment(result.decided.time)}`),
+        h("span.muted.small", course(result)),
       ),
       h("p.sentence", result.reason),
       result.withdrawn.toReversed().map(withdrawal),
@@ -56,12 +58,26 @@ function test(view, isLive) {
       result.adjusted &&
         h(
           "p.muted.small",
-          "Rates and chances compare the arms within periods and allow for overdispersion, as the verdict does.",
+          "Rates and chances compare the arms within periods and allow for overdispersion or a covariate, as the verdict does.",
         ),
+      metrics(view),
       h("div.halves", overlaid(view, arms), past(view, arms, isLive)),
       split(view, arms),
+      segments(view),
     ],
   ];
+}
+
+/** Where the test stands in its life. */
+function course({ decided, ended, progress, days_left }) {
+  const isRunning = ended === null;
+  const facts = [
+    decided && decided.time !== ended && `Decided ${moment(decided.time)}`,
+    !isRunning && `Ended ${moment(ended)}`,
+    isRunning && progress !== undefined && `${Math.floor(100 * progress)}% of the planned size`,
+    isRunning && Number.isFinite(days_left) && `about ${count(days_left)} days left`,
+  ];
+  return facts.filter(Boolean).join(" · ");
 }
 
 function withdrawal({ winner, withdrawn_at, reason }) {
@@ -69,20 +85,12 @@ function withdrawal({ winner, withdrawn_at, reason }) {
   return h("p.muted.small", `Withdrawn ${moment(withdrawn_at)}: ${claim}. ${reason}`);
 }
 
-function armsTable({ stream, control }, arms) {
+function armsTable({ stream, control, primary }, arms) {
   const range = armRange(arms),
     hasLift = arms.some((arm) => arm.lift);
-  const liftCell = (arm) =>
-    arm.lift
-      ? h(
-          "div.rate",
-          h("strong", arm.lift.median === null ? "–" : lift(arm.lift.median)),
-          h("span.muted.small", safeLift(arm.safe_lift)),
-        )
-      : h("span.muted", arm.name === control ? "control" : "–");
   const heads = [
     h("th", "Arm"),
-    h("th.number", "Rate"),
+    h("th.number", primary ?? (stream.counts_events ? "Rate" : "Mean")),
     h("th.bars.roomy", `${percent(stream.level)} interval`),
     hasLift && h("th.number", "Lift", h("span.roomy", ", safe at every look")),
     h(`th.number.${hasLift ? "roomy" : ""}`, "Chance of being best"),
@@ -96,16 +104,13 @@ function armsTable({ stream, control }, arms) {
         h("td", h("strong", named(arm.name, arm.colour))),
         h("td", rateWithCounts(stream, arm)),
         h("td.bars.roomy", intervalBar(arm, range, arm.colour)),
-        hasLift && h("td.number", liftCell(arm)),
+        hasLift && h("td.number", liftCell(arm, arm.name === control)),
         h(`td.number.${hasLift ? "roomy" : ""}`, chance(arm.p_best)),
         hasLift && h("td.number.muted.roomy", arm.status ?? "–"),
       ),
     ),
   );
 }
-
-const safeLift = ({ lower, upper }) =>
-  lower === null && upper === null ? "no bounds yet" : `${lift(lower)} to ${lift(upper)}`;
 
 function overlaid({ stream }, arms) {
   const curves = arms
@@ -164,7 +169,7 @@ function tests(view, isLive) {
   const heads = [
     view.each.map((name) => h("th", name)),
     h("th.number.roomy", "Arms"),
-    h("th.number", view.stream.is_share ? "Trials" : "Exposure"),
+    h("th.number", view.stream.is_share ? "Trials" : view.stream.counts_events ? "Exposure" : "Values"),
     h("th.number", "Verdict"),
   ];
   const rows = view.table.rows.map((row) =>

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from updater.config import MetricConfig
 from updater.jobs import Job, slices
 from updater.monitors.experiments import Experiment
 from updater.query.summary import plain
@@ -10,7 +11,7 @@ from updater.web.recorder import LIFT, Recorder, lift_track, lifts
 from updater.web.views.choice import PAGE_ROWS, Choice
 from updater.web.views.figures import Plain, about, curve
 
-SETTINGS = ("name", "arm", "control", "goal", "each", "category", "split", "alpha", "margin")
+SETTINGS = ("name", "arm", "control", "goal", "each", "category", "split", "alpha", "margin", "primary", "effect")
 
 
 def experiment_card(
@@ -19,8 +20,10 @@ def experiment_card(
     """The settings, the verdicts of all the tests, and one test's result with its arms and lifts."""
     monitor = _monitor(recorder, name)
     now = recorder.reader.clock()
+    metrics = {name: _about_metric(recorder, metric) for name, metric in monitor.config.metrics.items()}
     card = {setting: getattr(monitor.config, setting) for setting in SETTINGS} | {
-        "stream": about(monitor.stream),
+        "stream": about(monitor.stream) | metrics.get(monitor.config.primary or "", {}),
+        "metrics": metrics,
         "verdicts": Counter(result["verdict"] for result in results),
         "result": None,
     }
@@ -63,6 +66,13 @@ def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]
     rows = [_row(result) for result in matching[choice.offset : choice.offset + PAGE_ROWS]]
     table = {"rows": rows, "matched": len(matching), "page": choice.page, "page_rows": PAGE_ROWS}
     return view | {"table": table if monitor.config.each else None}
+
+
+def _about_metric(recorder: Recorder, metric: MetricConfig) -> Plain:
+    """The primary metric's facts also take the place of the stream's, since the arms' figures are of that metric."""
+    is_bounded = recorder.reader.state.streams[metric.stream].family.bounded
+    is_share = metric.measure == "any" or (metric.measure == "mean" and is_bounded)
+    return {"is_share": is_share, "counts_users": True, "guardrail": metric.guardrail}
 
 
 def _monitor(recorder: Recorder, name: str) -> Experiment:
