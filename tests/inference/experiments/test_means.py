@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from updater.inference.experiments.means import MeanEvidence
+from updater.inference.experiments.planned import Design
 
 THRESHOLD = math.log(20)
 
@@ -74,3 +75,21 @@ def test_a_ramp_while_the_mean_moves_is_no_lift():
     early = [sums_of(rng.normal(10, 1, users)) for users in (9000, 1000)]
     late = [sums_of(rng.normal(20, 1, users)) for users in (5000, 5000)]
     assert abs(MeanEvidence(np.stack([early, late], axis=2)[None]).standard_score()[0]) < 3
+
+
+@pytest.mark.parametrize("options", [{}, {"ratio": True}, {"covariate": True}])
+@pytest.mark.parametrize("variant_share", [0.05, 0.5])
+def test_heavy_tails_name_few_false_winners_however_often_one_looks(options, variant_share):
+    rng = np.random.default_rng(6)
+    runs, looks, step = 400, 200, 20
+    x = rng.poisson(0.2, (runs, 1, looks, step)).astype(float)
+    y = x * rng.pareto(1.5, x.shape)
+    is_variant = rng.random(x.shape) < variant_share
+    in_arm = np.concatenate([~is_variant, is_variant], axis=1)
+    sums = np.stack([(in_arm * term).sum(axis=3) for term in (1, y, y * y, x, x * x, x * y)], axis=3).cumsum(axis=2)
+    evidence = MeanEvidence(sums.swapaxes(1, 2).reshape(-1, 2, 6, 1), **options)
+    design = Design(0.9, 0.8, 0.05)
+    planned = np.abs(evidence.standard_score()) >= design.bound(evidence.information)
+    planned |= evidence.log_e >= -math.log(design.mixture_alpha)
+    for decisive in planned, evidence.log_e >= THRESHOLD:
+        assert decisive.reshape(runs, looks).any(axis=1).mean() <= 0.05
