@@ -1,6 +1,6 @@
 """False winners in tests with metrics, and the traffic of a planned test: `python -m benchmarks.simulate_users`.
 
-Each A/A run has an Engine of its own, which is asked for its result after every day of a simulated clock. Give a word
+Each A/A run has an Engine of its own, which looks after every day of a simulated clock. Give a word
 to run only the settings whose names hold it.
 """
 
@@ -16,7 +16,7 @@ from updater import Engine
 
 DAY_S = 86_400
 DAYS = 20
-RUNS = 400
+RUNS = 300
 CONFIG = """
 [streams.seen]
 family = "bernoulli"
@@ -28,7 +28,7 @@ stream = "seen"
 unit = "user"
 arm = "arm"
 control = "A"
-min_runtime = 0
+min_runtime = "0s"
 stratum = "1d"
 {experiment}
 [experiments.e.metrics.revenue]
@@ -105,11 +105,10 @@ def names_a_winner(shop: Shop, planned: bool, rng: np.random.Generator) -> bool:
         ordered = order_day == day
         engine.observe_many("orders", amount[ordered], user=buyer[ordered])
         engine.observe_many("seen", np.ones(is_seen.sum(), bool), user=is_seen.nonzero()[0], arm=ARMS[arm[is_seen]])
-        [result] = engine.experiment("e")
-        if result["winner"] or result["ended"]:
-            break
+        engine.flush()
+    [result] = engine.experiment("e")
     assert result["arms"]["A"]["total"] > 0
-    return result["winner"] is not None
+    return result["decided"] is not None or bool(result["withdrawn"])
 
 
 def false_winners(shop: Shop, planned: bool, runs: int = RUNS) -> float:

@@ -16,11 +16,11 @@ def plan(*arguments):
 
 def test_the_planned_size_has_the_power_and_the_average_of_a_random_walk():
     planned = plan("--mean", 10, "--sd", 30, "--effect", 0.05, "--per-day", 10_000)
-    users, steps = planned["planned"]["each_arm"], 1000
+    users, steps = planned["planned"]["each_arm"], 100
     z_at_the_end = np.log(1.05) / np.sqrt(2 * 9 / users)
-    walks = np.random.default_rng(1).normal(z_at_the_end / steps, steps**-0.5, (4000, steps)).cumsum(axis=1)
+    walks = np.random.default_rng(1).normal(z_at_the_end / steps, steps**-0.5, (40_000, steps)).cumsum(axis=1)
     crossed = np.maximum.accumulate(walks, axis=1) >= stats.norm.isf(0.045 / 4)
-    assert crossed[:, -1].mean() == pytest.approx(0.8, abs=0.02)
+    assert crossed[:, -1].mean() == pytest.approx(0.8, abs=0.006)
     assert planned["average"]["each_arm"] == pytest.approx(users * (1 - crossed.mean()), rel=0.02)
     assert planned["planned"]["days"] == 2 * users / 10_000
 

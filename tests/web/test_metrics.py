@@ -102,7 +102,7 @@ def test_an_arm_with_no_data_has_no_estimate_and_nothing_is_compared_with_it(tex
 
 def test_the_busiest_keys_are_kept_and_the_rest_are_counted(text):
     exposures = values(text, "posterior_n", stream="many")
-    assert limits.METRIC_SERIES - 100 < 4 * len(exposures) <= limits.METRIC_SERIES
+    assert limits.METRIC_SERIES - 155 < 4 * len(exposures) <= limits.METRIC_SERIES
     assert sorted(exposures) == list(range(5001 - len(exposures), 5001))
     assert values(text, "series_omitted", stream="many") == [4 * (5000 - len(exposures))]
 

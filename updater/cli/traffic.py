@@ -7,7 +7,7 @@ import threading
 
 import numpy as np
 
-from updater.daemon import Daemon
+from updater.daemon import Daemon, Service
 from updater_client import Client
 
 STEP_S = 0.1
@@ -19,7 +19,7 @@ ARTICLES = 2000
 SHOPPERS = 80  # in each step
 
 
-class Traffic:
+class Traffic(Service):
     def start(self, daemon: Daemon) -> None:
         self._stopped = threading.Event()
         threading.Thread(target=self._run, args=(daemon.addresses["serve"],), daemon=True).start()

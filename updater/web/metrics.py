@@ -48,7 +48,7 @@ METRICS = {
     "experiment_safe_lift_upper": "The upper end of the lift's interval that holds at every look.",
     "experiment_ended": "1 once a test has ended.",
     "experiment_progress": "A test's share of its planned size.",
-    "experiment_days_left": "The days that a test needs to reach its planned size, at the pace so far.",
+    "experiment_remaining_seconds": "The time that a test needs to reach its planned size, at the pace so far.",
     "experiment_metric_mean": "An arm's mean of a metric.",
     "experiment_metric_safe_lift_lower": "The lower end of a metric's lift, which holds at every look.",
     "experiment_metric_safe_lift_upper": "The upper end of a metric's lift, which holds at every look.",
@@ -157,7 +157,9 @@ def _add_tests(series: Series, name: str, results: list[Result], room: int) -> i
         series.add(
             test, experiment_split_mismatch=result["split"]["mismatch"], experiment_ended=result["ended"] is not None
         )
-        series.add(test, experiment_progress=result.get("progress"), experiment_days_left=result.get("days_left"))
+        series.add(test, experiment_progress=result.get("progress"))
+        if result.get("days_left") is not None:
+            series.add(test, experiment_remaining_seconds=86_400 * result["days_left"])
         for verdict in VERDICTS:
             series.add(test | {"verdict": verdict}, experiment_verdict=result["verdict"] == verdict)
         for arm, figures in result["arms"].items():

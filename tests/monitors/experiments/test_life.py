@@ -34,7 +34,7 @@ def stop(live, **where):
 
 def test_a_plan_counts_down_and_ends_inconclusive_at_its_size():
     live = engine(CONFIG + "effect = 0.05")
-    size = 3593 * 2 * 0.9 / 0.1  # trials an arm, from the information of this design
+    size = 3749 * 2 * 0.9 / 0.1  # trials an arm, from the information of this design
     for day in range(1, 7):
         send(live, 1000, 1000)
         live.clock.now += DAY

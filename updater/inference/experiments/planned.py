@@ -19,6 +19,9 @@ from updater.inference.numerics import floats, quietly
 from updater.inference.search import secant
 
 MIXTURE_SHARE = 0.1  # of alpha, which is left to the mixture because that catches a gross break sooner
+# A path that is looked at only now and then gets past the bound unseen, as if that were further off by 0.583 standard
+# deviations of a step (Siegmund, 1985, "Sequential Analysis"). The size allows for this, for a test with 100 looks.
+OVERSHOOT = 0.583 / math.sqrt(100)
 FARTHEST = 20.0  # a log ratio beyond which an interval counts as having no end
 
 
@@ -30,7 +33,7 @@ class Design:
 
     >>> design = Design(0.05, 0.8, 0.05)
     >>> round(design.critical, 4), round(design.drift, 4), round(design.information)
-    (2.2818, 2.9244, 3593)
+    (2.2818, 2.9872, 3749)
     """
 
     def __init__(self, effect: float, power: float, alpha: float) -> None:
@@ -68,8 +71,9 @@ class Design:
     def chance_decided(self, drift: Floats | float, progress: Floats | float) -> Floats:
         """The chance that Brownian motion with this drift has reached the bound by this share of the planned size."""
         spread = np.sqrt(progress)
-        beyond = ndtr((drift * progress - self.critical) / spread)
-        log_returned = 2 * self.critical * drift + log_ndtr((-drift * progress - self.critical) / spread)
+        level = self.critical + OVERSHOOT
+        beyond = ndtr((drift * progress - level) / spread)
+        log_returned = 2 * level * drift + log_ndtr((-drift * progress - level) / spread)
         return floats(beyond + np.exp(log_returned))
 
 
