@@ -36,7 +36,7 @@ stream = "orders"
 goal = "higher"
 {metric}
 """
-UNEVEN = "split = { A = 95, B = 5 }"
+UNEVEN = {"shares": lambda day: [0.95, 0.05], "experiment": "split = { A = 95, B = 5 }", "daily_users": 4000}
 
 
 def lognormal(rng, size):
@@ -65,9 +65,9 @@ class Shop:
 
 SHOPS = [
     Shop("Lognormal orders", 0.8),
-    Shop("Lognormal orders, split 95/5", 3, lambda day: [0.95, 0.05], experiment=UNEVEN),
-    Shop("Pareto orders, split 95/5", 2, lambda day: [0.95, 0.05], pareto, experiment=UNEVEN),
-    Shop("Mean order, split 95/5", 2, lambda day: [0.95, 0.05], experiment=UNEVEN, metric='measure = "mean"'),
+    Shop("Lognormal orders, split 95/5", 0.9, **UNEVEN),
+    Shop("Pareto orders, split 95/5", 0.9, amounts=pareto, **UNEVEN),
+    Shop("Mean order, split 95/5", 0.9, metric='measure = "mean"', **UNEVEN),
     Shop("Orders five days late", 0.9, delay_days=5),
     Shop("Returning users, with `before`", 0.3, orders=lambda day: 0.5, returns=True, metric='before = "7d"'),
     Shop(
@@ -85,7 +85,7 @@ SHOPS = [
 def names_a_winner(shop: Shop, planned: bool, rng: np.random.Generator) -> bool:
     """Whether a winner is named at any look, even if it is withdrawn later."""
     now = START - START % DAY_S
-    plan = f"\neffect = {min(shop.effect, 0.99)}" if planned else ""
+    plan = f"\neffect = {shop.effect}" if planned else ""
     engine = Engine.from_toml(CONFIG.format(experiment=shop.experiment + plan, metric=shop.metric), lambda: now)
     first_day = np.arange(DAYS).repeat(shop.daily_users)
     arm = np.concatenate([rng.choice(len(it), shop.daily_users, p=it) for it in map(shop.shares, range(DAYS))])

@@ -106,7 +106,9 @@ def result_view(result: Row) -> RenderableType:
         ]
         for name, arm in result["arms"].items()
     ]
-    arms = [table(["arm", "status"], ["n", "total", "mean", "chance best", "safe lift"], lines)] if lines else []
+    arms: list[RenderableType] = []
+    if lines:
+        arms.append(table(["arm", "status"], ["n", "total", "mean", "chance best", "safe lift"], lines))
     if lines and "metrics" in result:
         arms += [Text(), _metrics_view(result["metrics"])]
     if any(result.get("segments", {}).values()):
