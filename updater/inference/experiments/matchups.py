@@ -12,7 +12,8 @@ from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments import overdispersion
 from updater.inference.experiments.cells import EVENTS, TRIALS, is_bounded, pairs_of
 from updater.inference.experiments.evidence import Evidence, Pairs
-from updater.inference.numerics import TINY
+from updater.inference.experiments.means import MeanEvidence
+from updater.inference.numerics import TINY, quietly
 
 
 class Matchups:
@@ -26,8 +27,7 @@ class Matchups:
         self._cells = cells
         self.bounded = is_bounded(cells)
         self.tests, self.arms = cells.shape[:2]
-        present = (cells[:, :, TRIALS] > 0).astype(np.float32)
-        self.met: Flags = concurrent & (present @ present.mT > 0)
+        self.met = _have_met(cells[:, :, TRIALS], concurrent)
         pairs = pairs_of(cells)
         # Arms that took turns within a merged period are both present in it, but their pair is empty.
         with_control = self.met[:, 0, 1:] & (pairs.n > 0).any(axis=1).reshape(self.tests, -1)
@@ -45,6 +45,22 @@ class Matchups:
         self.significant_dispersion: Floats = np.where(
             records_are_overdispersed | self.scatters_between_periods, self.dispersion, 1.0
         )
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """Of each variant against its control."""
+        return Evidence(self.pairs, self.bounded, self.dispersion)
+
+    @quietly
+    def information(self) -> Floats:
+        """The squared rate over the variance of the difference, in which a planned size is measured."""
+        if not self.bounded:
+            return self.evidence.information
+        a, n, b, m = self.pairs
+        weights = self.pairs.weights()
+        rate = np.vecdot(weights, (a + b) / (n + m + TINY))
+        variance = self.evidence.information * self.dispersion**2
+        return np.where(variance > 0, rate**2 / variance, 0)
 
     @property
     def totals_say_all(self) -> bool:
@@ -74,14 +90,9 @@ class Matchups:
         found[:, of_variant, 0] = exact[:, of_variant, reference[of_variant] - 1][[2, 3, 0, 1]]
         return Pairs(*found.reshape(4, self.tests * self.arms, -1))
 
-    def dispersion_against(self, reference: Ints, of_variants: Floats) -> Floats:
-        """For the rows of `against`. Bursts in either of two variants show in its pair with the control."""
-        own = np.insert(of_variants.reshape(self.tests, -1), 0, 1.0, axis=1)
-        return np.maximum(own, own[np.arange(self.tests), reference, None]).ravel()
-
     def evidence_against(self, reference: Ints) -> Evidence:
         """For the rows of `against`."""
-        return Evidence(self.against(reference), self.bounded, self.dispersion_against(reference, self.dispersion))
+        return Evidence(self.against(reference), self.bounded, dispersion_against(reference, self.dispersion))
 
     @cached_property
     def _aligned(self) -> tuple[Floats, Floats]:
@@ -97,3 +108,61 @@ class Matchups:
         sizes = trials.copy()
         sizes[:, 1:] = np.where(m > 0, m, trials[:, 1:])
         return rates.clip(0, 1 if self.bounded else None), sizes
+
+
+class MeanMatchups:
+    """The same for means. `sums` is shaped (tests, arms, 6, periods), with the columns that `MeanEvidence` takes.
+
+    Users are dealt to the arms one by one, so they `are_independent`. Single measurements may come in bursts.
+    """
+
+    def __init__(
+        self, sums: Floats, concurrent: Flags, is_ratio: bool, has_covariate: bool, are_independent: bool
+    ) -> None:
+        self._sums = sums
+        self._is_ratio = is_ratio
+        self.has_covariate = has_covariate
+        self.tests, self.arms = sums.shape[:2]
+        self.met = _have_met(sums[:, :, 0], concurrent)
+        self.dispersion: Floats = np.ones(self.tests * (self.arms - 1))
+        self._with_control = self._pairs(np.zeros(self.tests, np.intp))[:, 1:].reshape(-1, 2, *sums.shape[2:])
+        if not are_independent:
+            self.dispersion = overdispersion.between_periods_of_means(self._with_control)
+        self.scatters_between_periods: Flags = self.dispersion > 1
+
+    @cached_property
+    def evidence(self) -> MeanEvidence:
+        return MeanEvidence(self._with_control, self._is_ratio, self.has_covariate, self.dispersion)
+
+    def information(self) -> Floats:
+        return self.evidence.information
+
+    def evidence_against(self, reference: Ints) -> MeanEvidence:
+        """A row for each arm of each test. The reference's own row is empty."""
+        pairs = self._pairs(reference).reshape(-1, *self._with_control.shape[1:])
+        return MeanEvidence(pairs, self._is_ratio, self.has_covariate, dispersion_against(reference, self.dispersion))
+
+    @quietly
+    def totals(self) -> tuple[Floats, Floats, Floats]:
+        """Each arm's number of units, their sum and their mean, over all periods."""
+        n, y, _, x, _, _ = np.moveaxis(self._sums.sum(axis=3), 2, 0)
+        return n, y, y / (x if self._is_ratio else n)
+
+    def _pairs(self, reference: Ints) -> Floats:
+        tests = np.arange(self.tests)
+        is_pair = self.met[tests, reference]
+        is_pair[tests, reference] = False
+        sides = np.broadcast_arrays(self._sums[tests, reference, None], self._sums)
+        return np.stack(sides, axis=2) * is_pair[:, :, None, None, None]
+
+
+def dispersion_against(reference: Ints, of_variants: Floats) -> Floats:
+    """For each arm against its test's reference. Bursts in either of two variants show in its pair with the control."""
+    own = np.insert(of_variants.reshape(len(reference), -1), 0, 1.0, axis=1)
+    return np.maximum(own, own[np.arange(len(reference)), reference, None]).ravel()
+
+
+def _have_met(units: Floats, concurrent: Flags) -> Flags:
+    """Which arms share a period, from their units shaped (tests, arms, periods)."""
+    present = (units > 0).astype(np.float32)
+    return concurrent & (present @ present.mT > 0)

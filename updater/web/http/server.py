@@ -33,7 +33,7 @@ async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, st
     guard = Guard(daemon)
     limit = ConnectionLimit()
     loop = asyncio.get_running_loop()
-    api = Api(bridge)
+    api = Api(bridge, guard)
     pages = Pages(bridge, recorder)
     watching = Watching(bridge, guard)
     app = web.Application(middlewares=[limit.note, guard.admit])
@@ -46,6 +46,7 @@ async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, st
             web.get("/api/streams/{name:[^/]+}/{question}", api.question),
             web.get("/api/experiments", api.experiments),
             web.get("/api/experiments/{name:[^/]+}", api.experiment),
+            web.post("/api/experiments/{name:[^/]+}/stop", api.stop),
             web.get("/api/{op:alerts|status}", api.plain),
             web.get("/api/watch/{name:[^/]+}", watching.watch, allow_head=False),
             web.get("/api/views/overview", pages.view),
