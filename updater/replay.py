@@ -48,7 +48,9 @@ class Replay:
         spread: Spread | None = None,
         watch: Callable[[Replay], None] | None = None,
     ) -> None:
-        self.config, self._progress, self._watch = config, progress, watch
+        self.config = config
+        self._progress = progress
+        self._watch = watch
         self.decisions: list[Decision] = []  # of experiments and alerts, as they were made
         with open_readings(paths, _plans(config, streams), options, spread) as readings:
             self.outcome = Outcome(readings, listed)
@@ -105,7 +107,8 @@ class Replay:
 
     def _play(self, timelines: list[Timeline]) -> None:
         """Each step ends where an experiment's period does, or sooner, and then those whose turn it is look."""
-        node, total = self.engine.node, sum(len(timeline.times) for timeline in timelines)
+        node = self.engine.node
+        total = sum(len(timeline.times) for timeline in timelines)
         expiries = [stream.expire / EXPIRY_LOOKS for stream in self.config.streams.values() if stream.expire]
         span = max((float(timeline.times[-1]) for timeline in timelines), default=self.now) - self.now
         watch_s = max(span / WATCHES, 1e-3)

@@ -12,7 +12,7 @@ from updater import limits
 from updater.config import experiments
 from updater.config.settings import AlertConfig, Config, ExperimentConfig, StreamConfig
 from updater.config.values import TIME_UNITS
-from updater.inference.families import Family, family_names
+from updater.inference.families import Family
 from updater.inference.priors import PriorError
 from updater_client.errors import unknown
 
@@ -25,8 +25,7 @@ def faults(config: Config, stream_names: list[str]) -> Iterator[str]:
         try:
             families[name] = stream.make_family()
         except ValueError as error:
-            cause = error if stream.family in family_names() else unknown("family", stream.family, family_names())
-            yield f"streams.{name}: {cause}"
+            yield f"streams.{name}: {error}"
         else:
             yield from (f"streams.{name}: {fault}" for fault in _stream(stream, families[name], config))
     monitors: list[ExperimentConfig | AlertConfig] = [*config.experiments.values(), *config.alerts.values()]

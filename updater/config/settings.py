@@ -75,7 +75,7 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
         return not (self.cumulative or self.unit)
 
     @property
-    def prior_mark(self) -> Any:
+    def prior_data_id(self) -> Any:
         """What `export-prior` wrote to name the data that is already in the prior."""
         return self.prior.get("data") if isinstance(self.prior, dict) else None
 

@@ -138,7 +138,7 @@ class Daemon:
             self._take_served(now)
         if self.node.failure is None or moment >= self._retry_at:
             self._retry_at = moment + RETRY_S
-            is_wanted = self.server.is_owing or (self._router in ready and not self._is_backlogged)
+            is_wanted = self.server.has_pending_replies or (self._router in ready and not self._is_backlogged)
             if is_due or is_wanted or self.node.failure or len(self.node.staged) > MOST_STAGED:
                 self._commit(now)
         if self._wants_reload:

@@ -14,7 +14,8 @@ from updater.ingest.plan import Plan
 
 def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
     """Everything that the stream and its monitors need to know about these events."""
-    config, columns = plan.config, faults.columns
+    config = plan.config
+    columns = faults.columns
     rejected = faults.tally()
     delta = StreamDelta(
         stream=config.name,
@@ -63,7 +64,8 @@ def fold(batch: Batch, family: Family, spec: TableSpec) -> Rows:
     elif isinstance(batch.time, np.ndarray):
         place, buckets = number_integers(np.floor(batch.time / spec.bucket_s).astype(np.int64))
         group, own, place = number_pairs(group, place, max(1, len(buckets)))
-        key, time = key[own], buckets[place].astype(float) * spec.bucket_s
+        key = key[own]
+        time = buckets[place].astype(float) * spec.bucket_s
     else:
         time = np.full(len(key), np.floor(batch.time / spec.bucket_s) * spec.bucket_s)
     stats = family.fold(batch.events, group, len(key), weight)

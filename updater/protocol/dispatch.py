@@ -59,7 +59,8 @@ class Dispatcher:
         return (yield from unbroken(self.node.state, job) if request.role == "read" else job)
 
     def _run(self, request: requests.AnyRequest, now: float) -> Job[Any]:
-        node, state = self.node, self.node.state
+        node = self.node
+        state = self.node.state
         match request:
             case requests.Ingest():
                 self.stream(request.stream)
@@ -133,7 +134,9 @@ class Dispatcher:
         return meant
 
     def _reset(self, request: requests.Reset, now: float) -> Job[dict[str, Any]]:
-        node, state, name = self.node, self.node.state, request.name
+        node = self.node
+        state = self.node.state
+        name = request.name
         if request.where:
             stream = self.stream(name)
             found = yield from select(stream, checked_where(stream, request.where))

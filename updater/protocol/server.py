@@ -49,7 +49,7 @@ class Bye(Struct):
     producer: Key
 
 
-class Owed(NamedTuple):
+class PendingReply(NamedTuple):
     peer: bytes
     producer: str
     op: str
@@ -102,14 +102,14 @@ class Server:
         self._messages: list[Message] = []
         self._spans: dict[str, Span] = {}  # of the messages that are not yet staged
         self._staged: dict[str, int] = {}  # the last sequence of each producer that is not yet applied
-        self._owed: dict[Owed, None] = {}
+        self._pending: dict[PendingReply, None] = {}
         self._leaving: list[str] = []
         self.node.listeners.append(lambda record: self._staged.clear())
 
     @property
-    def is_owing(self) -> bool:
+    def has_pending_replies(self) -> bool:
         """Whether a producer waits for a commit."""
-        return bool(self._owed or self._leaving)
+        return bool(self._pending or self._leaving)
 
     def receive(self, peer: bytes, frames: Sequence[bytes], now: float, role: Role = "admin") -> None:
         header: dict[str, Any] = {}
@@ -140,20 +140,22 @@ class Server:
         if not self.node.commit():
             return
         producers = self.node.state.senders.producers
-        for peer, name, op, greeting in self._owed:
+        for peer, name, op, greeting in self._pending:
             if producer := producers.get(name):
                 reply = {"op": op, "producer": name, "sequence": producer.sequence, "rejected": producer.rejected}
                 self._send(peer, reply | ({"greeting": greeting, **self._more_welcome()} if greeting else {}))
-        self._owed.clear()
+        self._pending.clear()
         if self._leaving:
-            leaving, self._leaving = self._leaving, []
+            leaving = self._leaving
+            self._leaving = []
             self.node.change(Leave(time=now, producers=leaving))
 
     def stage(self, now: float) -> None:
         if self._messages and not self.node.failure:
             self.node.take(self._messages, list(self._spans.values()), now)
             self._staged |= {name: span.last for name, span in self._spans.items()}
-        self._messages, self._spans = [], {}
+        self._messages = []
+        self._spans = {}
 
     def stage_delta(self, delta: Delta) -> None:
         """Stage a delta that was folded elsewhere, whose spans have been checked against `last_sequence`."""
@@ -168,7 +170,8 @@ class Server:
         return self._spans[producer].last if producer in self._spans else self._staged.get(producer, known.sequence)
 
     def _hello(self, peer: bytes, hello: Hello, now: float) -> None:
-        producers, name = self.node.state.senders.producers, hello.producer
+        producers = self.node.state.senders.producers
+        name = hello.producer
         if name is None:
             if len(producers) >= limits.PRODUCERS:
                 raise RequestError("unavailable", f"the daemon already remembers {limits.PRODUCERS:,} producers")
@@ -177,10 +180,11 @@ class Server:
         elif name not in producers or producers[name].sequence < hello.acknowledged:
             self._send(peer, {"op": "unknown", "producer": name})
             return
-        self._owed[Owed(peer, name, "welcome", hello.greeting)] = None
+        self._pending[PendingReply(peer, name, "welcome", hello.greeting)] = None
 
     def _events(self, peer: bytes, events: Events, body: bytes, now: float) -> None:
-        name, last = events.producer, self.last_sequence(events.producer)
+        name = events.producer
+        last = self.last_sequence(events.producer)
         if last is None or events.sequence > last + 1:
             self._send(peer, {"op": "gap", "producer": name})
             return
@@ -188,7 +192,7 @@ class Server:
             span = self._spans.setdefault(name, Span(name, events.sequence, events.sequence))
             span.last = events.sequence
             self._messages.append(Message(events.stream, body, events.columns, events.count, now - events.age, span))
-        self._owed[Owed(peer, name, "ack")] = None
+        self._pending[PendingReply(peer, name, "ack")] = None
 
     def _start(self, peer: bytes, header: dict[str, Any], frames: Sequence[bytes], now: float, role: Role) -> None:
         if len(self.jobs) >= limits.OPEN_QUERIES:

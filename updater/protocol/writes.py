@@ -21,7 +21,9 @@ def writable(node: Node) -> None:
 
 
 def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
-    state, once, name = node.state, request.once, request.stream
+    state = node.state
+    once = request.once
+    name = request.stream
     if once:
         receipts = (record.receipt for record in node.staged if isinstance(record, Delta))
         if any(receipt and receipt.key == once.key for receipt in receipts):

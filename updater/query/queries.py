@@ -147,4 +147,4 @@ def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
         )
         reason = posterior.problems().get(0, f"this posterior cannot be written as a prior: {cause}")
         raise RequestError("bad_request", reason)
-    return prior | {"data": stream.mark}
+    return prior | {"data": stream.data_id}

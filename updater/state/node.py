@@ -58,7 +58,9 @@ class Node:
         except WriteError as error:
             self.failure = str(error)
             return False
-        records, self.staged, self.failure = self.staged, [], None
+        records = self.staged
+        self.staged = []
+        self.failure = None
         self.commits += 1
         for record in records:
             try:
@@ -161,7 +163,8 @@ class Node:
         """Forget those long idle and, when nearly full, the least recent. One that returns just starts afresh."""
         if not self.settle():
             return
-        producers, leaving = self.state.senders.producers, list[str]()
+        producers = self.state.senders.producers
+        leaving = list[str]()
         for name, producer in producers.items():
             is_crowded = len(producers) - len(leaving) > 0.9 * limits.PRODUCERS
             if now - producer.seen < (600 if is_crowded else limits.PRODUCER_IDLE_S):

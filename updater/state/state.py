@@ -109,13 +109,14 @@ class State:
         return [monitor for monitor, _ in self._followers[stream]]
 
     def _declare(self, record: records.Declare) -> None:
-        known, active = self.retired | self.streams, set(self.streams)
+        known = self.retired | self.streams
+        active = set(self.streams)
         moved: dict[str, Ints | None] = {}
         self.streams = {}
         for config in record.streams:
             stream = known.pop(config.name, None)
             if stream is None or any(misreadings(stream.config, config)):  # only an empty one gets this far
-                stream = Stream(config, _mark(record.token, config.name), record.time)
+                stream = Stream(config, _data_id(record.token, config.name), record.time)
             elif config.name not in active:
                 stream.born = record.time
             moved[config.name] = stream.redeclare(config)
@@ -126,7 +127,8 @@ class State:
         self.monitors = {}
         declared: list[tuple[str, Any]] = [("experiment", settings) for settings in record.experiments]
         for kind, settings in declared + [("alert", settings) for settings in record.alerts]:
-            stream, monitor = self.streams[settings.stream], monitors.pop((kind, settings.name), None)
+            stream = self.streams[settings.stream]
+            monitor = monitors.pop((kind, settings.name), None)
             monitor = None if kind == "alert" and monitor and monitor.failure else monitor
             if monitor is None or monitor.stream is not stream or changed_identity(monitor, settings):
                 stream.generation += 1
@@ -151,7 +153,7 @@ class State:
         self.senders.forget_files(record.name)
         if stream := self.streams.get(record.name):
             keys = stream.table.keys().take(np.flatnonzero(stream.table["alive"]))
-            stream.clear(_mark(record.token, record.name), record.time)
+            stream.clear(_data_id(record.token, record.name), record.time)
             for monitor, _ in self._followers[record.name]:
                 monitor.forget(keys)
         for place, monitor in self.monitors.items():
@@ -165,7 +167,8 @@ class State:
         self._followers = {name: [] for name in self.streams}
         specs: dict[str, list[TableSpec]] = {name: stream.retention.specs() for name, stream in self.streams.items()}
         for monitor in self.monitors.values():
-            config, tables = monitor.stream.config, monitor.tables()
+            config = monitor.stream.config
+            tables = monitor.tables()
             if config.unit:
                 tables = {own: replace(spec, generation=monitor.generation) for own, spec in tables.items()}
             if config.per and config.cumulative and monitor.kind == "alert":
@@ -202,7 +205,7 @@ class State:
                 {
                     "config": stream.config,
                     "active": name in self.streams,
-                    "mark": stream.mark,
+                    "data_id": stream.data_id,
                     "born": stream.born,
                     "data": stream.save(),
                 }
@@ -226,7 +229,7 @@ class State:
 
     def restore(self, saved: dict[str, Any]) -> None:
         for entry in saved["streams"]:
-            stream = Stream(convert(entry["config"], StreamConfig), entry["mark"], entry["born"])
+            stream = Stream(convert(entry["config"], StreamConfig), entry["data_id"], entry["born"])
             stream.restore(entry["data"])
             (self.streams if entry["active"] else self.retired)[stream.config.name] = stream
         for entry in saved["monitors"]:
@@ -245,5 +248,5 @@ class State:
         self._plan()
 
 
-def _mark(token: str, stream: str) -> str:
+def _data_id(token: str, stream: str) -> str:
     return blake2b(f"{token}/{stream}".encode(), digest_size=8).hexdigest()

@@ -41,16 +41,16 @@ VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has no
 
 
 class Stream:
-    """`mark` names the data that it holds, and `born` is since when that has been asked for."""
+    """`data_id` names the data that it holds, and `born` is since when that has been asked for."""
 
-    def __init__(self, config: StreamConfig, mark: str, born: float) -> None:
+    def __init__(self, config: StreamConfig, data_id: str, born: float) -> None:
         self.config = config
         self.family = config.make_family()
         self.generation = 0  # rises whenever users seen so far must be told apart from those to come
-        self.clear(mark, born)
+        self.clear(data_id, born)
 
-    def clear(self, mark: str, born: float) -> None:
-        self.mark = mark
+    def clear(self, data_id: str, born: float) -> None:
+        self.data_id = data_id
         self.born = born
         self.table = Table(len(self.config.labels), admitted=bool, alive=bool, updated=float, version=np.uint16)
         self.increments = self._make_increments()

@@ -33,12 +33,12 @@ LIFT = ("n", "mean", "lower", "upper", "safe_lower", "safe_upper")
 
 def stream_track(kind: str, stream: Stream) -> Name:
     """`kind` is "accepted", "total", or "key", whose labels then follow."""
-    return kind, stream.config.name, f"{stream.mark}/{zlib.crc32(repr(stream.config.categories).encode())}"
+    return kind, stream.config.name, f"{stream.data_id}/{zlib.crc32(repr(stream.config.categories).encode())}"
 
 
 def lift_track(monitor: Monitor[Any], result: Result, arm: str) -> Name:
     settings = repr([getattr(monitor.config, name) for name in (*monitor.identity, "control")])
-    stamp = f"{monitor.stream.mark}/{zlib.crc32(settings.encode())}"
+    stamp = f"{monitor.stream.data_id}/{zlib.crc32(settings.encode())}"
     return "lift", monitor.config.name, stamp, *key_of(result), arm
 
 

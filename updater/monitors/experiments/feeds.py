@@ -176,11 +176,13 @@ class TotalsFeed(Feed):
 
     def _totals(self) -> tuple[KeyList, Floats, Ints, Flags]:
         """The stream's keys, and for each its statistics, its test, and whether that test's arms are in step."""
-        config, stream = self.roster.config, self.stream
+        config = self.roster.config
+        stream = self.stream
         rows = np.flatnonzero(stream.table["alive"] & (stream.table["updated"] >= (config.start or -np.inf)))
         arm_labels = [*config.each, config.arm]
         arm, arms = stream.table.keys().take(rows).project(stream.config.labels, arm_labels, config.where)
-        rows, arm = rows[arm >= 0], arm[arm >= 0]
+        rows = rows[arm >= 0]
+        arm = arm[arm >= 0]
         test, tests = arms.project(arm_labels, config.each, {})
         dated = latest(stream.table["updated"][rows], arm, len(arms))
         is_behind = latest(dated, test, len(tests))[test] - dated > config.period_s / 2

@@ -27,7 +27,8 @@ class Figures:
 
     @quietly
     def __init__(self, tally: RateTally, look: Look, now: float) -> None:
-        self._tally, self._look = tally, look
+        self._tally = tally
+        self._look = look
         self._higher_is_better = look.direction(None) > 0
         self._matchups = look.matchups if isinstance(look.matchups, Matchups) else None
         self._totals = tally.statistics(look.arms.ravel(), now).reshape(*look.arms.shape, -1)

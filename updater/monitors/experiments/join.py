@@ -50,7 +50,8 @@ class JoinFeed(Feed):
         return {}
 
     def add(self, delta: StreamDelta, tables: Mapping[str, Rows], now: float) -> Ints:
-        config, events = self.roster.config, delta.units
+        config = self.roster.config
+        events = delta.units
         if events is None or self.roster.tests["closed"].all():
             return np.zeros(0, np.intp)
         assert config.unit

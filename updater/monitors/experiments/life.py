@@ -37,7 +37,8 @@ class Life:
 
     def advance(self, now: float, stopped: Flags | bool = False) -> Ints:
         """Bring the stages up to date. Returns the tests whose stage has changed."""
-        config, table = self._roster.config, self._tests
+        config = self._roster.config
+        table = self._tests
         tests = np.arange(len(table))
         is_mature = table["mature"].copy()
         is_over = np.zeros(len(table), bool) | stopped

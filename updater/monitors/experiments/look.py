@@ -16,7 +16,8 @@ from updater.monitors.experiments.life import Stage
 from updater.monitors.experiments.tally import Tally
 
 # A winner is given by its position among its test's arms.
-CONTROL, NO_WINNER = 0, -1
+CONTROL = 0
+NO_WINNER = -1
 FEWEST_UNITS = 30  # in each arm of a mean, before its variance is believed enough to say that the size is reached
 
 

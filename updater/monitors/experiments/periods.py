@@ -31,7 +31,9 @@ class Periods:
     """
 
     def __init__(self, roster: Roster, timed: bool, has_sums: bool = False) -> None:
-        self._roster, self._tests, self._arms = roster, roster.tests, roster.arms
+        self._roster = roster
+        self._tests = roster.tests
+        self._arms = roster.arms
         self.timed = timed  # the exposure is elapsed time
         self._has_sums = has_sums
         self._by_period = ("cells", "sums") if has_sums else ("cells",)
@@ -71,7 +73,8 @@ class Periods:
 
         Where the split may change, pooling over a long time would let it fake a lift together with the base rate.
         """
-        config, width = self._roster.config, cells.shape[3]
+        config = self._roster.config
+        width = cells.shape[3]
         joins = np.zeros((len(cells), width), bool) if self.timed else sums.sparse_joins(cells)
         if config.split == "any":
             first, last = (self._tests[end][tests, :width] // (config.stratum or POOLED_S) for end in ("first", "last"))
@@ -95,10 +98,13 @@ class Periods:
     def _expose(self, tests: Ints, places: Ints) -> None:
         """Every arm that has begun is exposed, in proportion to its intended share, even if it was silent."""
         position, arms = self._roster.arms_of(tests)
-        tests, places = tests[position], places[position]
+        tests = tests[position]
+        places = places[position]
         begun = self._arms["earliest"][arms] <= self._tests["last"][tests, places]
         due = begun & (self._arms["cells"][arms, TRIALS, places] == 0)
-        tests, places, arms = tests[due], places[due], arms[due]
+        tests = tests[due]
+        places = places[due]
+        arms = arms[due]
         first = np.maximum(self._tests["first"][tests, places], self._arms["earliest"][arms])
         strata = 1 + (self._tests["last"][tests, places] - first) / self._roster.config.period_s
         share = self._arms["share"][arms]
@@ -111,7 +117,10 @@ class Periods:
         places = self._tests["periods"][tests].astype(np.intp) - 1
         earlier = np.flatnonzero((places >= 0) & (times < first[tests, places]))
         if len(earlier):
-            own, time, beyond, low = tests[earlier], times[earlier], places[earlier], np.full(len(earlier), -1)
+            own = tests[earlier]
+            time = times[earlier]
+            beyond = places[earlier]
+            low = np.full(len(earlier), -1)
             for bit in reversed(range(int(beyond.max()).bit_length())):
                 probe = np.minimum(low + 2**bit, beyond)
                 low = np.where(first[own, probe] <= time, probe, low)
@@ -133,7 +142,8 @@ class Periods:
         for batch in self._roster.batches(full, ARMS_AT_ONCE):
             self._shorten(batch)
         uncovered = self._locate(tests, times) < 0
-        tests, times = tests[uncovered], times[uncovered]
+        tests = tests[uncovered]
+        times = times[uncovered]
         places = self._tests["periods"][tests] + ranks(tests)
         self._widen(int(places.max(initial=0)) + 1)
         self._tests["first"][tests, places] = self._tests["last"][tests, places] = times
@@ -189,7 +199,8 @@ class Periods:
         if self._has_sums:
             arms = self._roster.arm_rows(tests)
             self._arms["sums"][arms] = sums.pooled(self._arms["sums"][arms], joins)
-        places, ends = sums.places(joins), np.roll(~joins, -1, axis=1)
+        places = sums.places(joins)
+        ends = np.roll(~joins, -1, axis=1)
         for name, kept in ("first", ~joins), ("last", ends):
             self._tests[name][tests[np.nonzero(kept)[0]], places[kept]] = self._tests[name][tests][kept]
         self._tests["periods"][tests] -= joins.sum(axis=1, dtype=np.int32)

@@ -164,7 +164,8 @@ class Roster:
         self._list(arms)
 
     def _list(self, arms: Ints) -> None:
-        tests, shares = self.arms["test"][arms], shares_of(self.config)
+        tests = self.arms["test"][arms]
+        shares = shares_of(self.config)
         self.tests["arms"][tests, self.tests["size"][tests] + ranks(tests)] = arms
         np.add.at(self.tests["size"], tests, 1)
         self.arms["share"][arms] = [shares.get(name, 0) for name in self.names(arms)]

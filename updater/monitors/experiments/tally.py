@@ -63,7 +63,8 @@ class Tally(ABC):
         arms = found[group[rows.key]]
         counted = np.flatnonzero(arms >= 0)
         counted = counted[~self.roster.tests["closed"][table["test"][arms[counted]]]]
-        rows, arms = rows.take(counted), arms[counted]
+        rows = rows.take(counted)
+        arms = arms[counted]
         table["seen"][arms] = True
         backdated = arms[rows.time < table["earliest"][arms]]
         np.minimum.at(table["earliest"], arms, rows.time)
@@ -145,7 +146,8 @@ class MeanTally(Tally):
         self.unit = "users" if config.metrics else "values"
 
     def _credit(self, arms: Ints, rows: Rows) -> None:
-        units, sums = rows.stats[:, 0], rows.stats
+        units = rows.stats[:, 0]
+        sums = rows.stats
         if not self.roster.config.metrics:
             _, mean, _, squares = rows.stats.T
             sums = np.zeros((len(units), SUMS))

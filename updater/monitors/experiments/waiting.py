@@ -47,7 +47,8 @@ class Waiting:
         return parts
 
     def keep(self, is_kept: Callable[[Events], Flags]) -> None:
-        runs, self._runs = self._runs, []
+        runs = self._runs
+        self._runs = []
         for run in runs:
             self.add(taken(run, np.flatnonzero(is_kept(run))))
 

@@ -4,7 +4,7 @@ import { ago, count, counted, estimate, interval, keyName, percent } from "./for
 import {
   badge,
   card,
-  clumpedMark,
+  overdispersedMark,
   empty,
   label,
   named,
@@ -129,7 +129,7 @@ function streamCard(stream, allFiring) {
       h("div.muted.small", named(lines[place].name, lines[place].colour)),
       h("strong", estimate(stream, line.mean, line)),
       lines.length === 1 && h("span.muted.aside", interval(stream, line)),
-      h("span.aside", clumpedMark(line)),
+      h("span.aside", overdispersedMark(line)),
     ),
   );
   const write = (end) => (stream.is_share ? percent(end) : String(Number(end.toPrecision(6))));

@@ -19,10 +19,10 @@ export const tile = (name, value) => h("div.card.tile", h("span.muted.clipped", 
 export const table = (heads, rows) => h("div.scroll", h("table", h("thead", h("tr", heads)), h("tbody", rows)));
 
 // Dispersion is noisy while counts are few.
-export const isClumped = ({ dispersion, total }) => dispersion > 2 && total >= 50;
-export const clumpedMark = (row) =>
-  isClumped(row) &&
-  h("span.clumped", { title: "Far more clumped than Poisson, so the interval is too narrow" }, "clumped");
+export const isOverdispersed = ({ dispersion, total }) => dispersion > 2 && total >= 50;
+export const overdispersedMark = (row) =>
+  isOverdispersed(row) &&
+  h("span.overdispersed", { title: "Varies far more than Poisson counts do, so the interval is too narrow" }, "overdispersed");
 
 /** A report is not live: it has no other views to go to. */
 export function heading(view, facts, isLive, ...controls) {

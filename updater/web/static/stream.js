@@ -3,10 +3,10 @@ import { h } from "./dom.js";
 import { ago, count, estimate, interval, keyName, number, percent } from "./format.js";
 import {
   card,
-  clumpedMark,
+  overdispersedMark,
   empty,
   heading,
-  isClumped,
+  isOverdispersed,
   keyCells,
   label,
   legend,
@@ -91,7 +91,7 @@ function closeLook(view, isLive) {
       tile(nName, count(row.n)),
       tile(totalName, count(row.total)),
     ),
-    isClumped(row) && h("p.banner", { id: "clumped" }, clumping(row, !subject.key && view.keys > 1)),
+    isOverdispersed(row) && h("p.banner", { id: "overdispersed" }, overdispersion(row, !subject.key && view.keys > 1)),
     h(
       "div.halves",
       beliefs(view, seriesColour(place), isLive),
@@ -100,11 +100,11 @@ function closeLook(view, isLive) {
   ];
 }
 
-function clumping({ dispersion }, isPooled) {
+function overdispersion({ dispersion }, isPooled) {
   const effect = isPooled
     ? "The keys differ, or events come in bursts"
     : `The interval is about ${number(Math.sqrt(dispersion), 2)} times too narrow`;
-  return `These counts are far more clumped than Poisson: their variance is ${number(dispersion, 2)} times their mean. ${effect}.`;
+  return `These counts are overdispersed: their variance is ${number(dispersion, 2)} times their mean. ${effect}.`;
 }
 
 function countNames({ category, is_share, counts_events }) {
@@ -201,7 +201,7 @@ function keys(view, isLive) {
       keyCells(row.key, isLive),
       h("td.number", count(row.n)),
       h("td.number.roomy", count(row.total)),
-      h("td.number", clumpedMark(row), h("strong", estimate(view, row.mean, row))),
+      h("td.number", overdispersedMark(row), h("strong", estimate(view, row.mean, row))),
       h("td.bars", intervalBar(row, range, seriesColour(0))),
       [row.lower, row.upper].map((end) => h("td.number.muted.roomy", estimate(view, end, row))),
     ),

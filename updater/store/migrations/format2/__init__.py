@@ -37,11 +37,11 @@ class Upgrade:
                 return (changes if self._alerts[record["name"]]["change"] else thresholds).decision(record)
         return record
 
-    def _stream(self, config: Saved, is_active: bool, mark: str, born: float, data: Saved) -> Saved:
+    def _stream(self, config: Saved, is_active: bool, data_id: str, born: float, data: Saved) -> Saved:
         self._streams[config["name"]] = config
         data = streams.stream(data, config)
         self._users[config["name"]] = data["increments"] if config["unit"] else None
-        return {"config": config, "active": is_active, "mark": mark, "born": born, "data": data}
+        return {"config": config, "active": is_active, "data_id": data_id, "born": born, "data": data}
 
     def _monitor(
         self, kind: str, config: Saved, is_active: bool, generation: int, failure: str | None, data: Saved
