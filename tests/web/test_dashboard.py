@@ -92,7 +92,7 @@ def test_markup_stays_text_and_every_view_fits_a_phone(page, daemon):
     views = {
         "": [f"{MARKUP} wins", "high is firing", "not_a_number"],
         "streams/shop": [MARKUP, "high is firing"],
-        "streams/bursts": ["far more clumped than Poisson"],
+        "streams/bursts": ["These counts are overdispersed"],
         "streams/none": ["unknown stream 'none'"],
         "experiments/each": ["A wins", f"page = {MARKUP}"],
         "experiments/button": [f"{MARKUP} beats A", "500 of 1,000", "No sign of a fault"],
