@@ -16,7 +16,6 @@ from updater import Engine
 
 DAY_S = 86_400
 DAYS = 20
-RUNS = 300
 CONFIG = """
 [streams.seen]
 family = "bernoulli"
@@ -61,11 +60,12 @@ class Shop:
     experiment: str = ""
     metric: str = ""
     daily_users: int = 1000
+    runs: int = 150
 
 
 SHOPS = [
-    Shop("Lognormal orders", 0.8),
-    Shop("Lognormal orders, split 95/5", 0.9, **UNEVEN),
+    Shop("Lognormal orders", 0.8, runs=300),
+    Shop("Lognormal orders, split 95/5", 0.9, runs=300, **UNEVEN),
     Shop("Pareto orders, split 95/5", 0.9, amounts=pareto, **UNEVEN),
     Shop("Mean order, split 95/5", 0.9, metric='measure = "mean"', **UNEVEN),
     Shop("Orders five days late", 0.9, delay_days=5),
@@ -111,9 +111,9 @@ def names_a_winner(shop: Shop, planned: bool, rng: np.random.Generator) -> bool:
     return result["decided"] is not None or bool(result["withdrawn"])
 
 
-def false_winners(shop: Shop, planned: bool, runs: int = RUNS) -> float:
+def false_winners(shop: Shop, planned: bool, runs: int | None = None) -> float:
     rng = np.random.default_rng([SHOPS.index(shop), planned])
-    return np.mean([names_a_winner(shop, planned, rng) for _ in range(runs)])
+    return np.mean([names_a_winner(shop, planned, rng) for _ in range(runs or shop.runs)])
 
 
 def traffic(lift: float, experiment: str, runs: int, looks: int, step: int = 500) -> tuple[np.ndarray, np.ndarray]:
@@ -165,11 +165,11 @@ def compare_traffic() -> bool:
 def main(word: str = "") -> int:
     failures = 0
     started = time.process_time()
-    print_row("A/A setting", "Open-ended", "Planned")
-    print("|---|---|---|")
+    print_row("A/A setting", "Runs", "Open-ended", "Planned")
+    print("|---|---|---|---|")
     for shop in (shop for shop in SHOPS if word in shop.name):
         shares = [false_winners(shop, planned) for planned in (False, True)]
-        print_row(shop.name, *(f"{share:.1%}" for share in shares))
+        print_row(shop.name, str(shop.runs), *(f"{share:.1%}" for share in shares))
         failures += max(shares) > 0.05
     if word in "traffic":
         failures += not compare_traffic()

@@ -94,7 +94,7 @@ def result_view(result: Row) -> RenderableType:
         heading += Text(f", ended at {moment_text(result['ended'])}")
     elif "progress" in result:
         heading += Text(f", {result['progress']:.0%} of its planned size")
-        if result["days_left"] is not None:
+        if round(result["days_left"] or 0, 1):
             heading += Text(f", about {result['days_left']:,.1f} days left")
     lines = [
         [

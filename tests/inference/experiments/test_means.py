@@ -93,3 +93,11 @@ def test_heavy_tails_name_few_false_winners_however_often_one_looks(options, var
     planned |= evidence.log_e >= -math.log(design.mixture_alpha)
     for decisive in planned, evidence.log_e >= THRESHOLD:
         assert decisive.reshape(runs, looks).any(axis=1).mean() <= 0.05
+
+
+def test_an_arm_of_zeros_rules_out_no_more_than_a_count_of_none_would():
+    thirty, none = np.arange(10_000) < 30, np.zeros(10_000)
+    lower, upper = evidence_of([1.0 * thirty], [none]).safe_lifts(THRESHOLD)[0]
+    assert lower == -1
+    assert 1e-5 < stats.poisson.pmf(0, 30 * (1 + upper)) < 0.01
+    assert evidence_of([none], [1.0 * thirty]).safe_lifts(THRESHOLD)[0, 0] == pytest.approx(1 / (1 + upper) - 1)

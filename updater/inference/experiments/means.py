@@ -17,6 +17,7 @@ from updater.inference.numerics import TINY, floats, quietly
 
 CONTROL, VARIANT = 0, 1
 Y, X = 0, 1
+ONE_PLUS_LIFT = np.array([[1, 0.5], [0.5, 0]])
 ROUNDING = 1e-14  # the share of a sum of squares that may be rounding error, and so is never taken for precision
 # A mean of zero gives lifts no scale, which would leave the mixture blind. So the mean counts as at least this many
 # standard deviations, which is what a rate of 1 in 10,000 has.
@@ -55,7 +56,7 @@ class _Moments:
         return floats(products[:, Y] / (products[:, X] + TINY))
 
     def variances(self, terms: Floats) -> Floats:
-        """The two candidates for V(t), shaped (2, pairs, 2, 2). A user's value is (1, t) · terms · (y, x)."""
+        """The candidates for V(t), shaped (3, pairs, 2, 2). A user's value is (1, t) · terms · (y, x)."""
         means = np.matvec(terms, self.means)
         gap = means[:, VARIANT] - means[:, CONTROL]
         gap_square = gap[:, None, :, :, None] * gap[:, None, :, None, :]
@@ -65,7 +66,12 @@ class _Moments:
         freedom = np.maximum(self.size - 1, 1)
         own = np.einsum("kap,kapij->kij", others**2 * (self.size / freedom)[:, None], squares)
         pooled = np.einsum("kp,kapij->kij", self.weights / freedom, squares)
-        return np.array([own, (own + 2 * pooled) / 3])
+        # Those two take a lift as scaling every value, so an arm of all zeros would rule out every lift but -100%.
+        # If a lift means more buyers instead, the pooled part grows with 1 + t, as it does for counts.
+        unexplained = self.scatter[..., Y, Y] - self.scatter[..., X, Y] ** 2 / (self.scatter[..., X, X] + TINY)
+        within = np.einsum("kp,kap->k", self.weights / freedom, terms[..., 0, Y] ** 2 * unexplained)
+        as_counts = within[:, None, None] * ONE_PLUS_LIFT
+        return np.array([own, (own + 2 * pooled) / 3, 2 * as_counts / 3])
 
 
 def _plain(moments: _Moments) -> tuple[Floats, Floats]:
@@ -166,8 +172,9 @@ class MeanEvidence(Evidence):
         b = self._control * self.score + forms[..., 0, 1]
         c = self.score**2 - forms[..., 0, 0]
         root = np.sqrt(np.maximum(b * b - a * c, 0))
-        lower = np.where(a > 0, (b - root) / a, -np.inf).min(axis=0)
-        upper = np.where(a > 0, (b + root) / a, np.inf).max(axis=0)
+        middle = np.where(root > 0, b / a, self.present_lift())  # A candidate with no roots adds nothing.
+        lower = np.where(a > 0, middle - root / a, -np.inf).min(axis=0)
+        upper = np.where(a > 0, middle + root / a, np.inf).max(axis=0)
         # If the control's mean may be zero, the lifts have no end on the side of the difference. They still have one
         # on the other side once zero is ruled out, at the root nearest to zero.
         one_sided = (a <= 0).any(axis=0) & (c > 0).all(axis=0)

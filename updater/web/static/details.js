@@ -53,7 +53,7 @@ function armRows(title, arms, scale, control, remark) {
       h("td.number.roomy", count(arm.n)),
       h("td.number", estimate(scale, arm.mean)),
       h("td.number", liftCell(arm, name === control)),
-      h("td.number", remark(arm, place === 0)),
+      h("td.number", h("div.named", remark(arm, place === 0))),
     ),
   );
 }

@@ -74,8 +74,8 @@ function course({ decided, ended, progress, days_left }) {
   const facts = [
     decided && decided.time !== ended && `Decided ${moment(decided.time)}`,
     !isRunning && `Ended ${moment(ended)}`,
-    isRunning && progress !== undefined && `${Math.floor(100 * progress)}% of the planned size`,
-    isRunning && Number.isFinite(days_left) && `about ${count(days_left)} days left`,
+    isRunning && progress !== undefined && `${Math.round(100 * progress)}% of the planned size`,
+    isRunning && days_left >= 0.1 && `about ${count(days_left)} days left`,
   ];
   return facts.filter(Boolean).join(" · ");
 }
