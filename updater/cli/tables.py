@@ -14,7 +14,6 @@ Row = Mapping[str, Any]
 FIGURES = ("n", "total", "mean", "lower", "upper")
 SHOWN_CATEGORIES = 20
 SHOWN_SEGMENTS = 20
-MISFITS = {"users_in_two_arms": "users seen in two arms", "events_without_unit": "events that name no user"}
 ADJUSTED = "means and chances compare the arms within periods, and allow for overdispersion or a covariate"
 COLOURS = {"winner": "green", "equivalent": "blue", "inconclusive": "yellow", "invalid": "red", "firing": "red"}
 
@@ -114,9 +113,6 @@ def result_view(result: Row) -> RenderableType:
     if any(result.get("segments", {}).values()):
         arms += [Text(), _segments_view(result["segments"])]
     notes = [Text(ADJUSTED, "dim")] if result["adjusted"] else []
-    for field, what in MISFITS.items():
-        if result.get(field):
-            notes.append(Text(f"{what}: {figure(result[field])}", "dim"))
     for old in result["withdrawn"]:
         claim = "equivalent" if old["winner"] is None else f"{old['winner']} wins"
         notes.append(safe(f"withdrawn at {moment_text(old['withdrawn_at'])}: {claim}. {old['reason']}", "dim"))
