@@ -18,7 +18,7 @@ class Hasty(Server):
 
     def settle(self, now):
         self.stage(now)
-        for peer, name, op, _ in self._owed:
+        for peer, name, op, _ in self._pending:
             if op == "ack" and name in self._staged:
                 self._send(peer, {"op": "ack", "producer": name, "sequence": self._staged[name], "rejected": {}})
         super().settle(now)

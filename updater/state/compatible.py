@@ -40,7 +40,7 @@ def refusals(config: Config, streams: Mapping[str, Stream], experiments: Mapping
         tested = any(test.stream is stream and not test.is_empty() for test in experiments.values())
         if (stream.size or tested) and (was := list(misreadings(stream.config, settings))):
             yield f"streams.{name}: its data was stored with {' and '.join(was)}. {WAY_FORWARD.format(name)}"
-        if stream.size and stream.data_id == settings.prior_data_id != stream.config.prior_mark:
+        if stream.size and stream.data_id == settings.prior_data_id != stream.config.prior_data_id:
             yield (
                 f"streams.{name}: this prior was exported from the data that the stream still holds, which would "
                 f"count twice. Keep the earlier prior, or run `updater reset {name}` first"
