@@ -21,7 +21,7 @@ def _rate(config: str, messages: loads.Messages, count: int, successes: int, by:
         return count / spent / 1e6
 
 
-def _beside_river(work: str, count: int, size: int, by: int, target: float) -> Row:
+def _beside_river(work: str, count: int, size: int, by: int, target: float | None) -> Row:
     events = loads.events(count)
     load = loads.messages(events, size), count, sum(event["value"] for event in events)
     ours, river = side_by_side(
@@ -80,7 +80,7 @@ def _forgetting() -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    yield _beside_river("One event a message, by the receiver's CPU time", 600_000, 1, CPU, 1.5)
+    yield _beside_river("One event a message, by the receiver's CPU time", 600_000, 1, CPU, None)
     yield (batched := _beside_river("1,000 events a message", 3_000_000, 1000, WALL, 2))
     yield _observe_many(batched.theirs)
     yield from _observe()

@@ -135,7 +135,7 @@ def run() -> Iterator[Row]:
     yield Row(f"Memory for each key (Redis: {redis[1]:.0f} B)", memory, "B", target=90)
     yield Row("Memory for each of 10,000,000 users", _user_bytes(), "B", target=100)
     ours, theirs = _restarts(KEYS, rounds=11)
-    yield Row("Restart with 1,000,000 keys, until the first answer", ours, "s", "Redis", theirs, 2)
+    yield Row("Restart with 1,000,000 keys, until the first answer", ours, "s", "Redis", theirs, 1)
     ours, theirs = _restarts(3 * KEYS, rounds=3)
     yield Row("The same with 3,000,000 keys", ours, "s", "Redis", theirs)
     bare = median(lambda: seconds(lambda: subprocess.run([sys.executable, "-c", LIBRARIES], check=True)))
