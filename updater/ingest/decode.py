@@ -12,7 +12,8 @@ from updater.arrays.types import Floats, Ints
 from updater.ingest import rescue
 from updater.ingest.builders import NumberBuilder, TextBuilder
 from updater.ingest.collapse import collapse, declared_events
-from updater.ingest.columns import Columns, FieldPath
+from updater.ingest.columns import Columns
+from updater.ingest.fields import EventFields, explained
 from updater.ingest.ids import ID
 from updater.ingest.plan import Plan
 
@@ -32,12 +33,9 @@ class Decoder:
         self._paths = {path for _, _, path in named}
         self._needed = {path for _, name, path in named if not name.startswith(ID)}
         self._texts = {path for plan, name, path in named if plan.is_text(name, outside)}
-        tops = {path[0] for path in self._paths} | {path[0].partition(".")[0] for path in self._paths}
-        slots = {top: f"f{number}" for number, top in enumerate(sorted(tops))}
-        fields = [(slot, Any, None) for slot in slots.values()]
-        self._event = msgspec.defstruct("Event", fields, rename={slot: top for top, slot in slots.items()}, gc=False)
-        # A comprehension over a fixed slot is twice as fast as attrgetter. No text of the user's is in the source.
-        self._getters = {top: eval(f"lambda events: [event.{slot} for event in events]") for top, slot in slots.items()}
+        fields = EventFields(self._paths)
+        self._event = fields.struct
+        self._values = fields.values
         decoder: Any = msgspec.json.Decoder if format == "json" else msgspec.msgpack.Decoder
         self._one: Callable[[Any], Any] = decoder(self._event).decode
         self._any: Callable[[bytes], Any] = decoder(self._event | list[self._event]).decode  # type: ignore[name-defined]
@@ -97,20 +95,6 @@ class Decoder:
             sizes.append(len(found))
         return events
 
-    def _values(self, events: list[Any], path: FieldPath) -> list[Any]:
-        """A dotted name is a path too, for the events that lack that very name."""
-        values = self._follow(events, path)
-        if len(path) == 1 and "." in path[0] and None in values:
-            nested = self._follow(events, tuple(path[0].split(".")))
-            values = [inner if whole is None else whole for whole, inner in zip(values, nested, strict=True)]
-        return values
-
-    def _follow(self, events: list[Any], path: FieldPath) -> list[Any]:
-        column = self._getters[path[0]](events)
-        for step in path[1:]:
-            column = [value.get(step) if type(value) is dict else None for value in column]
-        return column
-
     def _with_care(self, body: bytes, first_row: int, malformed: dict[int, str]) -> Any:
         """The body's event or events, with an empty one in place of each that is malformed."""
         too_many = ValueError(f"a message may hold at most {limits.MESSAGE_EVENTS:,} events")
@@ -136,8 +120,7 @@ class Decoder:
         return events
 
     def _explain(self, error: Exception) -> str:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:100]
-        return f"not an event in {self._format}: {cause}"
+        return f"not an event in {self._format}: {explained(error)}"
 
 
 def _pieces(bodies: list[bytes], size: int) -> Iterator[list[bytes]]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -12,6 +11,7 @@ import numpy as np
 
 from updater.arrays.types import Ints
 from updater.ingest.columns import Coded, FieldPath, distinct
+from updater.ingest.fields import EventFields, explained
 from updater.inputs.files.columns import SAMPLE_ROWS, Cells, Chunk, is_varied, mapped
 from updater.inputs.files.source import Source
 from updater.inputs.files.table import Table
@@ -73,11 +73,8 @@ class JsonLines(Table):
         self, texts: Sequence[Text], first: int, paths: Collection[FieldPath]
     ) -> tuple[dict[FieldPath, list[Any]], Ints, list[tuple[int, str]]]:
         """The columns, the line of each row, and the faults. Only the wanted fields become Python objects."""
-        tops = {route[0] for path in paths for route in _routes(path)}
-        slots = {top: f"field{number}" for number, top in enumerate(tops)}
-        fields = [(slot, Any, None) for slot in slots.values()]
-        event = msgspec.defstruct("Event", fields, rename={slot: top for top, slot in slots.items()}, gc=False)
-        decode = msgspec.json.Decoder(event).decode
+        fields = EventFields(paths)
+        decode = msgspec.json.Decoder(fields.struct).decode
         faults: list[tuple[int, str]] = []
         try:
             events = list(map(decode, texts))
@@ -95,8 +92,7 @@ class JsonLines(Table):
                 self.refuse_if_hopeless(faults, len(decoded))
             events = list(decoded.values())
             lines = np.array(list(decoded), np.int64)
-        values = {top: list(map(attrgetter(slot), events)) for top, slot in slots.items()}
-        return {path: _follow(values, path) for path in paths}, lines, faults
+        return {path: fields.values(events, path) for path in paths}, lines, faults
 
 
 class JsonArray(JsonLines):
@@ -131,27 +127,9 @@ def _may_have(data: bytes, path: FieldPath) -> bool:
 
 
 def _explained(error: Exception, text: bytes) -> str:
-    if isinstance(error, RecursionError):
-        return "it is nested too deeply"
-    hint = "; JSON has no NaN or Infinity, so write null" if _NOT_FINITE.search(text) else ""
-    return str(error)[:100] + hint
-
-
-def _routes(path: FieldPath) -> list[FieldPath]:
-    """A name with dots stands for a field of that name or, in an event that has none, for a nested one."""
-    return [path, tuple(path[0].split("."))] if len(path) == 1 and "." in path[0] else [path]
-
-
-def _follow(values: dict[str, list[Any]], path: FieldPath) -> list[Any]:
-    columns = []
-    for top, *inner in _routes(path):
-        column = values[top]
-        for step in inner:
-            column = [value.get(step) if type(value) is dict else None for value in column]
-        columns.append(column)
-    if len(columns) == 1:
-        return columns[0]
-    return [nested if named is None else named for named, nested in zip(*columns, strict=True)]
+    if not isinstance(error, RecursionError) and _NOT_FINITE.search(text):
+        return f"{explained(error)}; JSON has no NaN or Infinity, so write null"
+    return explained(error)
 
 
 def _cells(column: list[Any], is_measured: bool) -> Cells:
