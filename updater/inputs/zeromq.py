@@ -126,7 +126,6 @@ class Subscriptions(Input):
         return self._held_bytes > 0
 
     def _release(self, now: float) -> Arrivals:
-        self._released_bytes = self._held_bytes
         held = self._held
         self._held = Sorted()
         self._held_bytes = 0

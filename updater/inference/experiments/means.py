@@ -128,7 +128,6 @@ class MeanEvidence(Evidence):
         self._control = weight * np.abs(means[:, CONTROL])
         self._least_lift = np.where((moments.totals[..., Y] < 0).any(axis=(1, 2)), -np.inf, -1)
 
-        self.control_mean: Floats = means[:, CONTROL]
         self.difference: Floats = means[:, VARIANT] - means[:, CONTROL]
         self.variance: Floats = np.where(self._variance > 0, self._variance / weight**2, np.inf)
         self.score = weight * self.difference
@@ -149,11 +148,6 @@ class MeanEvidence(Evidence):
         variances = forms[..., 0, 0] + lift * (2 * forms[..., 0, 1] + lift * forms[..., 1, 1])
         variance = variances.max(axis=0)
         return np.where(variance > 0, (self.score - lift * self._control) / np.sqrt(variance), 0)
-
-    def side(self, ratio: float, log_threshold: float) -> Floats:
-        """1 where the true ratio is surely above this one, -1 where it is surely below, and otherwise 0."""
-        z = self.z(ratio)
-        return np.where(self._log_e(z**2) >= log_threshold, np.sign(z), 0)
 
     @quietly
     def present_lift(self) -> Floats:

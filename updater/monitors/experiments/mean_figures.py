@@ -10,11 +10,11 @@ import numpy as np
 
 from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.boundary import critical_score
+from updater.inference.experiments.matchups import MeanMatchups
 from updater.inference.families import make_family
 from updater.inference.numerics import quietly
 from updater.inference.priors import Posterior, parse_prior
 from updater.monitors.experiments.look import CONTROL, Look
-from updater.monitors.experiments.tally import MeanTally
 
 if TYPE_CHECKING:
     from updater.inference.experiments.comparison import Standing
@@ -27,9 +27,11 @@ class MeanFigures:
     """Arrays are (tests, arms), and hold NaN for a figure that does not exist."""
 
     @quietly
-    def __init__(self, tally: MeanTally, look: Look, metric: str | None) -> None:
+    def __init__(self, look: Look, metric: str | None) -> None:
         self._direction = look.direction(metric)
-        self._matchups = matchups = tally.matchups(look.tests, look.arms, metric)
+        matchups = look.matchups_of(metric)
+        assert isinstance(matchups, MeanMatchups)
+        self._matchups = matchups
         self.trials, self.events, self._means = matchups.totals()
         self.has_data: Flags = self.trials > 0
         tests = np.arange(len(look.tests))

@@ -23,7 +23,7 @@ STATUSES: dict[float, str] = {1: "better", 0: "undecided", -1: "worse"}
 
 def figures_of(tally: Tally, look: Look, metric: str | None, now: float) -> Figures | MeanFigures:
     if isinstance(tally, MeanTally):
-        return MeanFigures(tally, look, metric)
+        return MeanFigures(look, metric)
     assert isinstance(tally, RateTally)
     return Figures(tally, look, now)
 
