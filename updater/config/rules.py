@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from updater import limits
-from updater.config import experiments
+from updater.config import alerts, experiments
 from updater.config.settings import AlertConfig, Config, ExperimentConfig, StreamConfig
 from updater.config.values import TIME_UNITS
 from updater.inference.families import Family
@@ -36,7 +36,7 @@ def faults(config: Config, stream_names: list[str]) -> Iterator[str]:
         elif family := families.get(monitor.stream):
             stream = config.streams[monitor.stream]
             if isinstance(monitor, AlertConfig):
-                own = _alert(monitor, stream, family)
+                own = alerts.faults(monitor, stream, family)
             else:
                 own = experiments.faults(monitor, family, config, stream_names)
             yield from (f"{place}: {fault}" for fault in own)
@@ -126,22 +126,3 @@ def _reads_a_year(pattern: str) -> bool:
             return datetime.strptime(example.strftime(pattern), pattern).year == example.year
     except ValueError, re.error:
         return False
-
-
-def _alert(alert: AlertConfig, stream: StreamConfig, family: Family) -> Iterator[str]:
-    thresholds = [bound for bound in (alert.above, alert.below) if bound is not None]
-    yield from experiments.picks(stream, [*(alert.by or ()), *alert.where], alert.category, needed=bool(thresholds))
-    if stream.cumulative == "latest":
-        yield 'an alert follows events over time, and with cumulative = "latest" there are only totals; use true'
-    if alert.change == bool(thresholds):
-        yield "give either a threshold (above or below) or change = true"
-    if alert.change and not family.counts_events:
-        yield "change needs a bernoulli, poisson or categorical stream"
-    if thresholds and not (alert.half_life or alert.window or stream.half_life or stream.window):
-        yield 'window or half_life is missing, such as "5m": without forgetting, old data would hide an outage'
-    if alert.half_life and alert.window:
-        yield "choose half_life or window, not both"
-    if family.counts_events and any(bound <= 0 or (family.bounded and bound >= 1) for bound in thresholds):
-        yield "a threshold is " + ("a share between 0 and 1: write 2% as 0.02" if family.bounded else "above 0")
-    if alert.above is not None and alert.below is not None and alert.below >= alert.above:
-        yield "below must be less than above, or the alert would always fire"
