@@ -18,6 +18,8 @@ def command(config: Path, as_json: bool) -> None:
     if as_json:
         print_json({"priors": priors, "experiments": list(settings.experiments), "alerts": list(settings.alerts)})
         return
+    for name, source in settings.inputs.items():
+        click.echo(f"{name}: {source.kind} input")
     for name, stream in settings.streams.items():
         click.echo(f"{name}: {stream.family}" + (f", for each {' and '.join(stream.labels)}" if stream.labels else ""))
         for line in priors[name]:

@@ -41,6 +41,10 @@ def command(client: Client, as_json: bool) -> None:
         (("stream", "note"), ("count",)): [
             [name, note, figure(count)] for name, it in streams.items() for note, count in it["notes"].items() if count
         ],
+        (("input", "kind", "health", "figures"), ()): [
+            [name, it["kind"], "FAILING" if it["error"] else "ok", _figures(it)]
+            for name, it in status["inputs"].items()
+        ],
         (("publisher",), ("last number", "missed", "gaps", "restarts")): [
             [name, *map(figure, it.values())] for name, it in status["publishers"].items()
         ],
@@ -53,6 +57,11 @@ def command(client: Client, as_json: bool) -> None:
             screen.print("", table(names, numbers, rows))
 
 
+def _figures(health: dict[str, Any]) -> str:
+    """An input's own counts."""
+    return ", ".join(f"{name.replace('_', ' ')} {it:,}" for name, it in health.items() if type(it) is int)
+
+
 def _troubles(status: dict[str, Any]) -> Iterator[str]:
     if status["write_error"]:
         yield f"cannot write the state: {status['write_error']}"
@@ -60,6 +69,9 @@ def _troubles(status: dict[str, Any]) -> Iterator[str]:
         yield f"the last reload was refused: {status['reload']['error']}"
     for name, error in status["failed"].items():
         yield f"{name} has failed with {error}; reset an experiment, or reload for an alert"
+    for name, health in status["inputs"].items():
+        if health["error"]:
+            yield f"the input {name} is failing: {health['error']}"
     hooks = status["webhooks"]
     for name, error in hooks["errors"].items():
         yield f"the webhook of {name} is failing ({error}); waiting: {hooks['waiting']:,}"

@@ -3,19 +3,20 @@
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import msgspec
 from msgspec.structs import fields, replace
 
 from updater import limits
-from updater.config import experiments, rules, values
+from updater.config import experiments, inputs, rules, values
 from updater.config.settings import (
     AccessConfig,
     AlertConfig,
     Config,
     DaemonConfig,
     ExperimentConfig,
+    InputConfig,
     MetricConfig,
     StreamConfig,
 )
@@ -23,7 +24,7 @@ from updater_client.errors import UpdaterError, shown, unknown
 
 DURATIONS = ("publish_every", "convert_within", "half_life", "window", "per", "expire", "stratum", "step")
 READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys((*DURATIONS, "within", "before"), values.positive_duration),
+    **dict.fromkeys((*DURATIONS, "within", "before", "every"), values.positive_duration),
     **dict.fromkeys(("labels", "categories", "each", "segments", "by", "subscribe", "origins"), values.names),
     **dict.fromkeys(("other", "control", "category"), values.text),
     **dict.fromkeys(("above", "below"), values.number),
@@ -79,6 +80,7 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     config = Config(
         daemon=_table(DaemonConfig, "daemon", raw.get("daemon", {}), faults) or DaemonConfig(),
         access=_table(AccessConfig, "access", raw.get("access", {}), faults) or AccessConfig(),
+        inputs=_section(InputConfig, "inputs", raw.get("inputs", {}), faults),
         streams=_section(StreamConfig, "streams", raw.get("streams", {}), faults),
         experiments=_section(ExperimentConfig, "experiments", raw.get("experiments", {}), faults),
         alerts=_section(AlertConfig, "alerts", raw.get("alerts", {}), faults),
@@ -87,6 +89,7 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     if not declared:
         faults.append('no streams are declared; add one, such as [streams.checkout] with family = "bernoulli"')
     faults += rules.faults(config, list(declared))
+    faults += inputs.faults(config)
     faults += _respelled_numbers(tomllib.loads(text, parse_float=Spelling))
     if faults:
         raise ConfigError(*faults)
@@ -131,6 +134,12 @@ def _table[T: msgspec.Struct](kind: type[T], place: str, raw: object, faults: li
     if not isinstance(raw, dict):
         faults.append(f"{place}: expected a table, [{place}]")
         return None
+    if kind is InputConfig:
+        try:
+            kind = cast(type[T], inputs.kind_of(raw))
+        except ValueError as error:
+            faults.append(f"{place}: {error}")
+            return None
     given = {key: value for key, value in given.items() if key in kind.__struct_fields__}
     known = {field.encode_name: field for field in fields(kind) if field.name not in given}
     for key, value in raw.items():
@@ -175,6 +184,7 @@ def _with_paths_from(folder: Path, config: Config) -> Config:
     return replace(
         config,
         daemon=replace(config.daemon, state_dir=str(folder / config.daemon.state_dir)),
+        inputs={name: it.with_paths_from(folder) for name, it in config.inputs.items()},
         access=AccessConfig(
             key=access.key and str(folder / access.key), clients=placed(access.clients), tokens=placed(access.tokens)
         ),

@@ -3,7 +3,9 @@
 Streams, experiments and alerts are also stored with the state, so a new field needs a default.
 """
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
@@ -190,9 +192,24 @@ class AccessConfig(Struct, frozen=True, kw_only=True):
     tokens: dict[Role, tuple[str, ...]] = {}  # for HTTP
 
 
+class InputConfig(Struct, frozen=True, kw_only=True):
+    """What the kinds of input in `inputs.py` have in common. They must be hashable."""
+
+    kind: ClassVar[str]  # the setting that marks a table as of this kind
+
+    name: str
+
+    def faults(self, config: Config) -> Iterator[str]:
+        yield from ()
+
+    def with_paths_from(self, folder: Path) -> Self:
+        return self
+
+
 class Config(Struct, frozen=True, kw_only=True):
     daemon: DaemonConfig = DaemonConfig()
     access: AccessConfig = AccessConfig()
+    inputs: dict[str, InputConfig] = {}
     streams: dict[str, StreamConfig] = {}
     experiments: dict[str, ExperimentConfig] = {}
     alerts: dict[str, AlertConfig] = {}

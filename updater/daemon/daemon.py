@@ -13,12 +13,13 @@ import zmq
 
 from updater.clock import Clock
 from updater.config import Config, ConfigError, StreamConfig, load_config
+from updater.daemon.inputs import Inputs
 from updater.daemon.publisher import Publisher
 from updater.daemon.reporting import Digest, tell_systemd
 from updater.daemon.scheduler import Scheduler
 from updater.daemon.service import Service
 from updater.daemon.webhooks import Webhooks
-from updater.inputs.base import Input
+from updater.inputs.base import Host, Input
 from updater.inputs.zeromq import Subscriptions
 from updater.jobs import Job, finish
 from updater.memory import release_free_memory
@@ -84,8 +85,9 @@ class Daemon:
         stack.callback(self.scheduler.close)
         stack.callback(self.gate.close)
         self.publisher = Publisher(self.gate, self.node, self.clock)
-        subscriptions = Subscriptions(self.gate, self._subscribed)
-        self._inputs: list[Input] = [subscriptions]
+        self._subscriptions = Subscriptions(self.gate, self._subscribed)
+        self._declared = Inputs(Host(self.node.state, self.scheduler.wake))
+        stack.callback(self._declared.close)
         self._router = self.gate.socket(zmq.ROUTER, QUEUED_MESSAGES)
         self.addresses["serve"] = self.gate.bind(self._router, "serve", settings.serve, "read")
         if settings.publish:
@@ -94,8 +96,13 @@ class Daemon:
             service.start(self)
             stack.callback(service.stop)
         if settings.listen:
-            self.addresses["listen"] = subscriptions.listen(settings.listen)
+            self.addresses["listen"] = self._subscriptions.listen(settings.listen)
+        self._declared.open(self.config)
         self._follow_config()
+
+    @property
+    def _inputs(self) -> list[Input]:
+        return [self._subscriptions, *self._declared]
 
     @property
     def ready(self) -> bool:
@@ -132,7 +139,8 @@ class Daemon:
             self.gate.attend()
         if self.publisher.socket in ready:
             self.publisher.attend()
-        is_due = moment >= self._publish_at or self._wants_reload
+        is_reloading = self._wants_reload  # A signal may set it later, when the inputs hold events again.
+        is_due = moment >= self._publish_at or is_reloading
         self._take_published(now, at_once=is_due or self._router in ready)
         if self._router in ready:
             self._take_served(now)
@@ -141,7 +149,7 @@ class Daemon:
             is_wanted = self.server.has_pending_replies or (self._router in ready and not self._is_backlogged)
             if is_due or is_wanted or self.node.failure or len(self.node.staged) > MOST_STAGED:
                 self._commit(now)
-        if self._wants_reload:
+        if is_reloading:
             self._reload_config(now)
         if moment >= self._beat_at:
             self._every_second(now, moment)
@@ -177,6 +185,8 @@ class Daemon:
             if arrivals := source.read(now, at_once):
                 for published in arrivals.published:
                     arrivals.delta.streams += self.node.state.pipeline.published(published, now)
+                for parsed in arrivals.parsed:
+                    arrivals.delta.streams += self.node.state.pipeline.parsed(parsed, now)
                 self.node.stage(arrivals.delta)
 
     def _take_served(self, now: float) -> None:
@@ -247,7 +257,8 @@ class Daemon:
             fixed = [name for name in NEED_RESTART if getattr(config.daemon, name) != getattr(self.config.daemon, name)]
             if fixed or access.secret != self.gate.access.secret:
                 raise ConfigError(f"a change of {fixed[0] if fixed else 'the key'} needs a restart")
-            self.node.configure(config, now)
+            with self._declared.changing_to(config):
+                self.node.configure(config, now)
         except ConfigError as error:
             self._reload |= {"time": now, "error": "; ".join(error.faults)}
             log.error("the config was not reloaded, and nothing has changed: %s", self._reload["error"])
@@ -300,6 +311,7 @@ class Daemon:
             "state_dir": self.config.daemon.state_dir,
             "connections": self.gate.connections,
             "refused_connections": self.gate.refused,
+            "inputs": self._declared.status(),
             "webhooks": self.webhooks.status(),
             **{name: value for service in self._services for name, value in service.status().items()},
         }

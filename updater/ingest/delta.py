@@ -141,6 +141,7 @@ class Delta(Record, kw_only=True):
     rejected: Rejections = {}  # of events that belong to no stream
     numbers: dict[str, list[int]] = {}  # for each numbering publisher, the first and last number of each unbroken run
     receipt: Receipt | None = None
+    positions: dict[str, Any] = {}  # how far each input has read, by its name, as plain data
 
 
 def add_rejections(total: Rejections, more: Rejections) -> None:

@@ -5,6 +5,7 @@ its distinct labels, the next stream finds ready.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -32,6 +33,14 @@ class Published(NamedTuple):
     streams: tuple[str, ...]
     bodies: list[bytes]
     arrived: float
+    format: str | None = None  # None: each stream's own
+
+
+class Parsed(NamedTuple):
+    """Outside events that an input has put into columns itself, by the names that the source gives its fields."""
+
+    streams: tuple[str, ...]
+    columns: Columns
 
 
 class Message(NamedTuple):
@@ -56,17 +65,26 @@ class Pipeline:
     def published(self, published: Published, now: float) -> list[StreamDelta]:
         deltas = []
         plans = [self.plans[name] for name in published.streams if name in self.plans]
-        for format in sorted({plan.config.format for plan in plans}):
-            alike = [plan for plan in plans if plan.config.format == format]
+        for format in sorted({published.format or plan.config.format for plan in plans}):
+            alike = [plan for plan in plans if (published.format or plan.config.format) == format]
             decoder = self._decoder(alike, format, outside=True)
             if all(plan.config.is_stateless for plan in alike):
                 decoded = decoder.decode_unordered(published.bodies, published.arrived)
             else:
                 decoded, _ = decoder.decode(published.bodies, published.arrived)
-            for plan in alike:
-                columns = decoded.renamed(plan.sources(outside=True), outside=True, loose=True)
-                deltas.append(self.digest(plan, columns, now)[0])
+            deltas += (self._outside(plan, decoded, now)[0] for plan in alike)
         return deltas
+
+    def parsed(self, parsed: Parsed, now: float) -> list[StreamDelta]:
+        by_path = replace(parsed.columns, fields={(name,): column for name, column in parsed.columns.fields.items()})
+        return [self._outside(self.plans[name], by_path, now)[0] for name in parsed.streams if name in self.plans]
+
+    def fields_read(self, streams: Sequence[str]) -> set[str]:
+        """The only columns that these streams will look for in `Parsed` events."""
+        return {path[0] for name in streams for path in self.plans[name].sources(outside=True).values()}
+
+    def _outside(self, plan: Plan, decoded: Columns, now: float) -> tuple[StreamDelta, Faults]:
+        return self.digest(plan, decoded.renamed(plan.sources(outside=True), outside=True, loose=True), now)
 
     def posted(self, stream: str, body: bytes, now: float) -> tuple[StreamDelta, Faults]:
         """JSON with plain field names."""

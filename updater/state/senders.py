@@ -29,6 +29,7 @@ class Senders(Struct):
     publishers: dict[str, Numbering] = {}
     requests: dict[str, Receipt] = {}
     files: dict[str, Receipt] = {}
+    positions: dict[str, Any] = {}  # as in a Delta
 
     def advance(self, span: Span, now: float) -> None:
         producer = self.producers[span.producer] = self.producers.pop(span.producer)
@@ -67,6 +68,7 @@ class Senders(Struct):
             "publishers": {name: copy(it) for name, it in self.publishers.items()},
             "requests": dict(self.requests),
             "files": dict(self.files),
+            "positions": dict(self.positions),
         }
 
     @classmethod

@@ -97,6 +97,7 @@ class State:
             self.senders.number(publisher, runs)
         if delta.receipt:
             self.senders.note(delta.receipt)
+        self.senders.positions |= delta.positions
         add_rejections(self.rejected, delta.rejected)
 
     def _decide(self, decision: records.Decision) -> None:

@@ -1,0 +1,57 @@
+"""The inputs that the config declares: made at the start, replaced by a reload, and closed in the end."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from updater.config import Config, ConfigError
+from updater.config.settings import InputConfig
+from updater.inputs.base import Host, Input
+
+MAKERS: dict[str, Callable[[Any, Host], Input]] = {  # by the `kind` of their settings
+}
+
+
+class Inputs:
+    """An input whose settings a reload leaves as they were goes on undisturbed."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._running: dict[InputConfig, Input] = {}
+
+    def __iter__(self) -> Iterator[Input]:
+        return iter(self._running.values())
+
+    def open(self, config: Config) -> None:
+        with self.changing_to(config):
+            pass
+
+    @contextmanager
+    def changing_to(self, config: Config) -> Iterator[None]:
+        """Makes the new inputs first. If that or the block fails, the old ones stay."""
+        wanted: dict[InputConfig, Input] = {}
+        with ExitStack() as undo:
+            for settings in config.inputs.values():
+                if settings in self._running:
+                    wanted[settings] = self._running[settings]
+                else:
+                    wanted[settings] = self._make(settings)
+                    undo.callback(wanted[settings].close)
+            yield
+            undo.pop_all()
+        for settings in self._running.keys() - wanted.keys():
+            self._running[settings].close()
+        self._running = wanted
+
+    def _make(self, settings: InputConfig) -> Input:
+        try:
+            return MAKERS[settings.kind](settings, self._host)
+        except ConfigError as error:
+            raise ConfigError(*(f"inputs.{settings.name}: {fault}" for fault in error.faults)) from None
+
+    def status(self) -> dict[str, Any]:
+        return {it.name: {"kind": it.kind, "error": None} | source.status() for it, source in self._running.items()}
+
+    def close(self) -> None:
+        for source in self:
+            source.close()
