@@ -142,7 +142,7 @@ class Worker:
 
     def _take_published(self, at_once: bool = False) -> None:
         if arrivals := self._subscriptions.read(self._now(), at_once):
-            self._buffer.add_published(*arrivals)
+            self._buffer.add_published(arrivals.published, arrivals.delta)
 
     def _take_served(self) -> None:
         for peer, frames, role in self._gate.messages(self._router):
