@@ -35,14 +35,19 @@ class NumberBuilder:
     def __init__(self) -> None:
         self._parts: list[Array | list[Any]] = []
 
-    def add(self, values: list[Any]) -> None:
-        part: Array | list[Any] = values
-        with suppress(msgspec.ValidationError):  # These check the types with no Python for each value.
-            if type(values[0]) is bool:
-                part = np.frombuffer(bytes(msgspec.convert(values, list[bool])), bool)
-            elif type(values[0]) in (int, float):
-                part = np.frombuffer(struct.pack(f"{len(values)}d", *msgspec.convert(values, list[float])))
-        self._parts.append(part)
+    def add(self, values: list[Any], kind: type | None) -> None:
+        """`kind` is the type of every value, if that is known."""
+        if kind is None:
+            with suppress(msgspec.ValidationError):  # This checks the types with no Python for each value.
+                likely = bool if type(values[0]) is bool else float
+                values = msgspec.convert(values, list[bool] if likely is bool else list[float])
+                kind = likely
+        if kind is bool:
+            self._parts.append(np.frombuffer(bytes(values), bool))
+        elif kind is float:
+            self._parts.append(np.frombuffer(struct.pack(f"{len(values)}d", *values)))
+        else:
+            self._parts.append(values)
 
     def column(self) -> Column | None:
         """None if no event has the field."""
@@ -61,12 +66,10 @@ class TextBuilder:
         self._numbering = Numbering()
         self._parts: list[Array] = []
 
-    def add(self, values: list[Any]) -> None:
-        try:
-            msgspec.convert(values, list[str])
-        except msgspec.ValidationError:
-            if not set(map(type, values)) <= PLAIN:  # A dict would take True for 1, and refuse a list.
-                values = [value if type(value) in PLAIN else as_text(value) or Unhashable(value) for value in values]
+    def add(self, values: list[Any], kind: type | None) -> None:
+        """`kind` is the type of every value, if that is known."""
+        if kind not in PLAIN and not set(map(type, values)) <= PLAIN:  # A dict would take True for 1, and no list.
+            values = [value if type(value) in PLAIN else as_text(value) or Unhashable(value) for value in values]
         self._parts.append(self._numbering.add(values))
 
     def column(self) -> Column | None:

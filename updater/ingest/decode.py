@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from types import NoneType
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,8 +13,8 @@ from updater.arrays.types import Floats, Ints
 from updater.ingest import rescue
 from updater.ingest.builders import NumberBuilder, TextBuilder
 from updater.ingest.collapse import collapse, declared_events
-from updater.ingest.columns import Columns
-from updater.ingest.fields import EventFields, explained
+from updater.ingest.columns import Columns, FieldPath
+from updater.ingest.fields import EventFields, explained, is_plain
 from updater.ingest.ids import ID
 from updater.ingest.plan import Plan
 
@@ -21,6 +22,13 @@ UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError, TypeError, Overf
 PIECE_BYTES = 2**16  # decoded at a time
 TRIAL_BYTES = 2**19  # in which equal events are counted, to see whether that pays
 REST_ROUNDS = 32  # batches to decode plainly after one in which events hardly repeated
+
+
+class Reader(NamedTuple):
+    """Decodes a body, unless one of its events has a field that is not of the kind given here."""
+
+    kinds: dict[FieldPath, type]
+    decode: Callable[[bytes], Any]
 
 
 class Decoder:
@@ -33,34 +41,67 @@ class Decoder:
         self._paths = {path for _, _, path in named}
         self._needed = {path for _, name, path in named if not name.startswith(ID)}
         self._texts = {path for plan, name, path in named if plan.is_text(name, outside)}
-        fields = EventFields(self._paths)
-        self._event = fields.struct
-        self._values = fields.values
-        decoder: Any = msgspec.json.Decoder if format == "json" else msgspec.msgpack.Decoder
-        self._one: Callable[[Any], Any] = decoder(self._event).decode
-        self._any: Callable[[bytes], Any] = decoder(self._event | list[self._event]).decode  # type: ignore[name-defined]
+        self._fields = EventFields(self._paths)
+        self._event = self._fields.struct
+        self._decoder: Any = msgspec.json.Decoder if format == "json" else msgspec.msgpack.Decoder
+        self._one: Callable[[Any], Any] = self._decoder(self._event).decode
+        self._untyped = self._reader({})
+        self._typed = self._untyped  # for events like the last ones
+
+    def _reader(self, kinds: dict[FieldPath, type]) -> Reader:
+        event = self._fields.typed(kinds)
+        return Reader(kinds, self._decoder(event | list[event]).decode)  # type: ignore[valid-type]
 
     def decode(self, bodies: list[bytes], arrived: Floats | float) -> tuple[Columns, Ints]:
-        """The events in order, with a column for each path; and how many each body held. One beyond saving is one."""
-        builders = {path: TextBuilder() if path in self._texts else NumberBuilder() for path in self._paths}
+        """The events in order, with a column for each path; and how many each body held. One beyond saving is one.
+
+        A source's events mostly have the same types. The decoder checks those for free, so it is told what to expect.
+        """
+        builders: dict[FieldPath, TextBuilder | NumberBuilder] = {}
+        paths: list[FieldPath] = []
         malformed: dict[int, str] = {}
         sizes: list[int] = []
         size = 0
+        reader = self._typed
         for piece in _pieces(bodies, PIECE_BYTES):
-            events = self._events(piece, size, sizes, malformed)
-            if not size:  # Few sources have any one of the usual ids, so those are followed only if they are there.
-                builders = {
-                    path: builder
-                    for path, builder in builders.items()
-                    if path in self._needed or not events or any(self._values(events, path))
-                }
-            for path, builder in builders.items() if events else ():
-                builder.add(self._values(events, path))
+            decoded = _all_decoded(reader, piece)
+            if decoded is None and reader is not self._untyped:
+                reader = self._untyped
+                decoded = _all_decoded(reader, piece)
+            events = self._events(piece, decoded, size, sizes, malformed)
+            if events and not size:
+                if reader is self._untyped:
+                    self._expect(events[0])
+                paths = [path for path in self._paths if path in self._needed or self._has_id(events, path, reader)]
+            for path in paths if events else ():
+                kind = reader.kinds.get(path)
+                if kind is NoneType:  # Then no earlier event had it either.
+                    continue
+                if path not in builders:
+                    builders[path] = TextBuilder() if path in self._texts else NumberBuilder()
+                    if size:
+                        builders[path].add([None] * size, NoneType)
+                builders[path].add(self._fields.values(events, path), kind)
             size += len(events)
+            del events, decoded  # The next piece then gets the same memory, which is still in the cache.
         if isinstance(arrived, np.ndarray):
             arrived = np.repeat(arrived, sizes)
         fields = {path: column for path, builder in builders.items() if (column := builder.column()) is not None}
         return Columns(size, fields, arrived, malformed=malformed), np.array(sizes, np.intp)
+
+    def _has_id(self, events: list[Any], path: FieldPath, reader: Reader) -> bool:
+        """Few sources have any one of the usual ids, so each is followed only if the first events have it."""
+        return reader.kinds.get(path) is not NoneType and any(self._fields.values(events, path))
+
+    def _expect(self, event: Any) -> None:
+        """Take the types of this event's plain fields as those of the events to come."""
+        kinds = {}
+        for path in filter(is_plain, self._paths):
+            kind = type(self._fields.values([event], path)[0])
+            if kind in (str, int, float, bool, NoneType):
+                kinds[path] = float if kind is int and path not in self._texts else kind
+        if kinds != self._typed.kinds:
+            self._typed = self._reader(kinds)
 
     def decode_unordered(self, bodies: list[bytes], arrived: float) -> Columns:
         """The same events in any order, with equal ones as a single row where that is quicker."""
@@ -78,12 +119,15 @@ class Decoder:
                     return columns
         return self.decode(bodies, arrived)[0]
 
-    def _events(self, bodies: list[bytes], first_row: int, sizes: list[int], malformed: dict[int, str]) -> list[Any]:
+    def _events(
+        self,
+        bodies: list[bytes],
+        decoded: list[Any] | None,
+        first_row: int,
+        sizes: list[int],
+        malformed: dict[int, str],
+    ) -> list[Any]:
         """Also adds each body's number of events to `sizes`."""
-        decoded = None
-        if max(map(len, bodies)) <= limits.MESSAGE_EVENTS:  # Then none can hold too many.
-            with suppress(*UNDECODABLE):
-                decoded = list(map(self._any, bodies))
         if decoded is not None and list not in set(map(type, decoded)):
             sizes += [1] * len(decoded)
             return decoded
@@ -101,7 +145,7 @@ class Decoder:
         try:
             if self._format == "msgpack" and declared_events(body) > limits.MESSAGE_EVENTS:
                 raise too_many
-            found = self._any(body)
+            found = self._untyped.decode(body)
             if isinstance(found, list) and len(found) > limits.MESSAGE_EVENTS:
                 raise too_many
             return found
@@ -121,6 +165,14 @@ class Decoder:
 
     def _explain(self, error: Exception) -> str:
         return f"not an event in {self._format}: {explained(error)}"
+
+
+def _all_decoded(reader: Reader, bodies: list[bytes]) -> list[Any] | None:
+    """Each body's event or events, or None if any needs a closer look."""
+    if max(map(len, bodies)) <= limits.MESSAGE_EVENTS:  # Then none can hold too many.
+        with suppress(*UNDECODABLE):
+            return list(map(reader.decode, bodies))
+    return None
 
 
 def _pieces(bodies: list[bytes], size: int) -> Iterator[list[bytes]]:

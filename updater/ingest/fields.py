@@ -1,6 +1,7 @@
 """Which fields of an event are decoded, and how a path leads to a value. Messages and JSON files share both."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -13,12 +14,20 @@ class EventFields:
 
     def __init__(self, paths: Iterable[FieldPath]) -> None:
         tops = {route[0] for path in paths for route in (path, _nested(path))}
-        slots = {top: f"f{number}" for number, top in enumerate(sorted(tops))}
-        fields = [(slot, Any, None) for slot in slots.values()]
-        names = {slot: top for top, slot in slots.items()}
-        self.struct: Any = msgspec.defstruct("Event", fields, rename=names, gc=False)
+        self._slots = {top: f"f{number}" for number, top in enumerate(sorted(tops))}
+        self.struct = self.typed({})
         # A comprehension over a fixed slot is twice as fast as attrgetter. No text of the user's is in the source.
-        self._getters = {top: eval(f"lambda events: [event.{slot} for event in events]") for top, slot in slots.items()}
+        source = "lambda events: [event.{} for event in events]"
+        self._getters = {top: eval(source.format(slot)) for top, slot in self._slots.items()}
+
+    def typed(self, kinds: Mapping[FieldPath, type]) -> Any:
+        """A type like `struct`, which refuses an event unless these plain fields are of these kinds."""
+        fields = []
+        for top, slot in self._slots.items():
+            kind = kinds.get((top,), Any)
+            fields.append((slot, kind, None) if kind in (Any, NoneType) else (slot, kind))
+        names = {slot: top for top, slot in self._slots.items()}
+        return msgspec.defstruct("Event", fields, rename=names, kw_only=True, gc=False)
 
     def values(self, events: list[Any], path: FieldPath) -> list[Any]:
         """A name with dots stands for a field of that name or, in an event that has none, for a nested one."""
@@ -38,6 +47,11 @@ class EventFields:
 def explained(error: Exception) -> str:
     """Why an event could not be decoded."""
     return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)[:100]
+
+
+def is_plain(path: FieldPath) -> bool:
+    """Whether it can only mean a field at the top of an event."""
+    return len(_nested(path)) == 1
 
 
 def _nested(path: FieldPath) -> FieldPath:
