@@ -1,29 +1,30 @@
 """POST alerts and verdicts, in order and at least once. They wait in the state, so a restart loses none.
 
-Each alert or experiment posts from a thread of its own, so a dead receiver delays only its own notices. An address is a
-secret: nothing here logs one, or an error's text, which may quote it.
+Each alert or experiment posts by itself, so a dead receiver delays only its own notices. An address is a secret:
+nothing here logs one.
 """
 
 import json
 import logging
 import math
-import queue
-import threading
+import re
 import time
-import urllib.request
 from collections import defaultdict
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from hashlib import blake2b
 from html import escape
-from typing import Any
+from typing import Any, NamedTuple
 
 from updater.config import Config
+from updater.sockets.http import BAD_BODY, Backoff, Connection, HttpError, in_background
 from updater.state.node import Node
 from updater.state.notices import Notice, fingerprint
 from updater.state.records import Delivered
+from updater_client.errors import printable
 
 log = logging.getLogger("updater")
 
-TIMEOUT_S = 10.0
 LONGEST_WAIT_S = 300.0
 NOTICES_A_TURN = 100
 ORPHAN_S = 86_400.0  # how long notices wait once their alert or its webhook has left the config
@@ -31,13 +32,20 @@ NO_ADDRESS = "its address is no longer in the config; give any alert that webhoo
 Place = tuple[str, str]
 
 
+class Outcome(NamedTuple):
+    """Of one turn of posts. The finished notices include those that were refused for good."""
+
+    finished: list[int]
+    refused: int
+    error: HttpError | None
+
+
 @dataclass
 class Receiver:
     """How the posts to one webhook are going, and when to try again."""
 
-    is_busy: bool = False
-    failures: int = 0
-    retry_at: float = 0.0
+    sending: Future[Outcome] | None = None
+    backoff: Backoff = field(default_factory=lambda: Backoff(LONGEST_WAIT_S))
     error: str | None = None
     gives_up_at: float = math.inf
 
@@ -49,7 +57,6 @@ class Webhooks:
         self._node = node
         self._addresses = dict[Place, str]()
         self._receivers: defaultdict[Place, Receiver] = defaultdict(Receiver)
-        self._outcomes: queue.SimpleQueue[tuple[Place, list[int], str | None, int]] = queue.SimpleQueue()
         self._refused = 0
         self._known: dict[str | None, str] = {}  # every address since the start, by its fingerprint
 
@@ -58,7 +65,7 @@ class Webhooks:
         self._addresses |= {("experiment", name): it.webhook for name, it in config.experiments.items() if it.webhook}
         self._known |= {fingerprint(address): address for address in self._addresses.values()}
         for receiver in self._receivers.values():
-            receiver.retry_at = 0.0
+            receiver.backoff.reset()
             receiver.gives_up_at = math.inf
 
     def attend(self, now: float) -> None:
@@ -81,11 +88,10 @@ class Webhooks:
                 if receiver.error != NO_ADDRESS:
                     log.warning("%d notices of %s %s cannot be sent: %s", len(notices), *place, NO_ADDRESS)
                 receiver.error = NO_ADDRESS
-            elif not receiver.is_busy and time.monotonic() >= receiver.retry_at:
+            elif not receiver.sending and receiver.backoff.is_over:
                 turn = [notice for notice in notices if notice.serial not in finished][:NOTICES_A_TURN]
-                receiver.is_busy = bool(turn)
                 if turn:
-                    threading.Thread(target=self._post_all, args=(place, address, turn), daemon=True).start()
+                    receiver.sending = in_background(_post_all(address, turn))
         if finished:
             self._node.change(Delivered(time=now, serials=sorted(finished)))
 
@@ -96,44 +102,55 @@ class Webhooks:
 
     def _finished(self) -> set[int]:
         finished: set[int] = set()
-        while not self._outcomes.empty():
-            place, serials, error, refused = self._outcomes.get()
+        for place, receiver in self._receivers.items():
+            if not (receiver.sending and receiver.sending.done()):
+                continue
+            serials, refused, error = receiver.sending.result()
+            receiver.sending = None
             finished.update(serials)
             self._refused += refused
-            receiver = self._receivers[place]
-            if error and error != receiver.error:
+            if serials:
+                receiver.backoff.reset()
+            if error:
+                receiver.backoff.fail(error)
+            if error and str(error) != receiver.error:
                 log.warning("the webhook of %s %s failed: %s", *place, error)
-            receiver.is_busy = False
-            receiver.error = error
-            receiver.failures = receiver.failures + 1 if error and not serials else 0
-            wait = min(LONGEST_WAIT_S, 0.5 * 2.0 ** min(receiver.failures, 20))
-            receiver.retry_at = time.monotonic() + (wait if error else 0)
+            receiver.error = error and str(error)
         return finished
 
-    def _post_all(self, place: Place, address: str, notices: list[Notice]) -> None:
-        finished = []
-        error = None
-        refused = 0
+
+async def _post_all(address: str, notices: list[Notice]) -> Outcome:
+    finished: list[int] = []
+    refused = 0
+    last_error = None
+    async with Connection(address) as connection:
         for notice in notices:
-            status, error = _post(address, notice)
-            if error and status not in (400, 413, 422):  # these blame the body, which would never get better
-                break
+            try:
+                await connection.post(_body(notice))
+                last_error = None
+            except HttpError as error:
+                if error.status not in BAD_BODY:
+                    return Outcome(finished, refused, error)
+                last_error = error
+                refused += 1
             finished.append(notice.serial)
-            refused += bool(error)
-        self._outcomes.put((place, finished, error, refused))
+    return Outcome(finished, refused, last_error)
 
 
-def _post(address: str, notice: Notice) -> tuple[int, str | None]:
+def _body(notice: Notice) -> bytes:
+    """A restore from a backup gives out serial numbers again, so `id` also depends on what the notice says."""
     body = notice.body
     labels = "".join(f" {label}={value}" for label, value in body.get("labels", {}).items())
     text = body.get("text") or f"{notice.name}{labels}: {body.get('reason')}"
-    data = json.dumps(body | {"text": escape(text, quote=False), "serial": notice.serial}).encode()  # no <!channel>
-    opener = urllib.request.OpenerDirector()  # follows no redirect, which would turn the POST into a GET
-    for handler in (urllib.request.ProxyHandler, urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
-        opener.add_handler(handler())
-    try:
-        request = urllib.request.Request(address, data, {"Content-Type": "application/json"})
-        with opener.open(request, timeout=TIMEOUT_S) as reply:
-            return reply.status, None if 200 <= reply.status < 300 else f"HTTP status {reply.status}"
-    except Exception as error:  # a receiver can break HTTP in many ways, and the thread must report back
-        return 0, type(getattr(error, "reason", error)).__name__
+    body = body | {"text": _for_chat(text), "serial": notice.serial}
+    digest = blake2b(json.dumps(body).encode(), digest_size=8).hexdigest()
+    return json.dumps(body | {"id": digest}).encode()
+
+
+def _for_chat(text: str) -> str:
+    r"""So that a label can neither forge a line nor page a channel. A space of no width keeps a mention from working.
+
+    >>> _for_chat("<!channel> @here\nme@example.com")
+    '&lt;!channel&gt; @\u200bhere\\nme@example.com'
+    """
+    return re.sub(r"@(?=(?:all|channel|everyone|here)(?![a-z0-9]))", "@\u200b", escape(printable(text), quote=False), flags=re.I)
