@@ -29,6 +29,7 @@ EXPERIMENT_ARMS = 100_000  # over all the values of `each`
 WITHDRAWN = 10  # decisions that one test remembers having withdrawn
 PERIODS = 128  # kept for one experiment; older ones are merged
 NOTICES = 10_000  # alerts and verdicts waiting for a webhook
+PAGES = 10_000  # firing groups of one alert that Alertmanager is told of singly
 
 # Senders
 CONNECTIONS = 2_000
@@ -36,6 +37,10 @@ PRODUCERS = 100_000
 PRODUCER_IDLE_S = 7 * 86_400
 PUBLISHERS = 10_000  # numbering their messages
 RECEIPTS = 100_000  # idempotency keys and loaded files, each
+
+# Scraping
+SCRAPED_BYTES = 32 * 2**20  # one answer, decompressed
+SCRAPED_SERIES = 50_000  # that streams take from one target
 
 # Queries
 OPEN_QUERIES = 256

@@ -45,6 +45,11 @@ def command(client: Client, as_json: bool) -> None:
             [name, it["kind"], "FAILING" if it["error"] else "ok", _figures(it)]
             for name, it in status["inputs"].items()
         ],
+        (("alertmanager", "last reached"), ("firing", "omitted")): [
+            [it["address"], moment_text(it["reached"]), figure(it["firing"]), figure(it["omitted"])]
+            for it in status["alertmanagers"]
+            if it["reached"]
+        ],
         (("publisher",), ("last number", "missed", "gaps", "restarts")): [
             [name, *map(figure, it.values())] for name, it in status["publishers"].items()
         ],
@@ -72,6 +77,9 @@ def _troubles(status: dict[str, Any]) -> Iterator[str]:
     for name, health in status["inputs"].items():
         if health["error"]:
             yield f"the input {name} is failing: {health['error']}"
+    for it in status["alertmanagers"]:
+        if it["error"]:
+            yield f"the Alertmanager at {it['address']} is failing ({it['error']}); firing: {it['firing']:,}"
     hooks = status["webhooks"]
     for name, error in hooks["errors"].items():
         yield f"the webhook of {name} is failing ({error}); waiting: {hooks['waiting']:,}"

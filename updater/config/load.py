@@ -26,7 +26,7 @@ DURATIONS = ("publish_every", "convert_within", "half_life", "window", "per", "e
 READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys((*DURATIONS, "within", "before", "every"), values.positive_duration),
     **dict.fromkeys(("labels", "categories", "each", "segments", "by", "subscribe", "origins"), values.names),
-    **dict.fromkeys(("other", "control", "category"), values.text),
+    **dict.fromkeys(("other", "control", "category", "severity"), values.text),
     **dict.fromkeys(("above", "below"), values.number),
     **dict.fromkeys(("for", "min_runtime"), values.duration),
     **dict.fromkeys(("start", "end"), values.moment),
@@ -35,6 +35,8 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "success": values.success,
     "split": values.split,
     "webhook": values.webhook,
+    "alertmanager": values.addresses,
+    "annotations": values.annotations,
 }
 # The settings whose values are compared with events' text, after the section and the name.
 TEXTS = {("categories",), ("other",), ("success",), ("control",), ("category",)}

@@ -163,6 +163,8 @@ class AlertConfig(Struct, frozen=True, kw_only=True):
     step: float = 10.0
     hold: float = field(default=0.0, name="for")
     webhook: str | None = None
+    severity: str | None = None
+    annotations: dict[str, str] = {}
 
     @property
     def streams(self) -> tuple[str, ...]:
@@ -181,6 +183,7 @@ class DaemonConfig(Struct, frozen=True, kw_only=True):
     publish_every: float = 0.25
     insecure: bool = False
     origins: tuple[str, ...] = ()
+    alertmanager: tuple[str, ...] = ()
     log_format: Literal["text", "json"] = "text"
 
 

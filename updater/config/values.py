@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from updater import limits
 from updater.config.settings import Range, Source, Where
 from updater_client.errors import shown, unknown
 
@@ -139,3 +140,16 @@ def webhook(value: object) -> str:
     except ValueError:
         pass
     raise ValueError("expected an address that starts with http:// or https://")
+
+
+def addresses(value: object) -> tuple[str, ...]:
+    return tuple(map(webhook, value if isinstance(value, list) else [value]))
+
+
+def annotations(value: object) -> dict[str, str]:
+    if not isinstance(value, dict):
+        raise ValueError(f'expected a table such as {{ runbook = "https://example.com/errors" }}, got {shown(value)}')
+    found = {name: text(own) for name, own in value.items()}
+    if sum(map(len, (*found, *found.values()))) > limits.LABEL_CHARACTERS:
+        raise ValueError(f"at most {limits.LABEL_CHARACTERS:,} characters are allowed, since every notice carries them")
+    return found

@@ -19,7 +19,7 @@ import msgspec
 from updater import limits
 from updater.config import AlertConfig, Config
 from updater.daemon.label_names import label_names
-from updater.jobs import Job, slices
+from updater.jobs import Job, finish, slices
 from updater.sockets.http import BAD_BODY, Backoff, Connection, HttpError, host_of, in_background
 from updater.state.node import Node
 from updater.state.records import AnyRecord, Decision
@@ -101,17 +101,20 @@ class Receiver:
 class Alertmanagers:
     """Follows the alerts of the state, and tells every Alertmanager in the config."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, config: Config, now: float) -> None:
+        """Made before the node takes the config, so that what a new config takes away is ended too."""
         self._state = node.state
         self._pages: dict[str, Pages] = {}
         self._changed: set[str] = set()
         self._receivers: dict[str, Receiver] = {}
         node.listeners.append(self._hear)
+        self.configure(config)
+        finish(self._look(now))
 
     def configure(self, config: Config) -> None:
         addresses = config.daemon.alertmanager
         self._receivers = {address: self._receivers.get(address) or Receiver(address) for address in addresses}
-        self._changed = {*self._pages, *config.alerts, *(name for kind, name in self._state.monitors if kind == "alert")}
+        self._changed = {*self._pages, *(name for kind, name in self._state.monitors if kind == "alert")}
         for receiver in self._receivers.values():
             receiver.backoff.reset()
 
@@ -119,7 +122,7 @@ class Alertmanagers:
         if not self._receivers:
             self._pages.clear()
             return
-        yield from self.look(now)
+        yield from self._look(now)
         for receiver in list(self._receivers.values()):
             receiver.note_outcome(now)
             if receiver.sending or not receiver.backoff.is_over:
@@ -132,7 +135,7 @@ class Alertmanagers:
                 receiver.send()
             yield
 
-    def look(self, now: float) -> Job[None]:
+    def _look(self, now: float) -> Job[None]:
         """Find what has begun or ended."""
         while self._changed and self._receivers:
             name = self._changed.pop()

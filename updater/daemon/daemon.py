@@ -13,6 +13,7 @@ import zmq
 
 from updater.clock import Clock
 from updater.config import Config, ConfigError, StreamConfig, load_config
+from updater.daemon.alertmanager import Alertmanagers
 from updater.daemon.inputs import Inputs
 from updater.daemon.publisher import Publisher
 from updater.daemon.reporting import Digest, tell_systemd
@@ -70,6 +71,7 @@ class Daemon:
         access = Access(self.config.access)
         self.node = Node(self.store.load(), self.store)
         self.started = self._since = self._last_turn = self.clock()
+        self.alertmanagers = Alertmanagers(self.node, self.config, self.started)
         self.node.configure(self.config, self.started)
         if self.node.failure:
             raise StateError(f"cannot write to {settings.state_dir}: {self.node.failure}")
@@ -221,6 +223,7 @@ class Daemon:
                 self.scheduler.start(name, partial(make, now))
         self._publish()
         self.webhooks.attend(now)
+        self.scheduler.start("telling Alertmanager", partial(self.alertmanagers.attend, now))
         if self.store.is_checkpoint_due(self.node.state) and moment >= self._checkpoint_at:
             self.scheduler.start("checkpoint", self._checkpoint)
 
@@ -273,6 +276,7 @@ class Daemon:
 
     def _follow_config(self) -> None:
         self.webhooks.configure(self.config)
+        self.alertmanagers.configure(self.config)
         for source in self._inputs:
             source.configure(self.config)
 
@@ -313,5 +317,6 @@ class Daemon:
             "refused_connections": self.gate.refused,
             "inputs": self._declared.status(),
             "webhooks": self.webhooks.status(),
+            "alertmanagers": self.alertmanagers.status(),
             **{name: value for service in self._services for name, value in service.status().items()},
         }

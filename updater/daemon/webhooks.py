@@ -153,4 +153,6 @@ def _for_chat(text: str) -> str:
     >>> _for_chat("<!channel> @here\nme@example.com")
     '&lt;!channel&gt; @\u200bhere\\nme@example.com'
     """
-    return re.sub(r"@(?=(?:all|channel|everyone|here)(?![a-z0-9]))", "@\u200b", escape(printable(text), quote=False), flags=re.I)
+    return re.sub(
+        r"@(?=(?:all|channel|everyone|here)(?![a-z0-9]))", "@\u200b", escape(printable(text), quote=False), flags=re.I
+    )

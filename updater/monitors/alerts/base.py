@@ -166,7 +166,7 @@ class Alert(Monitor[AlertConfig]):
         notice: Notice = {"alert": config.name, "stream": config.stream, "labels": named, "state": state, "time": time}
         if config.category is not None:
             notice["category"] = config.category
-        notice |= fields
+        notice |= fields | _passed_on(config)
         return notice | {"text": wording.sentence(notice, self.stream.family, saying)}
 
     def _labels_of(self, notice: Notice) -> Labels:
@@ -201,6 +201,9 @@ class Alert(Monitor[AlertConfig]):
         ]
 
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
+        old, new = _passed_on(self.config), _passed_on(config)
+        for labels, notice in self._firing.items() if old != new else ():
+            self._firing[labels] = {name: value for name, value in notice.items() if name not in old} | new
         super().redeclare(config, moved)
         if moved is not None:
             self.inbox.rewrite(lambda rows: Rows(rows.key, rows.time, self.stream.widened(rows.stats, moved)))
@@ -227,3 +230,9 @@ class Alert(Monitor[AlertConfig]):
         self._firing = {self._labels_of(notice): notice for notice in saved["firing"]}
         self._pending = {(self._labels_of(it), it["state"], it["time"]): it for it in saved["pending"]}
         self._gone = set(map(tuple, saved["gone"]))
+
+
+def _passed_on(config: AlertConfig) -> Notice:
+    """The settings that are only for the receivers of its notices."""
+    settings = {"severity": config.severity, "annotations": config.annotations}
+    return {name: value for name, value in settings.items() if value}
