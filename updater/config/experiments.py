@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from updater import limits
-from updater.config.settings import Config, ExperimentConfig, MetricConfig, StreamConfig
+from updater.config.settings import NEGLIGIBLE, Config, ExperimentConfig, MetricConfig, StreamConfig
 from updater.inference.families import Family
 from updater_client.errors import unknown
 
@@ -125,6 +125,8 @@ def _metric(metric: MetricConfig, stream: StreamConfig, exposures: StreamConfig)
         yield f"{stream.name!r} is cumulative, and running totals name no user; use a stream of single events"
     if stream.categories and measure != "count":
         yield 'categories cannot be added up; set measure = "count", or use a bernoulli stream with success'
+    if metric.negligible != NEGLIGIBLE and not metric.guardrail:
+        yield "negligible only says when a guardrail passes; add guardrail, or remove it"
     if metric.before and metric.covariate:
         yield "choose before or covariate, not both"
     if measure == "mean" and (metric.before or metric.covariate):

@@ -16,6 +16,7 @@ from updater.inference.priors import Prior, parse_prior
 from updater_client.protocol import DEFAULT_SERVE
 
 DEFAULT_POWER = 0.8
+NEGLIGIBLE = 0.001  # of the users; a guardrail whose events touch fewer can pass without enough of them to compare
 
 Probability = Annotated[float, Meta(gt=0, lt=1)]
 Role = Literal["read", "write", "admin"]
@@ -94,6 +95,7 @@ class MetricConfig(Struct, frozen=True, kw_only=True):
     before: float | None = None
     covariate: str | None = None
     guardrail: Probability | None = None
+    negligible: Annotated[float, Meta(ge=0, lt=1)] = NEGLIGIBLE
 
 
 class ExperimentConfig(Struct, frozen=True, kw_only=True):
@@ -136,7 +138,7 @@ class ExperimentConfig(Struct, frozen=True, kw_only=True):
     @property
     def set_of_metrics(self) -> dict[str, MetricConfig]:
         """The metrics without the settings that only say how to judge them, and so may change."""
-        return {name: replace(metric, goal="higher", guardrail=None) for name, metric in self.metrics.items()}
+        return {name: replace(it, goal="higher", guardrail=None, negligible=0) for name, it in self.metrics.items()}
 
     @property
     def enrolment_period(self) -> float | None:

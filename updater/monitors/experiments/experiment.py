@@ -347,5 +347,5 @@ def _kind_of_feed(config: ExperimentConfig, stream: Stream) -> type[Feed]:
 
 def _question(config: ExperimentConfig) -> tuple[object, ...]:
     """The settings under which a verdict was an answer."""
-    guardrails = {name: (metric.goal, metric.guardrail) for name, metric in config.metrics.items() if metric.guardrail}
+    guardrails = {name: (it.goal, it.guardrail, it.negligible) for name, it in config.metrics.items() if it.guardrail}
     return config.control, config.goal, config.primary, guardrails

@@ -25,7 +25,7 @@ from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.feeds import Feed
 from updater.monitors.experiments.metrics import Metric, exposure_times
 from updater.monitors.experiments.roster import Roster
-from updater.monitors.experiments.tally import SUMS, Tally
+from updater.monitors.experiments.tally import SUMS, MeanTally, Tally
 
 PRUNED_EVERY_S = 86_400.0
 
@@ -140,14 +140,18 @@ class JoinFeed(Feed):
         for metric, is_picked in picks.items():
             picked = np.flatnonzero(is_picked & (users != NO_USER))
             metric.add(events, picked, users[picked], rows[picked], now)
-        self._tally(changed, {metric: metric.terms(changed) - before[metric] for metric in picks}, users=0)
+            unnamed = is_picked & (users == NO_USER)
+            if unnamed.any():
+                assert isinstance(self.tally, MeanTally)
+                self.tally.add_unnamed(metric.name, int(np.count_nonzero(metric.amounts(events)[unnamed])))
+        self._tally(changed, {metric: metric.terms(changed) - before[metric] for metric in picks})
 
     def _count(self, rows: Ints, sign: int) -> None:
         """Put these users into the tally whole, or take them out."""
-        self._tally(rows, {metric: sign * metric.terms(rows) for metric in self._metrics.values()}, users=sign)
+        self._tally(rows, {metric: sign * metric.terms(rows) for metric in self._metrics.values()})
 
-    def _tally(self, rows: Ints, terms: dict[Metric, Floats], users: int) -> None:
-        """Each of these rows adds so many `users`, and its `terms`, to its arm and period."""
+    def _tally(self, rows: Ints, terms: dict[Metric, Floats]) -> None:
+        """Each of these rows adds its `terms` to its arm and period."""
         if not len(rows):
             return
         period_s = self.roster.config.period_s
@@ -155,9 +159,8 @@ class JoinFeed(Feed):
         period, periods = number_integers((self._users["time"][rows] // period_s).astype(np.int64))
         cell, origin, period = number_pairs(origin, period, len(periods))
         sums = np.zeros((len(origin), len(self._metrics), SUMS))
-        sums[:, :, 0] = users * np.bincount(cell)[:, None]
         for place, name in enumerate(sorted(self._metrics)):
-            for column, values in enumerate(terms.get(self._metrics[name], ()), start=1):
+            for column, values in enumerate(terms.get(self._metrics[name], ())):
                 sums[:, place, column] = np.bincount(cell, values)
         cells = Rows(origin, periods[period] * period_s, sums.reshape(len(sums), -1))
         self.tally.add(self._origins.keys().take(origins), self._labels, cells)

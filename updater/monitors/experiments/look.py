@@ -12,31 +12,14 @@ from updater.config.settings import DEFAULT_POWER
 from updater.inference.experiments.boundary import Boundary, Schedule
 from updater.inference.experiments.matchups import Matchups, MeanMatchups
 from updater.monitors.experiments.checks import Objection, Split
+from updater.monitors.experiments.guardrail import Guardrail
 from updater.monitors.experiments.life import Stage
-from updater.monitors.experiments.tally import Tally
+from updater.monitors.experiments.tally import MeanTally, Tally
 
 # A winner is given by its position among its test's arms.
 CONTROL = 0
 NO_WINNER = -1
 FEWEST_UNITS = 30  # in each arm of a mean, before its variance is believed enough to say that the size is reached
-
-
-class Guardrail:
-    """Whether each variant is worse on one metric by more than its margin. Figures are (tests, variants).
-
-    A winner must pass every guardrail, so a pass is a one-sided test that needs no correction. Breaches share `alpha`.
-    """
-
-    def __init__(self, look: Look, metric: str, margin: float, guardrails: int) -> None:
-        evidence = look.matchups_of(metric).evidence
-        direction = look.direction(metric)
-        limit = 1 - direction * margin
-        shape = look.stray.shape
-        to_pass = look.boundary(min(2 * look.alpha, 0.5))
-        to_breach = look.boundary(look.alpha / shape[1] / guardrails)
-        self.passed: Flags = direction * to_pass.side(evidence, limit).reshape(shape) > 0
-        self.breached: Flags = direction * to_breach.side(evidence, limit).reshape(shape) < 0
-        self.seems_breached: Flags = direction * evidence.z(limit).reshape(shape) < 0
 
 
 class Contest:
@@ -163,8 +146,10 @@ class Look:
 
     @cached_property
     def guardrails(self) -> dict[str, Guardrail]:
-        margins = {name: metric.guardrail for name, metric in self._config.metrics.items() if metric.guardrail}
-        return {name: Guardrail(self, name, margin, len(margins)) for name, margin in margins.items()}
+        if not isinstance(self._tally, MeanTally):
+            return {}
+        names = [name for name, metric in self._config.metrics.items() if metric.guardrail]
+        return {name: Guardrail(self, self._tally, name, len(names)) for name in names}
 
     def boundary(self, alpha: float) -> Boundary:
         """For a row for each variant of each test. Every metric goes by the progress of the primary one."""

@@ -9,6 +9,7 @@ from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.config import MetricConfig
 from updater.ingest.delta import UnitEvents
+from updater.monitors.experiments.tally import AFFECTED, SUMS
 from updater.monitors.experiments.waiting import Events, Waiting, taken
 from updater.state.users import CLOCK_SKEW_S, SHORTEST_WAIT_S
 
@@ -22,6 +23,7 @@ class Metric:
     """
 
     def __init__(self, name: str, config: MetricConfig, users: Table) -> None:
+        self.name = name
         self.config = config
         self._users = users
         self._y = f"y {name}"
@@ -32,18 +34,21 @@ class Metric:
         self.waiting = Waiting()
 
     def terms(self, rows: Ints) -> Floats:
-        """What these users add to Σy and Σy², and to Σx, Σx² and Σxy if there is an x. A row for each sum."""
+        """What these users add to the metric's sums in the tally. A row for each sum."""
+        terms = np.zeros((SUMS, len(rows)))
         y = np.minimum(self._users[self._y][rows], self._cap)
-        if not self._x:
-            return np.array([y, y * y])
-        x = self._users[self._x][rows]
-        if self.config.before:
-            x = np.minimum(x, self._cap)
-        return np.array([y, y * y, x, x * x, x * y])
+        terms[:3] = np.ones(len(rows)), y, y * y
+        terms[AFFECTED] = y != 0
+        if self._x:
+            x = self._users[self._x][rows]
+            if self.config.before:
+                x = np.minimum(x, self._cap)
+            terms[3:AFFECTED] = x, x * x, x * y
+        return terms
 
     def add(self, events: UnitEvents, picked: Ints, users: Array, rows: Ints, now: float) -> None:
         """Take the `picked` events, whose `users` have these `rows`, or -1 if they have had no exposure."""
-        own = {"user": users, "time": events.time[picked], "y": self._amounts(events)[picked]}
+        own = {"user": users, "time": events.time[picked], "y": self.amounts(events)[picked]}
         if self.config.measure == "mean":
             own["x"] = events.size[picked]
         delay = _delay(own["time"], exposure_times(self._users, rows))
@@ -71,7 +76,7 @@ class Metric:
 
         self.waiting.keep(is_kept)
 
-    def _amounts(self, events: UnitEvents) -> Floats:
+    def amounts(self, events: UnitEvents) -> Floats:
         if self.config.measure == "any":
             return (events.total > 0).astype(float)
         return events.count if self.config.measure == "count" else events.total

@@ -100,6 +100,8 @@ class Report:
                 states = np.select([guardrail.breached, guardrail.passed], ["breached", "passed"], "undecided")
                 for arm, state in zip(self._of_variants(described[name]), states.ravel().tolist(), strict=True):
                     arm["guardrail"] = state
+                for arm, users in zip(described[name], guardrail.affected.ravel().tolist(), strict=True):
+                    arm["affected"] = round(users)
         return described
 
     @cached_property
@@ -120,7 +122,11 @@ class Report:
             contest.evidence.growth_needed(contest.log_threshold),
         )
         names, variants = self._of_variants(self._names), self._of_variants(self._arms)
-        return list(map(Rival, names, variants, *(fact.ravel().tolist() for fact in facts), strict=True))
+        rivals = list(map(Rival, names, variants, *(fact.ravel().tolist() for fact in facts), strict=True))
+        for metric, guardrail in self._look.guardrails.items():
+            for place in np.flatnonzero(guardrail.passed_as_rare):
+                rivals[place].passed_as_rare += (metric,)
+        return rivals
 
     def decision(self, row: int) -> dict[str, Any]:
         """The verdict that a decisive look has reached, with the figures of this moment."""

@@ -11,6 +11,7 @@ from updater.config.values import duration_text
 from updater.monitors.experiments.life import DEFAULT_RUNTIME_S
 
 LEAST_INFORMATION = 2.5  # about five events expected in each of two equal arms
+UNCOMMON = 0.1  # of the users; where more have a metric's events, their number explains nothing
 TOO_MANY_TESTS = (
     f"The experiment is at its limit of {limits.EXPERIMENT_ARMS:,} arms, so further values of `each` are left out; "
     "declare one that picks fewer with `where`, or give the stream an `expire`."
@@ -53,6 +54,7 @@ class Rival:
     information: float
     present_lift: float
     growth_needed: float
+    passed_as_rare: tuple[str, ...] = ()  # guardrails
 
 
 @dataclass
@@ -165,10 +167,20 @@ def _obstacles(facts: Facts) -> Iterator[str]:
         if status == "better" or (rival.within_margin and status != "worse"):
             claim = f"{rival.name} {'beats' if status == 'better' else 'is as good as'} {facts.config.control}"
             if undecided := facts.guardrails(rival, "undecided"):
-                yield f"{claim}, but has not passed the guardrail on {_listed(undecided)}"
+                named = [_with_counts(facts, metric, rival) for metric in undecided]
+                yield f"{claim}, but has not passed the guardrail on {_listed(named)}"
             elif facts.is_young:
                 runtime = duration_text(facts.config.min_runtime or DEFAULT_RUNTIME_S)
                 yield f"{claim}, but the test has run for less than its `min_runtime` of {runtime}"
+
+
+def _with_counts(facts: Facts, metric: str, rival: Rival) -> str:
+    arms = facts.result["metrics"][metric]["arms"]
+    control = facts.config.control
+    if arms[control]["affected"] > UNCOMMON * arms[control]["n"]:
+        return metric
+    own, other = (f"{arms[name]['affected']:,} of {arms[name]['n']:,.0f}" for name in (rival.name, control))
+    return f"{metric} ({own} users had any, against {other} in {control})"
 
 
 def _inconclusive(facts: Facts) -> str:
@@ -186,6 +198,9 @@ def _doubts(facts: Facts) -> Iterator[str]:
         yield f"{facts.leader} also beats {facts.config.control}, and may be as good"
     if facts.result["winner"] != facts.config.control:
         yield from _breaches(facts)
+    for rival in facts.contenders:
+        for metric in rival.passed_as_rare if facts.result["winner"] in (None, rival.name) else ():
+            yield f"{rival.name} passes the guardrail on {_with_counts(facts, metric, rival)}, as too rare to matter"
     if facts.result["split"]["mismatch"]:
         yield f"but the split looks wrong: {_shares(facts)}"
     if facts.objection:

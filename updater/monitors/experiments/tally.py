@@ -21,7 +21,8 @@ from updater.monitors.experiments.periods import Periods
 from updater.monitors.experiments.roster import Roster, shares_of
 from updater.state.stream import Stream
 
-SUMS = 6  # for each metric: n, Σy, Σy², Σx, Σx² and Σxy
+SUMS = 7  # for each metric: n, Σy, Σy², Σx, Σx² and Σxy, and the number of users whose y is not zero
+USERS, DENOMINATOR, AFFECTED = 0, 3, 6
 
 
 class Tally(ABC):
@@ -144,6 +145,8 @@ class MeanTally(Tally):
         roster = Roster(config, cells.BOUNDED_COLUMNS, sums=(float, (SUMS * max(1, len(config.metrics)), 1)))
         super().__init__(roster, stream, Periods(roster, timed=False, has_sums=True))
         self.unit = "users" if config.metrics else "values"
+        for name in config.metrics:
+            roster.tests.declare(f"unnamed {name}", float)
 
     def _credit(self, arms: Ints, rows: Rows) -> None:
         units = rows.stats[:, 0]
@@ -161,12 +164,28 @@ class MeanTally(Tally):
     def matchups(self, tests: Ints, arms: Ints, metric: str | None) -> MeanMatchups:
         metrics = self.roster.config.metrics
         own = metrics[metric] if metric else None
-        first = SUMS * sorted(metrics).index(metric) if metric else 0
+        first = self._first_sum(metric)
         joins = self.periods.sparse_joins(tests, self.periods.cells(tests))
-        sums = self.roster.arms["sums"][:, first : first + SUMS, : joins.shape[1]][arms]
+        sums = self.roster.arms["sums"][:, first : first + AFFECTED, : joins.shape[1]][arms]
         is_ratio = own is not None and own.measure == "mean"
         has_covariate = own is not None and bool(own.before or own.covariate)
         return MeanMatchups(cells.pooled(sums, joins), self._concurrent(arms), is_ratio, has_covariate, bool(metrics))
+
+    def add_unnamed(self, metric: str, events: int) -> None:
+        """These events of the metric were not zero, and named no user. Any of them may be of any arm."""
+        self.roster.tests[f"unnamed {metric}"][:] += events
+
+    def reach(self, arms: Ints, metric: str) -> tuple[Floats, Floats, Floats]:
+        """For each arm: its users whose figure is not zero, the unnamed events, and the users that it has measured."""
+        first = self._first_sum(metric)
+        sums = self.roster.arms["sums"][:, first : first + SUMS][arms].sum(axis=-1)
+        users = sums[..., USERS]
+        if self.roster.config.metrics[metric].measure == "mean":  # Users without events say nothing about a mean.
+            users = np.minimum(users, sums[..., DENOMINATOR])
+        return sums[..., AFFECTED], self.roster.tests[f"unnamed {metric}"][self.roster.arms["test"][arms]], users
+
+    def _first_sum(self, metric: str | None) -> int:
+        return SUMS * sorted(self.roster.config.metrics).index(metric) if metric else 0
 
 
 class RateTally(Tally):
