@@ -1,5 +1,9 @@
 """A Batch to a delta, whose tables hold its statistics by key and time. This needs no state, so it can run anywhere."""
 
+from collections.abc import Callable
+from operator import call
+from typing import Any
+
 import numpy as np
 
 from updater.arrays.grouping import earliest, latest, number_integers, number_pairs
@@ -17,10 +21,11 @@ def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
     config = plan.config
     columns = faults.columns
     rejected = faults.tally()
+    specs = plan.specs.items()
     delta = StreamDelta(
         stream=config.name,
         keys=batch.keys,
-        tables={} if config.unit else {name: fold(batch, plan.family, spec) for name, spec in plan.specs.items()},
+        tables={} if config.unit else {name: fold(batch, plan.family, spec, columns.once) for name, spec in specs},
         accepted=columns.count() - faults.ignored - sum(fault.count for fault in rejected.values()),
         ignored=faults.ignored,
         rejected=rejected,
@@ -52,14 +57,15 @@ def _events_by_second(batch: Batch) -> tuple[Floats, Floats]:
     return np.append(firsts, times.max()), np.append(np.bincount(second, events, len(seconds)), 0.0)
 
 
-def fold(batch: Batch, family: Family, spec: TableSpec) -> Rows:
+def fold(batch: Batch, family: Family, spec: TableSpec, once: Callable[..., Any] = call) -> Rows:
+    """`once` is `Columns.once`, through which the streams of a topic share what they would each work out."""
     batch, dense = _within(batch, spec)
     group, key = (batch.key, np.arange(len(batch.keys))) if dense else number_integers(batch.key)
     weight = batch.weight
     if spec.bucket_s is None:
-        time = latest(batch.time, group, len(key))
+        time = once(latest, batch.time, group, len(key))
         if spec.half_life_s and isinstance(batch.time, np.ndarray):
-            left = decay(time[group] - batch.time, spec.half_life_s)
+            left = once(_weight_left, batch.time, time, group, spec.half_life_s)
             weight = left if weight is None else weight * left
     elif isinstance(batch.time, np.ndarray):
         place, buckets = number_integers(np.floor(batch.time / spec.bucket_s).astype(np.int64))
@@ -72,6 +78,10 @@ def fold(batch: Batch, family: Family, spec: TableSpec) -> Rows:
     if spec.moments:
         stats = np.column_stack([stats, *_moments(batch, family, group, len(key), weight)])
     return Rows(key.astype(np.int32), time, stats)
+
+
+def _weight_left(times: Floats, as_of: Floats, group: Ints, half_life_s: float) -> Floats:
+    return decay(as_of[group] - times, half_life_s)
 
 
 def merge_decayed(family: Family, old: Floats, dated: Floats, new: Rows, half_life_s: float) -> Floats:

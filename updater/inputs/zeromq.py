@@ -164,12 +164,13 @@ def _messages(socket: Socket, room: int) -> tuple[list[list[bytes]], int]:
     messages: list[list[bytes]] = []
     size = 0
     receive = partial(socket.recv, int(zmq.NOBLOCK))  # This loop takes half the time of `recv_multipart`.
-    has_more = partial(socket.get, zmq.RCVMORE)
+    has_more = partial(socket.get, int(zmq.RCVMORE))
     with suppress(zmq.Again):
         while size < room:
-            frames = [receive()]
+            frames = [frame := receive()]
+            size += len(frame) + MESSAGE_COST_BYTES
             while has_more():
-                frames.append(receive())
+                frames.append(frame := receive())
+                size += len(frame)
             messages.append(frames)
-            size += sum(map(len, frames)) + MESSAGE_COST_BYTES
     return messages, size

@@ -1,5 +1,5 @@
-from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -56,13 +56,17 @@ class Normal(Family):
         return {"jeffreys": NormalGamma(0, 0, -0.5, 0)}  # flat in the mean and in log sd, which gives the t interval
 
     def fold(self, events: Events, group: Ints, groups: int, weight: Floats | None = None) -> Statistics:
-        rows = np.stack(np.broadcast_arrays(*map(floats, self.features(events)))).T
-        return self.pool(rows if weight is None else self.scale(rows, weight), group, groups)
+        count, mean, residue, squares = self.features(events)
+        weight = np.ones(len(group)) if weight is None else weight
+        return self._pooled((count * weight, mean, residue, squares * weight), group, groups)
 
     def pool(self, stats: Statistics, group: Ints, groups: int) -> Statistics:
-        count, mean, residue, squares = stats.T
+        return self._pooled(stats.T, group, groups)
+
+    def _pooled(self, columns: Iterable[Any], group: Ints, groups: int) -> Statistics:
+        count, mean, residue, squares = columns
         total = np.bincount(group, count, groups)
-        share = _share(count, total[group])
+        share = count / np.where(total > 0, total, 1)[group]
         rough = np.bincount(group, share * mean, groups)
         gap = mean - rough[group] + residue
         correction = np.bincount(group, share * gap, groups)
