@@ -3,6 +3,14 @@
 import ctypes
 
 _LIBRARY = ctypes.CDLL(None)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+
+
+def reuse_freed_memory() -> None:
+    """Each round of events would else take fresh pages from the kernel, at a tenth of the cost of ingest."""
+    if hasattr(_LIBRARY, "mallopt"):
+        _LIBRARY.mallopt(M_TRIM_THRESHOLD, 2**26)
+        _LIBRARY.mallopt(M_MMAP_THRESHOLD, 2**21)
 
 
 def release_free_memory() -> None:

@@ -9,6 +9,7 @@ import click
 from updater.config import load_config
 from updater.daemon import Daemon, Service
 from updater.daemon.reporting import log_to_stderr
+from updater.memory import reuse_freed_memory
 from updater.store import Store
 from updater.web.service import Web
 
@@ -34,9 +35,9 @@ def open_daemon(path: Path, log_format: str | None = None, services: tuple[Servi
     web = [Web()] if config.daemon.http else []
     daemon = Daemon(path, config, Store(config.daemon.state_dir), [*web, *services])
     gc.freeze()  # The modules and the state are there to stay, so the collector need not look at them again.
-    signal.set_wakeup_fd(
-        daemon.scheduler.wake_writer.fileno(), warn_on_full_buffer=False
-    )  # a signal does not end a poll
+    reuse_freed_memory()
+    # A signal does not end a poll.
+    signal.set_wakeup_fd(daemon.scheduler.wake_writer.fileno(), warn_on_full_buffer=False)
     signal.signal(signal.SIGHUP, lambda *_: daemon.ask_to_reload())
     for stopping in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stopping, lambda *_: daemon.stop())

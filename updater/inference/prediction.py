@@ -8,7 +8,6 @@ search on the family's distribution function, averaged over the posterior.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
 
 from updater.arrays.types import Floats, Ints
 from updater.inference.averaging import as_measure
@@ -61,6 +60,8 @@ def _pmf(posterior: Posterior, n: float, longest: int) -> Floats | None:
     known = np.unique(np.r_[near, totals[-1] - near, totals[-1] // 2]) if is_costly else totals
     logs = family.log_ways(known, n) + posterior.belief.log_chances(family, family.from_counts(known, n))
     if is_costly:
+        from scipy.interpolate import make_interp_spline  # It would add a quarter of a second to every start.
+
         logs = make_interp_spline(known, np.maximum(logs, -800), k=5)(totals)
     pmf = np.exp(logs)
     if not abs(pmf.sum() - 1) < 1e-3:  # the posterior is narrower than floats can show

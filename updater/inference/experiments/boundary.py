@@ -3,15 +3,13 @@
 import math
 from functools import cache
 from statistics import NormalDist
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.evidence import Evidence
-
-if TYPE_CHECKING:
-    from updater.inference.experiments.planned import Design
+from updater.inference.experiments.planned import Design, safe_lifts_within
 
 
 class Schedule(NamedTuple):
@@ -65,8 +63,6 @@ class Boundary:
         lifts = evidence.safe_lifts(self.log_threshold)
         if self._bound is None:
             return lifts
-        from updater.inference.experiments.planned import safe_lifts_within  # It brings SciPy, which is slow to import.
-
         if not self._has_mixture:
             lifts[:] = -np.inf, np.inf
         has_bound = np.isfinite(self._bound)
@@ -83,6 +79,4 @@ def critical_score(alpha: float) -> float:
 
 @cache
 def _design(effect: float, power: float, alpha: float) -> Design:
-    from updater.inference.experiments.planned import Design
-
     return Design(effect, power, alpha)

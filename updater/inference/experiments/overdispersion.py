@@ -6,6 +6,7 @@ Counts show it in the scatter of single records. All data can show it in the sca
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtrc
 
 from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS, scatter_of, squares_about
@@ -160,8 +161,6 @@ def _neighbours(values: Floats) -> Floats:
 
 
 def _is_significant(factor: Floats, freedom: Floats) -> Flags:
-    from scipy.special import chdtrc
-
     significant: Flags = np.isfinite(factor) & (chdtrc(freedom, freedom * factor) < SIGNIFICANCE)
     return significant
 

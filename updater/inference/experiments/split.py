@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.special import gammaln
 
 from updater.arrays.types import Floats
 
@@ -25,7 +26,5 @@ def split_log_e(counts: Floats, shares: Floats) -> Floats:
 
 def _log_rising_excess(start: Floats, steps: Floats) -> Floats:
     """log of start (start + 1) ... (start + steps - 1) / start^steps."""
-    from scipy.special import gammaln
-
     excess: Floats = gammaln(start + steps) - gammaln(start) - steps * np.log(start)
     return excess

@@ -5,21 +5,18 @@ They come from each arm's plain totals where those tell the same story as the ve
 """
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments.adjustment import effective_counts, on_common_base, totals_mislead
+from updater.inference.experiments.comparison import Comparison, Standing
 from updater.inference.experiments.evidence import Pairs
 from updater.inference.experiments.matchups import Matchups, dispersion_against
 from updater.inference.numerics import TINY, quietly
 from updater.inference.priors import Posterior
 from updater.monitors.experiments.look import CONTROL, Look
 from updater.monitors.experiments.tally import RateTally
-
-if TYPE_CHECKING:
-    from updater.inference.experiments.comparison import Comparison, Standing
 
 
 class Figures:
@@ -70,7 +67,7 @@ class Figures:
             scale = self._exposure_scale[tests, 0]
             control = self._tally.restated(self._totals[tests, CONTROL], a, n * scale)
             variant = self._tally.restated(self._totals[tests, 1 + variants], b, m * scale)
-            pairs = _compare(self._tally.posterior(np.stack([control, variant], axis=1)), 2)
+            pairs = Comparison(self._tally.posterior(np.stack([control, variant], axis=1)), 2)
             chances[tests, variants] = pairs.standing(self._higher_is_better).p_beats_control[:, 1]
             lifts[tests, variants] = pairs.lifts(level)[:, 0]
         chances[~is_compared] = lifts[~is_compared] = np.nan
@@ -84,7 +81,7 @@ class Figures:
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return _compare(self._posterior, self.trials.shape[1])
+        return Comparison(self._posterior, self.trials.shape[1])
 
     @cached_property
     def _exposure_scale(self) -> Floats:
@@ -135,9 +132,3 @@ class Figures:
         arms_met = (matchups.met & self._competes[:, None, :]).sum(axis=2) * self._competes
         reference: Ints = (2 * arms_met + is_winner).argmax(axis=1)
         return reference
-
-
-def _compare(posterior: Posterior, arms: int) -> Comparison:
-    from updater.inference.experiments.comparison import Comparison  # It brings SciPy, which is slow to import.
-
-    return Comparison(posterior, arms)

@@ -4,20 +4,18 @@ They are normal, about the differences within periods and with the variance that
 """
 
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.boundary import critical_score
+from updater.inference.experiments.comparison import Standing
 from updater.inference.experiments.matchups import MeanMatchups
+from updater.inference.experiments.normal_standing import normal_standing
 from updater.inference.families import make_family
 from updater.inference.numerics import quietly
 from updater.inference.priors import Posterior, parse_prior
 from updater.monitors.experiments.look import CONTROL, Look
-
-if TYPE_CHECKING:
-    from updater.inference.experiments.comparison import Standing
 
 NOTICEABLE_SHIFT = 0.5  # standard errors between the plain difference and the one that is used
 MANY = 1e6  # values, at which a mean's posterior is as good as normal
@@ -65,8 +63,6 @@ class MeanFigures:
     @cached_property
     @quietly
     def standing(self) -> Standing:
-        from updater.inference.experiments.normal_standing import normal_standing  # SciPy is slow to import.
-
         return normal_standing(self._direction * self._centres, np.sqrt(self._variances), self._competes)
 
     def against_control(self, level: float) -> tuple[Floats, Floats]:
