@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, Self
 from msgspec.structs import replace
 
 from updater import limits
-from updater.config import values
+from updater.config import patterns, values
 from updater.config.rules import is_loopback
 from updater.config.settings import Config, InputConfig
 
@@ -29,6 +29,8 @@ class FollowConfig(InputConfig, frozen=True, kw_only=True):
             yield 'follow: expected a file or a glob, such as "/var/log/nginx/access.log"'
         if (self.format is None) == (self.pattern is None):
             yield 'give either format ("combined" or "json") or pattern, a regular expression with named groups'
+        if self.pattern is not None:
+            yield from (f"pattern: {fault}" for fault in patterns.faults(self.pattern))
         if len((self.topic or "").encode()) > limits.LABEL_CHARACTERS:
             yield f"topic: at most {limits.LABEL_CHARACTERS} bytes are allowed"
 

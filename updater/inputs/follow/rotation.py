@@ -1,0 +1,198 @@
+"""Keeps one tail for each log's content, whatever rotation does to the files.
+
+Every file that belongs to a log has a tail for as long as it exists, so a file without one is new. At each scan:
+
+| What has happened | How it shows | What is done |
+|---|---|---|
+| A rename | The inode has another name | Nothing: the tail goes by the inode |
+| A copy or a compression is under way | A new file begins like a followed one | It is left alone |
+| The original is truncated or deleted | A tail is lost | It moves to the file that holds its content, if one does |
+| A new log, or a rotation that we missed | A new file is neither of those | It gets a tail at its start |
+
+The heads of new files are read before the tails are checked. So if a copy is seen, then either its original is still
+whole and is seen to be alike, or the original's tail is lost and moves to it. In no order does the copy pass for new.
+"""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+
+from updater import limits
+from updater.inputs.follow.listing import (
+    FileId,
+    Found,
+    Listing,
+    Stamp,
+    cannot_read,
+    decompressor,
+    file_id,
+    list_files,
+    namesakes,
+    stamp,
+)
+from updater.inputs.follow.tail import Position, Tail, new_tail, read_head
+
+LOST_S = 60.0  # A listing can miss a file that is being renamed, so a lost tail goes on looking for this long.
+CLOCK_SLACK_S = 60.0  # between the times of files and ours
+
+
+class Logs:
+    """`tails` are by serial number. `began` is when `follow` was first scanned, or None if that is still to come."""
+
+    def __init__(self, follow: str, from_start: bool, began: float | None, positions: dict[int, Position]) -> None:
+        self._follow = follow
+        self._from_start = from_start
+        self.began = began
+        self.tails = {serial: Tail(position) for serial, position in positions.items()}
+        self.errors: list[str] = []
+        self._heads: dict[tuple[FileId, Stamp], bytes] = {}  # of the files without a tail
+        if began is None and self.tails:
+            self._keep_matching()
+
+    def _keep_matching(self) -> None:
+        """`follow` has changed. The files that it still leads to go on from their positions."""
+        files = list_files(self._follow).files
+        logs = {os.fsencode(found.log) for found in files.values() if found.log}
+        self.tails = {
+            serial: tail
+            for serial, tail in self.tails.items()
+            if tail.position.log in logs or (tail.position.file in files and files[tail.position.file].log)
+        }
+
+    def scan(self) -> None:
+        while True:
+            self._forget()
+            held = [tail for tail in self.tails.values() if tail.lost_at is None]
+            listing = self._list()
+            taken = {tail.position.file for tail in held}
+            new = self._with_heads([found for file, found in listing.files.items() if file not in taken], listing)
+            for tail in held:
+                tail.check(listing.files.get(tail.position.file))
+            if all(tail.lost_at is None for tail in held):  # Or else the listing is out of date.
+                break
+        self._move_tails(new)
+        self._add_tails(new, listing)
+        self.errors = listing.errors
+        if not listing.errors and not any(found.is_matched for found in listing.files.values()):
+            self.errors.append(f"no file matches {self._follow!r} yet")
+        if self.began is None and (self.tails or not listing.errors):
+            self.began = time.time()
+
+    def _list(self) -> Listing:
+        recently = time.monotonic() - LOST_S
+        sought = [it.position for it in self.tails.values() if it.lost_at is None or it.lost_at > recently]
+        return list_files(self._follow, {os.fsdecode(it.log) for it in sought}, {it.file[1] for it in sought})
+
+    def _forget(self) -> None:
+        """A lost tail stays while its log is missing too, as on a disk that is not mounted yet."""
+        live = {tail.position.log for tail in self.tails.values() if tail.is_live}
+        long_ago = time.monotonic() - LOST_S
+        lost = sorted((tail.lost_at, serial) for serial, tail in self.tails.items() if tail.lost_at is not None)
+        for rank, (lost_at, serial) in enumerate(reversed(lost)):
+            if rank >= limits.FOLLOWED_FILES or (lost_at < long_ago and self.tails[serial].position.log in live):
+                del self.tails[serial]
+        for serial, tail in list(self.tails.items()):
+            if tail.is_blank:
+                del self.tails[serial]
+
+    def _with_heads(self, files: Iterable[Found], listing: Listing) -> dict[Found, bytes | None]:
+        """Oldest first, but a compressed file after any plain one that it may be made from. None if unreadable."""
+        known = self._heads
+        self._heads = {}
+        heads: dict[Found, bytes | None] = {}
+        ordered = sorted(files, key=lambda it: (not it.is_live, bool(decompressor(it.path)), it.status.st_mtime))
+        if len(ordered) > limits.FOLLOWED_FILES:
+            listing.errors.append(_too_many())
+        for found in ordered[: limits.FOLLOWED_FILES]:
+            version = file_id(found.status), stamp(found.status)
+            try:
+                heads[found] = self._heads[version] = known.get(version) or read_head(found)
+            except FileNotFoundError:
+                pass
+            except OSError:
+                heads[found] = None
+        return heads
+
+    def _move_tails(self, new: dict[Found, bytes | None]) -> None:
+        """Takes the files that it uses out of `new`."""
+        for serial, tail in reversed(self.tails.items()) if new else ():
+            if tail.lost_at is None and not tail.is_deleted:
+                continue
+            with suppress(OSError):  # The file has just been renamed, or the like. The next scan tries again.
+                ranks = {found: self._rank(tail, found, head) for found, head in new.items() if head}
+                best = max(ranks, key=ranks.__getitem__, default=None)
+                if best and ranks[best]:
+                    self.tails[serial] = tail.moved_to(best, new.pop(best) or b"")
+                    self.tails[serial].check(best)
+
+    def _rank(self, tail: Tail, found: Found, head: bytes) -> int:
+        """How well a new file would do for a tail whose own is gone, or 0 if not at all."""
+        if tail.lost_at is None and decompressor(found.path):
+            return 0  # A deleted file that is still open is quicker to read to its end.
+        if not found.is_live or _is_named_after(found, tail):
+            return 2 * tail.likeness(found, head)
+        # Under the log's own name, it must hold all that was read: it was restored, or replaced by a longer version.
+        is_in_place = found.path == tail.path or found.status.st_ino == tail.position.file[1]
+        return int(is_in_place and tail.likeness(found, head) == 2)
+
+    def _add_tails(self, new: dict[Found, bytes | None], listing: Listing) -> None:
+        renamed_logs = {  # These rotate by rename, so what stands beside them is no copy.
+            found.path
+            for found in new
+            if found.is_live and any(_had_another_file(tail, found) for tail in self.tails.values())
+        }
+        room = limits.FOLLOWED_FILES - sum(tail.lost_at is None for tail in self.tails.values())
+        for found, head in sorted(new.items(), key=lambda item: len(item[0].path) if item[0].is_live else 2**20):
+            if found.log is None or (head == b"" and not found.is_live):
+                continue
+            if head is not None and any(_is_copy(found, head, it, renamed_logs) for it in self.tails.values()):
+                continue
+            if room <= 0:
+                listing.errors.append(_too_many())
+                return
+            try:
+                self._add_tail(found, head)
+                room -= 1
+            except FileNotFoundError:
+                pass
+            except OSError as error:
+                listing.errors.append(cannot_read(found.path, error))
+
+    def _add_tail(self, found: Found, head: bytes | None) -> None:
+        is_old = self.began is None or (not found.is_live and found.status.st_mtime < self.began - CLOCK_SLACK_S)
+        tail = new_tail(found, head, at_end=is_old and not (self._from_start and found.is_matched))
+        for earlier in self.tails.values():
+            if earlier.path == found.path and found.is_live:
+                earlier.path = ""
+        self.tails[max(self.tails, default=0) + 1] = tail
+        tail.check(found)
+
+    def close(self) -> None:
+        for tail in self.tails.values():
+            tail.close()
+
+
+def _too_many() -> str:
+    return f"there are more than {limits.FOLLOWED_FILES:,} files, with the rotated ones; the rest are not read"
+
+
+def _had_another_file(tail: Tail, found: Found) -> bool:
+    return tail.position.log == os.fsencode(found.path) and tail.position.file != file_id(found.status)
+
+
+def _is_named_after(found: Found, tail: Tail) -> bool:
+    return os.path.basename(os.fsdecode(tail.position.log)) in namesakes(os.path.basename(found.path))
+
+
+def _is_copy(found: Found, head: bytes, original: Tail, renamed_logs: set[str]) -> bool:
+    """Two logs may well begin alike, so the names must fit too. A file that is let be is looked at again in each scan."""
+    if original.lost_at is not None:
+        return False
+    if not (original.head.startswith(head) or (original.head and head.startswith(original.head))):
+        return False
+    if decompressor(found.path) or (decompressor(original.path) and not found.is_live):
+        return True
+    if found.is_rotated:
+        return original.path == found.log and found.log not in renamed_logs
+    return _is_named_after(found, original)

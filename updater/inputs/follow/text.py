@@ -1,0 +1,56 @@
+"""A block of lines as arrays, from which a parser cuts its fields with no Python for each line."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from updater.arrays.types import Flags, Ints
+from updater.ingest.columns import Coded
+from updater.inputs.files.columns import coded
+from updater_client.errors import shown
+
+
+class Text:
+    """UTF-8 that ends in a line feed. Each line runs from its `starts` to its `ends`, and empty ones are left out."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self.bytes = np.frombuffer(data, np.uint8)
+        line_feeds = self.places("\n")
+        starts = np.concatenate([[0], line_feeds[:-1] + 1])
+        ends = line_feeds - self.has("\r", line_feeds - 1)
+        self.starts = starts[starts < ends]
+        self.ends = ends[starts < ends]
+
+    def places(self, character: str) -> Ints:
+        return np.flatnonzero(self.bytes == ord(character))
+
+    def has(self, character: str, places: Ints) -> Flags:
+        return self.bytes.take(places, mode="clip") == ord(character)
+
+    def cut(self, starts: Ints, ends: Ints) -> pa.Array:
+        """A piece of each line. Whatever its bounds are, it stays within its line."""
+        bounds = np.zeros(2 * len(starts) + 1, np.int32)
+        bounds[0:-1:2] = starts.clip(self.starts, self.ends)
+        bounds[1::2] = ends.clip(bounds[0:-1:2], self.ends)
+        bounds[-1] = len(self._data)
+        # Arrow's strings lie end to end. So what is between two pieces is a string too, and is marked as null.
+        every_other = b"\x55" * (len(starts) // 4 + 1)
+        buffers = [pa.py_buffer(part) for part in (every_other, bounds, self._data)]
+        return pc.drop_null(pa.Array.from_buffers(pa.string(), 2 * len(starts), buffers))
+
+    def malformed(self, is_bad: Flags, problem: str) -> dict[int, str]:
+        """As in `Columns`. Only the last message is ever shown."""
+        rows = np.flatnonzero(is_bad).tolist()
+        if not rows:
+            return {}
+        line = self._data[self.starts[rows[-1]] : self.ends[rows[-1]]].decode()
+        return dict.fromkeys(rows, f"the line {problem}: {shown(line)}")
+
+
+def column(pieces: pa.Array) -> Coded:
+    """An empty piece is a missing field."""
+    found = coded(pieces)
+    if "" in found.values:
+        found.values[found.values.index("")] = None
+    return found
