@@ -1,17 +1,25 @@
-"""Events over HTTP, answered once they are on disk."""
+"""Events over HTTP, for one stream or on a topic, answered once they are on disk."""
 
 import asyncio
 import hashlib
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from updater import limits
+from updater.inputs.topics import Topics
+from updater.jobs import Job
 from updater.protocol.dispatch import permit
+from updater.protocol.writes import ingest_on_topic
+from updater.query.requests import Once
+from updater.web.http import bodies
 from updater.web.http.bridge import Bridge, as_json
 from updater.web.http.guard import Guard
-from updater_client.errors import RequestError
+from updater_client.errors import RequestError, unknown
+
+type Write = Callable[[bytes, dict[str, Any] | None], Awaitable[dict[str, Any]]]  # given the body, and its `once`
 
 
 class Posting:
@@ -22,15 +30,35 @@ class Posting:
         self._guard = guard
         self._held_bytes = 0
 
-    async def post(self, request: web.Request) -> web.Response:
-        role = self._guard.role(request)
+    async def to_stream(self, request: web.Request) -> web.Response:
+        def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
+            asked = {"op": "ingest", "stream": request.match_info["name"], "json": body, "once": once}
+            return self._bridge.write(asked, self._guard.role(request))
+
+        return await self._post(request, write)
+
+    async def on_topic(self, request: web.Request) -> web.Response:
+        def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
+            job = self._ingest(request.match_info["topic"], body, Once(**once) if once else None)
+            return asyncio.wrap_future(self._bridge.daemon.scheduler.submit(lambda: job))
+
+        return await self._post(request, write)
+
+    def _ingest(self, topic: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
+        """Runs on the daemon's thread, so the streams are those of the config in force."""
+        daemon = self._bridge.daemon
+        declared = daemon.config.streams.values()
+        if not (streams := Topics(declared).streams(topic.encode(errors="replace"))):
+            raise RequestError("not_found", unknown("topic", topic, {it.topic or it.name: None for it in declared}))
+        return (yield from ingest_on_topic(daemon.node, topic, streams, body, once, daemon.clock()))
+
+    async def _post(self, request: web.Request, write: Write) -> web.Response:
+        permit(self._guard.role(request), "write")
         body = bytearray()
-        permit(role, "write")
         try:
             await self._receive(request, body)
-            asked = {"op": "ingest", "stream": request.match_info["name"], "json": bytes(body)}
             async with asyncio.timeout(limits.REQUEST_S):
-                result = await self._bridge.write(asked | _once(request, body), role)
+                result = await write(bytes(body), _once(request, body))
         except TimeoutError:
             message = "the events are not on disk yet, but may still count; retry with the same Idempotency-Key"
             raise RequestError("unavailable", message) from None
@@ -43,19 +71,29 @@ class Posting:
         return as_json(result, 400 if result["rejected"] and not result["accepted"] else 200)
 
     async def _receive(self, request: web.Request, body: bytearray) -> None:
+        is_snappy = bodies.encoding(request) == "snappy"
         _check_size(request.content_length or 0)
         try:
             async with asyncio.timeout(limits.REQUEST_S):
                 async for chunk in request.content.iter_any():
-                    body += chunk
-                    self._held_bytes += len(chunk)
-                    _check_size(len(body))
-                    if self._held_bytes > limits.POSTED_BYTES:
-                        raise RequestError("unavailable", "too many events are being posted at once; try again shortly")
+                    self._hold(body, chunk)
         except TimeoutError:
             raise RequestError("too_slow", f"the body took more than {limits.REQUEST_S} seconds to come") from None
         except web.RequestPayloadError, HttpProcessingError:
             raise RequestError("bad_request", "the body is cut short, or is not in its Content-Encoding") from None
+        if is_snappy:
+            packed = bytes(body)
+            self._held_bytes -= len(body)
+            body.clear()
+            _check_size(size := bodies.snappy_size(packed))
+            self._hold(body, bodies.from_snappy(packed, size))
+
+    def _hold(self, body: bytearray, more: bytes) -> None:
+        body += more
+        self._held_bytes += len(more)
+        _check_size(len(body))
+        if self._held_bytes > limits.POSTED_BYTES:
+            raise RequestError("unavailable", "too many events are being posted at once; try again shortly")
 
 
 def _check_size(size: int) -> None:
@@ -63,9 +101,9 @@ def _check_size(size: int) -> None:
         raise RequestError("too_large", f"a body may have {limits.MESSAGE_BYTES >> 20} MiB; send smaller batches")
 
 
-def _once(request: web.Request, body: bytearray) -> dict[str, Any]:
+def _once(request: web.Request, body: bytearray) -> dict[str, Any] | None:
     """The key moves to a position that stands for the body, so another body under the same key is a conflict."""
     if not (key := request.headers.get("Idempotency-Key")):
-        return {}
+        return None
     name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]
-    return {"once": {"key": name, "end": 1 + int.from_bytes(hashlib.sha256(body).digest()[:6])}}
+    return {"key": name, "end": 1 + int.from_bytes(hashlib.sha256(body).digest()[:6])}
