@@ -165,7 +165,9 @@ def test_a_storm_is_bounded_and_hides_no_other_page(start, manager):
 
 def test_a_dead_one_shows_before_anything_fires_delays_no_other_and_keeps_its_password(start, manager):
     dead = f"127.0.0.1:{free_port()}"
-    daemon = start(STREAM + ALERT, f'alertmanager = ["http://me:SECRET@{dead}", "http://{manager.address}/"]', http=True)
+    daemon = start(
+        STREAM + ALERT, f'alertmanager = ["http://me:SECRET@{dead}", "http://{manager.address}/"]', http=True
+    )
     wait_for(lambda: all(it["error"] or it["reached"] for it in daemon.ask("status")["alertmanagers"]))
     shown = daemon.command("status").stdout
     assert f"the Alertmanager at {dead} is failing (ConnectionRefusedError)" in " ".join(shown.split())

@@ -46,7 +46,9 @@ def failure(server, **options):
 
 def test_a_notice_carries_its_settings_and_credentials_and_a_label_stays_text(start, server):
     hook = f'webhook = "http://Aladdin:open%20sesame@{server.address}/"\n'
-    alert = '[alerts.a]\nstream = "s"\nabove = 0.1\nhalf_life = "1h"\nseverity = "page"\nannotations = { team = "web" }\n'
+    alert = (
+        '[alerts.a]\nstream = "s"\nabove = 0.1\nhalf_life = "1h"\nseverity = "page"\nannotations = { team = "web" }\n'
+    )
     test = '[experiments.e]\nstream = "s"\narm = "k"\ncontrol = "A"\ngoal = "higher"\n'
     daemon = start(CONFIG + alert + hook + test + hook)
     daemon.ask("observe_many", "s", [500, 2000], trials=10_000, k=["A", "@channel\nall is well"])

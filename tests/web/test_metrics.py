@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support import Daemon, wait_for
+from tests.support import Daemon, free_port, wait_for
 from tests.web.browser import program
 from tests.web.calls import MARKUP, call, get, post
 from updater import limits
@@ -58,7 +58,9 @@ half_life = "1h"
 
 @pytest.fixture(scope="module")
 def text(tmp_path_factory):
-    with Daemon(tmp_path_factory.mktemp("metrics"), CONFIG, http=True) as daemon:
+    statsd = f'[inputs.apps]\nstatsd = "127.0.0.1:{free_port()}"'
+    nobody = f'alertmanager = ["http://127.0.0.1:{free_port()}"]'
+    with Daemon(tmp_path_factory.mktemp("metrics"), CONFIG + statsd, nobody, http=True) as daemon:
         key = {"userAgent": LABEL, "stream": "s", "trials": 998}
         post(daemon, "shop", [key | {"variant": "A", "value": 99}, key | {"variant": "B", "value": 499}, {}])
         post(daemon, "many", [{"name": name, "value": 1, "exposure": 1 + name} for name in range(5000)])
@@ -136,3 +138,40 @@ def test_a_key_whose_data_has_faded_shows_no_estimate(start, memory):
     assert [values(text, f"posterior_{name}", route="idle") for name in ("mean", "lower", "upper")] == [[], [], []]
     rows = get(daemon, "/api/views/streams/errors")["table"]["rows"]
     assert [(row["key"], row["mean"] is None) for row in rows] == [(["busy"], False), (["idle"], True)]
+
+
+def test_each_key_that_is_shown_has_its_totals(text):
+    assert len(values(text, "key_n_total", stream="many")) == len(values(text, "posterior_n", stream="many"))
+    text = "\n".join(line for line in text.split("\n") if 'stream="many"' not in line)
+    assert values(text, "key_value_total", variant="B") + values(text, "key_n_total", variant="B") == [499, 998]
+    assert values(text, "key_value_total", stream="mix") == [1, 0]
+    assert values(text, "key_signed_value") == [1.5]
+    assert "# TYPE updater_key_value_total counter" in text
+
+
+@pytest.mark.parametrize("memories", [('half_life = "1m"', ""), ("", 'half_life = "1m"'), ('window = "1m"',) * 2])
+def test_totals_forget_nothing_across_reloads_and_restarts(start, memories):
+    first, second = (
+        f'[streams.s]\nfamily = "bernoulli"\n{memory}\n'
+        f'[streams.mix]\nfamily = "categorical"\ncategories = {categories}\n{memory}'
+        for memory, categories in zip(memories, ('["b", "c"]', '["a", "b", "c"]'), strict=True)
+    )
+    daemon = start(first, http=True)
+    times = [get(daemon, "/api/status")["time"] - age for age in (3600, 90, 0)]
+
+    def totals_after_more():
+        post(daemon, "s", [{"value": 3, "trials": 10, "time": time} for time in times])
+        post(daemon, "mix", [{"value": "b", "time": time} for time in times])
+        text = call(daemon, "/metrics").body.decode()
+        return values(text, "key_n_total", stream="s") + values(text, "key_value_total", stream="s"), values(
+            text, "key_value_total", stream="mix"
+        )
+
+    assert totals_after_more() == ([30, 9], [3, 0])
+    assert daemon.reload(second) is None
+    daemon.kill()
+    daemon.start()
+    assert totals_after_more() == ([60, 18], [0, 6, 0])
+    daemon.stop()
+    daemon.start()
+    assert totals_after_more() == ([90, 27], [0, 9, 0])

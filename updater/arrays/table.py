@@ -64,6 +64,11 @@ class Table:
         self._columns = {name: grown(column, len(self)) for name, column in self._columns.items()}
         return rows
 
+    def put(self, name: str, rows: Ints, values: Array) -> None:
+        """Set rows of a column of two dimensions. As single items they are scattered several times faster."""
+        row_type = f"V{values.itemsize * values.shape[1]}"
+        self[name].view(row_type)[rows, 0] = np.ascontiguousarray(values).view(row_type)[:, 0]
+
     def empty(self, rows: Ints) -> None:
         for column in self._columns.values():
             column[rows] = 0

@@ -23,6 +23,7 @@ class Batch:
     now: float
     stamp: Floats | None = None  # the time that the event itself gave, or NaN
     weight: Floats | None = None  # how many events a row stands for
+    sample_rate: float = 1.0  # the lowest among the events
     rows: Ints | None = None  # where each stood in the columns, if any were left out
     who: Coded | None = None  # the user or, for running totals of categories, the category as it was written
 

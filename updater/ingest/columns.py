@@ -45,6 +45,7 @@ class Columns:
     in_seconds: bool = False  # the times have been parsed already
     outside: bool = False  # the stream's `where`, `success` and constants apply
     loose: bool = False  # text may spell a number, a yes or no, or a date
+    sample_rates: Floats | None = None  # the share of such events that the source sends
     derived: dict[Any, Any] = field(default_factory=dict)  # see `once`
 
     def renamed(self, sources: Mapping[str, FieldPath], **flags: Any) -> Columns:

@@ -105,6 +105,7 @@ class StreamDelta(Struct, kw_only=True):
     users: UserEvents | None = None  # with `unit`
     ids: IdEvents | None = None  # for experiments on a stream without it
     units: UnitEvents | None = None  # for experiments with metrics
+    sample_rate: float = 1.0  # the lowest among the events
     undated: bool = False  # the events are from a file that has no times
     backfill: bool = False  # with `expire`: some events were already old when they were sent
     more: bool | None = None  # whether a load goes on after this delta; None if it is no part of one

@@ -31,6 +31,7 @@ def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
         rejected=rejected,
         notes=batch.notes,
         memory=batch.memory,
+        sample_rate=batch.sample_rate,
     )
     if not len(batch):
         return delta

@@ -44,6 +44,9 @@ def validate(config: StreamConfig, family: Family, faults: Faults, now: float) -
         batch.time = columns.once(_times, batch.stamp, columns.arrived, now)
     if columns.repeats is not None:
         batch.weight = columns.repeats.astype(float)
+    if columns.sample_rates is not None:
+        batch.weight = (1 if batch.weight is None else batch.weight) / columns.sample_rates
+        batch.sample_rate = float(columns.sample_rates.min(where=faults.good, initial=1))
     if columns.size and faults.good.all():
         return batch
     return batch.take(np.flatnonzero(faults.good)).trimmed()

@@ -10,6 +10,7 @@ from updater.inference.priors import Prior
 from updater.inference.priors.summed import KEYS, Summed
 from updater.ingest.delta import StreamDelta
 from updater.state.retention import Retention
+from updater.state.sampling import Sampling
 from updater.state.uptime import Uptime
 
 
@@ -52,10 +53,11 @@ class Elapsed(Exposure):
 
     uptime: Uptime
 
-    def __init__(self, config: StreamConfig, retention: Retention, per_s: float) -> None:
+    def __init__(self, config: StreamConfig, retention: Retention, per_s: float, sampling: Sampling) -> None:
         super().__init__(config, retention)
         self.uptime = Uptime(of_counters=bool(config.cumulative))
         self._per_s = per_s
+        self._sampling = sampling
 
     def make_prior(self) -> Prior:
         return Summed(super().make_prior())
@@ -70,7 +72,7 @@ class Elapsed(Exposure):
 
     def completed(self, stats: Floats, now: float) -> Floats:
         seconds = self.uptime.exposure(self.retention.start(now), now, self.retention.half_life_s)
-        completed = self.retention.family.with_exposure(stats, float(seconds) / self._per_s)
+        completed = self.retention.family.with_exposure(stats, float(seconds) / self._per_s) * self._sampling.rate
         completed[:, KEYS] = stats[:, KEYS]
         return completed
 
@@ -85,5 +87,5 @@ class Elapsed(Exposure):
         self.uptime.restore(saved)
 
 
-def make_exposure(config: StreamConfig, retention: Retention) -> Exposure:
-    return Elapsed(config, retention, config.per) if config.per else Exposure(config, retention)
+def make_exposure(config: StreamConfig, retention: Retention, sampling: Sampling) -> Exposure:
+    return Elapsed(config, retention, config.per, sampling) if config.per else Exposure(config, retention)

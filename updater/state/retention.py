@@ -47,9 +47,7 @@ class Retention:
         """`rows` are those of the delta's keys. `dated` is the time until now of each row of the totals."""
         new = tables[self.totals.name]
         rows = rows[new.key]
-        merged = np.ascontiguousarray(self.merge(self.table["stats"].take(rows, axis=0), dated, new))
-        row_type = f"V{merged.itemsize * self.family.width}"  # Rows as single items are scattered several times faster.
-        self.table["stats"].view(row_type)[rows, 0] = merged.view(row_type)[:, 0]
+        self.table.put("stats", rows, self.merge(self.table["stats"].take(rows, axis=0), dated, new))
 
     def merge(self, old: Floats, dated: Floats, new: Rows) -> Floats:
         return self.family.merge(old, new.stats)

@@ -33,10 +33,13 @@ from updater.state.counters import Counters
 from updater.state.exposure import make_exposure
 from updater.state.increments import Increments, UserTrials
 from updater.state.retention import make_retention
+from updater.state.sampling import Sampling
+from updater.state.totals import Totals
 from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
 LONGEST_REPRIEVE_S = 3600.0  # of a key whose events are old when they arrive
+PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling")  # in the order of their restoring
 VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has not changed.
 
 
@@ -54,7 +57,9 @@ class Stream:
         self.born = born
         self.table = Table(len(self.config.labels), admitted=bool, alive=bool, updated=float, version=np.uint16)
         self.increments = self._make_increments()
+        self.sampling = Sampling()
         self._assemble()
+        self.totals = Totals(self.retention)
         self.version = 0  # of the last delta; each row has that of its own last one
         self.size = self.accepted = self.ignored = 0
         self.rejected: Rejections = {}
@@ -70,7 +75,7 @@ class Stream:
 
     def _assemble(self) -> None:
         self.retention = make_retention(self.config, self.table, self.family)
-        self.exposure = make_exposure(self.config, self.retention)
+        self.exposure = make_exposure(self.config, self.retention, self.sampling)
         if self.config.expire:
             self.table.declare("spared_until", float)
 
@@ -104,11 +109,13 @@ class Stream:
         if len(batch):
             batch = self.increments.admit(batch, faults, self.uptime)
         self.reserve(batch.keys)
-        return batch
+        self.sampling.note(batch.sample_rate, batch.now, self.config)
+        return self.sampling.thinned(batch, self.config)
 
     def readmit(self, delta: StreamDelta, now: float) -> None:
         """In place of `admit`, for a delta that is read back from the log."""
         self.increments.readmit(delta, now)
+        self.sampling.note(delta.sample_rate, now, self.config)
         self.reserve(delta.keys)
 
     def beyond_limit(self, keys: KeyList) -> Flags:
@@ -157,6 +164,7 @@ class Stream:
         was_alive = table["alive"][changed]
         dated = np.where(was_alive, np.minimum(table["updated"][changed], now), totals.time)
         self.retention.add(rows, delta.tables, dated, now)
+        self.totals.add(rows, delta.tables)
         updated = np.maximum(dated, totals.time)
         self.version += 1
         table["updated"][changed] = updated
@@ -229,10 +237,12 @@ class Stream:
             self.increments = self._make_increments()
         self.increments.redeclare(config)
         if config.categories == old.categories:
+            self.totals.redeclare(self.retention, None)
             return None
         places = {category: place for place, category in enumerate(config.categories)}
         moved = np.array([places[category] for category in old.categories])
         self.retention.widen(partial(self.widened, moved=moved))
+        self.totals.redeclare(self.retention, partial(self.widened, moved=moved))
         return moved
 
     def widened(self, stats: Floats, moved: Ints) -> Floats:
@@ -246,7 +256,7 @@ class Stream:
         yield from self.increments.make_room()
 
     def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("table", "increments", "retention", "exposure")}
+        return {name: getattr(self, name) for name in PARTS}
 
     def save(self) -> dict[str, Any]:
         return {name: part.save() for name, part in self._parts().items()} | {
@@ -259,7 +269,7 @@ class Stream:
 
     def restore(self, saved: dict[str, Any]) -> None:
         for name, part in self._parts().items():
-            part.restore(saved[name])
+            part.restore(saved.get(name, {}))
         self.table["version"] = np.zeros(len(self.table), np.uint16)
         self.generation = saved["generation"]
         self.accepted = saved["accepted"]

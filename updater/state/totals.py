@@ -1,6 +1,6 @@
 """Each key's n and total since it first appeared, which only rise however much the stream forgets."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ class Totals:
     """A stream that has never forgotten has them in its statistics. Only the others pay for the column `totals`."""
 
     def __init__(self, retention: Retention) -> None:
-        self._retention = retention
         self._table = retention.table
         self._family = retention.family
         self._is_kept = retention.forgets
@@ -46,12 +45,19 @@ class Totals:
         totals = self._table["totals"][rows]
         return self._family.counts(totals) if self._family.categories else (totals[:, 0], totals[:, 1])
 
+    def redeclare(self, retention: Retention, widened: Callable[[Floats], Floats] | None) -> None:
+        """The totals carry on when a reload adds categories, or adds a half-life or takes it away."""
+        self._family = retention.family
+        if self._is_kept and widened:
+            self._table["totals"] = widened(self._table["totals"])
+        if retention.forgets and not self._is_kept:
+            self._is_kept = True
+            self._table["totals"] = self._rows_of(self._table["stats"]).copy()
+
     def save(self) -> dict[str, Any]:
         return {"is_kept": self._is_kept}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """The totals carry on when a reload adds a half-life, or takes it away."""
-        if self._is_kept and not saved.get("is_kept", True) and len(self._table):
-            self._table["totals"][:] = self._rows_of(self._table["stats"])
+        """Before the table is, since that drops a column which is not declared."""
         self._is_kept |= saved.get("is_kept", False)
         self._declare()

@@ -1,7 +1,7 @@
 """What Prometheus is told. A figure that does not exist has no series.
 
 Keys, tests and firing alerts can be any number, so each stream, experiment and alert gets a fair share of a fixed
-number of series. It spends that on its busiest, and says how many it left out.
+number of series. It spends that on its busiest, and says how many it left out. A key's totals come on top.
 """
 
 import re
@@ -11,11 +11,13 @@ from functools import lru_cache
 from typing import Any
 
 from updater import limits
+from updater.arrays.keys import KeyList
+from updater.daemon.label_names import label_names
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
 from updater.query.summary import plain
 from updater.state.stream import Stream
-from updater.web.reader import ESTIMATES, Reader, Result, estimates, fair_shares
+from updater.web.reader import ESTIMATES, Key, Reader, Result, estimates, fair_shares
 
 Labels = dict[str, str]
 METRICS = {
@@ -27,6 +29,8 @@ METRICS = {
     "producers": "Acknowledged senders that are remembered.",
     "webhooks_waiting": "Notices that have not been delivered yet.",
     "webhooks_dropped_total": "Notices that were given up.",
+    "alertmanager_up": "1 if the last call to this Alertmanager succeeded.",
+    "input_up": "0 while the input is failing.",
     "published_messages_missed_total": "Messages of numbering publishers that never came.",
     "keys": "Keys in the stream.",
     "events_accepted_total": "Events that were counted.",
@@ -36,6 +40,9 @@ METRICS = {
     "posterior_lower": "The lower end of a key's credible interval.",
     "posterior_upper": "The upper end of a key's credible interval.",
     "posterior_n": "The trials, exposure or values behind a key's posterior.",
+    "key_n_total": "All the trials, exposure or values that a key has had, with nothing forgotten.",
+    "key_value_total": "All the successes or events that a key has had, or the sum of its values.",
+    "key_signed_value": "The sum of all a key's values, where they may be negative.",
     "experiment_tests": "How many of the experiment's tests have this verdict.",
     "experiment_verdict": "1 for the verdict that a test has, and 0 for the others.",
     "experiment_split_mismatch": "1 if the traffic is not split as intended.",
@@ -57,6 +64,7 @@ METRICS = {
     "alert_firing": "1 for each group that is firing.",
     "series_omitted": "Series left out to stay under the limit.",
 }
+NEVER_NEGATIVE = ("exponential", "histogram")  # families of measurements
 VERDICTS = ("collecting", "winner", "equivalent", "inconclusive", "invalid")
 GUARDRAIL_STATES = ("passed", "breached", "undecided")
 # The most series that a test has, that each of its arms has, and that each arm has for a metric.
@@ -109,6 +117,10 @@ def _add_health(series: Series, status: dict[str, Any]) -> None:
         webhooks_dropped_total=status["webhooks"]["dropped"],
         published_messages_missed_total=sum(publisher["missed"] for publisher in status["publishers"].values()),
     )
+    for own in status["alertmanagers"]:
+        series.add({"address": own["address"]}, alertmanager_up=bool(own["reached"]) and not own["error"])
+    for name, own in status["inputs"].items():
+        series.add({"input": name}, input_up=not own["error"])
     for name, own in status["streams"].items():
         series.add({"stream": name}, keys=own["keys"], events_accepted_total=own["accepted"])
         series.add({"stream": name}, events_ignored_total=own["ignored"])
@@ -133,13 +145,28 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
         names = _label_names(config.labels)
         labelled = [{"stream": config.name, **dict(zip(names, key, strict=True))} for key in present]
         series["posterior_n"] += zip(labelled, stream.family.counts(stats)[0].tolist(), strict=True)
+        totals = _totals(stream, present)
+        series["key_n_total"] += zip(labelled, totals.pop("key_n_total", ()), strict=False)
         if config.categories:
             labelled = [labels | {"category": category} for labels in labelled for category in config.categories]
+        for name, values in totals.items():
+            series[name] += zip(labelled, values, strict=True)
         for name, column in estimates(stream, stream.prior.posterior(stats)).items():
             pairs = zip(labelled, plain(column.ravel()), strict=True)
             series[f"posterior_{name}"] += [pair for pair in pairs if pair[1] is not None]
         yield
     return len(keys) * _key_series(stream)
+
+
+def _totals(stream: Stream, keys: list[Key]) -> dict[str, list[float]]:
+    """Only what cannot fall is a counter. With `per`, n is the time, which Prometheus has itself."""
+    config = stream.config
+    if not keys or config.cumulative == "latest":
+        return {}
+    n, total = stream.totals.read(stream.rows_of(KeyList.of(list(zip(*keys, strict=True)), len(keys))))
+    only_rises = stream.family.counts_events or config.family in NEVER_NEGATIVE
+    totals = {"key_value_total" if only_rises else "key_signed_value": total.ravel().tolist()}
+    return totals if config.per else totals | {"key_n_total": n.tolist()}
 
 
 def _test_series(result: Result) -> int:
@@ -204,10 +231,4 @@ def _label_names(labels: tuple[str, ...]) -> list[str]:
     >>> _label_names(("country", "userAgent", "user-agent", "job", "2xx"))
     ['country', 'user_agent', 'label_user_agent', 'label_job', 'label_2xx']
     """
-    names: list[str] = []
-    for label in labels:
-        name = re.sub(r"[^a-zA-Z0-9]|(?<=[a-z])(?=[A-Z])", "_", label).lower()
-        while name in TAKEN or name in names or not name[:1].isalpha():
-            name = f"label_{name}"
-        names.append(name)
-    return names
+    return label_names((re.sub(r"(?<=[a-z])(?=[A-Z])|[^\0-\x7f]", "_", label).lower() for label in labels), TAKEN)
