@@ -17,7 +17,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from updater.arrays.keys import KeyList
-from updater.arrays.types import Floats, Ints
+from updater.arrays.types import Flags, Floats, Ints
 from updater.config import AlertConfig
 from updater.ingest.delta import Rows, StreamDelta, TableSpec
 from updater.jobs import Job, done, slices
@@ -27,11 +27,14 @@ from updater.monitors.alerts.inbox import Inbox
 from updater.state.monitor import Monitor
 from updater.state.records import Decision
 from updater.state.stream import Stream
+from updater.state.uptime import Uptime
 
 type Notice = dict[str, Any]
 
 SLICE_SERIES = 2048  # So many are looked at between two yields.
 NOTICES_A_REVIEW = 10_000  # They are committed at once, so the rest of a storm waits for the next review.
+BACKOFF = 1 / 8  # The wait between looks at a silent group, as a share of its silence.
+ROUNDING_S = 1e-4  # A difference of Unix times is not exact.
 
 
 class Alert(Monitor[AlertConfig]):
@@ -81,6 +84,26 @@ class Alert(Monitor[AlertConfig]):
     @property
     def slice_groups(self) -> int:
         return max(1, SLICE_SERIES // max(1, len(self.stream.family.categories)))
+
+    @property
+    def uptime(self) -> Uptime | None:
+        """The record of when the daemon was up, if the alert goes by one."""
+        return self.stream.uptime
+
+    def watched(self, start: Floats, end: Floats | float) -> Floats:
+        """The seconds between two times, less any downtime that there is a record of."""
+        start = np.minimum(start, end)
+        return self.uptime.seconds(start, end) if self.uptime else end - start
+
+    def stride_s(self, at: Floats, until: Floats) -> Floats:
+        """The least wait for a next look. Watched time stands still in a downtime, so that is crossed in strides."""
+        is_down = self.watched(at - self.step_s, at) == 0
+        return np.where(is_down, np.maximum(self.step_s, (until - at) / 2), 0)
+
+    def has_data(self, stats: Floats) -> Flags:
+        """With `per`, a report of no events, as from a counter that stands still, ends no silence."""
+        size, total = self.stream.family.counts(stats)
+        return (total if self.stream.config.per else size) > 0
 
     def tables(self) -> dict[str, TableSpec]:
         return {"steps": TableSpec(bucket_s=self.step_s)}

@@ -18,7 +18,7 @@ from updater.inference.detection import changes, incidents
 from updater.inference.detection.incidents import Turn
 from updater.ingest.delta import Rows
 from updater.monitors.alerts import feeds, steps, wording
-from updater.monitors.alerts.base import Alert, Notice
+from updater.monitors.alerts.base import BACKOFF, Alert, Notice
 from updater.monitors.alerts.groups import Columns
 from updater.state.stream import Stream
 
@@ -37,7 +37,7 @@ class ChangeAlert(Alert):
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
-        self.steps = steps.OpenSteps(self.groups, stream, self.step_s)
+        self.steps = steps.OpenSteps(self)
 
     @property
     def step_s(self) -> float:
@@ -108,7 +108,7 @@ class ChangeAlert(Alert):
 
     def _end_silence(self, rows: Ints, times: Floats) -> None:
         """Learn the usual gap. A far longer one is a step by itself, or the return would be lost in it."""
-        gap_s = self.steps.watched(self.groups["opened"][rows], times)
+        gap_s = self.watched(self.groups["opened"][rows], times)
         usual_s = self.groups["gap"][rows]
         self.steps.learn_gap(rows, gap_s)
         end = self.step_start(times - usual_s + self.step_s / 2, 1)
@@ -140,7 +140,8 @@ class ChangeAlert(Alert):
             timed = has_incident | (groups["series"]["y"][rows, 0] >= FEWEST_EVENTS)
             most_s = np.where(has_incident | has_cycle, LONGEST_WAIT_S, math.inf)
             least_s = groups["gap"][rows] * np.where(had_data, 2, 1)
-            wait_s = self.steps.wait_in_silence(rows, end, until, least_s, most_s)
+            wait_s = np.minimum(BACKOFF * self.watched(groups["opened"][rows], end), most_s)
+            wait_s = np.maximum(wait_s, np.maximum(least_s, self.stride_s(end, until)))
             wait_steps = np.maximum(np.ceil(wait_s / self.step_s - 0.01), 1)
             next_look[timed] = self.step_start(end, wait_steps)[timed]
         self._schedule(rows, next_look)

@@ -12,11 +12,11 @@ from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.detection.thresholds import Threshold, Verdict, conclusive_exposure, judge
 from updater.inference.priors.summed import KEYS
 from updater.ingest.delta import Rows
-from updater.monitors.alerts.base import Notice
+from updater.monitors.alerts.base import BACKOFF, ROUNDING_S, Notice
 from updater.monitors.alerts.cadence import OVERDUE
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import Memory
-from updater.monitors.alerts.threshold import BACKOFF, ROUNDING_S, ThresholdAlert
+from updater.monitors.alerts.threshold import ThresholdAlert
 
 SETTLING_S = 120.0  # After a start, sources need time to connect. No rate is low before so long, or half of the memory.
 BATCH_EVENTS = 10  # A flow that put this many events in one step would not leave the next ones empty by chance.
@@ -47,10 +47,6 @@ class RateAlert(ThresholdAlert):
         """The length of a silence that rules out the `below` threshold."""
         threshold = self.thresholds[-1]
         return self.per * conclusive_exposure(threshold) if threshold.side == "below" else math.inf
-
-    def has_data(self, stats: Floats) -> Flags:
-        """A report of no events, as from a counter that stands still, ends no silence."""
-        return self.stream.family.counts(stats)[1] > 0
 
     def soonest_look(self, now: float) -> float:
         """The end of the step. Until then its events and its time are out of proportion, by as much as a step."""
@@ -211,9 +207,7 @@ class RateAlert(ThresholdAlert):
             wait_s = np.where(silence_s < overdue_s, np.minimum(wait_s, overdue_s - silence_s + ROUNDING_S), backoff_s)
             wait_s = np.where((to_stop_s > 0) & groups["is_live"][rows], wait_s, math.inf)
         wait_s = np.minimum(wait_s, self.time_to_turn(rows, at))
-        # Watched time stands still while the daemon is down, so that time is crossed in strides.
-        is_down = self.watched(at - self.step_s, at) == 0
-        return at + np.maximum(wait_s, np.where(is_down, np.maximum(self.step_s, (until - at) / 2), self.step_s / 10))
+        return at + np.maximum(wait_s, np.maximum(self.stride_s(at, until), self.step_s / 10))
 
     def standing(self, figures: Notice) -> str:
         return super().standing(figures) if figures["total"] else "with no events at all"

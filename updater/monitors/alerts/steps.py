@@ -11,9 +11,9 @@ import numpy as np
 
 from updater.arrays.types import Flags, Floats, Ints
 from updater.ingest.delta import Rows
+from updater.monitors.alerts.base import Alert
 from updater.monitors.alerts.feeds import LATE_S
-from updater.monitors.alerts.groups import Columns, Groups
-from updater.state.stream import Stream
+from updater.monitors.alerts.groups import Columns
 
 LATE_STEPS = 6
 
@@ -40,10 +40,11 @@ def columns(series: int) -> Columns:
 class OpenSteps:
     """The steps of an alert's groups, kept in their `columns`."""
 
-    def __init__(self, groups: Groups, stream: Stream, step_s: float) -> None:
-        self.groups = groups
-        self.stream = stream
-        self.step_s = step_s
+    def __init__(self, alert: Alert) -> None:
+        self.groups = alert.groups
+        self.stream = alert.stream
+        self.step_s = alert.step_s
+        self.watched = alert.watched
 
     def is_too_late(self, rows: Rows) -> Flags:
         """Whether data is too old to join its group's present step.
@@ -90,14 +91,3 @@ class OpenSteps:
         usual_s = self.groups["gap"][rows]
         step_s = (np.minimum(gap_s, 4 * usual_s) - usual_s) / 8
         self.groups["gap"][rows] = np.where(usual_s > 0, usual_s + step_s, gap_s)
-
-    def watched(self, start: Floats, end: Floats) -> Floats:
-        assert self.stream.uptime
-        return self.stream.uptime.seconds(np.minimum(start, end), end)
-
-    def wait_in_silence(self, rows: Ints, at: Floats, until: Floats, least_s: Floats, most_s: Floats) -> Floats:
-        """How long after `at` to look again at a silent group: ever more rarely, and in strides through downtime."""
-        silent_s = self.watched(self.groups["opened"][rows], at)
-        wait_s = np.maximum(least_s, np.minimum(silent_s / 8, most_s))
-        is_down = self.watched(at - self.step_s, at) == 0
-        return np.where(is_down, np.maximum(wait_s, (until - at) / 2), wait_s)

@@ -21,17 +21,15 @@ from updater.inference.detection.thresholds import Threshold, Verdict, judge, pi
 from updater.ingest.delta import Rows
 from updater.jobs import Job
 from updater.monitors.alerts import wording
-from updater.monitors.alerts.base import Alert, Notice
+from updater.monitors.alerts.base import BACKOFF, ROUNDING_S, Alert, Notice
 from updater.monitors.alerts.cadence import Cadence
+from updater.monitors.alerts.feeds import LATE_S
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import Memory, make_memory
 from updater.state.records import Decision
 from updater.state.stream import Stream
 
-LATE_S = 900.0  # Data that is older than this when it arrives, and older than the memory, is history: it pages nobody.
-LONGEST_DELAY = 3  # Times that age. A delivery that reaches further back is a backfill, not the source's habit.
-BACKOFF = 1 / 8  # The wait between looks at a silent group, as a share of its silence.
-ROUNDING_S = 1e-4  # A difference of Unix times is not exact.
+LONGEST_DELAY = 3  # Times `history_s`. A delivery that reaches further back is a backfill, not the source's habit.
 
 
 class ThresholdAlert(Alert):
@@ -54,7 +52,7 @@ class ThresholdAlert(Alert):
 
     @property
     def history_s(self) -> float:
-        """The age from which data is history."""
+        """The age on arrival from which data is history, which pages nobody."""
         return max(LATE_S, self.memory.length_s)
 
     @property
@@ -77,14 +75,6 @@ class ThresholdAlert(Alert):
             "late_until": (float, -math.inf),  # the end of the latest step that arrived over `LATE_S` late
             "is_live": (bool, 0),  # whether the group has ever had data that was not history
         }
-
-    def watched(self, start: Floats, end: Floats | float) -> Floats:
-        """The seconds between two times, less any downtime that the stream has a record of."""
-        start = np.minimum(start, end)
-        return self.stream.uptime.seconds(start, end) if self.stream.uptime else end - start
-
-    def has_data(self, stats: Floats) -> Flags:
-        return self.stream.family.counts(stats)[0] > 0
 
     def arrive(self, rows: Rows, now: float) -> None:
         groups = self.groups
