@@ -27,5 +27,5 @@ def command(config: Path, as_json: bool) -> None:
     for name, test in settings.experiments.items():
         click.echo(f"{name}: experiment on {test.stream} by {test.arm}; {test.goal} is better")
     for name, alert in settings.alerts.items():
-        click.echo(f"{name}: {'change' if alert.change else 'threshold'} alert on {alert.stream}")
+        click.echo(f"{name}: {alert.kinds[0]} alert on {alert.stream}")
     click.echo(f"{config} is valid")

@@ -24,10 +24,10 @@ from updater_client.errors import UpdaterError, shown, unknown
 
 DURATIONS = ("publish_every", "convert_within", "half_life", "window", "per", "expire", "stratum", "step")
 READERS: dict[str, Callable[[Any], Any]] = {
-    **dict.fromkeys((*DURATIONS, "within", "before", "every"), values.positive_duration),
+    **dict.fromkeys((*DURATIONS, "within", "before", "every", "absent", "period"), values.positive_duration),
     **dict.fromkeys(("labels", "categories", "each", "segments", "by", "subscribe", "origins"), values.names),
     **dict.fromkeys(("other", "control", "category", "severity"), values.text),
-    **dict.fromkeys(("above", "below"), values.number),
+    **dict.fromkeys(("above", "below", "objective"), values.number),
     **dict.fromkeys(("for", "min_runtime"), values.duration),
     **dict.fromkeys(("start", "end"), values.moment),
     "where": values.where,

@@ -16,6 +16,7 @@ from updater.inference.priors import Prior, parse_prior
 from updater_client.protocol import DEFAULT_SERVE
 
 DEFAULT_POWER = 0.8
+DEFAULT_PERIOD_S = 30 * 86_400.0  # of an error budget
 NEGLIGIBLE = 0.001  # of the users; a guardrail whose events touch fewer can pass without enough of them to compare
 
 Probability = Annotated[float, Meta(gt=0, lt=1)]
@@ -161,7 +162,11 @@ class AlertConfig(Struct, frozen=True, kw_only=True):
     probability: Annotated[float, Meta(gt=0.5, lt=1)] = 0.99
     half_life: float | None = None
     window: float | None = None
-    change: bool = False
+    change: bool | Literal["up", "down"] = False
+    spike: bool = False
+    absent: float | None = None
+    objective: float | None = None
+    period: float | None = None  # None: DEFAULT_PERIOD_S
     step: float = 10.0
     hold: float = field(default=0.0, name="for")
     webhook: str | None = None
@@ -171,6 +176,22 @@ class AlertConfig(Struct, frozen=True, kw_only=True):
     @property
     def streams(self) -> tuple[str, ...]:
         return (self.stream,)
+
+    @property
+    def kinds(self) -> list[str]:
+        """What it watches for. A valid config has exactly one."""
+        asked = {
+            "threshold": self.above is not None or self.below is not None,
+            "change": self.change,
+            "spike": self.spike,
+            "absent": self.absent,
+            "budget": self.objective is not None,
+        }
+        return [kind for kind, is_asked in asked.items() if is_asked]
+
+    @property
+    def period_s(self) -> float:
+        return self.period or DEFAULT_PERIOD_S
 
 
 class DaemonConfig(Struct, frozen=True, kw_only=True):

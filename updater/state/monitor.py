@@ -1,6 +1,6 @@
 """What experiments and alerts have in common: each follows a stream, and decides things about it.
 
-`apply`, `forget`, `decide` and `redeclare` run again when the log is replayed. They cannot fail, and depend on nothing
+`apply`, `forget`, `decide`, `tick` and `redeclare` run again in a replay of the log. They cannot fail, and use nothing
 but their arguments and the state. `review` is not replayed, so what it finds lasts only through its decisions; apart
 from those it may change nothing but what can be worked out again. Deltas may be applied while it yields.
 """
@@ -58,6 +58,18 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
     def needs_ids(self) -> bool:
         """Whether its deltas should bring the ids that events have under a usual name."""
         return False
+
+    @property
+    def needs_ticks(self) -> bool:
+        """Whether it must be told when the daemon is up."""
+        return False
+
+    def tick(self, since: float, now: float) -> None:  # noqa: B027
+        """The daemon has been up between these times."""
+
+    def explain(self, now: float, where: Mapping[str, Sequence[str]], limit: int) -> Job[dict[str, Any]]:
+        """Why an alert is or is not firing. An experiment has its reasons in its results."""
+        raise NotImplementedError
 
     def is_held(self, now: float) -> bool:
         """Whether it must not be reviewed now. A load may give one arm's rows first, but it must not delay a page."""

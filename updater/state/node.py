@@ -112,7 +112,9 @@ class Node:
         self.change(*with_notices(declare, state))
 
     def tick(self, since: float, now: float) -> None:
-        if any(stream.uptime for stream in self.state.streams.values()) and self.settle():
+        is_wanted = any(stream.uptime for stream in self.state.streams.values())
+        is_wanted |= any(monitor.needs_ticks for monitor in self.state.monitors.values())
+        if is_wanted and self.settle():
             self.change(Tick(time=now, since=since))
 
     def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:

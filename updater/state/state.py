@@ -62,6 +62,8 @@ class State:
                 for stream in self.streams.values():
                     if stream.uptime:
                         stream.uptime.watch(min(max(record.since, stream.born), record.time), record.time)
+                for monitor in self.monitors.values():
+                    monitor.tick(record.since, record.time)
             case records.Join():
                 self.senders.producers[record.producer] = Producer(record.time)
             case records.Leave():

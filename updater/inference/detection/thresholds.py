@@ -88,9 +88,11 @@ def _confidence(family: Family, stats: Statistics, threshold: Threshold) -> Floa
     if not family.counts_events:
         return _tail(parse_prior(family, None).posterior(stats), threshold)
     size, total = family.counts(stats)
-    events = pick(total, threshold.category)
-    if threshold.side == "below":
-        law = Beta(events + 1, size - events) if family.bounded else Gamma(events + 1, size)
-    else:
-        law = Beta(events, size - events + 1) if family.bounded else Gamma(events, size)
-    return _tail(law, threshold)
+    return _tail(exact_law(pick(total, threshold.category), size, family.bounded, threshold.side), threshold)
+
+
+def exact_law(events: Floats, size: Floats, bounded: bool, side: str) -> Beta | Gamma:
+    """The law whose tails give exact one-sided tests and confidence bounds (Clopper and Pearson, 1934)."""
+    if side == "below":
+        return Beta(events + 1, size - events) if bounded else Gamma(events + 1, size)
+    return Beta(events, size - events + 1) if bounded else Gamma(events, size)

@@ -1,4 +1,4 @@
-"""What both kinds of alert share: following each group through event time, and telling each turn exactly once.
+"""What all kinds of alert share: following each group through event time, and telling each turn exactly once.
 
 `apply` only queues. `review` takes each group's steps in order, and between them looks at the group whenever its `due`
 time has come. So a file gives the same notices, with the same dates, however it is cut into batches, and a group that
@@ -41,8 +41,8 @@ class Alert(Monitor[AlertConfig]):
     """Each group has the columns `firing`, `told` (the time of its last notice) and `due` (that of its next look)."""
 
     kind = "alert"
-    identity: ClassVar[tuple[str, ...]] = ("stream", "by", "where", "category", "change")
-    dates: ClassVar[tuple[str, ...]] = ("told", "opened", "ended")  # columns that never hold a time to come
+    identity: ClassVar[tuple[str, ...]] = ("stream", "by", "where", "category", "kinds")
+    dates: tuple[str, ...] = ("told",)  # columns that never hold a time to come
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
@@ -80,6 +80,11 @@ class Alert(Monitor[AlertConfig]):
     @property
     def category(self) -> int | None:
         return None if self.config.category is None else self.stream.family.categories.index(self.config.category)
+
+    @property
+    def width(self) -> int:
+        """The series of each group."""
+        return 1
 
     @property
     def slice_groups(self) -> int:
@@ -190,7 +195,7 @@ class Alert(Monitor[AlertConfig]):
         if config.category is not None:
             notice["category"] = config.category
         notice |= fields | _passed_on(config)
-        return notice | {"text": wording.sentence(notice, self.stream.family, saying)}
+        return notice | {"text": wording.sentence(notice, self.width > 1, saying)}
 
     def _labels_of(self, notice: Notice) -> Labels:
         return tuple(notice["labels"][label] for label in self.groups.by)

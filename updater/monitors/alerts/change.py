@@ -1,5 +1,6 @@
 """An alert on a change of level. Each group's closed steps go to the detector, and its incidents become notices.
 
+- With a direction, the detector still follows both. So the end of a dip is a return, and not a rise.
 - Without `category`, each category's share is a series. A group is firing while any of them has an incident.
 - History goes to the detector like live data, but fires nothing. An incident that outlasts it is then reported.
 """
@@ -8,7 +9,7 @@ import math
 
 import numpy as np
 
-from updater.arrays.types import Array, Floats, Ints
+from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.clock import moment_text
 from updater.config import AlertConfig
 from updater.inference.detection import changes, incidents
@@ -72,6 +73,11 @@ class ChangeAlert(StepwiseAlert):
             self._fire(rows[matters], end[matters], turns)
             self._resolve(rows[matters], end[matters], turns)
 
+    def is_reportable(self, own: Array) -> Flags:
+        """Which of these incidents are open, and go in a direction that is watched."""
+        ignored = {"up": -1, "down": 1}.get(str(self.config.change))
+        return np.asarray(own["is_open"] & (np.sign(own["shift"]) != ignored))
+
     def _fire(self, rows: Ints, end: Floats, turns: Ints) -> None:
         groups = self.groups
         is_live = ~self.is_history(rows)
@@ -85,7 +91,7 @@ class ChangeAlert(StepwiseAlert):
         # One category's change moves the others' shares too, so a group that is firing needs more to fire again.
         is_worse = np.isin(turns, (Turn.OPENED, Turn.WORSENED)) & (np.abs(own["shift"]) >= incidents.SEVERE)
         is_worse &= (turns == Turn.WORSENED) | (own["changed_at"] >= groups["told"][rows][:, None])
-        is_news = own["is_open"] & np.where(is_firing, is_worse, own["score"] == 0)
+        is_news = self.is_reportable(own) & np.where(is_firing, is_worse, own["score"] == 0)
         fires = np.flatnonzero(is_news.any(axis=1))
         largest = np.where(is_news, np.abs(own["shift"]), -1)[fires].argmax(axis=1)
         details = [
@@ -105,7 +111,7 @@ class ChangeAlert(StepwiseAlert):
         groups = self.groups
         is_firing = groups["firing"][rows]
         groups["has_settled"][rows] |= is_firing & (turns == Turn.SETTLED).any(axis=1)
-        resolves = is_firing & ~groups["incidents"]["is_open"][rows].any(axis=1)
+        resolves = is_firing & ~self.is_reportable(groups["incidents"][rows]).any(axis=1)
         rows = rows[resolves]
         end = end[resolves]
         self.tell(rows, "resolved", end, [self._resolved_details(row) for row in rows])
@@ -115,6 +121,8 @@ class ChangeAlert(StepwiseAlert):
         series = self.groups["series"][row]
         bounded = self.stream.family.bounded
         incident = self.groups["incidents"][row]
+        if incident["is_open"].any():
+            return {"cause": "removed"}, "is no longer watched for changes in this direction"
         # A mix has no one level, and an incident that began before a crash may have left none.
         knows_level = self.width == 1 and incident["shift"][0] != 0
         before = self._shown(incidents.baseline(series, incident, bounded)[0]) if knows_level else "what it was"

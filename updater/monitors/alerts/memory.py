@@ -7,6 +7,7 @@ import numpy as np
 
 from updater.arrays.types import Floats, Ints
 from updater.config import AlertConfig
+from updater.inference.detection.budgets import burns
 from updater.inference.numerics import floats
 from updater.ingest.delta import Rows, decay
 from updater.ingest.fold import merge_decayed
@@ -22,14 +23,19 @@ class Memory(ABC):
 
     slots: int
 
-    def __init__(self, length_s: float, stream: Stream) -> None:
+    def __init__(self, length_s: float, stream: Stream, prefix: str = "") -> None:
+        self.stats = f"{prefix}stats"  # The prefix tells apart the columns of several memories.
+        self.dated = f"{prefix}dated"
         self.length_s = length_s
         self.part_s = length_s / PARTS
         self.stream = stream
         self.family = stream.family
 
     def columns(self) -> Columns:
-        return {"stats": ((float, (self.slots, self.family.width)), 0), "dated": ((float, (self.slots,)), -math.inf)}
+        return {
+            self.stats: ((float, (self.slots, self.family.width)), 0),
+            self.dated: ((float, (self.slots,)), -math.inf),
+        }
 
     @property
     def uptime(self) -> Uptime:
@@ -71,16 +77,16 @@ class Fading(Memory):
 
     def add(self, groups: Groups, rows: Rows) -> None:
         slot = rows.key, 0
-        dated = groups["dated"][slot]
-        groups["stats"][slot] = merge_decayed(self.family, groups["stats"][slot], dated, rows, self.length_s)
-        groups["dated"][slot] = np.maximum(dated, rows.time)
+        dated = groups[self.dated][slot]
+        groups[self.stats][slot] = merge_decayed(self.family, groups[self.stats][slot], dated, rows, self.length_s)
+        groups[self.dated][slot] = np.maximum(dated, rows.time)
 
     def spread(self, groups: Groups, rows: Rows, span_s: Floats) -> None:
         share = self.seconds(rows.time - span_s, rows.time) / span_s
         self.add(groups, Rows(rows.key, rows.time, self.family.scale(rows.stats, share)))
 
     def read(self, groups: Groups, rows: Ints, at: Floats) -> Floats:
-        return self.family.scale(groups["stats"][rows, 0], decay(at - groups["dated"][rows, 0], self.length_s))
+        return self.family.scale(groups[self.stats][rows, 0], decay(at - groups[self.dated][rows, 0], self.length_s))
 
     def seconds(self, start: Floats, at: Floats) -> Floats:
         return self.uptime.seconds(np.minimum(start, at), at, self.length_s)
@@ -103,11 +109,11 @@ class Windowed(Memory):
         start = part * self.part_s
         slot = (rows.key, (part % self.slots).astype(np.intp))
         # A slot belongs to the latest part that has fallen on it. Data of any earlier part gets no weight.
-        dated = np.maximum(groups["dated"][slot], start)
-        old = self.family.scale(groups["stats"][slot], floats(groups["dated"][slot] == dated))
+        dated = np.maximum(groups[self.dated][slot], start)
+        old = self.family.scale(groups[self.stats][slot], floats(groups[self.dated][slot] == dated))
         new = self.family.scale(rows.stats, floats(start == dated))
-        groups["stats"][slot] = self.family.merge(old, new)
-        groups["dated"][slot] = dated
+        groups[self.stats][slot] = self.family.merge(old, new)
+        groups[self.dated][slot] = dated
 
     def spread(self, groups: Groups, rows: Rows, span_s: Floats) -> None:
         end = rows.time[:, None]
@@ -119,9 +125,11 @@ class Windowed(Memory):
         self.add(groups, Rows(rows.key[row], middle, self.family.scale(rows.stats[row], share[row, part])))
 
     def read(self, groups: Groups, rows: Ints, at: Floats) -> Floats:
-        weight = self._weight(groups["dated"][rows], at[:, None])
+        weight = self._weight(groups[self.dated][rows], at[:, None])
         row, slot = np.nonzero(weight)
-        return self.family.pool(self.family.scale(groups["stats"][rows[row], slot], weight[row, slot]), row, len(rows))
+        return self.family.pool(
+            self.family.scale(groups[self.stats][rows[row], slot], weight[row, slot]), row, len(rows)
+        )
 
     def seconds(self, start: Floats, at: Floats) -> Floats:
         oldest = np.floor((at - self.length_s) / self.part_s) * self.part_s
@@ -135,7 +143,9 @@ class Windowed(Memory):
 
 
 def make_memory(config: AlertConfig, stream: Stream) -> Memory:
-    """The alert's own memory if it names one, and otherwise the stream's."""
+    """The alert's own memory if it names one, and otherwise the stream's. An error budget's is its longest window."""
+    if config.objective:
+        return Windowed(max(burn.long_s for burn in burns(config.period_s)), stream)
     settings = config if config.half_life or config.window else stream.config
     if settings.half_life:
         return Fading(settings.half_life, stream)

@@ -8,7 +8,6 @@
 
 import math
 from abc import abstractmethod
-from typing import ClassVar
 
 import numpy as np
 
@@ -29,7 +28,7 @@ class StepwiseAlert(Alert):
     """Without `category`, each category's share of a categorical stream is a series of its own."""
 
     identity = (*Alert.identity, "step")
-    dates: ClassVar[tuple[str, ...]] = ("told", "opened", "ended", "next_look", "newest", "arrived", "history_until")
+    dates: tuple[str, ...] = ("told", "opened", "ended", "next_look", "newest", "arrived", "history_until")
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
@@ -71,9 +70,9 @@ class StepwiseAlert(Alert):
     def arrive(self, rows: Rows, now: float) -> None:
         if not self.retrospective:
             feeds.note_arrival(self.groups, rows, self.step_s, now)
-            self._schedule(rows.key, self.groups["next_look"][rows.key])
+            self.schedule(rows.key, self.groups["next_look"][rows.key])
 
-    def _schedule(self, rows: Ints, times: Floats) -> None:
+    def schedule(self, rows: Ints, times: Floats) -> None:
         groups = self.groups
         groups["next_look"][rows] = times
         groups["due"][rows] = times + np.where(self.is_history(rows), 0, groups["delay_s"][rows])
@@ -93,7 +92,7 @@ class StepwiseAlert(Alert):
         is_later = np.isfinite(groups["opened"][rows.key]) & (rows.time > groups["opened"][rows.key])
         self._move_on(rows.key[is_later], rows.time[is_later])
         self.steps.add(rows, self.category)
-        self._schedule(rows.key, self.step_start(groups["opened"][rows.key], 1))
+        self.schedule(rows.key, self.step_start(groups["opened"][rows.key], 1))
 
     def _move_on(self, rows: Ints, times: Floats) -> None:
         """Close all that lies before these groups' next steps, which begin at these times."""
@@ -138,7 +137,7 @@ class StepwiseAlert(Alert):
             wait_s = np.maximum(wait_s, np.maximum(least_s, self.stride_s(end, until)))
             wait_steps = np.maximum(np.ceil(wait_s / self.step_s - 0.01), 1)
             next_look = np.where(np.isnan(most_s), math.inf, self.step_start(end, wait_steps))
-        self._schedule(rows, next_look)
+        self.schedule(rows, next_look)
 
     def _close(self, rows: Ints, end: Floats) -> None:
         closed = self.steps.close(rows, end)

@@ -10,7 +10,6 @@ A group is looked at when it has new data, and otherwise only while time alone c
 """
 
 import math
-from typing import ClassVar
 
 import numpy as np
 
@@ -35,7 +34,7 @@ LONGEST_DELAY = 3  # Times `history_s`. A delivery that reaches further back is 
 class ThresholdAlert(Alert):
     """A threshold on a stream whose events bring their own trials or exposure, so that a silence says nothing."""
 
-    dates: ClassVar[tuple[str, ...]] = ("told", "dated", "latest", "since", "sure_since", "back_since", "late_until")
+    dates: tuple[str, ...] = ("told", "dated", "latest", "since", "sure_since", "back_since", "late_until")
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         self.memory = make_memory(config, stream)
@@ -142,7 +141,7 @@ class ThresholdAlert(Alert):
         for verdict in verdicts:
             fires = np.flatnonzero(is_news & ~groups["firing"][rows] & has_lasted & verdict.sure)
             if len(fires):
-                self.tell(rows[fires], "firing", at[fires], self._firing_details(verdict, rows, fires))
+                self.tell(rows[fires], "firing", at[fires], self.firing_details(verdict, rows, fires))
         if was_firing.any():
             has_recovered = self._left_s(groups["back_since"][rows], self._recovery_s, at) <= ROUNDING_S
             has_expired = is_lost & np.isinf(groups["back_since"][rows])
@@ -151,7 +150,7 @@ class ThresholdAlert(Alert):
             for cause, has_ended in (("recovered", has_recovered), ("expired", has_expired)):
                 ends = np.flatnonzero(is_news & was_firing & has_ended)
                 if len(ends):
-                    self.tell(rows[ends], "resolved", at[ends], self._resolved_details(verdicts[-1], ends, cause))
+                    self.tell(rows[ends], "resolved", at[ends], self.resolved_details(verdicts[-1], ends, cause))
         groups["due"][rows] = self.next_look(rows, at, until)
 
     def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
@@ -226,7 +225,7 @@ class ThresholdAlert(Alert):
             left_s = np.where(firing, self._left_s(self.groups["back_since"][rows], self._recovery_s, at), left_s)
         return np.where(left_s > ROUNDING_S, left_s, math.inf)
 
-    def _figures(self, verdict: Verdict, places: Ints) -> list[Notice]:
+    def figures(self, verdict: Verdict, places: Ints) -> list[Notice]:
         sizes, totals = self.stream.family.counts(verdict.stats[places])
         columns = (verdict.estimate[places], sizes, pick(totals, self.category))
         return [
@@ -234,11 +233,11 @@ class ThresholdAlert(Alert):
             for estimate, size, total in zip(*(column.tolist() for column in columns), strict=True)
         ]
 
-    def _firing_details(self, verdict: Verdict, rows: Ints, places: Ints) -> list[tuple[Notice, str]]:
+    def firing_details(self, verdict: Verdict, rows: Ints, places: Ints) -> list[tuple[Notice, str]]:
         threshold = verdict.threshold
         limit = f"is {threshold.side} {wording.level(threshold.value, self.stream)}"
         details = []
-        for place, figures in zip(places.tolist(), self._figures(verdict, places), strict=True):
+        for place, figures in zip(places.tolist(), self.figures(verdict, places), strict=True):
             fields = {
                 threshold.side: threshold.value,
                 "probability": float(verdict.probability[place]),
@@ -251,13 +250,13 @@ class ThresholdAlert(Alert):
         """The end of a firing notice's sentence."""
         return f"at about {wording.level(figures['estimate'], self.stream)}"
 
-    def _resolved_details(self, verdict: Verdict, places: Ints, cause: str) -> list[tuple[Notice, str]]:
+    def resolved_details(self, verdict: Verdict, places: Ints, cause: str) -> list[tuple[Notice, str]]:
         def saying(estimate: float | None) -> str:
             if cause == "expired":
-                return "has no recent data, and was not seen to recover"
+                return wording.NO_DATA
             return "is back" if estimate is None else f"is back at about {wording.level(estimate, self.stream)}"
 
-        return [({"cause": cause} | figures, saying(figures["estimate"])) for figures in self._figures(verdict, places)]
+        return [({"cause": cause} | figures, saying(figures["estimate"])) for figures in self.figures(verdict, places)]
 
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
         groups = self.groups

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from updater.config.values import duration_text
-from updater.inference.families import Family
 from updater.state.stream import Stream
 
 LABEL_CHARACTERS = 80
+NO_DATA = "has no recent data, and was not seen to recover"
 
 
-def sentence(notice: Mapping[str, Any], family: Family, saying: str) -> str:
+def sentence(notice: Mapping[str, Any], is_mix: bool, saying: str) -> str:
     subject = notice["stream"]
     if "category" in notice:
         subject = f"the share of {_quoted(notice['category'])} in {subject}"
-    elif family.categories:
+    elif is_mix:
         subject = f"the mix of {subject}"
     if notice["labels"]:
         subject += f" ({', '.join(f'{name}={_quoted(value)}' for name, value in notice['labels'].items())})"
@@ -28,6 +28,24 @@ def level(value: float, stream: Stream) -> str:
         return f"{_digits(100 * value, 5 if value > 0.99 else 3)}%"
     per = stream.config.per
     return _digits(value, 4) + (f" per {duration_text(per)}" if per else "")
+
+
+def times(ratio: float) -> str:
+    return f"{_digits(ratio, 3)} times"
+
+
+def span(seconds: float) -> str:
+    """A length of time, to the second or by its two largest units.
+
+    >>> span(0.25), span(45.2), span(200), span(7200), span(90_061)
+    ('250ms', '45s', '3m 20s', '2h', '1d 1h')
+    """
+    if seconds < 1:
+        return f"{round(1000 * seconds)}ms" if seconds >= 0.001 else "0s"
+    minutes, rest = divmod(round(seconds), 60)
+    parts = [(minutes // 1440, "d"), (minutes // 60 % 24, "h"), (minutes % 60, "m"), (rest, "s")]
+    largest = next(place for place, (count, _) in enumerate(parts) if count)
+    return " ".join(f"{count}{unit}" for count, unit in parts[largest : largest + 2] if count)
 
 
 def _digits(value: float, digits: int) -> str:

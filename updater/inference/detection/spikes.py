@@ -1,0 +1,148 @@
+"""Finding a single step that is beyond anything recent, with no level given and no model of the noise.
+
+A step is a spike if it beats the record of the last three weeks by more than chance would explain.
+
+- **The margin.** Under an exponential tail, the greatest of n steps lies above the mean by an amount that grows as ln n
+  (Gumbel, 1958, "Statistics of Extremes"). So the record's height is scaled from the steps that were seen to those of
+  `RETURN_S`. That is a wide margin for a new series, and a narrow one for a series with three weeks behind it.
+- **Few events.** A step counts by the lower confidence bound of its level, so one failure in one request is neither a
+  spike nor a record. And it must be too much for binomial or Poisson noise to give in `RETURN_S`.
+- **No deafness.** What was reached on two days is usual. What was reached on only one fades, so that one huge spike
+  does not hide all others for three weeks.
+
+    State   What happens                    Turn
+    closed  a step is over the limit        OPENED
+    open    steps stay under it for a while RECOVERED, and closed
+    open    a day passes                    SETTLED, and closed
+
+A series is a record of `SPIKES`, and a record of zeros is a new series.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from updater.arrays.types import Array, Flags, Floats, Ints
+from updater.inference.detection.changes import Steps
+from updater.inference.detection.incidents import DAY_S, SETTLE_S, SETTLE_STEPS, Turn
+from updater.inference.detection.thresholds import exact_law
+from updater.inference.families import Family
+from updater.inference.numerics import floats, quietly
+
+DAYS = 21  # that had data
+RETURN_S = 365 * DAY_S  # Chance alone should pass the limit about once in this time,
+FEWEST_RETURN_STEPS = 1000  # or in so many steps, if they are far apart.
+HALF_LIFE_DAYS = 3.0  # of a record that only one day reached
+LEARNING_STEPS = 30
+DOUBT = 0.001  # of the lower bound by which a step counts
+CALM_S = 300.0  # Bursts that are closer than this are one spike.
+
+SPIKES = np.dtype(
+    [
+        ("age", np.int32),  # in steps, up to `LEARNING_STEPS`
+        ("day", np.int32),  # of the latest step, since 1970
+        ("days", np.int32),  # how many of the peaks are in use
+        ("peaks", np.float64, (DAYS,)),  # each day's highest step, the latest first
+        ("ended", np.float64),  # the latest step
+        ("level", np.float64),  # its y / t
+        *((name, np.float64) for name in ("y", "t", "steps", "seconds")),  # sums that fade over `DAYS`
+        ("is_open", np.bool_),
+        *((name, np.float64) for name in ("found_at", "found_level", "usual", "record", "limit")),  # as it opened
+        ("open_steps", np.int32),
+        ("over_at", np.float64),  # the end of the latest step that was over the limit
+    ],
+    align=True,
+)
+
+
+class Bar(NamedTuple):
+    """What a step of each series is measured against."""
+
+    usual: Floats
+    record: Floats
+    limit: Floats
+
+
+@quietly
+def bar(series: Array) -> Bar:
+    usual = series["y"] / series["t"]
+    peaks = np.where(np.arange(DAYS) < series["days"][:, None], series["peaks"], -np.inf)
+    peaks = np.maximum(peaks, usual[:, None])
+    second, highest = np.partition(peaks, DAYS - 2, axis=1)[:, -2:].T
+    record = second + (highest - second) * 0.5 ** (peaks.argmax(axis=1) / HALF_LIFE_DAYS)
+    margin = np.maximum(np.log(_return_steps(series)) / np.log(np.maximum(series["steps"], 2)), 1)
+    return Bar(usual, record, usual + margin * (record - usual))
+
+
+def follow(series: Array, steps: Steps, family: Family) -> Ints:
+    """Add a step to each series, and give the `Turn` that it takes.
+
+    >>> from updater.inference.families import make_family
+    >>> series, one = np.zeros(1, SPIKES), np.ones(1)
+    >>> for minute, y in enumerate([100, 120, 90] * 20 + [400] + [100] * 10):
+    ...     step = Steps(y * one, one, 60 * minute * one, 60 * (minute + 1) * one)
+    ...     if turn := follow(series, step, make_family("poisson", ()))[0]:
+    ...         print(minute, Turn(turn).name)
+    60 OPENED
+    65 RECOVERED
+    """
+    level = steps.y / steps.t
+    height = _lower_bound(steps, family)
+    before = bar(series)
+    was_open = series["is_open"].copy()
+    is_over = height > np.where(was_open, series["limit"], before.limit)
+    opens = is_over & ~was_open & (series["age"] >= LEARNING_STEPS)
+    if opens.any():
+        opens &= _is_beyond_noise(series, steps, family)
+        found = {"found_at": steps.ended, "found_level": level, **before._asdict()}
+        for name, values in found.items():
+            series[name][opens] = values[opens]
+
+    series["over_at"] = np.where(is_over, steps.ended, series["over_at"])
+    series["open_steps"] = np.where(was_open, series["open_steps"] + 1, 0)
+    has_recovered = was_open & (steps.ended - series["over_at"] >= CALM_S)
+    has_settled = was_open & (steps.ended - series["found_at"] >= SETTLE_S) & (series["open_steps"] >= SETTLE_STEPS)
+    series["is_open"] = opens | (was_open & ~has_recovered & ~has_settled)
+    series["level"] = level
+    _learn(series, steps, height)
+    return np.select([opens, has_recovered, has_settled], [Turn.OPENED, Turn.RECOVERED, Turn.SETTLED], Turn.NONE)
+
+
+def _learn(series: Array, steps: Steps, height: Floats) -> None:
+    day = steps.ended // DAY_S
+    # A spike that lasts past midnight was still reached only once.
+    is_new_day = ((day != series["day"]) & (series["open_steps"] == 0)) | (series["days"] == 0)
+    if len(rows := np.flatnonzero(is_new_day)):
+        series["peaks"][rows] = np.column_stack([height[rows], series["peaks"][rows, :-1]])
+        series["days"][rows] = np.minimum(series["days"][rows] + 1, DAYS)
+        series["day"][rows] = day[rows]
+        for name in ("y", "t", "steps", "seconds"):
+            series[name][rows] *= 1 - 1 / DAYS
+    series["peaks"][:, 0] = np.maximum(series["peaks"][:, 0], height)
+    series["y"] += np.where(series["is_open"], series["limit"] * steps.t, steps.y)  # A spike must not move the mean.
+    series["t"] += steps.t
+    series["steps"] += 1
+    series["seconds"] += np.where(series["age"] > 0, np.clip(steps.ended - series["ended"], 0, DAY_S), 0)
+    series["age"] = np.minimum(series["age"] + 1, LEARNING_STEPS)
+    series["ended"] = steps.ended
+
+
+def _return_steps(series: Array) -> Floats:
+    return np.maximum(RETURN_S * series["steps"] / np.maximum(series["seconds"], 1e-3), FEWEST_RETURN_STEPS)
+
+
+@quietly
+def _lower_bound(steps: Steps, family: Family) -> Floats:
+    if not family.counts_events:
+        return steps.y / steps.t
+    law = exact_law(np.maximum(steps.y, 1e-3), steps.t, family.bounded, "above")
+    return np.where(steps.y > 0, law.quantile(floats(DOUBT)), 0)
+
+
+@quietly
+def _is_beyond_noise(series: Array, steps: Steps, family: Family) -> Flags:
+    """An exact test against the highest mean that the series may well have, which for a new one is not near zero."""
+    if not family.counts_events:
+        return np.ones(len(series), bool)
+    mean = exact_law(series["y"], series["t"], family.bounded, "below").quantile(floats(0.9))
+    return exact_law(steps.y, steps.t, family.bounded, "above").cdf(mean) < 1 / _return_steps(series)
