@@ -38,11 +38,21 @@ class KeyList(Struct, frozen=True):
         ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0][fields - 1 :: fields][: len(texts)] + 1
         starts = np.zeros(len(ends), np.int64)
         starts[1:] = ends[:-1]
-        lengths = ends - starts
+        return cls._of_spans(len(columns), data, starts, ends - starts)
+
+    @classmethod
+    def of_bytes(cls, texts: Array) -> KeyList:
+        """With one label, from numpy's fixed-width bytes. Each must be shorter than the width."""
+        starts = np.arange(len(texts)) * texts.itemsize
+        return cls._of_spans(1, texts.tobytes() + bytes(8), starts, np.strings.str_len(texts) + 1)
+
+    @classmethod
+    def _of_spans(cls, labels: int, data: bytes, starts: Ints, lengths: Ints) -> KeyList:
+        """`data` must go on for a word beyond its last key."""
         places, offsets = _runs(starts, (lengths + 7) >> 3, step=8)
         words = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))[places]
         words[offsets[1:] - 1] |= PADDING[lengths & 7]
-        return cls(len(columns), words, offsets)
+        return cls(labels, words, offsets)
 
     @classmethod
     def of_words(cls, words: Array) -> KeyList:
@@ -53,7 +63,14 @@ class KeyList(Struct, frozen=True):
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def _is_short(self) -> bool:
+        """Whether every key is one word, as digests and labels of up to 7 bytes are. Their offsets need no reading."""
+        return len(self.words) == len(self)
+
     def take(self, rows: Ints) -> KeyList:
+        if self._is_short:
+            return KeyList(self.labels, self.words[rows], np.arange(len(rows) + 1))
         starts = self.offsets[rows]
         places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
         return KeyList(self.labels, self.words[places], offsets)
@@ -65,11 +82,15 @@ class KeyList(Struct, frozen=True):
     def hashes(self, seed: int) -> Array:
         """64 bits for each key, of which the high ones are the best mixed."""
         starts, ends = self.offsets[:-1], self.offsets[1:]
-        place = np.arange(len(self.words)) + (seed - starts).repeat(ends - starts)
-        mixed = self.words ^ (place.view(np.uint64) * MIXERS[0])
+        place = np.array([seed], np.int64)
+        if not self._is_short:
+            place = np.arange(len(self.words)) + (seed - starts).repeat(ends - starts)
+        mixed: Array = self.words ^ (place.view(np.uint64) * MIXERS[0])
         for mixer in MIXERS[1:]:
             mixed ^= mixed >> 31
             mixed *= mixer
+        if self._is_short:
+            return mixed
         sums = np.zeros(len(mixed) + 1, np.uint64)
         mixed.cumsum(out=sums[1:])
         hashes: Array = sums[ends] - sums[starts]
@@ -77,6 +98,8 @@ class KeyList(Struct, frozen=True):
 
     def equals(self, other: KeyList) -> Flags:
         """Key by key."""
+        if self._is_short and other._is_short:
+            return np.asarray(self.words == other.words)
         if np.array_equal(self.offsets, other.offsets):
             same = np.ones(len(self), bool)
             same[self.offsets.searchsorted((self.words != other.words).nonzero()[0], side="right") - 1] = False

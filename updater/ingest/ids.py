@@ -75,6 +75,8 @@ def _of_batch(batch: Batch, column: Array) -> Array:
 
 
 def _hashes(column: Column) -> Array:
+    if isinstance(column, np.ndarray) and column.dtype.kind == "S":  # from a file, whose reader has checked them
+        return np.where(column == b"", np.uint64(NO_USER), KeyList.of_bytes(column).hashes(seed=0))
     codes, names = texts(column)[0]
     hashes = KeyList.of([[name or "" for name in names]]).hashes(seed=0)
     hashes[~np.fromiter(map(bool, names), bool, len(names))] = NO_USER

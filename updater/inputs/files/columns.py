@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from updater.arrays.types import Floats, Ints
+from updater.arrays.types import Array, Ints
 from updater.ingest.columns import Coded, FieldPath, distinct
 
 SAMPLE_ROWS = 2048
 
 
-type Cells = Coded | pa.Array  # as the file has them; only a column of numbers or times may be an Arrow array
-type Values = Coded | Floats  # a column that has been read for its role
+type Cells = Coded | pa.Array  # as the file has them; only a column of numbers, times or ids may be an Arrow array
+type Values = Coded | Array  # a column that has been read for its role; an array holds floats, or ids as bytes
 
 
 @dataclass
@@ -30,8 +30,12 @@ class Chunk:
 
 def is_varied(cells: Cells) -> bool:
     """Whether the cells repeat too little to be worth reading one distinct cell at a time, as measurements do."""
-    count = len(cells.values) if isinstance(cells, Coded) else len(pc.unique(cells[:SAMPLE_ROWS]))
-    return count > SAMPLE_ROWS // 2
+    if isinstance(cells, Coded):
+        return len(cells.values) > SAMPLE_ROWS // 2
+    # The sample is spread out, since times in order repeat among their neighbours and nowhere else.
+    rows = np.arange(0, len(cells), max(1, len(cells) // SAMPLE_ROWS), np.int64)
+    sample = cells.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
+    return len(pc.unique(sample)) > SAMPLE_ROWS // 2
 
 
 def coded(cells: Cells) -> Coded:
@@ -65,4 +69,8 @@ def taken(column: Coded, rows: Ints) -> Coded:
 
 
 def as_coded(column: Values) -> Coded:
-    return column if isinstance(column, Coded) else Coded(np.arange(len(column)), column.tolist())
+    if isinstance(column, Coded):
+        return column
+    if column.dtype.kind == "S":
+        return Coded(np.arange(len(column)), [text or None for text in column.astype(str).tolist()])
+    return Coded(np.arange(len(column)), column.tolist())

@@ -27,6 +27,7 @@ from updater.inputs.files.table import Table
 
 _FEW_MISFITS = 10_000  # in a block, each of which costs a call from Arrow
 _THREADS = min(os.cpu_count() or 1, 4)
+_FILLERS = ' \t\xa0\ufeff"'
 _TOTAL = re.compile(rb'[\s"]*(grand total|totals?|sum):?[ "]*([,;\t|]|$)', re.IGNORECASE)
 
 
@@ -94,7 +95,8 @@ class Delimited(Table):
         if self._quoting.is_plain(data) and not _TOTAL.match(last_line):
             with suppress(pa.ArrowInvalid):
                 columns, count = self._parse(data, positions, on_misfit)
-                if not all(_has_blank_or_name(columns[path], self.names[at]) for path, at in positions.items()):
+                quickest_first = sorted(positions, key=lambda path: not isinstance(columns[path], Coded))
+                if not all(_has_blank_or_name(columns[path], self.names[positions[path]]) for path in quickest_first):
                     lines = np.arange(count + len(faults))
                     return Chunk(columns, np.delete(lines, [line for line, _ in faults]) if faults else lines, faults)
         return None
@@ -124,7 +126,7 @@ class Delimited(Table):
     def _cells(self, path: FieldPath, texts: pa.Array) -> Cells:
         if self.header.padded:
             texts = pc.ascii_ltrim(texts, " ")
-        return texts if path in self.measured and is_varied(texts) else coded(texts)
+        return texts if path in self.measured | self.ids and is_varied(texts) else coded(texts)
 
     def _whole_rows(
         self, records: Records, sections: Sections, first: int, is_last: bool
@@ -161,5 +163,5 @@ def _has_blank_or_name(cells: Cells, name: str) -> bool:
     """Whether this column allows that a row is blank, or a repeat of the header."""
     name = name.strip()
     if isinstance(cells, Coded):
-        return any(not cell or cell.strip(' \t\xa0\ufeff"') in ("", name) for cell in cells.values)
-    return bool(cells.null_count or pc.any(pc.match_substring_regex(cells, rf"^\D*$|\Q{name}\E")).as_py())
+        return any(not cell or cell.strip(_FILLERS) in ("", name) for cell in cells.values)
+    return bool(cells.null_count or pc.any(pc.match_substring_regex(cells, rf"^[{_FILLERS}]*$|\Q{name}\E")).as_py())

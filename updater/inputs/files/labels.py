@@ -2,12 +2,17 @@
 
 import unicodedata
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from updater.ingest.columns import Coded, FieldPath
-from updater.inputs.files.columns import Chunk, coded
+from updater.inputs.files.columns import Chunk, Values, as_numpy, coded
 from updater.inputs.files.table import Table, loosely
 from updater_client.errors import shown
 
 _REMEMBERED = 100_000  # labels of one column, among which near misses are sought
+_WIDEST_ID = 72  # bytes, which hold a SHA-256 in hexadecimal
 _SPACES = " \t\xa0\u2009\u202f\u3000\u200b\ufeff"  # with the no-break, thin, wide and zero-width ones
 
 
@@ -24,6 +29,20 @@ def read_text(table: Table, path: FieldPath, chunk: Chunk) -> Coded:
     if text.isascii() and " " not in text and "\t" not in text and "" not in column.values:
         return column  # A million ids are checked together in a fraction of the time that it takes to tidy each.
     return Coded(column.codes, [tidied(cell or "") or None for cell in column.values])
+
+
+def read_ids(table: Table, path: FieldPath, chunk: Chunk) -> Values:
+    """Ids seldom repeat. So those that need no tidying stay bytes of one width, with no Python object for each."""
+    cells = chunk.columns[path]
+    if isinstance(cells, pa.StringArray) and len(cells):
+        cells = pc.fill_null(cells, "") if cells.null_count else cells
+        lengths = as_numpy(pc.binary_length(cells))
+        width = int(lengths.max()) + 1
+        if width <= _WIDEST_ID:
+            padded = np.frombuffer(pc.ascii_rpad(cells, width, "\0").buffers()[2], np.int8, width * len(cells))
+            if np.count_nonzero(padded > ord(" ")) == lengths.sum():  # As signed bytes, all but ASCII are negative.
+                return padded.view(f"S{width}")
+    return read_text(table, path, chunk)
 
 
 class Labels:

@@ -19,7 +19,7 @@ from updater import limits
 from updater.config import StreamConfig
 from updater.ingest.columns import Coded
 from updater.ingest.plan import Plan
-from updater.inputs.files.columns import Values
+from updater.inputs.files.columns import Values, as_coded
 from updater.inputs.files.events import Events
 from updater.inputs.files.last_line import Correction, correction, doubtful_reading
 from updater.inputs.files.outcome import Outcome, Progress, Rejection
@@ -207,9 +207,10 @@ def _wired(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _wired_column(column: Values) -> Any:
-    if not isinstance(column, Coded):
+    if not isinstance(column, Coded) and column.dtype.kind == "f":
         return wire_column(column)
-    return wire_column(column.codes.astype("<i4")) | {"values": list(map(_sendable, column.values))}
+    codes, values = as_coded(column)
+    return wire_column(codes.astype("<i4")) | {"values": list(map(_sendable, values))}
 
 
 def _sendable(cell: object) -> object:

@@ -37,7 +37,10 @@ class Parquet(Table):
                 columns = {}
                 for path, (top, *inner) in leaves.items():
                     array = pc.struct_field(batch[top], inner) if inner else batch[top]
-                    columns[path] = _cells(array, path in self.measured)
+                    if path in self.ids and (types.is_integer(array.type) or types.is_string(array.type)):
+                        columns[path] = array.cast(pa.string())
+                    else:
+                        columns[path] = _cells(array, path in self.measured)
                 rows = np.arange(len(batch)) + done + 1
                 done += len(batch)
                 yield Chunk(columns, rows, [], done / file.metadata.num_rows)

@@ -11,7 +11,7 @@ from updater.ingest.plan import WHERE, Plan
 from updater.inputs.files.columns import Chunk, Values, coded, mapped
 from updater.inputs.files.events import Events
 from updater.inputs.files.formats import open_table
-from updater.inputs.files.labels import Labels, read_text
+from updater.inputs.files.labels import Labels, read_ids, read_text
 from updater.inputs.files.listed import Listed
 from updater.inputs.files.source import FileError, Options, Source, open_source
 from updater.inputs.files.spelling import Numbers, Times
@@ -102,8 +102,11 @@ class Reading:
             return partial(_dated, partial(read_text, self.table, path))
         if name in config.labels:
             return Labels(self.table, path).read
-        if name == config.unit or name in plan.units:
+        if name == config.unit:
             return partial(read_text, self.table, path)
+        if name in plan.units:
+            self.table.ids.add(path)
+            return partial(read_ids, self.table, path)
         if name == "value" and config.categories:
             return Listed(self.table, path, config.categories, ()).read
         if name == "value" and isinstance(config.success, list):

@@ -24,6 +24,7 @@ class Table(ABC):
     def __init__(self, source: Source) -> None:
         self.source = source
         self.measured: set[FieldPath] = set()  # the columns that are read only as numbers or times
+        self.ids: set[FieldPath] = set()  # and those that name the users of experiments
         self.notes: dict[str, None] = {}  # what the user should be told, as a set that keeps its order
 
     def note(self, note: str) -> None:
