@@ -113,10 +113,11 @@ class Replay:
         span = max((float(timeline.times[-1]) for timeline in timelines), default=self.now) - self.now
         watch_s = max(span / WATCHES, 1e-3)
         watch_at = -math.inf
-        cuts = expiries  # More cuts than these would move the moments of expiry.
-        if not expiries and (self._watch or self.experiments()):
-            # Where the steps end decides when old periods are merged, so an experiment gets the same steps unwatched.
-            cuts = [watch_s]
+        # Where the steps end decides when old periods are merged, so an experiment gets the same steps unwatched.
+        # But more cuts would move the moments of expiry.
+        cuts_to_watch = not expiries and bool(self._watch or self.experiments())
+        periods = [monitor.config.period_s for monitor in self._monitors if monitor.kind == "experiment"]
+        short_step_s = min(watch_s, min(periods, default=0))  # It can be watched at its end, with no cut.
         due: dict[Monitor[Any], float] = {}  # A look keeps its moment, however many steps lead up to it.
         while going := [timeline for timeline in timelines if len(timeline.left)]:
             self.now = start = max(self.now, min(float(timeline.left[0]) for timeline in going))
@@ -126,7 +127,9 @@ class Replay:
                 finish(node.maintain(start))
             due |= {monitor: _next_look(monitor, start, going) for monitor in self._monitors if monitor not in due}
             ends = [math.nextafter(line.left[STEP_ROWS], math.inf) for line in going if len(line.left) > STEP_ROWS]
-            end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in cuts)])
+            end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in expiries)])
+            if cuts_to_watch and end - start > short_step_s:
+                end = min(end, _next_multiple(start, watch_s))
             steps = [timeline.take_before(end) for timeline in going if timeline.left[0] < end]
             self.now = max(start, *(float(line.times[line.done - 1]) for line in timelines if line.done))
             for events in steps:

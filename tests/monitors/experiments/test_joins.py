@@ -1,7 +1,9 @@
 """Experiments that join exposures with other streams by user."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 from scipy import stats
 
 from tests.support import Daemon, engine
@@ -313,3 +315,32 @@ def test_an_order_waits_for_a_week_and_no_longer():
         live.flush()
         live.observe("seen", user=user, variant="A", country="DE", time=NOW)
     assert result_of(live)["arms"]["A"]["total"] == 5
+
+
+@pytest.mark.parametrize("name", ["{}", "user-{:031}", "é{}", "{:0100}", " {}"])
+def test_an_id_is_the_same_user_in_a_csv_in_parquet_and_from_a_client(tmp_path, name):
+    user = np.arange(3000)
+    names = [name.format(number) for number in user.tolist()]
+    seen = {"user": [*names[:-1], ""], "variant": np.array(["A", "B"])[user % 2], "country": ["DE"] * len(user)}
+    names = [name.strip() for name in names]
+    orders = pa.table({"user": user if name == "{}" else names, "value": user % 2 + 1.0})
+    parquet.write_table(orders, tmp_path / "orders.parquet")
+    paths = [*files_of(tmp_path, seen=seen), tmp_path / "orders.parquet"]
+    replay = Replay(parse_config(STREAMS + TEST + REVENUE), paths, ["seen", "orders"])
+    replay.engine.observe_many("orders", np.full(len(user), 10.0), user=names)
+    result = result_of(replay.engine)
+    assert [arm["total"] for arm in result["arms"].values()] == [1500 * 11, 1499 * 12]
+    assert result["events_without_unit"] == 1
+
+
+def test_plain_ids_are_loaded_and_replayed_beside_others(tmp_path):
+    def exposures(first, name):
+        users = [name.format(number) for number in range(first, first + 2000)]
+        return {"user": users, "variant": ["A", "B"] * 1000, "country": ["DE"] * 2000, "time": [NOW] * 2000}
+
+    paths = files_of(tmp_path, one=exposures(0, "{}"), two=exposures(1000, "{}"), three=exposures(0, "é{}"))
+    config = STREAMS + TEST + REVENUE
+    assert result_of(Replay(parse_config(config), paths, ["seen"]).engine)["arms"]["A"]["n"] == 2500
+    with Daemon(tmp_path, config) as daemon:
+        assert daemon.command("load", *paths, "--stream", "seen").returncode == 0
+        assert daemon.ask("experiment", "price")[0]["arms"]["A"]["n"] == 2500

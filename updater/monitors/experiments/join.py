@@ -11,27 +11,28 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from updater.arrays.grouping import number_integers, number_pairs
 from updater.arrays.keys import KeyList
 from updater.arrays.table import Table
-from updater.arrays.types import Array, Floats, Ints
+from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.config.settings import Where
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, UnitEvents
 from updater.ingest.ids import NO_USER
 from updater.jobs import Job
 from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.feeds import Feed
-from updater.monitors.experiments.metrics import Metric, exposure_times
+from updater.monitors.experiments.metrics import Arrivals, Metric, Terms, exposure_times, where
 from updater.monitors.experiments.roster import Roster
-from updater.monitors.experiments.tally import SUMS, MeanTally, Tally
+from updater.monitors.experiments.tally import SUMS, USERS, MeanTally, Tally
 
 PRUNED_EVERY_S = 86_400.0
 
 
 class JoinFeed(Feed):
     """A user's `origin` is a row of the table of origins, which has their arm and segments as its key."""
+
+    tally: MeanTally
 
     def __init__(self, roster: Roster, tally: Tally) -> None:
         super().__init__(roster, tally)
@@ -64,9 +65,8 @@ class JoinFeed(Feed):
         if metrics:
             picks = {metric: self._picked(events, metric.config.where) for metric in metrics}
             is_meant |= np.any(list(picks.values()), axis=0)
-            if delta.undated:
-                events = replace(events, time=np.full(len(users), math.nan))
-            self._measure(events, picks, users, now)
+            times = np.full(len(users), math.nan) if delta.undated else events.time
+            self._measure(events, picks, Arrivals.of(self._users, users, times), now)
         self._without_unit += float(events.count[is_meant & (users == NO_USER)].sum())
         return np.zeros(int(is_meant.any()), np.intp)  # Without `each`, the only test is row 0.
 
@@ -82,10 +82,10 @@ class JoinFeed(Feed):
             "events_without_unit": np.full(len(tests), self._without_unit),
         }
 
-    def _picked(self, events: UnitEvents, where: Where, start: float | None = None) -> Array:
+    def _picked(self, events: UnitEvents, wanted: Where, start: float | None = None) -> Array:
         is_picked = (events.time >= (start or -math.inf)) & (events.time < (self.roster.config.end or math.inf))
-        if where:
-            group, _ = events.keys.project(events.labels, (), where)
+        if wanted:
+            group, _ = events.keys.project(events.labels, (), wanted)
             is_picked &= np.append(group, -1)[events.key] >= 0
         return is_picked
 
@@ -131,39 +131,40 @@ class JoinFeed(Feed):
         self._origins["arm"][rows] = arms.hashes(seed=0)[arm]
         return rows[group[key]]
 
-    def _measure(self, events: UnitEvents, picks: dict[Metric, Array], users: Array, now: float) -> None:
-        distinct, own = np.unique(users, return_inverse=True)
-        found = self._rows_of(distinct)
-        rows = found[own]
-        changed = found[found >= 0]
-        before = {metric: metric.terms(changed) for metric in picks}
+    def _measure(self, events: UnitEvents, picks: dict[Metric, Flags], arrivals: Arrivals, now: float) -> None:
+        rows = np.sort(arrivals.rows)
+        changed = rows[np.diff(rows, prepend=-1) > 0]  # each once, and without -1
+        is_named = arrivals.users != NO_USER
+        changes = {}
         for metric, is_picked in picks.items():
-            picked = np.flatnonzero(is_picked & (users != NO_USER))
-            metric.add(events, picked, users[picked], rows[picked], now)
-            unnamed = is_picked & (users == NO_USER)
-            if unnamed.any():
-                assert isinstance(self.tally, MeanTally)
-                self.tally.add_unnamed(metric.name, int(np.count_nonzero(metric.amounts(events)[unnamed])))
-        self._tally(changed, {metric: metric.terms(changed) - before[metric] for metric in picks})
+            before = metric.terms(changed)
+            metric.add(events, where(is_picked & is_named), arrivals, now)
+            changes[metric.name] = {place: term - before[place] for place, term in metric.terms(changed).items()}
+            if not is_named.all():
+                unnamed = metric.amounts(events)[is_picked & ~is_named]
+                self.tally.add_unnamed(metric.name, int(np.count_nonzero(unnamed)))
+        if len(changed):
+            self.tally.revise(*self._cells(changed, changes))
 
     def _count(self, rows: Ints, sign: int) -> None:
         """Put these users into the tally whole, or take them out."""
-        self._tally(rows, {metric: sign * metric.terms(rows) for metric in self._metrics.values()})
+        if len(rows):
+            terms = {name: metric.terms(rows) | {USERS: np.ones(len(rows))} for name, metric in self._metrics.items()}
+            origins, labels, cells = self._cells(rows, terms)
+            self.tally.add(origins, labels, Rows(cells.key, cells.time, sign * cells.stats))
 
-    def _tally(self, rows: Ints, terms: dict[Metric, Floats]) -> None:
-        """Each of these rows adds its `terms` to its arm and period."""
-        if not len(rows):
-            return
+    def _cells(self, rows: Ints, terms: dict[str, Terms]) -> tuple[KeyList, list[str], Rows]:
+        """The terms of these users by origin and period, as the tally takes them."""
         period_s = self.roster.config.period_s
-        origin, origins = number_integers(self._users["origin"][rows])
-        period, periods = number_integers((self._users["time"][rows] // period_s).astype(np.int64))
-        cell, origin, period = number_pairs(origin, period, len(periods))
-        sums = np.zeros((len(origin), len(self._metrics), SUMS))
-        for place, name in enumerate(sorted(self._metrics)):
-            for column, values in enumerate(terms.get(self._metrics[name], ())):
-                sums[:, place, column] = np.bincount(cell, values)
-        cells = Rows(origin, periods[period] * period_s, sums.reshape(len(sums), -1))
-        self.tally.add(self._origins.keys().take(origins), self._labels, cells)
+        period, periods = number_integers(np.floor(self._users["time"][rows] / period_s).astype(np.int64))
+        cell, origin, period = number_pairs(self._users["origin"][rows], period, len(periods))
+        sums = np.zeros((len(origin), SUMS * len(self._metrics)))
+        for name, own in terms.items():
+            first = self.tally.first_sum(name)
+            for place, values in own.items():
+                sums[:, first + place] = np.bincount(cell, values)
+        origin, origins = number_integers(origin)
+        return self._origins.keys().take(origins), self._labels, Rows(origin, periods[period] * period_s, sums)
 
     def prune(self, now: float) -> None:
         self._pruned = min(self._pruned, now)

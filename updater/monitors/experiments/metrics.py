@@ -2,16 +2,34 @@
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from updater.arrays.keys import KeyList
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.config import MetricConfig
 from updater.ingest.delta import UnitEvents
-from updater.monitors.experiments.tally import AFFECTED, SUMS
+from updater.monitors.experiments.tally import AFFECTED, XX, XY, YY, X, Y
 from updater.monitors.experiments.waiting import Events, Waiting, taken
 from updater.state.users import CLOCK_SKEW_S, SHORTEST_WAIT_S
+
+type Terms = dict[int, Floats]  # by their place among a metric's sums, a value for each user
+
+
+class Arrivals(NamedTuple):
+    """What all metrics need to know about each of some events."""
+
+    users: Array
+    times: Floats  # NaN if they are from a file with none
+    rows: Ints  # of their users, or -1 for one who has had no exposure
+    delays: Floats  # after the exposure
+
+    @classmethod
+    def of(cls, table: Table, users: Array, times: Floats) -> Arrivals:
+        rows = table.find(KeyList.of_words(users))
+        return cls(users, times, rows, _delay(times, exposure_times(table, rows)))
 
 
 class Metric:
@@ -30,32 +48,33 @@ class Metric:
         self._x = f"x {name}" if config.measure == "mean" or config.before or config.covariate else None
         for column in filter(None, [self._y, self._x]):
             users.declare(column, float)
-        self._cap = 1.0 if config.measure == "any" else config.cap or math.inf
+        self._cap = 1.0 if config.measure == "any" else config.cap
         self.waiting = Waiting()
 
-    def terms(self, rows: Ints) -> Floats:
-        """What these users add to the metric's sums in the tally. A row for each sum."""
-        terms = np.zeros((SUMS, len(rows)))
-        y = np.minimum(self._users[self._y][rows], self._cap)
-        terms[:3] = np.ones(len(rows)), y, y * y
-        terms[AFFECTED] = y != 0
+    def terms(self, rows: Ints) -> Terms:
+        """What these users add to the metric's sums in the tally, but for their number."""
+        y = self._capped(self._y, rows)
+        terms = {Y: y, YY: y * y, AFFECTED: (y != 0).astype(float)}
         if self._x:
-            x = self._users[self._x][rows]
-            if self.config.before:
-                x = np.minimum(x, self._cap)
-            terms[3:AFFECTED] = x, x * x, x * y
+            x = self._capped(self._x, rows) if self.config.before else self._users[self._x][rows]
+            terms |= {X: x, XX: x * x, XY: x * y}
         return terms
 
-    def add(self, events: UnitEvents, picked: Ints, users: Array, rows: Ints, now: float) -> None:
-        """Take the `picked` events, whose `users` have these `rows`, or -1 if they have had no exposure."""
-        own = {"user": users, "time": events.time[picked], "y": self.amounts(events)[picked]}
+    def _capped(self, column: str, rows: Ints) -> Floats:
+        totals: Floats = self._users[column][rows]
+        return totals if self._cap is None else np.minimum(totals, self._cap)
+
+    def add(self, events: UnitEvents, picked: Ints | slice, arrivals: Arrivals, now: float) -> None:
+        """Take the `picked` events."""
+        own = {"user": arrivals.users[picked], "time": arrivals.times[picked], "y": self.amounts(events)[picked]}
         if self.config.measure == "mean":
             own["x"] = events.size[picked]
-        delay = _delay(own["time"], exposure_times(self._users, rows))
-        known = np.flatnonzero(rows >= 0)
+        rows = arrivals.rows[picked]
+        delay = arrivals.delays[picked]
+        known = where(rows >= 0)
         self._move(taken(own, known), rows[known], np.array([-math.inf]), delay[known])
-        waits = np.flatnonzero(~self._is_settled(delay))
-        self.waiting.add(taken(own, waits) | {"arrived": np.full(len(waits), now)})
+        if len(waits := np.flatnonzero(~self._is_settled(delay))):
+            self.waiting.add(taken(own, waits) | {"arrived": np.full(len(waits), now)})
 
     def expose(self, users: Array, rows: Ints, earlier_times: Floats, covariates: dict[str, Floats]) -> None:
         """These users have a new time of exposure. `earlier_times` are what `exposure_times` gave before."""
@@ -102,12 +121,19 @@ class Metric:
         return delay > self.config.within if self.config.within else delay >= -CLOCK_SKEW_S
 
 
+def where(is_picked: Flags) -> Ints | slice:
+    """An index that copies nothing if all are picked, as they mostly are."""
+    return slice(None) if is_picked.all() else np.flatnonzero(is_picked)
+
+
 def exposure_times(users: Table, rows: Ints) -> Floats:
     """Infinite for a user who has had no exposure, or has the row -1. NaN for an exposure from a file with no times."""
     if not len(users):
         return np.full(len(rows), math.inf)
-    times = np.where(users["undated"][rows], math.nan, users["time"][rows])
-    return np.where(rows < 0, math.inf, times)
+    times: Floats = users["time"][rows]
+    times[users["undated"][rows]] = math.nan
+    times[rows < 0] = math.inf
+    return times
 
 
 def _delay(times: Floats, exposed: Floats) -> Floats:

@@ -56,7 +56,10 @@ class Periods:
     def add_sums(self, arms: Ints, times: Floats, sums: Floats) -> None:
         """For rows that `add` has been given, and that therefore have a period."""
         places = self._locate(self._arms["test"][arms], times)
-        np.add.at(self._arms["sums"], (arms, slice(None), places), sums)
+        _, height, width = self._arms["sums"].shape
+        columns = np.flatnonzero(sums.any(axis=0))
+        flat = (arms.astype(np.intp) * height * width + places)[:, None] + columns * width
+        np.add.at(self._arms["sums"].reshape(-1), flat.ravel(), sums[:, columns].ravel())  # far quicker in one axis
 
     def cells(self, tests: Ints, width: int | None = None) -> Floats:
         """A copy, for tests with the same number of arms, cut to the periods in use."""
@@ -116,7 +119,9 @@ class Periods:
         first, last = self._tests["first"], self._tests["last"]
         places = self._tests["periods"][tests].astype(np.intp) - 1
         earlier = np.flatnonzero((places >= 0) & (times < first[tests, places]))
-        if len(earlier):
+        if len(earlier) and len(self._tests) == 1:
+            places[earlier] = first[0, : places[0] + 1].searchsorted(times[earlier], side="right") - 1
+        elif len(earlier):
             own = tests[earlier]
             time = times[earlier]
             beyond = places[earlier]

@@ -22,7 +22,7 @@ from updater.monitors.experiments.roster import Roster, shares_of
 from updater.state.stream import Stream
 
 SUMS = 7  # for each metric: n, Σy, Σy², Σx, Σx² and Σxy, and the number of users whose y is not zero
-USERS, DENOMINATOR, AFFECTED = 0, 3, 6
+USERS, Y, YY, X, XX, XY, AFFECTED = range(SUMS)
 
 
 class Tally(ABC):
@@ -53,19 +53,8 @@ class Tally(ABC):
         """
         for part in self.segments.values():
             part.add(keys, labels, rows, times)
-        config, table = self.roster.config, self.roster.arms
-        group, keys = keys.project(labels, [*config.each, config.arm], config.where)
-        used = np.zeros(len(keys) + 1, bool)  # the spare last entry takes the keys that `where` leaves out
-        used[group[rows.key]] = True
-        found = np.full(len(used), -1)
-        found[np.flatnonzero(used[:-1])] = self.roster.admit(
-            keys if used[:-1].all() else keys.take(used[:-1].nonzero()[0])
-        )
-        arms = found[group[rows.key]]
-        counted = np.flatnonzero(arms >= 0)
-        counted = counted[~self.roster.tests["closed"][table["test"][arms[counted]]]]
-        rows = rows.take(counted)
-        arms = arms[counted]
+        table = self.roster.arms
+        arms, rows = self._counted(keys, labels, rows)
         table["seen"][arms] = True
         backdated = arms[rows.time < table["earliest"][arms]]
         np.minimum.at(table["earliest"], arms, rows.time)
@@ -78,6 +67,21 @@ class Tally(ABC):
             first = np.minimum(times.searchsorted(np.floor(rows.time)), len(times) - 1)
             np.minimum.at(self.roster.tests["began"], tests, times[first])
         return tests
+
+    def _counted(self, keys: KeyList, labels: Sequence[str], rows: Rows) -> tuple[Ints, Rows]:
+        """The arm of each row that counts, and those rows."""
+        config = self.roster.config
+        group, keys = keys.project(labels, [*config.each, config.arm], config.where)
+        used = np.zeros(len(keys) + 1, bool)  # the spare last entry takes the keys that `where` leaves out
+        used[group[rows.key]] = True
+        found = np.full(len(used), -1)
+        found[np.flatnonzero(used[:-1])] = self.roster.admit(
+            keys if used[:-1].all() else keys.take(used[:-1].nonzero()[0])
+        )
+        arms = found[group[rows.key]]
+        counted = np.flatnonzero(arms >= 0)
+        counted = counted[~self.roster.tests["closed"][self.roster.arms["test"][arms[counted]]]]
+        return (arms, rows) if len(counted) == len(arms) else (arms[counted], rows.take(counted))
 
     @abstractmethod
     def _credit(self, arms: Ints, rows: Rows) -> None: ...
@@ -164,12 +168,20 @@ class MeanTally(Tally):
     def matchups(self, tests: Ints, arms: Ints, metric: str | None) -> MeanMatchups:
         metrics = self.roster.config.metrics
         own = metrics[metric] if metric else None
-        first = self._first_sum(metric)
+        first = self.first_sum(metric)
         joins = self.periods.sparse_joins(tests, self.periods.cells(tests))
         sums = self.roster.arms["sums"][:, first : first + AFFECTED, : joins.shape[1]][arms]
         is_ratio = own is not None and own.measure == "mean"
         has_covariate = own is not None and bool(own.before or own.covariate)
         return MeanMatchups(cells.pooled(sums, joins), self._concurrent(arms), is_ratio, has_covariate, bool(metrics))
+
+    def revise(self, keys: KeyList, labels: Sequence[str], rows: Rows) -> None:
+        """As `add`, for rows that only change the sums of users who have been added."""
+        for part in self.segments.values():
+            assert isinstance(part, MeanTally)
+            part.revise(keys, labels, rows)
+        arms, rows = self._counted(keys, labels, rows)
+        self.periods.add_sums(arms, rows.time, rows.stats)
 
     def add_unnamed(self, metric: str, events: int) -> None:
         """These events of the metric were not zero, and named no user. Any of them may be of any arm."""
@@ -177,14 +189,14 @@ class MeanTally(Tally):
 
     def reach(self, arms: Ints, metric: str) -> tuple[Floats, Floats, Floats]:
         """For each arm: its users whose figure is not zero, the unnamed events, and the users that it has measured."""
-        first = self._first_sum(metric)
+        first = self.first_sum(metric)
         sums = self.roster.arms["sums"][:, first : first + SUMS][arms].sum(axis=-1)
         users = sums[..., USERS]
         if self.roster.config.metrics[metric].measure == "mean":  # Users without events say nothing about a mean.
-            users = np.minimum(users, sums[..., DENOMINATOR])
+            users = np.minimum(users, sums[..., X])
         return sums[..., AFFECTED], self.roster.tests[f"unnamed {metric}"][self.roster.arms["test"][arms]], users
 
-    def _first_sum(self, metric: str | None) -> int:
+    def first_sum(self, metric: str | None) -> int:
         return SUMS * sorted(self.roster.config.metrics).index(metric) if metric else 0
 
 

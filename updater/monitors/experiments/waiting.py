@@ -14,7 +14,7 @@ from updater.arrays.types import Array, Flags, Ints
 type Events = dict[str, Array]  # columns of equal length, among them `user`
 
 
-def taken(events: Events, rows: Ints) -> Events:
+def taken(events: Events, rows: Ints | slice) -> Events:
     return {name: column[rows] for name, column in events.items()}
 
 
