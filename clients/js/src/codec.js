@@ -2,22 +2,21 @@
 
 import { Decoder, Encoder } from "@msgpack/msgpack";
 
-// The decoder refuses the key __proto__, which is a fair name for a label, a category or an arm.
-// It is read as a symbol, and then defined as an ordinary property.
-const PROTO = Buffer.from("__proto__");
-const STAND_IN = Symbol("__proto__");
+// The decoder refuses these keys, which are fair names for a label, a category or an arm. Each is read as a stand-in,
+// which no name can equal since none holds a NUL, and then defined as an ordinary own property.
+const REFUSED = ["__proto__", "constructor", "prototype"];
+const STOOD_FOR = new Map(REFUSED.map((key) => [`\0${key}`, key]));
 let stoodIn = false;
 
 const encoder = new Encoder();
 const decoder = new Decoder({
-  mapKeyConverter: (key) => key,
   keyDecoder: {
-    canBeCached: (length) => length === PROTO.length,
+    canBeCached: (length) => REFUSED.some((key) => key.length === length),
     decode(bytes, offset, length) {
-      const key = Buffer.from(bytes.buffer, bytes.byteOffset + offset, length);
-      if (!key.equals(PROTO)) return key.toString();
+      const key = Buffer.from(bytes.buffer, bytes.byteOffset + offset, length).toString();
+      if (!REFUSED.includes(key)) return key;
       stoodIn = true;
-      return STAND_IN;
+      return `\0${key}`;
     },
   },
 });
@@ -27,8 +26,7 @@ const isPlain = (value) => [Object.prototype, null].includes(Object.getPrototype
 function restore(value) {
   if (Array.isArray(value)) return value.map(restore);
   if (value === null || typeof value !== "object" || !isPlain(value)) return value;
-  const entry = (key) => [key === STAND_IN ? "__proto__" : key, restore(value[key])];
-  return Object.fromEntries(Reflect.ownKeys(value).map(entry));
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [STOOD_FOR.get(key) ?? key, restore(item)]));
 }
 
 export function decode(frame) {

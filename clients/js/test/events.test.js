@@ -146,12 +146,13 @@ test("events and requests", async (t) => {
     const labels = JSON.parse('{"__proto__": "a", "constructor": "__proto__"}');
     for (const value of ["__proto__", 200, 200]) client.observe("odd", value, labels);
     client.observe("checkout", true, { variant: "__proto__" });
+    client.observe("checkout", true, { variant: "prototype" });
     await client.flush();
     const [row] = await client.summary("odd", { where: labels });
     assert.deepEqual(row.labels, labels);
     assert.deepEqual(row.total, JSON.parse('{"__proto__": 1, "200": 2}'));
     const [{ arms }] = await client.request("experiment", { name: "button" });
-    assert.deepEqual(Object.keys(arms), ["__proto__"]);
+    assert.deepEqual(Object.keys(arms).sort(), ["__proto__", "prototype"]);
   });
 
   await t.test("a summary reads every page, and starts over when told to", async () => {
