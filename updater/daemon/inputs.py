@@ -7,8 +7,10 @@ from typing import Any
 from updater.config import Config, ConfigError
 from updater.config.settings import InputConfig
 from updater.inputs.base import Host, Input
+from updater.inputs.statsd import Statsd
 
 MAKERS: dict[str, Callable[[Any, Host], Input]] = {  # by the `kind` of their settings
+    "statsd": Statsd,
 }
 
 

@@ -1,4 +1,4 @@
-"""Lines of statsd, with DogStatsD's additions, to columns: `name:value[:value...]|type[|@rate][|#tag:text,...][|Ttime]`.
+"""Lines of statsd and DogStatsD to columns: `name:value[:value...]|type[|@rate][|#tag:text,...][|Ttime]`.
 
 A line is cut in three: its name, its value, and the rest. Names and rests repeat, so each is understood only once.
 """

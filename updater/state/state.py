@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from updater.arrays.types import Ints
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
-from updater.ingest.delta import Delta, Rejections, TableSpec, add_rejections
+from updater.ingest.delta import Delta, Rejections, add_rejections
 from updater.ingest.pipeline import Pipeline
 from updater.ingest.plan import Plan
 from updater.jobs import Job
@@ -168,7 +168,7 @@ class State:
     def _plan(self) -> None:
         self.layout += 1
         self._followers = {name: [] for name in self.streams}
-        specs: dict[str, list[TableSpec]] = {name: stream.retention.specs() for name, stream in self.streams.items()}
+        specs = {name: it.retention.specs() + it.totals.specs() for name, it in self.streams.items()}
         for monitor in self.monitors.values():
             config = monitor.stream.config
             tables = monitor.tables()
