@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from updater.arrays.types import Flags, Floats
+from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS, scatter_of, squares_about
 from updater.inference.experiments.evidence import Pairs, unit_variance
 from updater.inference.numerics import TINY, quietly
@@ -75,8 +75,10 @@ def _of_periods(pairs: Pairs, common: Floats, control: Floats, variant: Floats) 
     factor = np.ones(len(pairs.n))
     rows = np.flatnonzero(np.count_nonzero(pairs.n, axis=1) >= FEWEST_PERIODS)
     if len(rows):
-        series = _Series.of(Pairs(*(column[rows] for column in pairs)), common[rows], control[rows], variant[rows])
-        factor[rows] = np.maximum(_of_steps(series), _of_an_episode(series))
+        series = _Series.of(pairs, common, control, variant).take(rows)
+        factor[rows] = _of_steps(series)
+        if len(doubtful := np.flatnonzero(_may_have_an_episode(series))):
+            factor[rows[doubtful]] = np.maximum(factor[rows[doubtful]], _of_an_episode(series.take(doubtful)))
     return factor
 
 
@@ -94,12 +96,22 @@ class _Series(NamedTuple):
         weight = pairs.weights()
         # The variance at the arms' common rate is too small where a small arm really has the higher rate. That at
         # their own rates is too small where a small arm has had no events. Each pair takes the larger of the two.
-        terms = [b / m - a / n, common * (1 / n + 1 / m), control / n + variant / m]
-        difference, common, own = np.where(weight > 0, terms, 0)
+        difference = b / m - a / n
+        common = common / weight
+        own = control / n + variant / m
+        is_unused = weight == 0
+        difference[is_unused] = common[is_unused] = own[is_unused] = 0
         own_is_larger = np.vecdot(weight**2, own - common) > 0
-        columns = difference, weight, np.where(own_is_larger[:, None], own, common)
-        order = (weight == 0).argsort(axis=1, kind="stable")
-        return cls(*(np.take_along_axis(column, order, axis=1) for column in columns))
+        series = cls(difference, weight, np.where(own_is_larger[:, None], own, common))
+        with_gaps = np.flatnonzero((is_unused[:, :-1] > is_unused[:, 1:]).any(axis=1))
+        order = is_unused[with_gaps].argsort(axis=1, kind="stable")
+        for column in series:
+            column[with_gaps] = column[with_gaps[:, None], order]
+        return series
+
+    def take(self, rows: Ints) -> _Series:
+        """`rows` are distinct and rising."""
+        return self if len(rows) == len(self.weight) else _Series(*(column[rows] for column in self))
 
 
 def _of_steps(series: _Series) -> Floats:
@@ -115,6 +127,13 @@ def _of_steps(series: _Series) -> Floats:
     # Satterthwaite's count of steps, since a few large periods may outweigh all the others.
     freedom = FREEDOM_OF_A_STEP * expected.sum(axis=1) ** 2 / np.vecdot(expected, expected)
     return np.where(_is_significant(factor, freedom), factor, 1.0)
+
+
+def _may_have_an_episode(series: _Series) -> Flags:
+    """A quick look that rules out nearly all pairs: no run can rise by more than the residuals' whole range."""
+    level = np.vecdot(series.weight, series.difference) / series.weight.sum(axis=1)
+    residuals = np.cumsum(series.weight * (series.difference - level[:, None]), axis=1)
+    return np.ptp(residuals, axis=1) ** 2 > CRITICAL_RISE**2 * np.vecdot(series.weight**2, series.variance)
 
 
 def _of_an_episode(series: _Series) -> Floats:

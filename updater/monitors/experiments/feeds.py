@@ -61,8 +61,8 @@ class Feed:
         return done(None)
 
     def objections(self, tests: Ints) -> Iterator[Objection]:
-        if not self.roster.config.independent:
-            is_harmed = np.isin(tests, self.roster.tests.find(self._repeats.harmed()))
+        if not self.roster.config.independent and len(harmed := self._repeats.harmed()):
+            is_harmed = np.isin(tests, self.roster.tests.find(harmed))
             can_have_unit = self.stream.family.takes_booleans
             yield Objection(is_harmed, invalidates=True, sentence=lambda _: sentences.repeating_ids(can_have_unit))
 

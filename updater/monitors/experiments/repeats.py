@@ -40,12 +40,14 @@ class Repeats:
         self._ids = Table(0, arm=np.int32, trials=float, pairs=float)
         self._arms = Table(len(self._labels), trials=float, pairs=float, moves=float, expected_moves=float)
         self._zero_bits = 0
+        self._harmed: KeyList | None = None
 
     def add(self, events: IdEvents, keys: KeyList, labels: tuple[str, ...]) -> None:
         group, arm_keys = keys.project(labels, self._labels, self._where)
         counted = np.flatnonzero(group[events.key] >= 0)
         if not len(counted):
             return
+        self._harmed = None
         arms, ids = self._arms, self._ids
         test, tests = arm_keys.project(self._labels, self._each, {})
         group = group[events.key[counted]]
@@ -97,7 +99,12 @@ class Repeats:
         self._ids.keep(np.flatnonzero(is_kept))
 
     def harmed(self) -> KeyList:
-        """The tests whose trials are not independent."""
+        """The tests whose trials are not independent. Every batch of a review asks, so the answer is kept."""
+        if self._harmed is None:
+            self._harmed = self._find_harmed()
+        return self._harmed
+
+    def _find_harmed(self) -> KeyList:
         test, tests = self._arms.keys().project(self._labels, self._each, {})
         trials, pairs, moves, expected = (
             np.bincount(test, self._arms[name], len(tests)) for name in ("trials", "pairs", "moves", "expected_moves")
@@ -107,6 +114,7 @@ class Repeats:
 
     def keep(self, tests: Table) -> None:
         """Forget every other test."""
+        self._harmed = None
         test, own = self._arms.keys().project(self._labels, self._each, {})
         is_kept = (tests.find(own) >= 0)[test]
         self._arms.keep(np.flatnonzero(is_kept))
@@ -120,3 +128,4 @@ class Repeats:
         self._ids.restore(saved["ids"])
         self._arms.restore(saved["arms"])
         self._zero_bits = saved["zero_bits"]
+        self._harmed = None
