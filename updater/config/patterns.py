@@ -1,4 +1,4 @@
-"""The regular expression of a `follow` input. Arrow runs it with RE2, and wants every capturing group to have a name."""
+"""The regular expression of a `follow` input. Arrow runs it with RE2, and wants a name on each capturing group."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -36,7 +36,8 @@ def faults(pattern: str) -> Iterator[str]:
     try:
         pc.extract_regex(pa.nulls(1, pa.string()), capturing(pattern, names))
     except pa.ArrowInvalid as error:
-        yield f"{str(error).removeprefix('Invalid regular expression: ')}; this is RE2, with no lookaround or backreference"
+        cause = str(error).removeprefix("Invalid regular expression: ")
+        yield f"{cause}; this is RE2, with no lookaround or backreference"
         return
     if not names:
         yield "name a group for each field, as in (?P<status>\\d+)"

@@ -34,6 +34,8 @@ class Source(Struct, frozen=True):
 
     path: tuple[str, ...] = ()
     constant: Any = None
+    patterns: tuple[str, ...] = ()  # globs; the first that matches replaces the value
+    default: Any = None  # for a value that is missing, or matches none of them
 
 
 class Range(Struct, frozen=True, forbid_unknown_fields=True):

@@ -97,17 +97,35 @@ def where(value: object) -> Where:
 
 
 def sources(value: object) -> dict[str, Source]:
-    return {name: _source(place) for name, place in msgspec.convert(value, dict[str, Any]).items()}
+    return {name: _source(name, place) for name, place in msgspec.convert(value, dict[str, Any]).items()}
 
 
-def _source(place: object) -> Source:
+def _source(name: str, place: object) -> Source:
     if isinstance(place, dict) and list(place) == ["is"] and as_text(place["is"]) is not None:
         return Source(constant=place["is"])
     if isinstance(place, str | list) and place:
         return Source(tuple(texts(place)))
-    raise ValueError(
-        f'each is a name, a list of nested names, or a constant such as {{ is = "A" }}, not {shown(place)}'
-    )
+    if isinstance(place, dict) and place and "is" not in place:
+        return _rewritten_source(name, place)
+    kinds = 'a name, a list of nested names, a constant such as { is = "A" }, or a table of from, patterns and default'
+    raise ValueError(f"each is {kinds}, not {shown(place)}")
+
+
+def _rewritten_source(name: str, table: dict[str, Any]) -> Source:
+    keys = ("from", "patterns", "default")
+    for key in table.keys() - keys:
+        raise ValueError(f"{name}: {unknown('key', key, keys)}")
+    origin = table.get("from", name)
+    if not (isinstance(origin, str | list) and origin):
+        raise ValueError(f"{name}: from is a name or a list of nested names, not {shown(origin)}")
+    if "default" in table and as_text(table["default"]) is None:
+        raise ValueError(f"{name}: default is text, a number, true or false, not {shown(table['default'])}")
+    if name == "time" and table.keys() != {"from"}:
+        raise ValueError("time takes neither patterns nor a default; an event without one is dated when it arrives")
+    patterns = names(table.get("patterns", []))
+    if "patterns" in table and not 0 < len(patterns) <= limits.PATTERNS:
+        raise ValueError(f"{name}: list from 1 to {limits.PATTERNS:,} patterns")
+    return Source(tuple(texts(origin)), patterns=patterns, default=table.get("default"))
 
 
 def success(value: object) -> list[str] | Range:

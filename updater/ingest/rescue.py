@@ -5,6 +5,7 @@ The library does it, unless an event is nested too deeply or holds JSON's forbid
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgpack
 import msgspec
@@ -18,9 +19,12 @@ JSON_PARTS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
 
 
 def items(body: bytes, format: str) -> Sequence[bytes | msgspec.Raw] | None:
-    """The items of a list or the lines of JSON Lines, still encoded. None if the body is neither."""
+    """The items of a list or of JSON Lines or objects end to end, still encoded. None if the body is none of those."""
     if format == "json" and JSON_LINE.search(body) and not body.lstrip().startswith(b"["):
         return [line for line in body.splitlines() if line.strip()]
+    if format == "json" and body.startswith(b"{"):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.Decoder(msgspec.Raw).decode_lines(body)
     try:
         return (msgspec.json.decode if format == "json" else msgspec.msgpack.decode)(body, type=list[msgspec.Raw])
     except msgspec.DecodeError, RecursionError:

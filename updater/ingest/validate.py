@@ -17,6 +17,7 @@ from updater.ingest.batch import Batch
 from updater.ingest.columns import Coded, Column, constant, distinct, missing, numbers, texts
 from updater.ingest.faults import Faults
 from updater.ingest.plan import WHERE
+from updater.ingest.rewrite import rewrite
 from updater.ingest.times import EARLIEST, seconds
 from updater_client.errors import shown
 
@@ -60,6 +61,8 @@ def _select(config: StreamConfig, faults: Faults) -> None:
     for name, wanted in config.where.items():
         cells = columns.once(distinct, columns.column(WHERE + name))
         faults.ignore(~cells.map(_is_listed(wanted, (bool,)), bool))
+    for name, source in config.fields.items():
+        rewrite(name, source, faults)
 
 
 def _is_listed(listed: Collection[str], spelled: tuple[type, ...]) -> Callable[[object], bool]:

@@ -1,16 +1,17 @@
 """Events that come as a request, from HTTP or from a file, and are answered once they are on disk."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from updater.ingest.columns import Columns, numbers
-from updater.ingest.delta import Delta, Receipt
+from updater.ingest.delta import Delta, Receipt, Rejections, StreamDelta, add_rejections
 from updater.ingest.faults import Faults
 from updater.ingest.packed import read_column, read_columns
 from updater.ingest.plan import Plan
 from updater.jobs import Job
-from updater.query.requests import Ingest
+from updater.query.requests import Ingest, Once
 from updater.state.node import Node
 from updater_client.errors import RequestError
 
@@ -24,15 +25,8 @@ def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
     state = node.state
     once = request.once
     name = request.stream
-    if once:
-        receipts = (record.receipt for record in node.staged if isinstance(record, Delta))
-        if any(receipt and receipt.key == once.key for receipt in receipts):
-            node.settle()
-        known = state.senders.receipt(name, once.key) or Receipt(key=once.key, stream=name, position=0)
-        if known.reply and not once.again and (known.position, known.finished) == (once.end, once.finished):
-            return {"rejections": [], **known.reply, "repeat": True}
-        if known.position != once.start and not once.again and not node.failure:
-            raise RequestError("conflict", "someone else is sending the same data; wait for them, then run this again")
+    if once and (earlier := _earlier_reply(node, name, once)):
+        return earlier
     writable(node)
     if request.json is not None:
         part, faults = state.pipeline.posted(name, request.json, now)
@@ -41,21 +35,61 @@ def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
     if request.more or not (request.size or request.json or once):  # a load ends with a request that holds nothing
         part.more = request.more
     part.undated = request.outside and "time" not in request.columns
-    counts = {
-        "accepted": part.accepted,
-        "ignored": part.ignored,
-        "rejected": {reason: rejected.count for reason, rejected in part.rejected.items()},
-    }
-    receipt = None
-    if once:
-        kept = counts | ({"rejections": _listed(faults, 1)} if faults.found else {})
-        receipt = Receipt(
-            key=once.key, stream=name, position=once.end, finished=once.finished, lasting=once.lasting, reply=kept
-        )
+    counts = _counts([part])
+    receipt = once and _receipt(name, once, counts | ({"rejections": _listed(faults, 1)} if faults.found else {}))
     node.stage(Delta(time=now, streams=[part], receipt=receipt))
     reply = counts | {"rejections": _listed(faults, request.listed), "repeat": False}
     yield from node.committed()
     return reply
+
+
+def ingest_on_topic(
+    node: Node, topic: str, streams: Sequence[str], body: bytes, once: Once | None, now: float
+) -> Job[dict[str, Any]]:
+    """The counts are summed over the streams, and given for each as well."""
+    place = f"/{topic}"  # No stream has such a name.
+    if once and (earlier := _earlier_reply(node, place, once)):
+        return earlier
+    writable(node)
+    digested = node.state.pipeline.posted_on_topic(streams, body, now)
+    parts = [part for part, _ in digested]
+    reply = _counts(parts) | {
+        "streams": {part.stream: _counts([part]) for part in parts},
+        "rejections": [{"stream": part.stream} | it for part, faults in digested for it in _listed(faults, 1)],
+    }
+    node.stage(Delta(time=now, streams=parts, receipt=once and _receipt(place, once, reply)))
+    yield from node.committed()
+    return reply | {"repeat": False}
+
+
+def _earlier_reply(node: Node, name: str, once: Once) -> dict[str, Any] | None:
+    """What these events were answered, if they have been counted already."""
+    receipts = (record.receipt for record in node.staged if isinstance(record, Delta))
+    if any(receipt and receipt.key == once.key for receipt in receipts):
+        node.settle()
+    known = node.state.senders.receipt(name, once.key) or Receipt(key=once.key, stream=name, position=0)
+    if known.reply and not once.again and (known.position, known.finished) == (once.end, once.finished):
+        return {"rejections": [], **known.reply, "repeat": True}
+    if known.position != once.start and not once.again and not node.failure:
+        raise RequestError("conflict", "someone else is sending the same data; wait for them, then run this again")
+    return None
+
+
+def _receipt(name: str, once: Once, reply: dict[str, Any]) -> Receipt:
+    return Receipt(
+        key=once.key, stream=name, position=once.end, finished=once.finished, lasting=once.lasting, reply=reply
+    )
+
+
+def _counts(parts: Sequence[StreamDelta]) -> dict[str, Any]:
+    rejected: Rejections = {}
+    for part in parts:
+        add_rejections(rejected, part.rejected)
+    return {
+        "accepted": sum(part.accepted for part in parts),
+        "ignored": sum(part.ignored for part in parts),
+        "rejected": {reason: it.count for reason, it in rejected.items()},
+    }
 
 
 def _columns(plan: Plan, request: Ingest, now: float) -> Columns:

@@ -57,6 +57,14 @@ class Senders(Struct):
             limits.RECEIPTS,
         )
 
+    def move(self, positions: dict[str, Any]) -> None:
+        """A position of None is forgotten."""
+        for name, position in positions.items():
+            if position is None:
+                self.positions.pop(name, None)
+            else:
+                self.positions[name] = position
+
     def forget_files(self, stream: str) -> None:
         self.files = {key: receipt for key, receipt in self.files.items() if receipt.stream != stream}
 

@@ -90,6 +90,7 @@ class Reading:
             return partial(_dated, Times(self.table, path).read)
         numbers = Numbers(self.table, path).read
         counts_as_one = name in plan.family.optional and name not in plan.family.defaults
+        counts_as_one &= not _has_default(plan, name)
         return partial(self._defaulted, path, numbers) if counts_as_one else numbers
 
     def _text_reader(self, plan: Plan, name: str, path: FieldPath) -> Reader | None:
@@ -100,6 +101,8 @@ class Reading:
             return Listed(self.table, path, config.where[name.removeprefix(WHERE)], (bool,)).read
         if name == "time" and config.time_format:
             return partial(_dated, partial(read_text, self.table, path))
+        if name in config.fields and config.fields[name].patterns:
+            return partial(read_text, self.table, path)
         if name in config.labels:
             return Labels(self.table, path).read
         if name == config.unit:
@@ -148,13 +151,17 @@ def open_readings(
 
 def _is_needed(plan: Plan, name: str) -> bool:
     config = plan.config
-    if name.startswith(ID):
+    if name.startswith(ID) or _has_default(plan, name):
         return False
     if config.unit and name in config.labels:  # A file of conversions has none.
         return False
     is_optional = name == "time" or name in plan.family.optional or (name == "value" and bool(config.per))
     is_optional |= name in plan.units and name != config.unit
     return name in config.fields or name in config.labels or not is_optional
+
+
+def _has_default(plan: Plan, name: str) -> bool:
+    return name in plan.config.fields and plan.config.fields[name].default is not None
 
 
 def _dated(read: Reader, chunk: Chunk) -> Values:

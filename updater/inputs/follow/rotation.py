@@ -186,7 +186,7 @@ def _is_named_after(found: Found, tail: Tail) -> bool:
 
 
 def _is_copy(found: Found, head: bytes, original: Tail, renamed_logs: set[str]) -> bool:
-    """Two logs may well begin alike, so the names must fit too. A file that is let be is looked at again in each scan."""
+    """Two logs may well begin alike, so the names must fit too. Each scan looks at a supposed copy again."""
     if original.lost_at is not None:
         return False
     if not (original.head.startswith(head) or (original.head and head.startswith(original.head))):

@@ -1,4 +1,4 @@
-"""One log's content, read on from a position. The content may move from file to file, so a position describes it too."""
+"""One log's content, read on from a position. Content moves from file to file, so a position describes it too."""
 
 import os
 import time
@@ -76,7 +76,7 @@ def read_before(file: IO[bytes], offset: int, size: int = BEFORE_BYTES) -> bytes
 
 
 class Tail:
-    """It keeps its file open while that is live or has lately changed, and so can read on after a rename or a delete."""
+    """Its file stays open while it is live or has lately changed, so that a rename or a delete loses nothing."""
 
     def __init__(self, position: Position) -> None:
         self.position = position
@@ -254,7 +254,9 @@ class Tail:
         else:
             end = start
         self.has_more = is_full or start < end < len(block)
-        self.position = replace(self.position, offset=self.position.offset + end - start, is_in_long_line=is_in_long_line)
+        self.position = replace(
+            self.position, offset=self.position.offset + end - start, is_in_long_line=is_in_long_line
+        )
         return lines
 
     def _lose(self) -> None:

@@ -34,13 +34,15 @@ async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, st
     limit = ConnectionLimit()
     loop = asyncio.get_running_loop()
     api = Api(bridge, guard)
+    posting = Posting(bridge, guard)
     pages = Pages(bridge, recorder)
     watching = Watching(bridge, guard)
     app = web.Application(middlewares=[limit.note, guard.admit])
     app.on_response_prepare.append(guard.add_headers)
     app.add_routes(
         [
-            web.post("/api/streams/{name:[^/]+}/events", Posting(bridge, guard).post),
+            web.post("/api/streams/{name:[^/]+}/events", posting.to_stream),
+            web.post("/api/topics/{topic:.+}", posting.on_topic),
             web.get("/api/streams", api.streams),
             web.get("/api/streams/{name:[^/]+}", api.summary, allow_head=False),
             web.get("/api/streams/{name:[^/]+}/{question}", api.question),
