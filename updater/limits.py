@@ -26,6 +26,8 @@ PRIOR_POINTS = 10_000  # hypotheses, or corners of a density
 # Experiments and alerts
 ARMS = 50
 EXPERIMENT_ARMS = 100_000  # over all the values of `each`
+JOINED_USERS = 20_000_000  # in one experiment with metrics: about 2 GB with four of them
+WAITING_EVENTS = 10_000_000  # of one metric, for their users' exposures: up to 400 MB
 WITHDRAWN = 10  # decisions that one test remembers having withdrawn
 PERIODS = 128  # kept for one experiment; older ones are merged
 NOTICES = 10_000  # alerts and verdicts waiting for a webhook

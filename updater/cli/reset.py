@@ -1,4 +1,5 @@
 import sys
+from typing import Any
 
 import click
 
@@ -14,7 +15,7 @@ from updater_client.errors import unknown
 @json_option
 @connected
 def command(client: Client, name: str, where: dict[str, list[str]] | None, yes: bool, as_json: bool) -> None:
-    """Empty the experiment NAME, or the stream NAME with its experiments, or with --where some of its keys."""
+    """Empty the experiment NAME, or the stream NAME with all experiments that read it, or with --where some keys."""
     what = _what_goes(client, name, where)
     try:
         is_sure = yes or click.confirm(f"Delete {what}?", err=True)
@@ -36,10 +37,14 @@ def _what_goes(client: Client, name: str, where: dict[str, list[str]] | None) ->
     if where or name in status["streams"]:
         keys = next(client.pages(name, where=where, limit=0))["matched"]
         tests = client.request({"op": "describe"})["experiments"]
-        affected = [test for test, settings in tests.items() if settings["stream"] == name and not where]
+        affected = [test for test, settings in tests.items() if name in _streams_of(settings) and not where]
         noun = "key" if keys == 1 else "keys"
         return ", and the experiment ".join([f"{keys:,} {noun} of {name}", *affected])
     if name not in status["experiments"] + status["retired"]:
         names = [*status["streams"], *status["experiments"], *status["retired"]]
         raise RequestError("not_found", unknown("stream or experiment", name, names))
     return f"all the data of {name}"
+
+
+def _streams_of(experiment: dict[str, Any]) -> list[str]:
+    return [experiment["stream"], *(metric["stream"] for metric in experiment["metrics"].values())]

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from updater import limits
 from updater.arrays.grouping import number_integers, number_pairs
 from updater.arrays.keys import KeyList
 from updater.arrays.table import Table
@@ -26,8 +27,6 @@ from updater.monitors.experiments.metrics import Arrivals, Metric, Terms, exposu
 from updater.monitors.experiments.roster import Roster
 from updater.monitors.experiments.tally import SUMS, USERS, MeanTally, Tally
 
-PRUNED_EVERY_S = 86_400.0
-
 
 class JoinFeed(Feed):
     """A user's `origin` is a row of the table of origins, which has their arm and segments as its key."""
@@ -39,7 +38,7 @@ class JoinFeed(Feed):
         config = roster.config
         self._labels = sorted({config.arm, *config.segments, *config.where})
         self._without_unit = 0.0
-        self._pruned = math.inf
+        self._left_out = 0  # exposures
         self._start_empty()
 
     def _start_empty(self) -> None:
@@ -80,6 +79,8 @@ class JoinFeed(Feed):
         return {
             "users_in_two_arms": self.roster.tests["crossed"][tests],
             "events_without_unit": np.full(len(tests), self._without_unit),
+            "exposures_left_out": np.full(len(tests), self._left_out),
+            "events_dropped": np.full(len(tests), sum(metric.waiting.dropped for metric in self._metrics.values())),
         }
 
     def _picked(self, events: UnitEvents, wanted: Where, start: float | None = None) -> Array:
@@ -89,14 +90,23 @@ class JoinFeed(Feed):
             is_picked &= np.append(group, -1)[events.key] >= 0
         return is_picked
 
-    def _rows_of(self, users: Array) -> Ints:
-        return self._users.find(KeyList.of_words(users))
+    def _with_room(self, picked: Ints, users: Array) -> Ints:
+        """The exposures of known users, and of as many new ones as fit. They are taken in order, whatever the arm."""
+        room = limits.JOINED_USERS - len(self._users)
+        if len(picked) <= room:
+            return picked
+        own = users[picked]
+        new = own[self._users.find(KeyList.of_words(own)) < 0]
+        _, first = np.unique(new, return_index=True)
+        is_left_out = np.isin(own, new[np.sort(first)[room:]])
+        self._left_out += int(np.count_nonzero(is_left_out))
+        return picked[~is_left_out]
 
     def _enrol(self, events: UnitEvents, picked: Ints, users: Array, undated: bool) -> None:
+        picked = self._with_room(picked[np.argsort(events.time[picked], kind="stable")], users)
         if not len(picked):
             return
         table = self._users
-        picked = picked[np.argsort(events.time[picked], kind="stable")]
         origin = self._origins_of(events, picked)
         users, first, own = np.unique(users[picked], return_index=True, return_inverse=True)
         known = len(table)
@@ -167,11 +177,8 @@ class JoinFeed(Feed):
         return self._origins.keys().take(origins), self._labels, Rows(origin, periods[period] * period_s, sums)
 
     def prune(self, now: float) -> None:
-        self._pruned = min(self._pruned, now)
-        if now - self._pruned >= PRUNED_EVERY_S:
-            self._pruned = now
-            for metric in self._metrics.values():
-                metric.prune(self._rows_of, now)
+        for metric in self._metrics.values():
+            metric.prune(now)
 
     def make_room(self) -> Job[None]:
         return self._users.make_room()
@@ -182,7 +189,7 @@ class JoinFeed(Feed):
             "origins": self._origins.save(),
             "waiting": {name: metric.waiting.save() for name, metric in self._metrics.items()},
             "without_unit": self._without_unit,
-            "pruned": self._pruned,
+            "left_out": self._left_out,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -191,4 +198,4 @@ class JoinFeed(Feed):
         for name, metric in self._metrics.items():
             metric.waiting.restore(saved["waiting"][name])
         self._without_unit = saved["without_unit"]
-        self._pruned = saved["pruned"]
+        self._left_out = saved["left_out"]

@@ -1,7 +1,6 @@
 """One metric's figure for each user: which of their events count, and what those add up to."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +73,7 @@ class Metric:
         known = where(rows >= 0)
         self._move(taken(own, known), rows[known], np.array([-math.inf]), delay[known])
         if len(waits := np.flatnonzero(~self._is_settled(delay))):
-            self.waiting.add(taken(own, waits) | {"arrived": np.full(len(waits), now)})
+            self.waiting.add(taken(own, waits), now)
 
     def expose(self, users: Array, rows: Ints, earlier_times: Floats, covariates: dict[str, Floats]) -> None:
         """These users have a new time of exposure. `earlier_times` are what `exposure_times` gave before."""
@@ -85,15 +84,8 @@ class Metric:
             old = _delay(events["time"], earlier_times[position])
             self._move(events, rows[position], old, _delay(events["time"], times[position]))
 
-    def prune(self, rows_of: Callable[[Array], Ints], now: float) -> None:
-        """Free the events that have waited long enough, or need wait no more. `rows_of` finds users' rows."""
-        oldest = now - max(SHORTEST_WAIT_S, (self.config.before or 0) + CLOCK_SKEW_S)
-
-        def is_kept(events: Events) -> Flags:
-            delay = _delay(events["time"], exposure_times(self._users, rows_of(events["user"])))
-            return (events["arrived"] >= oldest) & ~self._is_settled(delay)
-
-        self.waiting.keep(is_kept)
+    def prune(self, now: float) -> None:
+        self.waiting.expire(now - max(SHORTEST_WAIT_S, (self.config.before or 0) + CLOCK_SKEW_S))
 
     def amounts(self, events: UnitEvents) -> Floats:
         if self.config.measure == "any":

@@ -30,6 +30,14 @@ COUNTS = {
         "event named no user, and is left out",
         "events named no user, and are left out",
     ),
+    "exposures_left_out": (
+        f"exposure is left out, since the test has its limit of {limits.JOINED_USERS:,} users",
+        f"exposures are left out, since the test has its limit of {limits.JOINED_USERS:,} users",
+    ),
+    "events_dropped": (
+        "event could wait no longer for its user's exposure, so the totals may lack it; send exposures first",
+        "events could wait no longer for their users' exposures, so the totals may lack them; send exposures first",
+    ),
     "early_conversions": (
         "user had a conversion before the exposure, which does not count",
         "users had conversions before their exposure, which do not count",
