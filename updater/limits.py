@@ -8,6 +8,8 @@ __all__ = ["MESSAGE_BYTES", "MESSAGE_EVENTS"]
 RESCUED_BYTES = 4 * 2**20  # the largest message that is walked byte by byte to save the neighbours of a bad event
 NESTING_LEVELS = 1000  # of lists and maps in an event; the decoders go on beyond it for as long as their stack lasts
 LINE_BYTES = 16 * 2**20  # one line of a file
+FOLLOWED_LINE_BYTES = 2**20  # one line of a followed log
+FOLLOWED_FILES = 2000  # of one input, with the rotated ones
 LABEL_CHARACTERS = 4096
 LARGEST_VALUE = 1e100  # squares of it, summed over any number of events, stay finite
 LARGEST_COUNT = 2**53  # above it a float no longer holds every whole number
@@ -16,6 +18,7 @@ AHEAD_S = 86_400  # how far ahead of the clock an event may be dated
 # Streams
 NAME_CHARACTERS = 200
 LABELS = 16
+PATTERNS = 1000  # of one field
 KEYS = 2_000_000  # the default of max_keys
 CATEGORIES = 10_000
 CELLS = 500_000_000  # keys times statistics in one stream: 4 GB
