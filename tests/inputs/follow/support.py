@@ -65,7 +65,8 @@ class Rig:
         return {row["labels"][label]: row["total"] for row in self.engine.summary("s")}
 
     def has_exactly(self, first, last):
-        assert self.look().counts() == dict.fromkeys(map(str, range(first, last)), 1)
+        wrong = self.look().counts().items() ^ {(str(number), 1) for number in range(first, last)}
+        assert not wrong, sorted(wrong)[:10]
 
     @property
     def status(self):

@@ -73,7 +73,7 @@ class Logs:
                 break
         self._move_tails(new)
         self._add_tails(new, listing)
-        self.errors = listing.errors
+        self.errors = list(listing.errors)
         if not listing.errors and not any(found.is_matched for found in listing.files.values()):
             self.errors.append(f"no file matches {self._follow!r} yet")
         if self.began is None and (self.tails or not listing.errors):
