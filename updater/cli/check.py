@@ -25,7 +25,11 @@ def command(config: Path, as_json: bool) -> None:
         for line in priors[name]:
             click.echo(f"  {line}")
     for name, test in settings.experiments.items():
-        click.echo(f"{name}: experiment on {test.stream} by {test.arm}; {test.goal} is better")
+        decides = f"{test.goal} {test.primary}" if test.primary else test.goal
+        click.echo(f"{name}: experiment on {test.stream} by {test.arm}; {decides} is better")
+        for own, metric in test.metrics.items():
+            guardrail = f", which may be {100 * metric.guardrail:g}% worse" if metric.guardrail else ""
+            click.echo(f"  {own}: {metric.measure} of {metric.stream}{guardrail}")
     for name, alert in settings.alerts.items():
         click.echo(f"{name}: {alert.kinds[0]} alert on {alert.stream}")
     click.echo(f"{config} is valid")

@@ -12,6 +12,7 @@ from updater.config import ConfigError, parse_config
 from updater.ingest.columns import Columns
 from updater.ingest.delta import Delta
 from updater.ingest.pipeline import Pipeline
+from updater.inputs.files.source import FileError
 from updater.replay import Replay
 
 HOUR, DAY = 3600.0, 86_400.0
@@ -344,3 +345,25 @@ def test_plain_ids_are_loaded_and_replayed_beside_others(tmp_path):
     with Daemon(tmp_path, config) as daemon:
         assert daemon.command("load", *paths, "--stream", "seen").returncode == 0
         assert daemon.ask("experiment", "price")[0]["arms"]["A"]["n"] == 2500
+
+
+def test_files_with_the_same_columns_feed_the_streams_that_they_are_named_after(tmp_path):
+    seen, orders = shop()
+    errors = orders | {"value": np.ones(len(orders["user"]), int)}
+    paths = files_of(tmp_path, exposures=seen, orders_2026=orders, errors=errors)
+    replay = Replay(parse_config(MANY + ERRORS), paths)
+    assert_right(result_of(replay.engine), seen, orders)
+    assert (replay.outcome.rejected, replay.outcome.notes()) == (0, [])
+    config = parse_config(GUARDED)
+    assert Replay(config, paths).outcome.streams["errors"].accepted == len(errors["user"])
+    with pytest.raises(FileError, match="could be that of stream 'errors' or 'orders'; put the stream's name"):
+        Replay(config, files_of(tmp_path, seen=seen, sales=orders))
+    with pytest.raises(FileError, match=r"stream 'errors' .* add --stream orders --stream seen"):
+        Replay(config, paths[:2])
+
+
+def test_a_file_that_names_no_user_is_pointed_out(tmp_path):
+    seen, orders = shop()
+    orders["user_id"] = orders.pop("user")
+    replay = Replay(parse_config(MANY), files_of(tmp_path, seen=seen, orders=orders), ["seen", "orders"])
+    assert 'set fields = { user = "NAME" }' in replay.outcome.notes()[0]

@@ -13,6 +13,7 @@ from updater.inputs.files.events import Events
 from updater.inputs.files.formats import open_table
 from updater.inputs.files.labels import Labels, read_ids, read_text
 from updater.inputs.files.listed import Listed
+from updater.inputs.files.sharing import not_meant
 from updater.inputs.files.source import FileError, Options, Source, open_source
 from updater.inputs.files.spelling import Numbers, Times
 from updater_client.errors import shown
@@ -30,7 +31,7 @@ class Reading:
         wanted = {path for _, paths in sources for name, path in paths.items() if not name.startswith(ID)}
         self.table = open_table(source, wanted, sources[0][1].get("value", ("value",)))
         self.notes = self.table.notes
-        self.missing: dict[str, FieldPath] = {}  # a column that is needed, for each stream that the file cannot feed
+        self.missing: dict[str, str] = {}  # for each stream that the file does not feed, why not
         self.plans: list[Plan] = []  # of the others
         self.timed: set[str] = set()  # the streams that get times from the file
         self._paths: dict[str, dict[str, FieldPath]] = {}  # by stream and field
@@ -38,11 +39,18 @@ class Reading:
         self._as_text: set[FieldPath] = set()  # the columns whose spelling matters to some stream
         offered = {path for _, paths in sources for path in paths.values()} - wanted
         found = self.table.find(wanted) | self.table.find_optional(offered)
+        fitting = []
         for plan, paths in sources:
             if lacking := [path for name, path in paths.items() if path not in found and _is_needed(plan, name)]:
-                self.missing[plan.config.name] = lacking[0]
+                self.missing[plan.config.name] = f"needs the column {'.'.join(lacking[0])!r}, {self._columns()}"
             else:
-                self._add(plan, {name: path for name, path in paths.items() if path in found})
+                fitting.append((plan, {name: path for name, path in paths.items() if path in found}))
+        others = not_meant(source, [plan for plan, _ in fitting]) if ("value",) in found else set()
+        for plan, paths in fitting:
+            if plan.config.name in others:
+                self.missing[plan.config.name] = "has no file, since this one is named after another stream"
+            else:
+                self._add(plan, paths)
         self.table.measured = found - self._as_text
 
     def events(self, streams: Collection[str] | None = None) -> Iterator[tuple[Chunk, list[Events]]]:
@@ -65,15 +73,21 @@ class Reading:
         self.table.note(note)
 
     def lack(self, stream: str) -> str:
-        names = ", ".join(map(shown, self.table.names[:20]))
-        if len(self.table.names) > 20:
-            names += ", ..."
-        return f"stream {stream!r} needs the column {'.'.join(self.missing[stream])!r}, and the file has {names}"
+        return f"stream {stream!r} {self.missing[stream]}"
+
+    def _columns(self) -> str:
+        more = ", ..." if len(self.table.names) > 20 else ""
+        return f"and the file has {', '.join(map(shown, self.table.names[:20]))}{more}"
 
     def _add(self, plan: Plan, paths: dict[str, FieldPath]) -> None:
         self.plans.append(plan)
         self._readers[plan.config.name] = {name: self._reader(plan, name, path) for name, path in paths.items()}
         self._paths[plan.config.name] = paths
+        for unit in (unit for unit in plan.units if unit not in paths):
+            self.note(
+                f"there is no {unit!r} column, so no experiment can use the events of stream {plan.config.name!r}; "
+                f'if another column names the users, set fields = {{ {unit} = "NAME" }}'
+            )
         if "time" in paths:
             self.timed.add(plan.config.name)
         elif plan.needs_time and "time" not in plan.config.fields:
@@ -136,17 +150,24 @@ def open_readings(
     with ExitStack() as stack:
         sources = [stack.enter_context(open_source(path, options or Options())) for path in paths]
         readings = [Reading(source, plans, number) for number, source in enumerate(sources)]
-        fed = {plan.config.name for reading in readings for plan in reading.plans}
-        for reading in readings:
-            for stream in reading.missing:
-                if not reading.plans:
-                    advice = "set the stream's `fields`, or give --columns if the file has no header"
-                    raise reading.source.error(f"{reading.lack(stream)}; {advice}")
-                if stream not in fed:
-                    others = " ".join(f"--stream {name}" for name in sorted(fed))
-                    raise reading.source.error(f"{reading.lack(stream)}; to feed only the others, add {others}")
-                reading.note(f"left out, because {reading.lack(stream)}")
+        _check_matches(readings, plans)
         yield stack.enter_context(spread(readings, plans)) if spread else readings
+
+
+def _check_matches(readings: list[Reading], plans: Sequence[Plan]) -> None:
+    fed = {plan.config.name for reading in readings for plan in reading.plans}
+    # An experiment's streams have files of their own as a rule, which is worth no note.
+    joined = {plan.config.name for plan in plans if plan.units}
+    for reading in sorted(readings, key=lambda reading: bool(reading.plans)):
+        for stream in sorted(reading.missing, key=fed.__contains__):
+            if not reading.plans:
+                advice = "set the stream's `fields`, or give --columns if the file has no header"
+                raise reading.source.error(f"{reading.lack(stream)}; {advice}")
+            if stream not in fed:
+                others = " ".join(f"--stream {name}" for name in sorted(fed))
+                raise reading.source.error(f"{reading.lack(stream)}; to feed only the others, add {others}")
+            if stream not in joined:
+                reading.note(f"left out, because {reading.lack(stream)}")
 
 
 def _is_needed(plan: Plan, name: str) -> bool:
