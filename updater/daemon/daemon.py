@@ -184,7 +184,10 @@ class Daemon:
 
     def _take_published(self, now: float, at_once: bool) -> None:
         for source in () if self.node.failure else self._inputs:
+            was_blind = source.is_blind
             if arrivals := source.read(now, at_once):
+                if was_blind and not source.is_blind:  # Or its events would make all the time before them watched.
+                    self.node.stage(self._declared.tick(self._since, now))
                 for published in arrivals.published:
                     arrivals.delta.streams += self.node.state.pipeline.published(published, now)
                 for parsed in arrivals.parsed:
@@ -215,7 +218,7 @@ class Daemon:
     def _every_interval(self, now: float, moment: float) -> None:
         every = self.config.daemon.publish_every
         self._publish_at = self._publish_at + every if self._publish_at + every > moment else moment + every
-        self.node.tick(self._since, now)
+        self._tick(now)
         for name, job in self.node.upkeep(now):
             self.scheduler.start(name, job)
         for service in self._services:
@@ -226,6 +229,9 @@ class Daemon:
         self.scheduler.start("telling Alertmanager", partial(self.alertmanagers.attend, now))
         if self.store.is_checkpoint_due(self.node.state) and moment >= self._checkpoint_at:
             self.scheduler.start("checkpoint", self._checkpoint)
+
+    def _tick(self, now: float) -> None:
+        self.node.note_watch(self._declared.tick(self._since, now))
 
     def _publish(self) -> None:
         for topic, job in list(self.publisher.jobs()):
@@ -269,7 +275,7 @@ class Daemon:
             self.config = config
             self.gate.access = access
             self._reload = {"count": self._reload["count"] + 1, "time": now, "error": None}
-            self.node.tick(self._since, now)
+            self._tick(now)
             self._follow_config()
             log.info("reloaded %s", self.path)
         tell_systemd("READY=1")
@@ -293,7 +299,7 @@ class Daemon:
         while self._is_backlogged and time.monotonic() < end and not self.node.failure:
             self._take_published(self.clock(), at_once=True)
         self._commit(self.clock())
-        self.node.tick(self._since, self.clock())
+        self._tick(self.clock())
         self._publish()
         self.scheduler.run(1.0)
         self._reply()

@@ -7,9 +7,12 @@ from typing import Any
 from updater.config import Config, ConfigError
 from updater.config.settings import InputConfig
 from updater.inputs.base import Host, Input
+from updater.inputs.scrape import Scrape
 from updater.inputs.statsd import Statsd
+from updater.state.records import Tick
 
 MAKERS: dict[str, Callable[[Any, Host], Input]] = {  # by the `kind` of their settings
+    "scrape": Scrape,
     "statsd": Statsd,
 }
 
@@ -50,6 +53,13 @@ class Inputs:
             return MAKERS[settings.kind](settings, self._host)
         except ConfigError as error:
             raise ConfigError(*(f"inputs.{settings.name}: {fault}" for fault in error.faults)) from None
+
+    def tick(self, since: float, now: float) -> Tick:
+        """The record of a watch, less what the inputs cannot see."""
+        blind = {it.name: source.streams() for it, source in self._running.items() if source.is_blind}
+        seeing = (source.streams() for source in self if blind and not source.is_blind)
+        unseen = set[str]().union(*blind.values()).difference(*seeing)
+        return Tick(time=now, since=since, blind_inputs=tuple(blind), blind_streams=tuple(unseen))
 
     def status(self) -> dict[str, Any]:
         return {it.name: {"kind": it.kind, "error": None} | source.status() for it, source in self._running.items()}

@@ -105,6 +105,7 @@ class StreamDelta(Struct, kw_only=True):
     users: UserEvents | None = None  # with `unit`
     ids: IdEvents | None = None  # for experiments on a stream without it
     units: UnitEvents | None = None  # for experiments with metrics
+    source: str | None = None  # the input that the events came by, if it can be blind
     sample_rate: float = 1.0  # the lowest among the events
     undated: bool = False  # the events are from a file that has no times
     backfill: bool = False  # with `expire`: some events were already old when they were sent

@@ -41,6 +41,7 @@ class Parsed(NamedTuple):
 
     streams: tuple[str, ...]
     columns: Columns
+    source: str | None = None  # the name of the input, if it can be blind
 
 
 class Message(NamedTuple):
@@ -77,7 +78,10 @@ class Pipeline:
 
     def parsed(self, parsed: Parsed, now: float) -> list[StreamDelta]:
         by_path = replace(parsed.columns, fields={(name,): column for name, column in parsed.columns.fields.items()})
-        return [self._outside(self.plans[name], by_path, now)[0] for name in parsed.streams if name in self.plans]
+        deltas = [self._outside(self.plans[name], by_path, now)[0] for name in parsed.streams if name in self.plans]
+        for delta in deltas:
+            delta.source = parsed.source
+        return deltas
 
     def fields_read(self, streams: Sequence[str]) -> set[str]:
         """The only columns that these streams will look for in `Parsed` events."""

@@ -38,6 +38,7 @@ class Input(ABC):
     """
 
     is_backlogged = False  # More was waiting than the last `read` took.
+    is_blind = False  # It cannot reach its source, so a lack of events says nothing.
 
     @abstractmethod
     def configure(self, config: Config) -> None:
@@ -46,6 +47,10 @@ class Input(ABC):
     @abstractmethod
     def read(self, now: float, at_once: bool) -> Arrivals | None:
         """Called in every turn of the loop. It may hold events to make a larger batch, unless they are due at once."""
+
+    def streams(self) -> set[str]:
+        """Those that it is known to feed. Only an input that can be blind needs to say."""
+        return set()
 
     def watched(self) -> list[Any]:
         """ZeroMQ sockets or file descriptors that are to wake the loop."""

@@ -112,10 +112,13 @@ class Node:
         self.change(*with_notices(declare, state))
 
     def tick(self, since: float, now: float) -> None:
+        self.note_watch(Tick(time=now, since=since))
+
+    def note_watch(self, tick: Tick) -> None:
         is_wanted = any(stream.uptime for stream in self.state.streams.values())
         is_wanted |= any(monitor.needs_ticks for monitor in self.state.monitors.values())
         if is_wanted and self.settle():
-            self.change(Tick(time=now, since=since))
+            self.change(tick)
 
     def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
         """The jobs that let every monitor look and expire idle keys, by name. They may run side by side."""

@@ -27,9 +27,11 @@ class Remove(Record, kw_only=True):
 
 
 class Tick(Record, kw_only=True):
-    """The streams have been watched without a break from `since` until now."""
+    """The streams have been watched without a break from `since` until now, except those that are blind."""
 
     since: float
+    blind_inputs: tuple[str, ...] = ()  # that cannot reach their sources
+    blind_streams: tuple[str, ...] = ()  # that have no other inputs
 
 
 class Join(Record, kw_only=True):

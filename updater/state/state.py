@@ -59,11 +59,7 @@ class State:
                 for monitor, _ in self._followers[record.stream]:
                     monitor.forget(record.keys)
             case records.Tick():
-                for stream in self.streams.values():
-                    if stream.uptime:
-                        stream.uptime.watch(min(max(record.since, stream.born), record.time), record.time)
-                for monitor in self.monitors.values():
-                    monitor.tick(record.since, record.time)
+                self._tick(record)
             case records.Join():
                 self.senders.producers[record.producer] = Producer(record.time)
             case records.Leave():
@@ -101,6 +97,18 @@ class State:
             self.senders.note(delta.receipt)
         self.senders.positions |= delta.positions
         add_rejections(self.rejected, delta.rejected)
+
+    def _tick(self, tick: records.Tick) -> None:
+        for name, stream in self.streams.items():
+            stream.blind_inputs = tick.blind_inputs
+            if name in tick.blind_streams:
+                stream.born = tick.time
+                continue
+            since = min(max(tick.since, stream.born), tick.time)
+            if stream.uptime:
+                stream.uptime.watch(since, tick.time)
+            for monitor in self.followers(name):
+                monitor.tick(since, tick.time)
 
     def _decide(self, decision: records.Decision) -> None:
         monitor = self.monitors[decision.kind, decision.name]

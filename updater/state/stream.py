@@ -44,12 +44,13 @@ VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has no
 
 
 class Stream:
-    """`data_id` names the data that it holds, and `born` is since when that has been asked for."""
+    """`data_id` names the data that it holds, and `born` is since when that has been asked for, and could come."""
 
     def __init__(self, config: StreamConfig, data_id: str, born: float) -> None:
         self.config = config
         self.family = config.make_family()
         self.generation = 0  # rises whenever users seen so far must be told apart from those to come
+        self.blind_inputs: tuple[str, ...] = ()  # as of the last tick
         self.clear(data_id, born)
 
     def clear(self, data_id: str, born: float) -> None:

@@ -13,6 +13,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any, ClassVar
+from zlib import crc32
 
 import numpy as np
 
@@ -33,6 +34,7 @@ type Notice = dict[str, Any]
 
 SLICE_SERIES = 2048  # So many are looked at between two yields.
 NOTICES_A_REVIEW = 10_000  # They are committed at once, so the rest of a storm waits for the next review.
+RETURN_STEPS = 6  # that a source which can be reached again is given to show some events
 BACKOFF = 1 / 8  # The wait between looks at a silent group, as a share of its silence.
 ROUNDING_S = 1e-4  # A difference of Unix times is not exact.
 
@@ -47,6 +49,7 @@ class Alert(Monitor[AlertConfig]):
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
         columns: Columns = {"firing": (bool, 0), "told": (float, -math.inf), "due": (float, math.inf)}
+        columns = {**columns, "source": (np.uint32, 0)}  # the code of the input that last fed it, if that can be blind
         self.groups = Groups(config, stream.config.labels, {**columns, **self.columns()})
         self.inbox = Inbox()
         self.began = math.inf  # when the watch began
@@ -121,6 +124,8 @@ class Alert(Monitor[AlertConfig]):
         rows = Rows(self.groups.join(delta.keys)[steps.key], steps.time, steps.stats)
         if self.config.where:
             rows = rows.take(np.flatnonzero(rows.key >= 0))
+        if delta.source:
+            self.groups["source"][rows.key] = _code(delta.source)
         self.arrive(rows, now)
         self.inbox.add(rows, self.stream.family, self.step_s)
 
@@ -148,6 +153,7 @@ class Alert(Monitor[AlertConfig]):
                 self.take(head, now)
                 self.inbox.drop(len(head.key))
             yield
+        self._spare_unseen(now)
         waiting = np.flatnonzero(self.groups["due"] <= horizon)
         for part in slices(len(waiting), self.slice_groups):
             rows = waiting[part]
@@ -157,6 +163,12 @@ class Alert(Monitor[AlertConfig]):
         self.reviewed = now
         notices = islice(self._pending.values(), most)
         return [Decision(time=now, kind=self.kind, name=self.config.name, data={}, notice=it) for it in notices]
+
+    def _spare_unseen(self, now: float) -> None:
+        """Where silence is evidence, put off the looks at groups whose source cannot be reached."""
+        if self.uptime and self.stream.blind_inputs:
+            rows = np.flatnonzero(np.isin(self.groups["source"], list(map(_code, self.stream.blind_inputs))))
+            self.groups["due"][rows] = np.maximum(self.groups["due"][rows], now + RETURN_STEPS * self.step_s)
 
     def _tidy(self, now: float) -> None:
         self.began = min(self.began, now)
@@ -258,6 +270,10 @@ class Alert(Monitor[AlertConfig]):
         self._firing = {self._labels_of(notice): notice for notice in saved["firing"]}
         self._pending = {(self._labels_of(it), it["state"], it["time"]): it for it in saved["pending"]}
         self._gone = set(map(tuple, saved["gone"]))
+
+
+def _code(source: str) -> int:
+    return crc32(source.encode())
 
 
 def _passed_on(config: AlertConfig) -> Notice:

@@ -39,8 +39,9 @@ class RateAlert(ThresholdAlert):
 
     @property
     def per(self) -> float:
+        """The seconds in a unit of exposure. Where events are sampled, only that share of the time is."""
         assert self.stream.config.per
-        return self.stream.config.per
+        return self.stream.config.per / self.stream.sampling.rate
 
     @property
     def conclusive_s(self) -> float:
@@ -113,7 +114,7 @@ class RateAlert(ThresholdAlert):
         is_second = groups["reports"][rows] == 1
         usual_s = np.where(is_second, math.inf, self.cadence.seen_gap(rows) + self.step_s)
         period_s = np.minimum(reports.time - groups["latest"][rows], usual_s)
-        is_total = groups["events"][rows] >= BATCH_EVENTS
+        is_total = groups["events"][rows] * self.stream.sampling.rate >= BATCH_EVENTS
         if self.stream.config.cumulative:  # A counter's first reading has no events to go by.
             is_total |= is_second
         is_spread = is_total & (period_s > self.step_s + ROUNDING_S) & (period_s <= LONGEST_BATCH_S)
@@ -178,7 +179,8 @@ class RateAlert(ThresholdAlert):
         )
 
     def _judge_counts(self, threshold: Threshold, rows: Ints, events: Floats, seconds: Floats) -> Verdict:
-        stats = self.stream.family.from_counts(events, np.maximum(seconds, self.step_s) / self.per)
+        sampled = events * self.stream.sampling.rate
+        stats = self.stream.family.from_counts(sampled, np.maximum(seconds, self.step_s) / self.per)
         stats[:, KEYS] = self.groups["members"][rows]
         return judge(self.stream.prior, threshold, stats)
 
