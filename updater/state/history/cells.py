@@ -1,0 +1,111 @@
+"""Statistics by key and time, and how to merge them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from updater.arrays.grouping import number_integers, number_pairs
+from updater.arrays.keys import KeyList
+from updater.arrays.types import Array, Flags, Floats, Ints
+from updater.inference.sketch import BINS
+
+type Pool = Callable[[Floats, Ints, int], Floats]  # merges the rows of statistics that share a group
+
+BATCH = 2**15  # the size of cells that are merged between two yields
+
+
+class Cells(Struct, frozen=True):
+    """A row for each key and step of time. In a histogram's sketch there is one for each `bin` too.
+
+    Merged cells have `hashes`. Their keys are distinct and in order of hash, and their rows in order of key and time.
+    """
+
+    keys: KeyList
+    key: Array
+    time: Array
+    stats: Array
+    bin: Array | None = None
+    hashes: Array | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of rows, where a wide one counts as several."""
+        return len(self.key) * max(1, self.stats.shape[1] // 4)
+
+    def take(self, rows: Ints | slice) -> Cells:
+        """These rows, with only the keys that they use."""
+        key, used = number_integers(self.key[rows])
+        bins = None if self.bin is None else self.bin[rows]
+        hashes = None if self.hashes is None else self.hashes[used]
+        return Cells(self.keys.take(used), key, self.time[rows], self.stats[rows], bins, hashes)
+
+    def only(self, is_kept: Flags) -> Cells:
+        return self if is_kept.all() else self.take(np.flatnonzero(is_kept))
+
+    def of_keys(self, first: int, end: int) -> Cells:
+        """A run of the keys of merged cells."""
+        return self.take(slice(*self.key.searchsorted([first, end])))
+
+    def widened(self, columns: Sequence[int] | Ints, width: int) -> Cells:
+        """With each statistic moved to its place among more categories."""
+        stats = np.zeros((len(self.key), width))
+        stats[:, columns] = self.stats
+        return replace(self, stats=stats)
+
+    def without_labels(self) -> Cells:
+        return replace(self, keys=KeyList.of([]), key=np.zeros(len(self.key), np.intp), hashes=None)
+
+
+def joined(parts: Sequence[Cells]) -> Cells:
+    """One after the other, so a key may be listed several times."""
+    if len(parts) == 1:
+        return parts[0]
+    firsts = np.cumsum([0, *(len(part.keys) for part in parts)])
+    return Cells(
+        keys=KeyList.joined([part.keys for part in parts]),
+        key=np.concatenate([part.key + first for part, first in zip(parts, firsts, strict=False)]),
+        time=np.concatenate([part.time for part in parts]),
+        stats=np.concatenate([part.stats for part in parts]),
+        bin=None if parts[0].bin is None else np.concatenate([part.bin for part in parts]),
+    )
+
+
+def merged(cells: Cells, pool: Pool, seed: int, step_s: float) -> Cells:
+    """One row for each key and step. Keys are told apart by 64 bits of a hash whose seed no sender knows."""
+    hashes, key = np.unique(cells.keys.hashes(seed), return_inverse=True)
+    examples = np.empty(len(hashes), np.intp)
+    examples[key] = np.arange(len(key))
+    step, steps = number_integers(np.floor(cells.time / step_s).astype(np.int64))
+    group, key, step = number_pairs(key[cells.key], step, max(1, len(steps)))
+    bins = None
+    if cells.bin is not None:
+        group, own, bins = number_pairs(group, cells.bin, BINS)
+        key = key[own]
+        step = step[own]
+    times = steps[step] * float(step_s)
+    return Cells(cells.keys.take(examples), key, times, pool(cells.stats, group, len(key)), bins, hashes)
+
+
+def batches(parts: Iterable[Cells]) -> Iterator[list[Cells]]:
+    """Runs of parts that are small enough to be merged between two yields."""
+    batch: list[Cells] = []
+    size = 0
+    for part in parts:
+        if batch and size + part.size > BATCH:
+            yield batch
+            batch = []
+            size = 0
+        batch.append(part)
+        size += part.size
+    if batch:
+        yield batch
+
+
+def fullest(figures: Floats, group: Ints, groups: int) -> Floats:
+    """A `Pool` for figures that do not add. Each group is its row with the most data, which the first column counts."""
+    order = np.argsort(figures[:, 0], kind="stable")
+    chosen = np.zeros((groups, figures.shape[1]))
+    chosen[group[order]] = figures[order]
+    return chosen
