@@ -15,12 +15,16 @@ from updater.inference import questions
 from updater.jobs import Job, slices
 from updater.query import requests
 from updater.query.selection import Selection, by_text, by_value, pool, pool_all, select, slice_keys
-from updater.query.summary import field_names, figures, summarise
+from updater.query.summary import field_names, figures, percentile_names, summarise
 from updater.state.state import State
 from updater.state.stream import Stream
 from updater_client.errors import RequestError, unknown
 
 SORTED_BY_DEFAULT = 10_000  # larger summaries come in order of arrival
+NO_LAW = (
+    "a histogram stream assumes no shape for its values, so it has no prediction and no prior to export; "
+    "the quantiles in its summary say what to expect of the next value"
+)
 
 
 def checked_where(stream: Stream, where: dict[str, Any] | None) -> Where:
@@ -106,7 +110,8 @@ def _order(found: Selection, request: requests.Summary, most: int | None, now: f
         return (yield from by_text(found, found.labels, False, most))
     descending = sort.startswith("-")
     name = sort.removeprefix("-")
-    sortable = [name for name in field_names(stream) if name != "posterior"]
+    sortable = [name for name in field_names(stream) if name not in ("posterior", "quantiles")]
+    sortable += percentile_names(stream)
     if name in found.labels and name not in sortable:
         return (yield from by_text(found, [name], descending, most))
     _check("field or label", [name], [*sortable, *found.labels])
@@ -124,6 +129,8 @@ def _order(found: Selection, request: requests.Summary, most: int | None, now: f
 
 def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
     category = _category(stream, request.category)
+    if stream.sketches and isinstance(request, requests.Predict | requests.ExportPrior):
+        raise RequestError("bad_request", NO_LAW)
     stats = yield from pool_all(stream, checked_where(stream, request.where), now)
     posterior = stream.prior.posterior(np.zeros_like(stats) if getattr(request, "prior", False) else stats)
     try:

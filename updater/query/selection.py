@@ -1,19 +1,23 @@
 """Some of a stream's keys, perhaps pooled or sorted, to be read a slice at a time while events keep coming."""
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, product
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from updater.arrays.grouping import latest
+from updater.arrays.grouping import latest, number_pairs
 from updater.arrays.index import Index
 from updater.arrays.keys import KeyList, matches
+from updater.arrays.pages import Pages
 from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
+from updater.inference.numerics import floats
+from updater.inference.sketch import BINS, Counts
 from updater.jobs import SLICE_KEYS, Job, slices
 from updater.state.stream import Stream
 
@@ -27,6 +31,7 @@ class Slice(NamedTuple):
     stats: Floats
     updated: Floats
     places: Ints  # in the selection
+    counts: Callable[[], Counts] | None = None  # reads a histogram's sketches, and is good until the next yield
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Selection:
     index: Index
     rows: Ints
     pooled: Table | None = None
+    pooled_sketches: Pages | None = None
 
     @classmethod
     def of(cls, stream: Stream, rows: Ints) -> Selection:
@@ -60,18 +66,23 @@ class Selection:
         places = np.arange(*part.indices(len(self)))
         if self.pooled is not None:
             stats = stream.exposure.completed(self.pooled["stats"][rows], now)
-            return Slice(keys, stats, self.pooled["updated"][rows], places)
+            sketches = self.pooled_sketches
+            counts = (lambda: Counts(*sketches.read(rows))) if sketches else None
+            return Slice(keys, stats, self.pooled["updated"][rows], places, counts)
         rows = rows if self.index is stream.table.index else stream.rows_of(keys)
         present = np.flatnonzero(rows >= 0)
         present = present[stream.table["alive"][rows[present]]]
         if len(present) < len(rows):
             keys, rows, places = keys.take(present), rows[present], places[present]
         stats = stream.exposure.completed(stream.read(rows, now), now)
-        return Slice(keys, stats, stream.table["updated"][rows], places)
+        counts = partial(stream.sketches.read, rows, now) if stream.sketches else None
+        return Slice(keys, stats, stream.table["updated"][rows], places, counts)
 
 
 def slice_keys(stream: Stream) -> int:
     """How many keys to summarise between two yields."""
+    if stream.sketches:
+        return stream.sketches.slice_keys
     prior = stream.prior
     return max(1, 4096 // (max(1, len(stream.config.categories)) * (1 if prior.is_conjugate else 6 * prior.cost)))
 
@@ -98,26 +109,31 @@ def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "")
     return found.take(np.flatnonzero(picked))
 
 
-def pool(found: Selection, by: Sequence[str], now: float) -> Job[Selection]:
+def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = True) -> Job[Selection]:
     """Merge the keys that the labels `by` do not tell apart."""
     stream = found.stream
     family = found.stream.family
     groups = Table(len(by), stats=(float, (family.width,)), updated=float)
-    for part in slices(len(found), max(1, 2 * SLICE_KEYS // family.width)):
-        keys, stats, updated, _ = found.read(part, now)
+    sketches = Pages(groups, BINS) if stream.sketches and with_sketches else None
+    for part in slices(len(found), slice_keys(stream) if sketches else max(1, 2 * SLICE_KEYS // family.width)):
+        keys, stats, updated, _, read_counts = found.read(part, now)
         group, distinct = keys.project(found.labels, by, {})
         known = len(groups)
         rows = groups.add(distinct)
         groups["stats"][rows] = family.merge(groups["stats"][rows], family.pool(stats, group, len(rows)))
         before = np.where(rows < known, groups["updated"][rows], -np.inf)
         groups["updated"][rows] = np.maximum(before, latest(updated, group, len(rows)))
+        if sketches and read_counts:
+            counts = read_counts()
+            cell, own, bins = number_pairs(group[counts.sketch], counts.bin, BINS)
+            sketches.add(rows[own], bins, floats(np.bincount(cell, counts.weight)))
         yield
-    return Selection(stream, tuple(by), groups.index, np.arange(len(groups)), groups)
+    return Selection(stream, tuple(by), groups.index, np.arange(len(groups)), groups, sketches)
 
 
 def pool_all(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Floats]:
     """One row of statistics for all the keys that `where` picks."""
-    total = yield from pool((yield from select(stream, where)), (), now)
+    total = yield from pool((yield from select(stream, where)), (), now, with_sketches=False)
     if len(total):
         return total.read(slice(1), now).stats
     return stream.exposure.completed(np.zeros((1, stream.family.width)), now)

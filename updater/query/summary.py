@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from updater.arrays.types import Floats
+from updater.inference import sketch
 from updater.query.selection import Slice
 from updater.state.stream import Stream
 
@@ -14,7 +15,27 @@ OF_POSTERIOR = ("mean", "sd", "mode", "median", "lower", "upper", "log_evidence"
 
 def field_names(stream: Stream) -> list[str]:
     extras = stream.family.extras(np.zeros((0, stream.family.width)))
-    return ["n", "total", *OF_POSTERIOR[:-1], "mle", "posterior", "log_evidence", *extras, "updated"]
+    quantiles = ["quantiles"] if stream.sketches else []
+    return ["n", "total", *OF_POSTERIOR[:-1], "mle", "posterior", "log_evidence", *extras, *quantiles, "updated"]
+
+
+def percentile_names(stream: Stream) -> list[str]:
+    """What a histogram's quantiles are called where a field must be one number, as for sorting: "p99"."""
+    return list(map(sketch.percentile_name, stream.config.shown_quantiles))
+
+
+def quantile_figures(stream: Stream, data: Slice) -> Floats:
+    """Shaped (keys, quantiles, figures)."""
+    assert data.counts
+    return sketch.quantile_figures(data.counts(), len(data.keys), stream.config.shown_quantiles, stream.config.level)
+
+
+def plain_quantiles(stream: Stream, figures: Floats) -> list[dict[str, Any]]:
+    names = list(map(str, stream.config.shown_quantiles))
+    return [
+        {name: {"median": it[0], "lower": it[1], "upper": it[2]} for name, it in zip(names, row, strict=True)}
+        for row in plain(figures)
+    ]
 
 
 def figures(stream: Stream, data: Slice, names: Sequence[str]) -> dict[str, Floats]:
@@ -27,6 +48,8 @@ def figures(stream: Stream, data: Slice, names: Sequence[str]) -> dict[str, Floa
         found |= stream.prior.posterior(stats).figures(wanted, stream.config.level)
     if "mle" in names:
         found["mle"] = family.mle(stats)
+    if set(names).intersection(percentiles := percentile_names(stream)):
+        found |= zip(percentiles, quantile_figures(stream, data)[:, :, 0].T, strict=True)
     if set(names) - found.keys():
         found |= family.extras(stats)
     return {name: found[name] for name in names if name in found}
@@ -37,6 +60,8 @@ def summarise(stream: Stream, labels: Sequence[str], data: Slice, names: Sequenc
     columns: dict[str, list[Any]] = {name: [] for name in names}
     if len(data.keys):
         columns |= {name: plain(it, name in ("n", "total")) for name, it in figures(stream, data, names).items()}
+    if len(data.keys) and "quantiles" in names:
+        columns["quantiles"] = plain_quantiles(stream, quantile_figures(stream, data))
     if len(data.keys) and "posterior" in names:
         posterior = stream.prior.posterior(data.stats)
         columns["posterior"] = posterior.as_priors()

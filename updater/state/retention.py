@@ -5,19 +5,17 @@ To add a kind, subclass `Retention`, give it a setting in `StreamConfig`, and ch
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from updater.arrays.grouping import number_integers
 from updater.arrays.table import Table
-from updater.arrays.types import Flags, Floats, Ints
+from updater.arrays.types import Floats, Ints
 from updater.config import StreamConfig
 from updater.inference.families import Family
 from updater.ingest.delta import Rows, TableSpec, decay
 from updater.ingest.fold import merge_decayed
-
-BUCKETS = 60  # in a window
+from updater.state.buckets import Buckets, Run
 
 
 class Retention:
@@ -92,34 +90,15 @@ class Decay(Retention):
         return self.family.scale(super().read(rows, now), decay(now - self.table["updated"][rows], self.half_life_s))
 
 
-class Run(NamedTuple):
-    """The statistics of some rows, in rising order of row."""
-
-    rows: Ints
-    stats: Floats
-
-    def locate(self, rows: Ints) -> tuple[Flags, Ints]:
-        """Which of these rows the run has, and where."""
-        place = np.minimum(np.searchsorted(self.rows, rows), len(self.rows) - 1)
-        found = self.rows[place] == rows
-        return found, place[found]
-
-
 class Window(Retention):
-    """Recent data in buckets of time, which a read merges.
-
-    A bucket holds only the keys that were active in it, as a few runs. Runs are never changed in place, and each is
-    merged into the one before it once it is half as long, so there are few and adding one is cheap.
-    """
+    """Recent data in buckets of time, which a read merges."""
 
     forgets = True
 
     def __init__(self, table: Table, family: Family, length_s: float) -> None:
         super().__init__(table, family)
-        self._length_s = length_s
-        self._bucket_s = length_s / BUCKETS
-        self._by_bucket = TableSpec(bucket_s=self._bucket_s)
-        self._buckets: dict[float, list[Run]] = {}  # by start
+        self._buckets = Buckets(length_s, family.pool)
+        self._by_bucket = TableSpec(bucket_s=self._buckets.bucket_s)
 
     def declare(self) -> None:
         pass
@@ -128,55 +107,34 @@ class Window(Retention):
         return [self.totals, self._by_bucket]
 
     def start(self, now: float) -> float:
-        """The start of the oldest bucket that still holds any of the window."""
-        return float(np.floor((now - self._length_s) / self._bucket_s) * self._bucket_s)
+        return self._buckets.start(now)
 
     def add(self, rows: Ints, tables: Mapping[str, Rows], dated: Floats, now: float) -> None:
         new = tables[self._by_bucket.name]
-        oldest = self.start(now)
-        self._buckets = {start: runs for start, runs in self._buckets.items() if start >= oldest}
-        for start in np.unique(new.time[new.time >= oldest]).tolist():
-            own = np.flatnonzero(new.time == start)
-            own = own[np.argsort(rows[new.key[own]])]
-            runs = self._buckets.setdefault(start, [])
-            runs.append(Run(rows[new.key[own]].astype(np.int32), new.stats[own]))
-            while len(runs) > 1 and 2 * len(runs[-1].rows) >= len(runs[-2].rows):
-                group, merged = number_integers(np.concatenate([run.rows for run in runs[-2:]]))
-                stats = self.family.pool(np.concatenate([run.stats for run in runs[-2:]]), group, len(merged))
-                runs[-2:] = [Run(merged.astype(np.int32), stats)]
+        self._buckets.add(rows[new.key], new.time, new.stats, now)
 
     def read(self, rows: Ints, now: float) -> Floats:
         stats = np.zeros((len(rows), self.family.width))
-        oldest = self.start(now)
         rows = rows.astype(np.int32)
-        for run in (run for start, runs in self._buckets.items() if start >= oldest for run in runs):
+        for run in self._buckets.runs(now):
             found, place = run.locate(rows)
             stats[found] = self.family.merge(stats[found], run.stats[place])
         return stats
 
     def remove(self, rows: Ints) -> None:
-        def without(run: Run) -> Run:
-            _, place = run.locate(rows.astype(np.int32))
-            return Run(np.delete(run.rows, place), np.delete(run.stats, place, axis=0)) if len(place) else run
-
-        self._rewrite(without)
+        self._buckets.rewrite(lambda run: run.without(run.locate(rows.astype(np.int32))[1]))
 
     def renumber(self, new_rows: Ints) -> None:
-        self._rewrite(lambda run: Run(new_rows[run.rows], run.stats))
+        self._buckets.rewrite(lambda run: Run(new_rows[run.rows], run.stats))
 
     def widen(self, widened: Callable[[Floats], Floats]) -> None:
-        self._rewrite(lambda run: Run(run.rows, widened(run.stats)))
-
-    def _rewrite(self, change: Callable[[Run], Run]) -> None:
-        for start, runs in self._buckets.items():
-            self._buckets[start] = [run for run in map(change, runs) if len(run.rows)]
+        self._buckets.rewrite(lambda run: Run(run.rows, widened(run.stats)))
 
     def save(self) -> dict[str, Any]:
-        return {"runs": [{"start": start, **run._asdict()} for start, runs in self._buckets.items() for run in runs]}
+        return self._buckets.save()
 
     def restore(self, saved: dict[str, Any]) -> None:
-        for run in saved["runs"]:
-            self._buckets.setdefault(run["start"], []).append(Run(run["rows"], run["stats"]))
+        self._buckets.restore(saved)
 
 
 class Latest(Retention):

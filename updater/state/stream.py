@@ -6,6 +6,8 @@
 | `retention` | How long that is kept | For ever; by a half-life; for a window |
 | `exposure` | What it is counted against | Given by the event; elapsed time |
 
+A histogram stream has a fourth, `sketches`, for its quantiles.
+
 A key's row is `admitted` from when a delta for it is on its way to the disk, which is what `max_keys` counts. It is
 `alive` from when that delta is applied, which is all that queries see. It is emptied when the key expires or is reset,
 and freed once a third of all rows are empty.
@@ -25,6 +27,7 @@ from updater.arrays.table import Table
 from updater.arrays.types import Flags, Floats, Ints
 from updater.config import StreamConfig
 from updater.inference.priors import Prior
+from updater.inference.sketch import BINS
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rejected, Rejections, StreamDelta, TableSpec, add_rejections
 from updater.ingest.faults import Faults
@@ -33,6 +36,7 @@ from updater.state.counters import Counters
 from updater.state.exposure import make_exposure
 from updater.state.increments import Increments, UserTrials
 from updater.state.retention import make_retention
+from updater.state.sketches import make_sketches
 from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
@@ -71,8 +75,13 @@ class Stream:
     def _assemble(self) -> None:
         self.retention = make_retention(self.config, self.table, self.family)
         self.exposure = make_exposure(self.config, self.retention)
+        self.sketches = make_sketches(self.config, self.table) if self.family.has_sketch else None
         if self.config.expire:
             self.table.declare("spared_until", float)
+
+    def specs(self) -> list[TableSpec]:
+        """The tables that it needs in each delta."""
+        return [*self.retention.specs(), *([self.sketches.spec] if self.sketches else [])]
 
     @cached_property
     def prior(self) -> Prior:
@@ -89,7 +98,8 @@ class Stream:
 
     @property
     def max_keys(self) -> int:
-        return min(self.config.max_keys, limits.CELLS // self.family.width)
+        cells = BINS // 2 if self.sketches else self.family.width  # A bin takes half the memory of a statistic.
+        return min(self.config.max_keys, limits.CELLS // cells)
 
     def is_loading(self, now: float) -> bool:
         """In the middle of a load the data is incomplete in ways that say nothing, so nothing is decided or expired."""
@@ -158,6 +168,8 @@ class Stream:
         dated = np.where(was_alive, np.minimum(table["updated"][changed], now), totals.time)
         self.retention.add(rows, delta.tables, dated, now)
         updated = np.maximum(dated, totals.time)
+        if self.sketches:
+            self.sketches.add(rows, delta.tables, dated, updated, now)
         self.version += 1
         table["updated"][changed] = updated
         table["version"][changed] = self.version % VERSIONS
@@ -204,6 +216,8 @@ class Stream:
     def remove(self, keys: KeyList) -> None:
         rows = self.rows_of(keys)
         rows = rows[rows >= 0]
+        if self.sketches:
+            self.sketches.remove(rows)
         self.table.empty(rows)
         self.size -= len(rows)
         self._admitted = self.size
@@ -211,7 +225,10 @@ class Stream:
         self.retention.remove(rows)
         self.increments.forget(keys, self.generation)
         if len(self.table) > 1.5 * self.size:
-            self.retention.renumber((np.cumsum(self.table["alive"]) - 1).astype(np.int32))
+            new_rows = (np.cumsum(self.table["alive"]) - 1).astype(np.int32)
+            self.retention.renumber(new_rows)
+            if self.sketches:
+                self.sketches.renumber(new_rows)
             self.table.keep(np.flatnonzero(self.table["alive"]))
 
     def redeclare(self, config: StreamConfig) -> Ints | None:
@@ -219,12 +236,15 @@ class Stream:
         old = self.config
         retained = self.retention.save()
         exposed = self.exposure.save()
+        sketches = self.sketches
         self.config = config
         self.family = config.make_family()
         self.__dict__.pop("prior", None)
         self._assemble()
         self.retention.restore(retained)
         self.exposure.restore(exposed)
+        if sketches and self.sketches:
+            self.sketches.restore(sketches.save())
         if config.cumulative != old.cumulative:
             self.increments = self._make_increments()
         self.increments.redeclare(config)
@@ -244,9 +264,12 @@ class Stream:
     def make_room(self) -> Job[None]:
         yield from self.table.make_room()
         yield from self.increments.make_room()
+        if self.sketches:
+            yield from self.sketches.make_room()
 
     def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("table", "increments", "retention", "exposure")}
+        names = ["table", "increments", "retention", "exposure", *(["sketches"] if self.sketches else [])]
+        return {name: getattr(self, name) for name in names}
 
     def save(self) -> dict[str, Any]:
         return {name: part.save() for name, part in self._parts().items()} | {

@@ -7,6 +7,7 @@ from updater.inference.families.base import Events, Family, Fault, Statistics
 from updater.inference.families.bernoulli import Bernoulli
 from updater.inference.families.categorical import Categorical
 from updater.inference.families.exponential import Exponential
+from updater.inference.families.histogram import Histogram
 from updater.inference.families.normal import Normal
 from updater.inference.families.poisson import Poisson
 from updater_client.errors import unknown
@@ -14,7 +15,7 @@ from updater_client.errors import unknown
 __all__ = ["Events", "Family", "Fault", "Statistics", "family_names", "make_family"]
 
 ENTRY_POINTS = "updater.families"
-_KINDS: list[type[Family]] = [Bernoulli, Poisson, Categorical, Exponential, Normal]
+_KINDS: list[type[Family]] = [Bernoulli, Poisson, Categorical, Exponential, Normal, Histogram]
 BUILT_IN = {kind.name: kind for kind in _KINDS}
 
 

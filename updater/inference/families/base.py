@@ -35,6 +35,8 @@ class Family(ABC):
     counts_events: ClassVar[bool] = False  # the data are y events in t trials or exposure
     bounded: ClassVar[bool] = False  # y is at most t
     whole_outcomes: ClassVar[bool] = False  # predictions are whole numbers
+    has_sketch: ClassVar[bool] = False  # the stream also counts its values by bin, for their quantiles
+    least: ClassVar[float] = -np.inf  # An interval is cut off here, if the law knows of no such bound.
 
     def __init__(self, categories: Sequence[str] = ()) -> None:
         if categories and not self.takes_categories:
@@ -82,7 +84,7 @@ class Family(ABC):
 
     def pool(self, stats: Statistics, group: Ints, groups: int) -> Statistics:
         """Merge the rows that share a group."""
-        return floats(np.stack([np.bincount(group, column, groups) for column in stats.T], axis=1))
+        return add_up(stats, group, groups)
 
     def merge(self, a: Statistics, b: Statistics) -> Statistics:
         return a + b
@@ -146,6 +148,10 @@ class Family(ABC):
     def predictive(self, law: Any, n: float) -> ScalarLaw | None:
         """The law of the total in closed form. Needed only if the parameter is more than one number."""
         return None
+
+
+def add_up(stats: Statistics, group: Ints, groups: int) -> Statistics:
+    return floats(np.stack([np.bincount(group, column, groups) for column in stats.T], axis=1))
 
 
 def amount(count: float, noun: str) -> str:

@@ -163,6 +163,8 @@ class Posterior:
                 if name not in columns:
                     columns[name] = np.empty((len(stats), *figure.shape[1:]))
                 columns[name][rows] = finite(figure)
+        if "lower" in columns:
+            np.maximum(columns["lower"], self.family.least, out=columns["lower"])
         return {name: column[back] for name, column in columns.items()}
 
     @quietly
