@@ -89,7 +89,7 @@ def _of_stream(client: Client, stream: str, where: dict[str, list[str]] | None, 
         case "poisson":
             mean = row["total"] / row["n"]
             return Baseline(mean, math.sqrt(mean * max(row["dispersion"] or 1, 1)), "units of exposure")
-        case "normal" if "rate" in (posterior := row["posterior"] or {}):
+        case "normal" | "histogram" if "rate" in (posterior := row["posterior"] or {}):
             return Baseline(row["total"] / row["n"], math.sqrt(posterior["rate"] / posterior["shape"]), "values")
     raise click.UsageError(f"{stream} does not say how its values scatter; give --mean and --sd")
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from updater.clock import moment_text
 from updater_client.errors import printable
+from updater_client.protocol import percentile_name
 
 Row = Mapping[str, Any]
 FIGURES = ("n", "total", "mean", "lower", "upper")
@@ -58,7 +59,32 @@ def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> R
     ]
     if matched and matched > len(rows):
         notes.append(Text(f"and {matched - len(rows):,} more keys; see --sort, --where and --limit, or --json", "dim"))
+    if "quantiles" in rows[0]:
+        return Group(heading, _quantiles_view(labels, rows), *notes)
     return Group(heading, table(labels, FIGURES, [line for row in rows for line in _lines(row)]), *notes)
+
+
+def _quantiles_view(labels: Sequence[str], rows: Sequence[Row]) -> Table:
+    names = [percentile_name(float(quantile)) for quantile in rows[0]["quantiles"]]
+    lines = [
+        [*row["labels"].values(), figure(row["n"]), figure(row["mean"]), *map(_quantile, row["quantiles"].values())]
+        for row in rows
+    ]
+    return table(labels, ["n", "mean", *names], lines)
+
+
+def _quantile(figures: Row) -> str:
+    """Three digits are all that a bin can tell.
+
+    >>> _quantile({"median": 1234.5, "lower": 987.6, "upper": None})
+    '1,230 (988 or more)'
+    """
+    if figures["median"] is None:
+        return figure(None)
+    texts = {name: figure(value and float(f"{value:.3g}")) for name, value in figures.items()}
+    return ("{median} ({lower} or more)" if figures["upper"] is None else "{median} ({lower} to {upper})").format(
+        **texts
+    )
 
 
 def _lines(row: Row) -> Iterator[list[str]]:

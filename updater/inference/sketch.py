@@ -50,14 +50,6 @@ def bins_of(values: Array) -> Ints:
     return np.ceil(np.log(above_smallest) / np.log(RATIO)).astype(np.intp)
 
 
-def percentile_name(quantile: float) -> str:
-    """
-    >>> percentile_name(0.5), percentile_name(0.999)
-    ('p50', 'p99.9')
-    """
-    return f"p{100 * quantile:.12g}"
-
-
 @quietly
 def quantile_figures(counts: Counts, sketches: int, quantiles: tuple[float, ...], level: float) -> Floats:
     """The FIGURES of each quantile, shaped (sketches, quantiles, 3). NaN where one does not exist."""

@@ -100,6 +100,8 @@ class Summaries:
             if len(self._cursors) > limits.CURSORS:
                 del self._cursors[next(iter(self._cursors))]
         more = {"cursor": name, "offset": end} if end < len(found) else None
+        if stream.sketches:
+            page["quantiles"] = list(stream.config.shown_quantiles)
         return page | {"categories": list(stream.config.categories), "next": more}
 
 

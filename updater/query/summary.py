@@ -9,6 +9,7 @@ from updater.arrays.types import Floats
 from updater.inference import sketch
 from updater.query.selection import Slice
 from updater.state.stream import Stream
+from updater_client.protocol import percentile_name
 
 OF_POSTERIOR = ("mean", "sd", "mode", "median", "lower", "upper", "log_evidence")
 
@@ -21,7 +22,7 @@ def field_names(stream: Stream) -> list[str]:
 
 def percentile_names(stream: Stream) -> list[str]:
     """What a histogram's quantiles are called where a field must be one number, as for sorting: "p99"."""
-    return list(map(sketch.percentile_name, stream.config.shown_quantiles))
+    return list(map(percentile_name, stream.config.shown_quantiles))
 
 
 def quantile_figures(stream: Stream, data: Slice) -> Floats:

@@ -9,9 +9,11 @@ from updater import limits
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Floats
 from updater.inference.priors import Posterior
+from updater.inference.sketch import FIGURES
 from updater.jobs import Job
 from updater.protocol.dispatch import Dispatcher
-from updater.query.selection import Selection, pool_all
+from updater.query.selection import Selection, Slice, pool, pool_all, select
+from updater.query.summary import quantile_figures
 from updater.state.monitor import Monitor
 from updater.state.stream import Stream
 from updater.web.memo import Background, Memo
@@ -49,9 +51,20 @@ class Reader:
         return self.dispatcher.answer({"op": op, **fields}, self.clock(), "read")
 
     def total(self, stream: Stream) -> Job[Floats]:
-        """One row of statistics for all the keys."""
+        """One row of statistics for all the keys. See `parted`."""
         name = ("total", stream.config.name)
-        return self.memo.get(name, lambda: pool_all(stream, {}, self.clock()), _version(stream))
+        return self.memo.get(name, lambda: self._total(stream), _version(stream))
+
+    def _total(self, stream: Stream) -> Job[Floats]:
+        now = self.clock()
+        if not stream.sketches:
+            return (yield from pool_all(stream, {}, now))
+        total = yield from pool((yield from select(stream, {})), (), now)
+        if len(total):
+            return _joined(stream, total.read(slice(1), now))
+        nothing = np.zeros((1, row_width(stream)))
+        nothing[:, stream.family.width :] = np.nan
+        return nothing
 
     def order(self, stream: Stream, offset: int = 0, limit: int = BLOCK, **choice: Any) -> Job[Order]:
         """`choice` holds a summary's `search`, `sort` and `category`. By default the busiest keys come first."""
@@ -70,12 +83,12 @@ class Reader:
         return order
 
     def statistics(self, stream: Stream, keys: Sequence[Key]) -> tuple[list[Key], Floats]:
-        """Those of the keys that still exist, and their statistics as of now."""
+        """Those of the keys that still exist, and their statistics as of now. See `parted`."""
         if not keys:
-            return [], np.zeros((0, stream.family.width))
+            return [], np.zeros((0, row_width(stream)))
         rows = stream.rows_of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
         present = np.flatnonzero(rows >= 0)
-        stats = Selection.of(stream, rows[present]).read(slice(None), self.clock()).stats
+        stats = _joined(stream, Selection.of(stream, rows[present]).read(slice(None), self.clock()))
         return [keys[place] for place in present.tolist()], stats
 
     def results(self, name: str) -> Job[list[Result]]:
@@ -95,6 +108,27 @@ class Reader:
     def names(self, kind: str) -> list[str]:
         """Of the experiments, or of the alerts."""
         return [name for its_kind, name in self.state.monitors if its_kind == kind]
+
+
+def row_width(stream: Stream) -> int:
+    return stream.family.width + len(FIGURES) * len(stream.config.shown_quantiles)
+
+
+def _joined(stream: Stream, data: Slice) -> Floats:
+    if not stream.sketches:
+        return data.stats
+    figures = quantile_figures(stream, data)
+    figures[stream.exposure.is_forgotten(data.stats)] = np.nan
+    return np.column_stack([data.stats, figures.reshape(len(figures), row_width(stream) - stream.family.width)])
+
+
+def parted(stream: Stream, rows: Floats) -> tuple[Floats, Floats]:
+    """The family's statistics in a reader's rows, and a histogram's quantiles, shaped (rows, quantiles, FIGURES).
+
+    A sketch is too large to be kept over time, so its figures stand in for it, after the statistics.
+    """
+    stats, figures = np.split(rows, [stream.family.width], axis=1)
+    return stats, figures.reshape(len(rows), len(stream.config.shown_quantiles), len(FIGURES))
 
 
 def estimates(stream: Stream, posterior: Posterior) -> dict[str, Floats]:

@@ -20,7 +20,7 @@ from updater.state.monitor import Monitor
 from updater.state.stream import Stream
 from updater.web.history import History, Name
 from updater.web.memo import GREATER_SHARE
-from updater.web.reader import Key, Reader, Result, fair_shares, key_of
+from updater.web.reader import Key, Reader, Result, fair_shares, key_of, row_width
 from updater_client.errors import RequestError
 
 EVERY_S = 1.0
@@ -33,7 +33,9 @@ LIFT = ("n", "mean", "lower", "upper", "safe_lower", "safe_upper")
 
 def stream_track(kind: str, stream: Stream) -> Name:
     """`kind` is "accepted", "total", or "key", whose labels then follow."""
-    return kind, stream.config.name, f"{stream.data_id}/{zlib.crc32(repr(stream.config.categories).encode())}"
+    config = stream.config
+    columns = (config.shown_quantiles, config.level) if stream.sketches else config.categories
+    return kind, config.name, f"{stream.data_id}/{zlib.crc32(repr(columns).encode())}"
 
 
 def lift_track(monitor: Monitor[Any], result: Result, arm: str) -> Name:
@@ -135,5 +137,5 @@ class Recorder:
 
 
 def _weight(stream: Stream) -> int:
-    """A key with many categories counts as several."""
-    return max(1, stream.family.width // 8)
+    """A key with many categories counts as several, and so does one whose sketch is slow to read."""
+    return max(1, row_width(stream) // 8, 1024 // stream.sketches.slice_keys if stream.sketches else 0)

@@ -62,6 +62,13 @@ export type Figure = number | null;
 /** Pass this as `F` for a categorical stream. */
 export type ByCategory = Record<string, Figure>;
 
+/** The posterior of one quantile. `upper` is null while there are too few values to bound it. */
+export interface Quantile {
+  median: Figure;
+  lower: Figure;
+  upper: Figure;
+}
+
 export interface Row<F = Figure> {
   labels: Record<string, string>;
   n: number;
@@ -71,6 +78,8 @@ export interface Row<F = Figure> {
   median: F;
   lower: F;
   upper: F;
+  /** Histogram streams only, by quantile, as in `quantiles["0.99"]`. The fields above are about the mean. */
+  quantiles?: Record<string, Quantile>;
 }
 
 export interface SummaryRow<F = Figure> extends Row<F> {

@@ -93,7 +93,9 @@ class Watcher {
     this.#requester = new Requester(address, this.curve);
     try {
       const ask = (op, fields) => this.#requester.request(op, fields, this.timeoutMs);
-      this.#table.mend(await readSummary(ask, { stream: this.stream, fields: FIELDS }), run, sequence);
+      const { streams } = await ask("status", {});
+      const fields = streams[this.stream]?.family === "histogram" ? [...FIELDS, "quantiles"] : FIELDS;
+      this.#table.mend(await readSummary(ask, { stream: this.stream, fields }), run, sequence);
     } catch (error) {
       if (error.code === "timeout") await this.#checkDaemonIsAway(address);
       else if (error.code !== "closed") throw error;

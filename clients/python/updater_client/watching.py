@@ -119,7 +119,7 @@ def watch(
             if follower.has_gap and address:
                 try:
                     with Client(address, timeout=timeout or 5, key=key, server_key=server_key) as client:
-                        follower.mend(client.summary(stream, fields=SNAPSHOT_COLUMNS))
+                        follower.mend(_table_of(client, stream))
                     has_news = True
                 except Unreachable:
                     link.socket.subscribe(topic)  # the last resort, which brings a full snapshot
@@ -130,6 +130,12 @@ def watch(
             has_news = False
     finally:
         link.close()
+
+
+def _table_of(client: Client, stream: str) -> list[Row]:
+    """With the fields of the stream's snapshots."""
+    has_quantiles = client.status()["streams"].get(stream, {}).get("family") == "histogram"
+    return client.summary(stream, fields=[*SNAPSHOT_COLUMNS, "quantiles"] if has_quantiles else SNAPSHOT_COLUMNS)
 
 
 def _beside(publish: str, serve: str) -> str:

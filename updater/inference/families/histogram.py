@@ -6,7 +6,6 @@ from updater.inference import sketch
 from updater.inference.families.base import Events, Fault
 from updater.inference.families.normal import Normal
 
-
 LARGEST = np.float64(sketch.LARGEST)  # so that narrow types are widened to meet it
 
 

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from updater_client.protocol import percentile_name
 from updater_client.verbs import as_rows
 
 Page = dict[str, Any]
 NOT_CELLS = ("posterior", "problem", "statistics")
+ENDINGS = {"": "median", "_lower": "lower", "_upper": "upper"}
 FORMULA = re.compile(r"[\t\r\n']|\s*[-=+@＝＋－＠]")
 
 
@@ -52,7 +54,14 @@ def _csv_rows(page: Page) -> bytes:
 
 
 def _figures(page: Page) -> dict[str, list[Any]]:
-    return {name: column for name, column in page["columns"].items() if name not in NOT_CELLS}
+    """A histogram has three columns for each quantile: p99, p99_lower and p99_upper."""
+    figures = {name: column for name, column in page["columns"].items() if name not in NOT_CELLS}
+    quantiles = page["quantiles"] if "quantiles" in figures else ()
+    cells = figures.pop("quantiles", [])
+    for quantile in quantiles:
+        for ending, figure in ENDINGS.items():
+            figures[percentile_name(quantile) + ending] = [cell[str(quantile)][figure] for cell in cells]
+    return figures
 
 
 def _csv(rows: Iterable[Sequence[Any]]) -> bytes:

@@ -1,7 +1,7 @@
 // The large charts. plotly is fetched only when a page has one.
 
 import { h } from "./dom.js";
-import { extent } from "./scales.js";
+import { banded, extent } from "./scales.js";
 
 const CONFIG = { displayModeBar: false, responsive: true, showTips: false };
 const drawn = new Set();
@@ -116,7 +116,7 @@ export function overTime(lines, { isShare, span, range, hasZero }) {
     const x = time.map((seconds) => new Date(1000 * seconds)),
       edge = { x, mode: "lines", line: { width: 0 }, hoverinfo: "skip" };
     return [
-      { ...edge, y: lower },
+      { ...edge, y: banded(lower, upper) },
       { ...edge, y: upper, fill: "tonexty", fillcolor: resolved(colour, 0.15) },
       {
         x,

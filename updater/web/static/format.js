@@ -34,7 +34,9 @@ export function estimate(stream, value, within = {}) {
 }
 
 export const interval = (stream, row) =>
-  row.lower === null ? NONE : `${estimate(stream, row.lower, row)} to ${estimate(stream, row.upper, row)}`;
+  row.lower === null
+    ? NONE
+    : `${estimate(stream, row.lower, row)} ${row.upper === null ? "or more" : `to ${estimate(stream, row.upper, row)}`}`;
 
 export function lift(value) {
   if (!Number.isFinite(value)) return "any";

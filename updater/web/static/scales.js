@@ -5,6 +5,9 @@ import { rangeSeconds } from "./route.js";
 const finite = (values) => values.filter(Number.isFinite);
 export const extent = (values) => [Math.min(...finite(values)), Math.max(...finite(values))];
 
+/** The lower ends of a band, which is drawn only where there is an upper end too. */
+export const banded = (lower, upper) => lower.map((end, place) => (upper[place] === null ? null : end));
+
 export function timeSpan(lines, isLive = true) {
   const [first, last] = extent(lines.flatMap(({ time }) => [time[0], time.at(-1)]));
   const seconds = isLive ? rangeSeconds() : Infinity;

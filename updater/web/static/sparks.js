@@ -1,7 +1,7 @@
 // Small charts, drawn without a library.
 
 import { h } from "./dom.js";
-import { timeSpan } from "./scales.js";
+import { banded, timeSpan } from "./scales.js";
 
 /** Lines are {colour, time, mean, lower, upper}. With `write`, the ends of the range are written beside them. */
 export function sparkline(description, lines, [low, high], write) {
@@ -23,7 +23,7 @@ export function sparkline(description, lines, [low, high], write) {
       low < 0 && high > 0 && level("line.zero", 0),
       lines.map(
         ({ colour, time, lower, upper }) =>
-          lower && path("path.band", colour, [...points(time, lower), ...points(time, upper).reverse()]),
+          lower && path("path.band", colour, [...points(time, banded(lower, upper)), ...points(time, upper).reverse()]),
       ),
       lines.map(({ colour, time, mean }) => path("path", colour, points(time, mean))),
     ),
@@ -31,12 +31,13 @@ export function sparkline(description, lines, [low, high], write) {
   return write ? h("div.scaled", plot, h("div.scale", h("span", write(high)), h("span", write(low)))) : plot;
 }
 
+/** An interval with no upper end runs to the end of the range. */
 export function intervalBar({ lower, mean, upper }, [low, high], colour) {
-  if (!Number.isFinite(lower) || !Number.isFinite(upper)) return h("span.interval");
+  if (!Number.isFinite(lower)) return h("span.interval");
   const at = (value) => `${Math.max(0, Math.min(100, (100 * (value - low)) / (high - low || 1))).toFixed(2)}%`;
   return h(
     "span.interval",
-    { vars: { colour, from: at(lower), to: at(upper), at: at(mean ?? lower) } },
+    { vars: { colour, from: at(lower), to: at(upper ?? high), at: at(mean ?? lower) } },
     h("span.span"),
     mean !== null && h("span.point"),
   );

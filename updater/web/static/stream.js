@@ -49,9 +49,10 @@ export function streamView(view, isLive = true) {
   ];
 }
 
-function categoryPicker({ categories, category }) {
+function categoryPicker({ categories, category, is_histogram }) {
   const options = categories.map((name) => h("option", { value: name, selected: name === category && "" }, name));
-  return options.length > 0 && h("select", { "data-choice": "category", "aria-label": "Category" }, options);
+  const name = is_histogram ? "Quantile" : "Category";
+  return options.length > 0 && h("select", { "data-choice": "category", "aria-label": name }, options);
 }
 
 function csvLink({ name }) {
@@ -86,18 +87,22 @@ function closeLook(view, isLive) {
     labels.length > 0 && subjectHead(name, Boolean(subject.key)),
     h(
       "div.tiles.figures",
-      tile(category === null ? "Mean" : `Share of ${category}`, estimate(view, row.mean, row)),
+      tile(figureName(view), estimate(view, row.mean, row)),
       tile(`${percent(view.level)} interval`, interval(view, row)),
       tile(nName, count(row.n)),
-      tile(totalName, count(row.total)),
+      view.is_histogram ? tile("Mean", number(row.average)) : tile(totalName, count(row.total)),
     ),
     isOverdispersed(row) && h("p.banner", { id: "overdispersed" }, overdispersion(row, !subject.key && view.keys > 1)),
     h(
       "div.halves",
-      beliefs(view, seriesColour(place), isLive),
-      past(view, isLive) ?? (category !== null && shares(view)),
+      view.is_histogram ? shares(view) : beliefs(view, seriesColour(place), isLive),
+      past(view, isLive) ?? (category !== null && !view.is_histogram && shares(view)),
     ),
   ];
+}
+
+function figureName({ category, is_histogram }) {
+  return category === null ? "Mean" : is_histogram ? category : `Share of ${category}`;
 }
 
 function overdispersion({ dispersion }, isPooled) {
@@ -107,8 +112,8 @@ function overdispersion({ dispersion }, isPooled) {
   return `These counts are overdispersed: their variance is ${number(dispersion, 2)} times their mean. ${effect}.`;
 }
 
-function countNames({ category, is_share, counts_events }) {
-  if (category !== null) return ["All counts", "In category"];
+function countNames({ category, is_share, counts_events, is_histogram }) {
+  if (category !== null && !is_histogram) return ["All counts", "In category"];
   return is_share ? ["Trials", "Successes"] : counts_events ? ["Exposure", "Events"] : ["Values", "Sum"];
 }
 
@@ -143,7 +148,7 @@ function past(view, isLive) {
   if (lines[0].lower.every((end) => end === null)) return card("Over time", null, empty("Nothing to draw yet."));
   const scales = { isShare: view.is_share, span: timeSpan(lines, isLive), range: streamRange(view, lines) };
   const key =
-    lines.length > 1 ? legend(lines) : h("span.muted.small", `Mean, with its ${percent(view.level)} interval`);
+    lines.length > 1 ? legend(lines) : h("span.muted.small", `${figureName(view)}, with its ${percent(view.level)} interval`);
   return card(
     "Over time",
     key,
@@ -153,9 +158,9 @@ function past(view, isLive) {
 
 function shares(view) {
   const { lines } = view.subject,
-    range = [0, extent(lines.map((line) => line.upper))[1]];
+    range = [0, extent(lines.map((line) => line.upper ?? line.mean))[1]];
   return card(
-    "Commonest categories",
+    view.is_histogram ? "Quantiles" : "Commonest categories",
     null,
     h(
       "div.rates",
@@ -171,7 +176,7 @@ function shares(view) {
 function keys(view, isLive) {
   const { rows, sort } = view.table,
     chosen = JSON.stringify(view.subject?.key);
-  const range = extent(rows.flatMap(({ lower, upper }) => [lower, upper])),
+  const range = extent(rows.flatMap(({ lower, mean, upper }) => [lower, upper ?? mean])),
     ends = { lower: range[0], upper: range[1] };
   const head = (kind, text, field, first = `-${field}`) => {
     const order = sort === field ? "ascending" : sort === `-${field}` ? "descending" : null;
@@ -182,8 +187,9 @@ function keys(view, isLive) {
   const heads = [
     view.labels.map((name) => head("th", name, name, name)),
     head("th.number", nName, "n"),
-    head("th.number.roomy", totalName, "total"),
-    head("th.number", "Mean", "mean"),
+    view.is_histogram
+      ? [head("th.number.roomy", "Mean", "mean"), view.categories.map((name) => head("th.number", name, name))]
+      : [head("th.number.roomy", totalName, "total"), head("th.number", "Mean", "mean")],
     h(
       "th.bars",
       h(
@@ -191,23 +197,30 @@ function keys(view, isLive) {
         range.map((end) => h("span", estimate(view, end, ends))),
       ),
     ),
-    head("th.number.roomy", "Lower", "lower"),
-    head("th.number.roomy", "Upper", "upper"),
+    view.is_histogram
+      ? [h("th.number.roomy", "Lower"), h("th.number.roomy", "Upper")]
+      : [head("th.number.roomy", "Lower", "lower"), head("th.number.roomy", "Upper", "upper")],
   ];
+  const quantileCell = (value, place) =>
+    h("td.number", view.categories[place] === view.category ? h("strong", number(value)) : number(value));
   const body = rows.map((row) =>
     h(
       "tr",
       { "aria-current": JSON.stringify(row.key) === chosen && "true" },
       keyCells(row.key, isLive),
       h("td.number", count(row.n)),
-      h("td.number.roomy", count(row.total)),
-      h("td.number", overdispersedMark(row), h("strong", estimate(view, row.mean, row))),
+      view.is_histogram
+        ? [h("td.number.roomy", number(row.average)), row.quantiles.map(quantileCell)]
+        : [
+            h("td.number.roomy", count(row.total)),
+            h("td.number", overdispersedMark(row), h("strong", estimate(view, row.mean, row))),
+          ],
       h("td.bars", intervalBar(row, range, seriesColour(0))),
       [row.lower, row.upper].map((end) => h("td.number.muted.roomy", estimate(view, end, row))),
     ),
   );
   return card(
-    view.category === null ? "Keys" : `Share of ${view.category}, by key`,
+    view.category === null ? "Keys" : `${figureName(view)}, by key`,
     isLive && [h("span.muted.small", view.table.age > 5 && `Sorted ${ago(view.table.age)}`), searchBox("keys")],
     rows.length ? table(heads, body) : empty(view.keys ? "No key matches." : "No data yet."),
     pager(view.table, isLive),

@@ -9,10 +9,10 @@ from updater.inference import questions
 from updater.inference.priors import Posterior
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
-from updater.query.summary import plain
+from updater.query.summary import percentile_names, plain
 from updater.state.stream import Stream
 from updater.web.history import Name
-from updater.web.reader import ESTIMATES, estimates
+from updater.web.reader import ESTIMATES, estimates, parted
 from updater.web.recorder import Recorder
 
 Plain = dict[str, Any]
@@ -21,10 +21,21 @@ RATE_S = 5.0
 FIRING = 10  # alerts on one page
 
 
+def category_names(stream: Stream) -> list[str]:
+    """What a page can choose among. It shows a histogram's quantiles as it would categories."""
+    return [*stream.config.categories, *percentile_names(stream)]
+
+
 def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
-    """Counts and estimates for each row of statistics; in a categorical stream, those of one category."""
+    """Counts and estimates for each of a reader's rows; with a category or a quantile, those of that one."""
+    stats, quantiles = parted(stream, stats)
     posterior = stream.prior.posterior(stats)
     n, total = stream.family.counts(stats)
+    if stream.sketches:
+        chosen = dict(zip(ESTIMATES, quantiles[:, category].T, strict=True))
+        average = estimates(stream, posterior)["mean"]
+        found = {"n": n, "total": total, "average": average, "quantiles": quantiles[:, :, 0], **chosen}
+        return {name: plain(column) for name, column in found.items()}
     if category is not None:
         posterior = posterior.share(category)
         total = total[:, category]
@@ -49,12 +60,14 @@ def line(
         for name in ESTIMATES:
             history[name] += found[name]
         yield
-    named = {} if category is None else {"category": stream.config.categories[category]}
+    named = {} if category is None else {"category": category_names(stream)[category]}
     return named | {figure: column[-1] for figure, column in found.items()} | {"history": history}
 
 
 def commonest(stream: Stream, stats: Floats) -> list[int]:
     """The categories that are worth a line, in the order of the config, so that each keeps its colour."""
+    if stream.sketches:
+        return list(range(len(stream.config.shown_quantiles)))[-LINES:]
     totals = stream.family.counts(stats[None])[1][0]
     return sorted(np.argsort(-totals, kind="stable")[:LINES].tolist())
 
@@ -84,6 +97,7 @@ def about(stream: Stream) -> Plain:
     return {name: getattr(config, name) for name in settings} | {
         "is_share": stream.family.bounded,
         "counts_events": stream.family.counts_events,
+        "is_histogram": stream.family.has_sketch,
         "keys": stream.size,
         "accepted": stream.accepted,
     }

@@ -7,7 +7,7 @@ from updater.state.stream import Stream
 from updater.web.recorder import EVENTS, EVERY_S, Recorder, stream_track
 from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
-from updater.web.views.figures import LINES, Plain, about, commonest, latest_firing, line, rate
+from updater.web.views.figures import LINES, Plain, about, category_names, commonest, latest_firing, line, rate
 
 RESOLVED = 2
 REJECTIONS = 20
@@ -49,17 +49,17 @@ def _rates(recorder: Recorder, seconds: float) -> Plain:
 
 
 def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plain]:
-    """A line for each category, or for each key if they are few, or else one for all the keys pooled."""
+    """A line for each category or quantile, or for each key if they are few, or else one for all the keys pooled."""
     reader = recorder.reader
     lines = []
-    if stream.config.labels and not stream.config.categories and 0 < stream.size <= LINES:
+    if stream.config.labels and not category_names(stream) and 0 < stream.size <= LINES:
         keys, stats = reader.statistics(stream, sorted((yield from reader.order(stream)).keys[:LINES]))
         for key, row in zip(keys, stats, strict=True):
             drawn = yield from line(recorder, stream, stream_track("key", stream) + key, row, None, seconds)
             lines.append(drawn | {"key": key})
     elif stream.size:
         (total,) = yield from reader.total(stream)
-        for category in commonest(stream, total) if stream.config.categories else [None]:
+        for category in commonest(stream, total) if category_names(stream) else [None]:
             lines.append((yield from line(recorder, stream, stream_track("total", stream), total, category, seconds)))
     return about(stream) | {"lines": lines, "rate": rate(recorder, stream_track("accepted", stream), stream.accepted)}
 

@@ -6,10 +6,21 @@ from updater.arrays.types import Floats
 from updater.inference.priors import Posterior
 from updater.jobs import Job, done
 from updater.state.stream import Stream
-from updater.web.reader import BLOCK, busiest_first
+from updater.web.reader import BLOCK, busiest_first, row_width
 from updater.web.recorder import Recorder, stream_track
 from updater.web.views.choice import PAGE_ROWS, Choice
-from updater.web.views.figures import LINES, Plain, about, commonest, curve, latest_firing, line, rate, rows
+from updater.web.views.figures import (
+    LINES,
+    Plain,
+    about,
+    category_names,
+    commonest,
+    curve,
+    latest_firing,
+    line,
+    rate,
+    rows,
+)
 from updater_client.errors import RequestError, unknown
 
 
@@ -20,8 +31,8 @@ def stream_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
     firing = [notice for notice in (yield from reader.ask("alerts")) if notice["stream"] == name]
     return about(stream) | {
         "rate": rate(recorder, stream_track("accepted", stream), stream.accepted),
-        "categories": stream.config.categories,
-        "category": None if category is None else stream.config.categories[category],
+        "categories": category_names(stream),
+        "category": None if category is None else category_names(stream)[category],
         **latest_firing(firing),
         "table": (yield from _table(recorder, stream, choice, category)) if stream.config.labels else None,
         "subject": (yield from _subject(recorder, stream, choice, category)),
@@ -29,7 +40,9 @@ def stream_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
 
 
 def _category(stream: Stream, choice: Choice) -> int | None:
-    names = stream.config.categories
+    names = category_names(stream)
+    if choice.category is None and stream.sketches:
+        return len(names) - 1
     if choice.category is None:
         return 0 if names else None
     if choice.category not in names:
@@ -41,7 +54,8 @@ def _table(recorder: Recorder, stream: Stream, choice: Choice, category: int | N
     """The order may be older than the figures, which are cheap."""
     reader = recorder.reader
     within = choice.offset % BLOCK
-    by_category = stream.config.categories[category] if category is not None and choice.sort else None
+    categories = stream.config.categories
+    by_category = categories[category] if categories and category is not None and choice.sort else None
     order = yield from reader.order(
         stream, choice.offset - within, search=choice.search, sort=choice.sort, category=by_category
     )
@@ -69,11 +83,13 @@ def _subject(recorder: Recorder, stream: Stream, choice: Choice, category: int |
         present, stats = reader.statistics(stream, [key] if is_whole else [])
         if not present:
             return None
-        recorder.history.view(track, stream.family.width, reader.clock())
+        recorder.history.view(track, row_width(stream), reader.clock())
     drawn: list[int | None] = [None] if category is None else [*commonest(stream, stats[0])]
     lines = []
     for shown in drawn if category in drawn else [*drawn[: LINES - 1], category]:
         lines.append((yield from line(recorder, stream, track, stats[0], shown, choice.seconds)))
+    if stream.sketches:
+        return {"key": key, "lines": lines}
     prior = yield from reader.memo.get(
         ("prior", stream.config.name, category),
         lambda: done(curve(_posterior(stream, np.zeros_like(stats), category))),
