@@ -82,9 +82,8 @@ def _quantile(figures: Row) -> str:
     if figures["median"] is None:
         return figure(None)
     texts = {name: figure(value and float(f"{value:.3g}")) for name, value in figures.items()}
-    return ("{median} ({lower} or more)" if figures["upper"] is None else "{median} ({lower} to {upper})").format(
-        **texts
-    )
+    reach = "or more" if figures["upper"] is None else f"to {texts['upper']}"
+    return f"{texts['median']} ({texts['lower']} {reach})"
 
 
 def _lines(row: Row) -> Iterator[list[str]]:
