@@ -36,11 +36,14 @@ from updater.state.counters import Counters
 from updater.state.exposure import make_exposure
 from updater.state.increments import Increments, UserTrials
 from updater.state.retention import make_retention
+from updater.state.sampling import Sampling
 from updater.state.sketches import make_sketches
+from updater.state.totals import Totals
 from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
 LONGEST_REPRIEVE_S = 3600.0  # of a key whose events are old when they arrive
+PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling", "sketches")  # in the order of their restoring
 VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has not changed.
 
 
@@ -58,7 +61,9 @@ class Stream:
         self.born = born
         self.table = Table(len(self.config.labels), admitted=bool, alive=bool, updated=float, version=np.uint16)
         self.increments = self._make_increments()
+        self.sampling = Sampling()
         self._assemble()
+        self.totals = Totals(self.retention)
         self.version = 0  # of the last delta; each row has that of its own last one
         self.size = self.accepted = self.ignored = 0
         self.rejected: Rejections = {}
@@ -74,14 +79,14 @@ class Stream:
 
     def _assemble(self) -> None:
         self.retention = make_retention(self.config, self.table, self.family)
-        self.exposure = make_exposure(self.config, self.retention)
+        self.exposure = make_exposure(self.config, self.retention, self.sampling)
         self.sketches = make_sketches(self.config, self.table) if self.family.has_sketch else None
         if self.config.expire:
             self.table.declare("spared_until", float)
 
     def specs(self) -> list[TableSpec]:
         """The tables that it needs in each delta."""
-        return [*self.retention.specs(), *([self.sketches.spec] if self.sketches else [])]
+        return [*self.retention.specs(), *self.totals.specs(), *([self.sketches.spec] if self.sketches else [])]
 
     @cached_property
     def prior(self) -> Prior:
@@ -114,11 +119,13 @@ class Stream:
         if len(batch):
             batch = self.increments.admit(batch, faults, self.uptime)
         self.reserve(batch.keys)
-        return batch
+        self.sampling.note(batch.sample_rate, batch.now, self.config)
+        return self.sampling.thinned(batch, self.config)
 
     def readmit(self, delta: StreamDelta, now: float) -> None:
         """In place of `admit`, for a delta that is read back from the log."""
         self.increments.readmit(delta, now)
+        self.sampling.note(delta.sample_rate, now, self.config)
         self.reserve(delta.keys)
 
     def beyond_limit(self, keys: KeyList) -> Flags:
@@ -167,6 +174,7 @@ class Stream:
         was_alive = table["alive"][changed]
         dated = np.where(was_alive, np.minimum(table["updated"][changed], now), totals.time)
         self.retention.add(rows, delta.tables, dated, now)
+        self.totals.add(rows, delta.tables)
         updated = np.maximum(dated, totals.time)
         if self.sketches:
             self.sketches.add(rows, delta.tables, dated, updated, now)
@@ -249,10 +257,12 @@ class Stream:
             self.increments = self._make_increments()
         self.increments.redeclare(config)
         if config.categories == old.categories:
+            self.totals.redeclare(self.retention, None)
             return None
         places = {category: place for place, category in enumerate(config.categories)}
         moved = np.array([places[category] for category in old.categories])
         self.retention.widen(partial(self.widened, moved=moved))
+        self.totals.redeclare(self.retention, partial(self.widened, moved=moved))
         return moved
 
     def widened(self, stats: Floats, moved: Ints) -> Floats:
@@ -268,8 +278,7 @@ class Stream:
             yield from self.sketches.make_room()
 
     def _parts(self) -> dict[str, Any]:
-        names = ["table", "increments", "retention", "exposure", *(["sketches"] if self.sketches else [])]
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in PARTS if getattr(self, name) is not None}
 
     def save(self) -> dict[str, Any]:
         return {name: part.save() for name, part in self._parts().items()} | {
@@ -282,7 +291,7 @@ class Stream:
 
     def restore(self, saved: dict[str, Any]) -> None:
         for name, part in self._parts().items():
-            part.restore(saved[name])
+            part.restore(saved.get(name, {}))
         self.table["version"] = np.zeros(len(self.table), np.uint16)
         self.generation = saved["generation"]
         self.accepted = saved["accepted"]
