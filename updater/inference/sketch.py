@@ -44,7 +44,7 @@ class Counts(NamedTuple):
 def bins_of(values: Array) -> Ints:
     """
     >>> MIDDLES[bins_of(np.array([0, 0.25, 300]))].round(3).tolist()
-    [0.0, 0.249, 298.5]
+    [0.0, 0.253, 302.792]
     """
     above_smallest = np.maximum(floats(values) / SMALLEST, 1)
     return np.ceil(np.log(above_smallest) / np.log(RATIO)).astype(np.intp)

@@ -37,8 +37,11 @@ class Sketches(ABC):
     def remove(self, rows: Ints) -> None:
         """The stream is about to empty these rows of its table."""
 
-    def renumber(self, new_rows: Ints) -> None:
-        return None
+    def renumber(self, new_rows: Ints) -> None:  # noqa: B027
+        """The stream has freed its empty rows, and this is where each old one went."""
+
+    def redeclare(self, config: StreamConfig) -> None:  # noqa: B027
+        """A half-life may have changed. A window cannot."""
 
     def make_room(self) -> Job[None]:
         return done(None)
@@ -59,12 +62,15 @@ class PagedSketches(Sketches):
 
     slice_keys = 1024
 
-    def __init__(self, table: Table, half_life_s: float | None) -> None:
-        self.spec = TableSpec(half_life_s=half_life_s, bins=True)
-        self._half_life_s = half_life_s or np.inf
+    def __init__(self, table: Table, config: StreamConfig) -> None:
         self._table = table
         self._pages = Pages(table, BINS)
         table.declare("scale", float)
+        self.redeclare(config)
+
+    def redeclare(self, config: StreamConfig) -> None:
+        self.spec = TableSpec(half_life_s=config.half_life, bins=True)
+        self._half_life_s = config.half_life or np.inf
 
     def add(self, rows: Ints, tables: Mapping[str, Rows], dated: Floats, updated: Floats, now: float) -> None:
         new = tables[self.spec.name]
@@ -144,4 +150,4 @@ def _cells_of(run: Run, rows: Ints) -> tuple[Ints, Ints]:
 
 
 def make_sketches(config: StreamConfig, table: Table) -> Sketches:
-    return WindowSketches(config.window) if config.window else PagedSketches(table, config.half_life)
+    return WindowSketches(config.window) if config.window else PagedSketches(table, config)

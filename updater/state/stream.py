@@ -43,7 +43,7 @@ from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
 LONGEST_REPRIEVE_S = 3600.0  # of a key whose events are old when they arrive
-PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling", "sketches")  # in the order of their restoring
+PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling", "sketches")  # restored in this order
 VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has not changed.
 
 
@@ -60,6 +60,7 @@ class Stream:
         self.data_id = data_id
         self.born = born
         self.table = Table(len(self.config.labels), admitted=bool, alive=bool, updated=float, version=np.uint16)
+        self.sketches = make_sketches(self.config, self.table) if self.family.has_sketch else None
         self.increments = self._make_increments()
         self.sampling = Sampling()
         self._assemble()
@@ -80,7 +81,6 @@ class Stream:
     def _assemble(self) -> None:
         self.retention = make_retention(self.config, self.table, self.family)
         self.exposure = make_exposure(self.config, self.retention, self.sampling)
-        self.sketches = make_sketches(self.config, self.table) if self.family.has_sketch else None
         if self.config.expire:
             self.table.declare("spared_until", float)
 
@@ -244,15 +244,14 @@ class Stream:
         old = self.config
         retained = self.retention.save()
         exposed = self.exposure.save()
-        sketches = self.sketches
         self.config = config
         self.family = config.make_family()
         self.__dict__.pop("prior", None)
         self._assemble()
         self.retention.restore(retained)
         self.exposure.restore(exposed)
-        if sketches and self.sketches:
-            self.sketches.restore(sketches.save())
+        if self.sketches:
+            self.sketches.redeclare(config)
         if config.cumulative != old.cumulative:
             self.increments = self._make_increments()
         self.increments.redeclare(config)
