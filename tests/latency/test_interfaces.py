@@ -43,7 +43,7 @@ VALUES = [*range(1, 1001), *[5000] * 10]
 def check(rows):
     assert {row["labels"]["route"]: row["quantiles"]["0.99"] for row in rows} == {
         "/busy": approx({"median": 990, "lower": 983, "upper": 997}, rel=0.04),
-        "/rare": approx({"median": 5000, "lower": 5000, "upper": None}, rel=0.04),
+        "/rare": {"median": approx(5000, rel=0.02), "lower": approx(5000, rel=0.04), "upper": None},
     }
 
 

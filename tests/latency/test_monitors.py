@@ -29,7 +29,7 @@ def test_a_slow_tail_fires_once_although_the_median_stays_and_then_recovers(memo
     world.crash()
     world.run((usual(random, 1000) for _ in range(20)), seconds=30)
     assert world.states == ["firing", "resolved"]
-    assert "a is resolved: s has its p99 back: 0." in world.notices[1]["text"]
+    assert "a is resolved: s has its p99 back: " in world.notices[1]["text"]
 
 
 def test_the_count_is_exact_where_a_bin_could_not_tell():

@@ -67,7 +67,7 @@ def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> R
 def _quantiles_view(labels: Sequence[str], rows: Sequence[Row]) -> Table:
     names = [percentile_name(float(quantile)) for quantile in rows[0]["quantiles"]]
     lines = [
-        [*row["labels"].values(), figure(row["n"]), figure(row["mean"]), *map(_quantile, row["quantiles"].values())]
+        [*row["labels"].values(), figure(row["n"]), figure(row["mle"]), *map(_quantile, row["quantiles"].values())]
         for row in rows
     ]
     return table(labels, ["n", "mean", *names], lines)

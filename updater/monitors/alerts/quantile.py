@@ -6,8 +6,8 @@ share. Each value is compared with the threshold as it is folded, which makes th
 
 from msgspec.structs import replace
 
-from updater.arrays.types import Ints
-from updater.inference.detection.thresholds import Threshold, Verdict
+from updater.arrays.types import Floats, Ints
+from updater.inference.detection.thresholds import FEWEST_VALUES, Threshold, Verdict
 from updater.ingest.delta import TableSpec
 from updater.monitors.alerts import wording
 from updater.monitors.alerts.base import Notice
@@ -35,6 +35,13 @@ class QuantileAlert(ThresholdAlert):
 
     def tables(self) -> dict[str, TableSpec]:
         return {name: replace(spec, above=self.config.cut) for name, spec in super().tables().items()}
+
+    def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
+        """One slow value is never enough, although it may be half of a quiet key's: that is any cold start."""
+        verdict = super().judge(threshold, rows, at)
+        if threshold.side == "below":
+            return verdict
+        return verdict._replace(sure=verdict.sure & (self.family.counts(verdict.stats)[1] >= FEWEST_VALUES))
 
     def figures(self, verdict: Verdict, places: Ints) -> list[Notice]:
         """`estimate` is left for figures in the unit of the threshold, which a share is not."""

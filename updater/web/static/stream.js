@@ -188,7 +188,7 @@ function keys(view, isLive) {
     view.labels.map((name) => head("th", name, name, name)),
     head("th.number", nName, "n"),
     view.is_histogram
-      ? [head("th.number.roomy", "Mean", "mean"), view.categories.map((name) => head("th.number", name, name))]
+      ? [head("th.number.roomy", "Mean", "mle"), view.categories.map((name) => head("th.number", name, name))]
       : [head("th.number.roomy", totalName, "total"), head("th.number", "Mean", "mean")],
     h(
       "th.bars",

@@ -33,7 +33,7 @@ def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
     n, total = stream.family.counts(stats)
     if stream.sketches:
         chosen = dict(zip(ESTIMATES, quantiles[:, category].T, strict=True))
-        average = estimates(stream, posterior)["mean"]
+        average = np.where(stream.exposure.is_forgotten(stats), np.nan, stream.family.mle(stats))
         found = {"n": n, "total": total, "average": average, "quantiles": quantiles[:, :, 0], **chosen}
         return {name: plain(column) for name, column in found.items()}
     if category is not None:
