@@ -16,10 +16,11 @@ LOOK_S = 0.002  # between two looks at whether a server has started
 
 
 def river_loop(address: str, events: int, loop: str) -> None:
-    """pyzmq, a decoder and a river model for each key. Prints its CPU seconds, and the successes that it counted."""
+    """pyzmq, a decoder and a river model for each key. Prints its CPU seconds, and its successes or sketched values."""
     import msgpack
     import msgspec
     import zmq
+    from ddsketch import DDSketch
     from river.proba import Beta
     from river.stats import Count, Var
 
@@ -30,6 +31,7 @@ def river_loop(address: str, events: int, loop: str) -> None:
     betas: defaultdict[object, Beta] = defaultdict(Beta)
     counts: defaultdict[object, Count] = defaultdict(Count)
     variances: defaultdict[object, Var] = defaultdict(Var)
+    sketches: defaultdict[object, DDSketch] = defaultdict(lambda: DDSketch(relative_accuracy=0.02))
     receive = subscriber.recv
     unpack = msgspec.json.Decoder().decode if loop == "requests_json" else msgpack.unpackb
     subscriber.poll()
@@ -44,6 +46,9 @@ def river_loop(address: str, events: int, loop: str) -> None:
         if loop == "plain":
             for event in body:
                 betas[event["key"]].update(event["value"])
+        elif loop == "requests_ddsketch":
+            for event in body:
+                sketches[event["route"], event["region"]].add(event["ms"])
         elif loop == "requests_three":
             for event in body:
                 key = event["route"], event["region"]
@@ -54,7 +59,8 @@ def river_loop(address: str, events: int, loop: str) -> None:
             for event in body:
                 betas[event["route"], event["region"]].update(event["status"] >= 500)
         events -= len(body)
-    print(time.process_time() - start, sum(beta.alpha - 1 for beta in betas.values()), flush=True)
+    spent = time.process_time() - start
+    print(spent, sum(it.alpha - 1 for it in betas.values()) + sum(it.count for it in sketches.values()), flush=True)
 
 
 class Redis:

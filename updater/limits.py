@@ -21,6 +21,7 @@ LABELS = 16
 PATTERNS = 1000  # of one field
 KEYS = 2_000_000  # the default of max_keys
 CATEGORIES = 10_000
+QUANTILES = 20  # that a histogram stream shows
 CELLS = 500_000_000  # keys times statistics in one stream: 4 GB
 USERS = 100_000_000  # remembered by one stream with `unit`
 PRIOR_COMPONENTS = 1000

@@ -51,7 +51,7 @@ def check(rows):
 def daemon(tmp_path_factory):
     with Daemon(tmp_path_factory.mktemp("latency"), CONFIG, http=True) as daemon:
         file = daemon.folder / "latency.csv"
-        file.write_text("route,value\n" + "".join(map("{},{}\n".format, ROUTES, VALUES)))
+        file.write_text("route,value\n" + "".join(map("{},{}\n".format, ROUTES, VALUES, strict=True)))
         assert daemon.command("load", file, "--stream", "latency").returncode == 0
         yield daemon
     assert "Traceback" not in daemon.log, daemon.log

@@ -26,6 +26,9 @@ family = "categorical"
 categories = ["a", "b"]
 [streams.improper]
 family = "normal"
+[streams.latency]
+family = "histogram"
+quantiles = [0.5]
 [experiments.button]
 stream = "shop"
 arm = "variant"
@@ -64,6 +67,7 @@ def text(tmp_path_factory):
         key = {"userAgent": LABEL, "stream": "s", "trials": 998}
         post(daemon, "shop", [key | {"variant": "A", "value": 99}, key | {"variant": "B", "value": 499}, {}])
         post(daemon, "many", [{"name": name, "value": 1, "exposure": 1 + name} for name in range(5000)])
+        post(daemon, "latency", [{"value": it} for it in range(10)])
         post(daemon, "mix", {"value": "a"})
         post(daemon, "improper", {"value": 1.5})
         visits = [{"user": it, "side": ["old", "new"][it % 2], "value": it % 3 == 0} for it in range(600)]

@@ -23,6 +23,7 @@ from updater.ingest.delta import (
     add_rejections,
     decay,
 )
+from updater.ingest.fold import binned
 from updater.ingest.pipeline import Message, Pipeline
 from updater.ingest.plan import Plan
 
@@ -72,7 +73,9 @@ def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:
     for name, spec in plan.specs.items():
         pieces = [(place, part.tables[name]) for place, part in zip(places, parts, strict=True)]
         columns = zip(*((place[rows.key], rows.time, rows.stats) for place, rows in pieces), strict=True)
-        tables[name] = _pooled(Rows(*map(np.concatenate, columns)), plan.family, spec)
+        key, time, stats = map(np.concatenate, columns)
+        bins = np.concatenate([rows.bin for _, rows in pieces if rows.bin is not None]) if spec.bins else None
+        tables[name] = _pooled(Rows(key, time, stats, bins), spec.family(plan.family), spec)
     rejected: Rejections = {}
     for part in parts:
         add_rejections(rejected, part.rejected)
@@ -124,10 +127,13 @@ def _pooled(rows: Rows, family: Family, spec: TableSpec) -> Rows:
         time = latest(rows.time, group, len(key))
         if spec.half_life_s:
             left = decay(time[group] - rows.time, spec.half_life_s)
-            stats, moments = family.scale(stats, left), moments * left[:, None]
+            stats = stats * left[:, None] if spec.bins else family.scale(stats, left)
+            moments = moments * left[:, None]
     else:
         starts = np.unique(rows.time)
         group, own, place = number_pairs(group, np.searchsorted(starts, rows.time), max(1, len(starts)))
         key, time = key[own], starts[place]
+    if rows.bin is not None:
+        return binned(key, time, group, rows.bin, stats[:, 0])
     sums = [np.bincount(group, column, len(key)).astype(float) for column in moments.T]
     return Rows(key.astype(np.int32), time, np.column_stack([family.pool(stats, group, len(key)), *sums]))

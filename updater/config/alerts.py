@@ -27,6 +27,8 @@ def faults(alert: AlertConfig, stream: StreamConfig, family: Family) -> Iterator
         yield "window and half_life are the memory of a threshold; this kind of alert has its own"
     if alert.change and not family.counts_events:
         yield "change needs a bernoulli, poisson or categorical stream"
+    if alert.quantile and not (family.has_sketch and kinds == ["threshold"]):
+        yield "quantile needs a histogram stream, and a threshold in above or below"
     match kinds:
         case ["threshold"]:
             yield from _threshold(alert, stream, family)
@@ -44,7 +46,13 @@ def _threshold(alert: AlertConfig, stream: StreamConfig, family: Family) -> Iter
         yield 'window or half_life is missing, such as "5m": without forgetting, old data would hide an outage'
     if family.counts_events and any(bound <= 0 or (family.bounded and bound >= 1) for bound in thresholds):
         yield "a threshold is " + ("a share between 0 and 1: write 2% as 0.02" if family.bounded else "above 0")
-    if alert.above is not None and alert.below is not None and alert.below >= alert.above:
+    if family.has_sketch and not alert.quantile:
+        yield "quantile is missing: say which one the threshold is for, such as quantile = 0.99"
+    if family.has_sketch and (min(thresholds) < 0 or alert.below == 0):
+        yield "no value is below 0, so this alert would fire always or never; raise the threshold"
+    if alert.quantile and len(thresholds) > 1:
+        yield "a quantile takes above or below, not both; declare an alert for each"
+    elif alert.above is not None and alert.below is not None and alert.below >= alert.above:
         yield "below must be less than above, or the alert would always fire"
 
 

@@ -54,6 +54,10 @@ def faults(test: ExperimentConfig, family: Family, config: Config, stream_names:
         yield f"at most {limits.ARMS} arms are allowed"
     if test.end is not None and stream.cumulative == "latest":
         yield 'with cumulative = "latest" later totals replace those at the end; remove end, and use `updater stop`'
+    if test.above is not None and test.metrics:
+        yield "with metrics, above belongs to one of them; move it there"
+    else:
+        yield from _above(test.above, stream)
     yield from _life(test)
     if not test.metrics:
         yield from _without_metrics(test, family)
@@ -71,7 +75,16 @@ def _primary(test: ExperimentConfig) -> str | None:
 
 
 def _measure(metric: MetricConfig, stream: StreamConfig) -> str:
+    if metric.above is not None:
+        return metric.measure or "mean"
     return metric.measure or ("any" if stream.family == "bernoulli" else "sum")
+
+
+def _above(above: float | None, stream: StreamConfig) -> Iterator[str]:
+    if above is not None and stream.family != "histogram":
+        yield f"above needs a histogram stream, and {stream.name!r} is {stream.family}"
+    elif above is not None and above < 0:
+        yield "every value is over a negative number; raise above"
 
 
 def _life(test: ExperimentConfig) -> Iterator[str]:
@@ -90,8 +103,8 @@ def _without_metrics(test: ExperimentConfig, family: Family) -> Iterator[str]:
         yield f"unit and primary need a metric; add a table such as [experiments.{test.name}.metrics.revenue]"
     elif test.goal is None:
         yield GOAL_MISSING
-    elif not family.counts_events and family.name != "normal":
-        yield "an experiment needs a bernoulli, poisson, categorical or normal stream"
+    elif not family.counts_events and family.name not in ("normal", "histogram"):
+        yield "an experiment needs a bernoulli, poisson, categorical, normal or histogram stream"
 
 
 def _with_metrics(test: ExperimentConfig, stream: StreamConfig) -> Iterator[str]:
@@ -121,6 +134,7 @@ def _with_metrics(test: ExperimentConfig, stream: StreamConfig) -> Iterator[str]
 def _metric(metric: MetricConfig, stream: StreamConfig, exposures: StreamConfig) -> Iterator[str]:
     measure = _measure(metric, stream)
     yield from picks(stream, metric.where, None, needed=False)
+    yield from _above(metric.above, stream)
     if stream.cumulative:
         yield f"{stream.name!r} is cumulative, and running totals name no user; use a stream of single events"
     if stream.categories and measure != "count":

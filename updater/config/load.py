@@ -42,7 +42,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
 TEXTS = {("categories",), ("other",), ("success",), ("control",), ("category",)}
 TEXT_TABLES = {("where",)}
 MISSING = {
-    "family": "family is missing: choose bernoulli, poisson, categorical, exponential or normal",
+    "family": "family is missing: choose bernoulli, poisson, categorical, exponential, normal or histogram",
     "goal": experiments.GOAL_MISSING,
 }
 

@@ -95,6 +95,10 @@ def _stream(stream: StreamConfig, family: Family, config: Config) -> Iterator[st
         yield f"at most {limits.CATEGORIES:,} categories are allowed"
     if stream.other is not None and stream.other not in stream.categories:
         yield f"other = {stream.other!r} must be listed in categories"
+    if stream.quantiles and not family.has_sketch:
+        yield 'quantiles needs family = "histogram"'
+    if stream.prior is not None and family.has_sketch:
+        yield "a histogram stream takes no prior, since its quantiles come from the values alone; remove it"
     if not family.takes_booleans:
         yield from (f"{key} needs a bernoulli stream" for key in ("success", "unit") if getattr(stream, key))
     if stream.per and (family.bounded or not family.counts_events):

@@ -3,6 +3,7 @@
 Streams, experiments and alerts are also stored with the state, so a new field needs a default.
 """
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -16,6 +17,7 @@ from updater.inference.priors import Prior, parse_prior
 from updater_client.protocol import DEFAULT_SERVE
 
 DEFAULT_POWER = 0.8
+DEFAULT_QUANTILES = (0.5, 0.9, 0.99)
 DEFAULT_PERIOD_S = 30 * 86_400.0  # of an error budget
 NEGLIGIBLE = 0.001  # of the users; a guardrail whose events touch fewer can pass without enough of them to compare
 
@@ -49,6 +51,7 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     labels: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     other: str | None = None
+    quantiles: Annotated[tuple[Probability, ...], Meta(min_length=1, max_length=limits.QUANTILES)] | None = None
     prior: Any = None
     level: Probability = 0.95
     topic: str | None = None
@@ -76,6 +79,11 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
         return parse_prior(self.make_family(), spec)
 
     @property
+    def shown_quantiles(self) -> tuple[float, ...]:
+        """Those that a summary gives, in rising order."""
+        return tuple(sorted(set(self.quantiles or DEFAULT_QUANTILES))) if self.family == "histogram" else ()
+
+    @property
     def is_stateless(self) -> bool:
         """Whether its events can be folded with no memory of earlier ones."""
         return not (self.cumulative or self.unit)
@@ -94,6 +102,7 @@ class MetricConfig(Struct, frozen=True, kw_only=True):
     where: Where = {}
     measure: Literal["any", "sum", "count", "mean"] | None = None  # Loading fills it in from the stream's family.
     within: float | None = None
+    above: float | None = None  # An event counts as 1 if its value is over this, and else as 0.
     cap: Annotated[float, Meta(gt=0)] | None = None
     before: float | None = None
     covariate: str | None = None
@@ -113,6 +122,7 @@ class ExperimentConfig(Struct, frozen=True, kw_only=True):
     start: float | None = None
     each: tuple[str, ...] = ()
     category: str | None = None
+    above: float | None = None  # of a histogram stream: compare the share of values over this
     split: Literal["equal", "any"] | dict[str, float] | None = None  # None: equal, but not written out
     alpha: Probability = 0.05
     margin: Probability | None = None
@@ -133,6 +143,11 @@ class ExperimentConfig(Struct, frozen=True, kw_only=True):
     def streams(self) -> tuple[str, ...]:
         """All that it follows, its own first."""
         return tuple(dict.fromkeys([self.stream, *(metric.stream for metric in self.metrics.values())]))
+
+    @property
+    def cut(self) -> float | None:
+        """The values over this are counted, and their share is compared."""
+        return self.above
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -161,6 +176,7 @@ class AlertConfig(Struct, frozen=True, kw_only=True):
     category: str | None = None
     above: float | None = None
     below: float | None = None
+    quantile: Probability | None = None
     probability: Annotated[float, Meta(gt=0.5, lt=1)] = 0.99
     half_life: float | None = None
     window: float | None = None
@@ -178,6 +194,13 @@ class AlertConfig(Struct, frozen=True, kw_only=True):
     @property
     def streams(self) -> tuple[str, ...]:
         return (self.stream,)
+
+    @property
+    def cut(self) -> float | None:
+        """With `quantile`, the values over this are counted. One that equals `below` is not below it, and so counts."""
+        if self.quantile is None:
+            return None
+        return self.above if self.below is None else math.nextafter(self.below, -math.inf)
 
     @property
     def kinds(self) -> list[str]:

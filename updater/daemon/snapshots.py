@@ -63,6 +63,7 @@ class Snapshots:
         contents += [(none, part) for part in slices(len(found), _part_keys(stream))]
         if is_full and not contents:
             contents = [(none, slice(0))]
+        columns = (*SNAPSHOT_COLUMNS, "quantiles") if stream.sketches else SNAPSHOT_COLUMNS
         spent = 0.0
         for number, (keys, part) in enumerate(contents, 1):
             if stream.family is not family or stream.table is not table:  # reloaded or reset; a full one is next
@@ -78,7 +79,7 @@ class Snapshots:
                 "full": is_full,
                 "part": number,
                 "parts": len(contents),
-                **summarise(stream, found.labels, found.read(part, now), SNAPSHOT_COLUMNS),
+                **summarise(stream, found.labels, found.read(part, now), columns),
                 "removed": dict(zip(found.labels, keys.columns(), strict=True)),
             }
             spent += time.thread_time() - began  # not the clock's time: a machine that stalls has cost nothing

@@ -11,6 +11,7 @@ from msgspec import Struct, to_builtins
 
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Array, Floats, Ints
+from updater.inference.families import Bernoulli, Family
 
 
 class TableSpec(Struct, frozen=True, omit_defaults=True, dict=True):
@@ -21,6 +22,8 @@ class TableSpec(Struct, frozen=True, omit_defaults=True, dict=True):
     start: float | None = None  # leave out earlier events
     end: float | None = None  # and those from this time on
     moments: bool = False  # add four columns over single records of y events in t: their number, Σy², Σyt and Σt²
+    bins: bool = False  # in place of statistics, the count of values in each bin of a sketch, a row for each
+    above: float | None = None  # in place of the stream's statistics, Bernoulli ones: a value over this is a success
     generation: int = 0  # leave out conversions of users first seen in an earlier one; set by the stream
     live_only: bool = False  # leave out what a counter gained while the daemon was down; set by the stream
 
@@ -29,16 +32,21 @@ class TableSpec(Struct, frozen=True, omit_defaults=True, dict=True):
         """Only the fields that are set, so that a new field renames no table in an existing log."""
         return " ".join(f"{field}={value}" for field, value in to_builtins(self).items())
 
+    def family(self, of_stream: Family) -> Family:
+        """Whose statistics the table holds."""
+        return of_stream if self.above is None else Bernoulli()
 
-class Rows(Struct, frozen=True):
+
+class Rows(Struct, frozen=True, omit_defaults=True):
     """Statistics by key and time, in order of key, then time. `key` points into the keys of the delta."""
 
     key: Array
     time: Array
     stats: Array
+    bin: Array | None = None  # with `TableSpec.bins`
 
     def take(self, rows: Ints) -> Rows:
-        return Rows(self.key[rows], self.time[rows], self.stats[rows])
+        return Rows(self.key[rows], self.time[rows], self.stats[rows], None if self.bin is None else self.bin[rows])
 
 
 class Rejected(Struct):

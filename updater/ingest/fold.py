@@ -9,6 +9,8 @@ import numpy as np
 from updater.arrays.grouping import earliest, latest, number_integers, number_pairs
 from updater.arrays.types import Floats, Ints
 from updater.inference.families import Family
+from updater.inference.numerics import floats
+from updater.inference.sketch import BINS, bins_of
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, decay
 from updater.ingest.faults import Faults
@@ -75,10 +77,19 @@ def fold(batch: Batch, family: Family, spec: TableSpec, once: Callable[..., Any]
         time = buckets[place].astype(float) * spec.bucket_s
     else:
         time = np.full(len(key), np.floor(batch.time / spec.bucket_s) * spec.bucket_s)
-    stats = family.fold(batch.events, group, len(key), weight)
+    if spec.bins:
+        return binned(key, time, group, bins_of(batch.events["value"]), weight)
+    events = batch.events if spec.above is None else {"value": batch.events["value"] > np.float64(spec.above)}
+    stats = spec.family(family).fold(events, group, len(key), weight)
     if spec.moments:
         stats = np.column_stack([stats, *_moments(batch, family, group, len(key), weight)])
     return Rows(key.astype(np.int32), time, stats)
+
+
+def binned(key: Ints, time: Floats, group: Ints, bins: Ints, weight: Floats | None) -> Rows:
+    """A row for each bin that a group has values in. `key` and `time` are those of each group."""
+    cell, own, bins = number_pairs(group, bins, BINS)
+    return Rows(key.astype(np.int32)[own], time[own], floats(np.bincount(cell, weight))[:, None], bins)
 
 
 def _weight_left(times: Floats, as_of: Floats, group: Ints, half_life_s: float) -> Floats:

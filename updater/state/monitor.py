@@ -12,10 +12,23 @@ from typing import Any, ClassVar
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Ints
 from updater.config import AlertConfig, ExperimentConfig
+from updater.inference.families import Bernoulli, Family
+from updater.inference.priors import Prior, parse_prior
 from updater.ingest.delta import Rows, StreamDelta, TableSpec
 from updater.jobs import Job, done
 from updater.state.records import Decision
 from updater.state.stream import Stream
+
+SHARE_PRIOR = parse_prior(Bernoulli(), "jeffreys")  # Shares of slow values are small, where a uniform one would tell.
+
+
+def family_for(config: ExperimentConfig | AlertConfig, stream: Stream) -> Family:
+    """Of a monitor's statistics. With a `cut`, each value is a trial, and a success if it is over that."""
+    return stream.family if config.cut is None else SHARE_PRIOR.family
+
+
+def prior_for(config: ExperimentConfig | AlertConfig, stream: Stream) -> Prior:
+    return stream.prior if config.cut is None else SHARE_PRIOR
 
 
 class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
@@ -53,6 +66,14 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
     @abstractmethod
     def results(self, now: float) -> Job[list[dict[str, Any]]]:
         """An experiment's results, or the alerts that are firing, as plain values."""
+
+    @property
+    def family(self) -> Family:
+        return family_for(self.config, self.stream)
+
+    @property
+    def prior(self) -> Prior:
+        return prior_for(self.config, self.stream)
 
     @property
     def needs_ids(self) -> bool:

@@ -176,7 +176,7 @@ class State:
     def _plan(self) -> None:
         self.layout += 1
         self._followers = {name: [] for name in self.streams}
-        specs = {name: it.retention.specs() + it.totals.specs() for name, it in self.streams.items()}
+        specs = {name: it.specs() for name, it in self.streams.items()}
         for monitor in self.monitors.values():
             config = monitor.stream.config
             tables = monitor.tables()

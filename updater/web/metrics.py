@@ -12,12 +12,14 @@ from typing import Any
 
 from updater import limits
 from updater.arrays.keys import KeyList
+from updater.arrays.types import Floats
 from updater.daemon.label_names import label_names
+from updater.inference.sketch import FIGURES
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
 from updater.query.summary import plain
 from updater.state.stream import Stream
-from updater.web.reader import ESTIMATES, Key, Reader, Result, estimates, fair_shares
+from updater.web.reader import ESTIMATES, Key, Reader, Result, estimates, fair_shares, parted
 
 Labels = dict[str, str]
 METRICS = {
@@ -39,6 +41,9 @@ METRICS = {
     "posterior_mean": "The posterior mean of a key.",
     "posterior_lower": "The lower end of a key's credible interval.",
     "posterior_upper": "The upper end of a key's credible interval.",
+    "quantile_median": "The estimate of a quantile of a key's values.",
+    "quantile_lower": "The lower end of a quantile's credible interval.",
+    "quantile_upper": "The upper end of a quantile's credible interval, once there are enough values.",
     "posterior_n": "The trials, exposure or values behind a key's posterior.",
     "key_n_total": "All the trials, exposure or values that a key has had, with nothing forgotten.",
     "key_value_total": "All the successes or events that a key has had, or the sum of its values.",
@@ -130,7 +135,9 @@ def _add_health(series: Series, status: dict[str, Any]) -> None:
 
 
 def _key_series(stream: Stream) -> int:
-    return 1 + len(ESTIMATES) * max(1, len(stream.config.categories))
+    return (
+        1 + len(ESTIMATES) * max(1, len(stream.config.categories)) + len(FIGURES) * len(stream.config.shown_quantiles)
+    )
 
 
 def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[int]:
@@ -141,10 +148,12 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
     else:
         keys = (yield from reader.order(stream, limit=most)).keys if most else []
     for part in slices(len(keys), max(1, slice_keys(stream) // 4)):
-        present, stats = reader.statistics(stream, keys[part])
+        present, rows = reader.statistics(stream, keys[part])
+        stats, quantiles = parted(stream, rows)
         names = _label_names(config.labels)
         labelled = [{"stream": config.name, **dict(zip(names, key, strict=True))} for key in present]
         series["posterior_n"] += zip(labelled, stream.family.counts(stats)[0].tolist(), strict=True)
+        _add_quantiles(series, stream, labelled, quantiles)
         totals = _totals(stream, present)
         series["key_n_total"] += zip(labelled, totals.pop("key_n_total", ()), strict=False)
         if config.categories:
@@ -156,6 +165,13 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
             series[f"posterior_{name}"] += [pair for pair in pairs if pair[1] is not None]
         yield
     return len(keys) * _key_series(stream)
+
+
+def _add_quantiles(series: Series, stream: Stream, labelled: list[Labels], quantiles: Floats) -> None:
+    for labels, own in zip(labelled, plain(quantiles), strict=True):
+        for quantile, (median, lower, upper) in zip(stream.config.shown_quantiles, own, strict=True):
+            named = labels | {"quantile": str(quantile)}
+            series.add(named, quantile_median=median, quantile_lower=lower, quantile_upper=upper)
 
 
 def _totals(stream: Stream, keys: list[Key]) -> dict[str, list[float]]:

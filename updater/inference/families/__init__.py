@@ -12,7 +12,7 @@ from updater.inference.families.normal import Normal
 from updater.inference.families.poisson import Poisson
 from updater_client.errors import unknown
 
-__all__ = ["Events", "Family", "Fault", "Statistics", "family_names", "make_family"]
+__all__ = ["Bernoulli", "Events", "Family", "Fault", "Statistics", "family_names", "make_family"]
 
 ENTRY_POINTS = "updater.families"
 _KINDS: list[type[Family]] = [Bernoulli, Poisson, Categorical, Exponential, Normal, Histogram]

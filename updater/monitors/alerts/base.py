@@ -82,7 +82,7 @@ class Alert(Monitor[AlertConfig]):
 
     @property
     def category(self) -> int | None:
-        return None if self.config.category is None else self.stream.family.categories.index(self.config.category)
+        return None if self.config.category is None else self.family.categories.index(self.config.category)
 
     @property
     def width(self) -> int:
@@ -91,7 +91,7 @@ class Alert(Monitor[AlertConfig]):
 
     @property
     def slice_groups(self) -> int:
-        return max(1, SLICE_SERIES // max(1, len(self.stream.family.categories)))
+        return max(1, SLICE_SERIES // max(1, len(self.family.categories)))
 
     @property
     def uptime(self) -> Uptime | None:
@@ -110,7 +110,7 @@ class Alert(Monitor[AlertConfig]):
 
     def has_data(self, stats: Floats) -> Flags:
         """With `per`, a report of no events, as from a counter that stands still, ends no silence."""
-        size, total = self.stream.family.counts(stats)
+        size, total = self.family.counts(stats)
         return (total if self.stream.config.per else size) > 0
 
     def tables(self) -> dict[str, TableSpec]:
@@ -127,7 +127,7 @@ class Alert(Monitor[AlertConfig]):
         if delta.source:
             self.groups["source"][rows.key] = _code(delta.source)
         self.arrive(rows, now)
-        self.inbox.add(rows, self.stream.family, self.step_s)
+        self.inbox.add(rows, self.family, self.step_s)
 
     def forget(self, keys: KeyList) -> None:
         gone = self.groups.leave(keys)
@@ -143,7 +143,7 @@ class Alert(Monitor[AlertConfig]):
 
     def _review(self, now: float, horizon: float, most: int | None) -> Job[list[Decision]]:
         self._tidy(now)
-        self.inbox.line_up(self.stream.family, self.step_s)
+        self.inbox.line_up(self.family, self.step_s)
         while head := self.inbox.head(self.slice_groups):
             head = Rows(head.key, np.minimum(head.time, self.step_start(now)), head.stats)
             due = self.groups["due"][head.key] <= head.time

@@ -8,10 +8,12 @@ import numpy as np
 from updater.arrays.types import Floats, Ints
 from updater.config import AlertConfig
 from updater.inference.detection.budgets import burns
+from updater.inference.families import Family
 from updater.inference.numerics import floats
 from updater.ingest.delta import Rows, decay
 from updater.ingest.fold import merge_decayed
 from updater.monitors.alerts.groups import Columns, Groups
+from updater.state.monitor import family_for
 from updater.state.stream import Stream
 from updater.state.uptime import Uptime
 
@@ -23,13 +25,13 @@ class Memory(ABC):
 
     slots: int
 
-    def __init__(self, length_s: float, stream: Stream, prefix: str = "") -> None:
+    def __init__(self, length_s: float, stream: Stream, prefix: str = "", family: Family | None = None) -> None:
         self.stats = f"{prefix}stats"  # The prefix tells apart the columns of several memories.
         self.dated = f"{prefix}dated"
         self.length_s = length_s
         self.part_s = length_s / PARTS
         self.stream = stream
-        self.family = stream.family
+        self.family = family or stream.family
 
     def columns(self) -> Columns:
         return {
@@ -148,9 +150,9 @@ def make_memory(config: AlertConfig, stream: Stream) -> Memory:
         return Windowed(max(burn.long_s for burn in burns(config.period_s)), stream)
     settings = config if config.half_life or config.window else stream.config
     if settings.half_life:
-        return Fading(settings.half_life, stream)
+        return Fading(settings.half_life, stream, family=family_for(config, stream))
     assert settings.window
-    return Windowed(settings.window, stream)
+    return Windowed(settings.window, stream, family=family_for(config, stream))
 
 
 def _divided(whole: float, longest: float) -> float:

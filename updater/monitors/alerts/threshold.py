@@ -154,7 +154,7 @@ class ThresholdAlert(Alert):
         groups["due"][rows] = self.next_look(rows, at, until)
 
     def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
-        return judge(self.stream.prior, threshold, self.memory.read(self.groups, rows, at))
+        return judge(self.prior, threshold, self.memory.read(self.groups, rows, at))
 
     def is_lost(self, rows: Ints, at: Floats, verdicts: list[Verdict]) -> Flags:
         """Which groups have stopped reporting, and left too little in the memory to say that anything is wrong."""
@@ -226,7 +226,7 @@ class ThresholdAlert(Alert):
         return np.where(left_s > ROUNDING_S, left_s, math.inf)
 
     def figures(self, verdict: Verdict, places: Ints) -> list[Notice]:
-        sizes, totals = self.stream.family.counts(verdict.stats[places])
+        sizes, totals = self.family.counts(verdict.stats[places])
         columns = (verdict.estimate[places], sizes, pick(totals, self.category))
         return [
             {"estimate": estimate if math.isfinite(estimate) else None, "n": size, "total": total}
@@ -251,12 +251,15 @@ class ThresholdAlert(Alert):
         return f"at about {wording.level(figures['estimate'], self.stream)}"
 
     def resolved_details(self, verdict: Verdict, places: Ints, cause: str) -> list[tuple[Notice, str]]:
-        def saying(estimate: float | None) -> str:
-            if cause == "expired":
-                return wording.NO_DATA
-            return "is back" if estimate is None else f"is back at about {wording.level(estimate, self.stream)}"
+        return [
+            ({"cause": cause} | figures, wording.NO_DATA if cause == "expired" else self.recovery(figures))
+            for figures in self.figures(verdict, places)
+        ]
 
-        return [({"cause": cause} | figures, saying(figures["estimate"])) for figures in self.figures(verdict, places)]
+    def recovery(self, figures: Notice) -> str:
+        """The end of the sentence for a group that has recovered."""
+        estimate = figures["estimate"]
+        return "is back" if estimate is None else f"is back at about {wording.level(estimate, self.stream)}"
 
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
         groups = self.groups

@@ -25,9 +25,13 @@ def sentence(notice: Mapping[str, Any], is_mix: bool, saying: str) -> str:
 def level(value: float, stream: Stream) -> str:
     """A share as a percentage, and a rate by the clock with its unit."""
     if stream.family.bounded:
-        return f"{_digits(100 * value, 5 if value > 0.99 else 3)}%"
+        return percent(value)
     per = stream.config.per
     return _digits(value, 4) + (f" per {duration_text(per)}" if per else "")
+
+
+def percent(share: float) -> str:
+    return f"{_digits(100 * share, 5 if share > 0.99 else 3)}%"
 
 
 def times(ratio: float) -> str:

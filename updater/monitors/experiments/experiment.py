@@ -55,6 +55,7 @@ class Experiment(Monitor[ExperimentConfig]):
         "where",
         "start",
         "category",
+        "above",
         "segments",
         "unit",
         "set_of_metrics",

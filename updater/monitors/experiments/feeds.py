@@ -36,7 +36,9 @@ class Feed:
     @property
     def spec(self) -> TableSpec:
         config = self.roster.config
-        return TableSpec(config.period_s, start=config.start, end=config.end, moments=self.tally.has_moments)
+        return TableSpec(
+            config.period_s, start=config.start, end=config.end, moments=self.tally.has_moments, above=config.cut
+        )
 
     def tables(self) -> dict[str, TableSpec]:
         return {"periods": self.spec}

@@ -88,9 +88,13 @@ class Metric:
         self.waiting.expire(now - max(SHORTEST_WAIT_S, (self.config.before or 0) + CLOCK_SKEW_S))
 
     def amounts(self, events: UnitEvents) -> Floats:
+        total = events.total
+        count = events.count
+        if self.config.above is not None:  # A row stands for `count` equal values.
+            total = count = count * (total > count * self.config.above)
         if self.config.measure == "any":
-            return (events.total > 0).astype(float)
-        return events.count if self.config.measure == "count" else events.total
+            return (total > 0).astype(float)
+        return count if self.config.measure == "count" else total
 
     def _move(self, events: Events, rows: Ints, old: Floats, new: Floats) -> None:
         """Count the events by their `new` delays after the exposure, where they were counted by the `old`."""

@@ -14,11 +14,13 @@ from updater.config import ExperimentConfig
 from updater.inference.experiments import cells
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS
 from updater.inference.experiments.matchups import Matchups, MeanMatchups
+from updater.inference.families import Family
 from updater.inference.numerics import TINY
 from updater.inference.priors import Posterior
 from updater.ingest.delta import Rows
 from updater.monitors.experiments.periods import Periods
 from updater.monitors.experiments.roster import Roster, shares_of
+from updater.state.monitor import family_for, prior_for
 from updater.state.stream import Stream
 
 SUMS = 7  # for each metric: n, Σy, Σy², Σx, Σx² and Σxy, and the number of users whose y is not zero
@@ -41,6 +43,10 @@ class Tally(ABC):
         self.periods = periods
         config = roster.config
         self.segments = {label: make_tally(_of_segments(config, label), stream) for label in config.segments}
+
+    @property
+    def family(self) -> Family:
+        return family_for(self.roster.config, self.stream)
 
     @property
     def checks_split(self) -> bool:
@@ -206,7 +212,7 @@ class RateTally(Tally):
     _totals = "stats"
 
     def __init__(self, config: ExperimentConfig, stream: Stream) -> None:
-        family = stream.family
+        family = family_for(config, stream)
         columns = cells.BOUNDED_COLUMNS if family.bounded else cells.COUNT_COLUMNS
         roster = Roster(config, columns, stats=(float, (family.width,)))
         super().__init__(roster, stream, Periods(roster, timed=bool(stream.config.per)))
@@ -217,10 +223,10 @@ class RateTally(Tally):
     def checks_split(self) -> bool:
         """Records of counts need not be units of traffic, unless a written `split` says so. With `per` they are not."""
         split = self.roster.config.split
-        return split != "any" and (self.stream.family.bounded or (self.has_moments and split is not None))
+        return split != "any" and (self.family.bounded or (self.has_moments and split is not None))
 
     def _credit(self, arms: Ints, rows: Rows) -> None:
-        family, table = self.stream.family, self.roster.arms
+        family, table = self.family, self.roster.arms
         stats = rows.stats[:, : family.width]
         group, own = number_integers(arms)
         table["stats"][own] = family.merge(table["stats"][own], family.pool(stats, group, len(own)))
@@ -244,12 +250,12 @@ class RateTally(Tally):
         """The family's statistics of each arm, over all its periods."""
         stats: Floats = self.roster.arms["stats"][arms]
         if self.stream.config.per:
-            return self.stream.family.with_exposure(stats, self._elapsed(arms, now) / self.stream.config.per)
+            return self.family.with_exposure(stats, self._elapsed(arms, now) / self.stream.config.per)
         return stats
 
     def counts(self, stats: Floats) -> tuple[Floats, Floats]:
         """The trials and events of the compared parameter, from statistics along the last axis."""
-        trials, events = self.stream.family.counts(stats.reshape(-1, stats.shape[-1]))
+        trials, events = self.family.counts(stats.reshape(-1, stats.shape[-1]))
         category = self._category()
         if category is not None:
             events = events[:, category]
@@ -259,7 +265,7 @@ class RateTally(Tally):
         """Statistics like these, but with other counts. The categories that are not compared keep their proportions."""
         category = self._category()
         if category is None:
-            return self.stream.family.from_counts(events.ravel(), trials.ravel()).reshape(stats.shape)
+            return self.family.from_counts(events.ravel(), trials.ravel()).reshape(stats.shape)
         others = stats + TINY
         others[..., category] = 0
         restated: Floats = others / others.sum(axis=-1, keepdims=True) * np.maximum(trials - events, 0)[..., None]
@@ -268,7 +274,7 @@ class RateTally(Tally):
 
     def posterior(self, stats: Floats) -> Posterior:
         """Of the compared parameter, with a row for each set of statistics along the last axis."""
-        posterior = self.stream.prior.posterior(stats.reshape(-1, stats.shape[-1]))
+        posterior = prior_for(self.roster.config, self.stream).posterior(stats.reshape(-1, stats.shape[-1]))
         category = self._category()
         return posterior if category is None else posterior.share(category)
 
@@ -283,11 +289,11 @@ class RateTally(Tally):
 
     def _category(self) -> int | None:
         category = self.roster.config.category
-        return None if category is None else self.stream.family.categories.index(category)
+        return None if category is None else self.family.categories.index(category)
 
 
 def make_tally(config: ExperimentConfig, stream: Stream) -> Tally:
-    return (RateTally if stream.family.counts_events and not config.metrics else MeanTally)(config, stream)
+    return (RateTally if family_for(config, stream).counts_events and not config.metrics else MeanTally)(config, stream)
 
 
 def _of_segments(config: ExperimentConfig, label: str) -> ExperimentConfig:

@@ -9,7 +9,7 @@ from updater.query.summary import plain
 from updater.web.reader import Result, key_of, total_n
 from updater.web.recorder import LIFT, Recorder, lift_track, lifts
 from updater.web.views.choice import PAGE_ROWS, Choice
-from updater.web.views.figures import Plain, about, curve
+from updater.web.views.figures import Plain, about, curve, of_family
 
 SETTINGS = ("name", "arm", "control", "goal", "each", "category", "split", "alpha", "margin", "primary", "effect")
 
@@ -22,7 +22,7 @@ def experiment_card(
     now = recorder.reader.clock()
     metrics = {name: _about_metric(recorder, metric) for name, metric in monitor.config.metrics.items()}
     card = {setting: getattr(monitor.config, setting) for setting in SETTINGS} | {
-        "stream": about(monitor.stream) | metrics.get(monitor.config.primary or "", {}),
+        "stream": about(monitor.stream) | of_family(monitor.family) | metrics.get(monitor.config.primary or "", {}),
         "metrics": metrics,
         "verdicts": Counter(result["verdict"] for result in results),
         "result": None,
@@ -70,7 +70,7 @@ def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]
 
 def _about_metric(recorder: Recorder, metric: MetricConfig) -> Plain:
     """The primary metric's facts also take the place of the stream's, since the arms' figures are of that metric."""
-    is_bounded = recorder.reader.state.streams[metric.stream].family.bounded
+    is_bounded = recorder.reader.state.streams[metric.stream].family.bounded or metric.above is not None
     is_share = metric.measure == "any" or (metric.measure == "mean" and is_bounded)
     return {"is_share": is_share, "counts_users": True, "guardrail": metric.guardrail}
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from updater.arrays.types import Floats
 from updater.inference import questions
+from updater.inference.families import Family
 from updater.inference.priors import Posterior
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
@@ -94,10 +95,9 @@ def latest_firing(notices: list[Plain]) -> Plain:
 def about(stream: Stream) -> Plain:
     config = stream.config
     settings = ("name", "family", "labels", "level", "half_life", "window", "per")
-    return {name: getattr(config, name) for name in settings} | {
-        "is_share": stream.family.bounded,
-        "counts_events": stream.family.counts_events,
-        "is_histogram": stream.family.has_sketch,
-        "keys": stream.size,
-        "accepted": stream.accepted,
-    }
+    counts = {"keys": stream.size, "accepted": stream.accepted}
+    return {name: getattr(config, name) for name in settings} | of_family(stream.family) | counts
+
+
+def of_family(family: Family) -> Plain:
+    return {"is_share": family.bounded, "counts_events": family.counts_events, "is_histogram": family.has_sketch}
