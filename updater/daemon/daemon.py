@@ -285,6 +285,9 @@ class Daemon:
         self.alertmanagers.configure(self.config)
         for source in self._inputs:
             source.configure(self.config)
+        # Where a new input begins must be on disk before anyone is told that it is running.
+        self._take_published(self.clock(), at_once=True)
+        self._commit(self.clock())
 
     def _subscribed(self, streams: list[StreamConfig]) -> list[StreamConfig]:
         return reduce(lambda left, service: service.leaves(left), self._services, streams)

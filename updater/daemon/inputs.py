@@ -7,11 +7,13 @@ from typing import Any
 from updater.config import Config, ConfigError
 from updater.config.settings import InputConfig
 from updater.inputs.base import Host, Input
+from updater.inputs.follow.follower import Follower
 from updater.inputs.scrape import Scrape
 from updater.inputs.statsd import Statsd
 from updater.state.records import Tick
 
 MAKERS: dict[str, Callable[[Any, Host], Input]] = {  # by the `kind` of their settings
+    "follow": Follower,
     "scrape": Scrape,
     "statsd": Statsd,
 }

@@ -96,6 +96,12 @@ class Pipeline:
         decoded, _ = self._decoder([plan], "json", outside=False).decode([body], now)
         return self.digest(plan, decoded.renamed(plan.sources(outside=False), loose=True), now)
 
+    def posted_on_topic(self, streams: Sequence[str], body: bytes, now: float) -> list[tuple[StreamDelta, Faults]]:
+        """JSON with the source's own field names. The rows stay in order, so that a rejection can name its own."""
+        plans = [self.plans[name] for name in streams]
+        decoded, _ = self._decoder(plans, "json", outside=True).decode([body], now)
+        return [self._outside(plan, decoded, now) for plan in plans]
+
     def sent(self, messages: Sequence[Message], now: float) -> Delta:
         """The delta names no producer yet: its spans are the caller's to give."""
         delta = Delta(time=now)
