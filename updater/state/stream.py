@@ -6,6 +6,8 @@
 | `retention` | How long that is kept | For ever; by a half-life; for a window |
 | `exposure` | What it is counted against | Given by the event; elapsed time |
 
+A histogram stream has a fourth, `sketches`, for its quantiles.
+
 A key's row is `admitted` from when a delta for it is on its way to the disk, which is what `max_keys` counts. It is
 `alive` from when that delta is applied, which is all that queries see. It is emptied when the key expires or is reset,
 and freed once a third of all rows are empty.
@@ -25,6 +27,7 @@ from updater.arrays.table import Table
 from updater.arrays.types import Flags, Floats, Ints
 from updater.config import StreamConfig
 from updater.inference.priors import Prior
+from updater.inference.sketch import BINS
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rejected, Rejections, StreamDelta, TableSpec, add_rejections
 from updater.ingest.faults import Faults
@@ -34,12 +37,13 @@ from updater.state.exposure import make_exposure
 from updater.state.increments import Increments, UserTrials
 from updater.state.retention import make_retention
 from updater.state.sampling import Sampling
+from updater.state.sketches import make_sketches
 from updater.state.totals import Totals
 from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
 LONGEST_REPRIEVE_S = 3600.0  # of a key whose events are old when they arrive
-PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling")  # in the order of their restoring
+PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling", "sketches")  # restored in this order
 VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has not changed.
 
 
@@ -57,6 +61,7 @@ class Stream:
         self.data_id = data_id
         self.born = born
         self.table = Table(len(self.config.labels), admitted=bool, alive=bool, updated=float, version=np.uint16)
+        self.sketches = make_sketches(self.config, self.table) if self.family.has_sketch else None
         self.increments = self._make_increments()
         self.sampling = Sampling()
         self._assemble()
@@ -80,6 +85,10 @@ class Stream:
         if self.config.expire:
             self.table.declare("spared_until", float)
 
+    def specs(self) -> list[TableSpec]:
+        """The tables that it needs in each delta."""
+        return [*self.retention.specs(), *self.totals.specs(), *([self.sketches.spec] if self.sketches else [])]
+
     @cached_property
     def prior(self) -> Prior:
         return self.exposure.make_prior()
@@ -95,7 +104,8 @@ class Stream:
 
     @property
     def max_keys(self) -> int:
-        return min(self.config.max_keys, limits.CELLS // self.family.width)
+        cells = BINS // 2 if self.sketches else self.family.width  # A bin takes half the memory of a statistic.
+        return min(self.config.max_keys, limits.CELLS // cells)
 
     def is_loading(self, now: float) -> bool:
         """In the middle of a load the data is incomplete in ways that say nothing, so nothing is decided or expired."""
@@ -167,6 +177,8 @@ class Stream:
         self.retention.add(rows, delta.tables, dated, now)
         self.totals.add(rows, delta.tables)
         updated = np.maximum(dated, totals.time)
+        if self.sketches:
+            self.sketches.add(rows, delta.tables, dated, updated, now)
         self.version += 1
         table["updated"][changed] = updated
         table["version"][changed] = self.version % VERSIONS
@@ -213,6 +225,8 @@ class Stream:
     def remove(self, keys: KeyList) -> None:
         rows = self.rows_of(keys)
         rows = rows[rows >= 0]
+        if self.sketches:
+            self.sketches.remove(rows)
         self.table.empty(rows)
         self.size -= len(rows)
         self._admitted = self.size
@@ -220,7 +234,10 @@ class Stream:
         self.retention.remove(rows)
         self.increments.forget(keys, self.generation)
         if len(self.table) > 1.5 * self.size:
-            self.retention.renumber((np.cumsum(self.table["alive"]) - 1).astype(np.int32))
+            new_rows = (np.cumsum(self.table["alive"]) - 1).astype(np.int32)
+            self.retention.renumber(new_rows)
+            if self.sketches:
+                self.sketches.renumber(new_rows)
             self.table.keep(np.flatnonzero(self.table["alive"]))
 
     def redeclare(self, config: StreamConfig) -> Ints | None:
@@ -234,6 +251,8 @@ class Stream:
         self._assemble()
         self.retention.restore(retained)
         self.exposure.restore(exposed)
+        if self.sketches:
+            self.sketches.redeclare(config)
         if config.cumulative != old.cumulative:
             self.increments = self._make_increments()
         self.increments.redeclare(config)
@@ -255,9 +274,11 @@ class Stream:
     def make_room(self) -> Job[None]:
         yield from self.table.make_room()
         yield from self.increments.make_room()
+        if self.sketches:
+            yield from self.sketches.make_room()
 
     def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in PARTS}
+        return {name: getattr(self, name) for name in PARTS if getattr(self, name) is not None}
 
     def save(self) -> dict[str, Any]:
         return {name: part.save() for name, part in self._parts().items()} | {

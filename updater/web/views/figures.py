@@ -6,13 +6,14 @@ import numpy as np
 
 from updater.arrays.types import Floats
 from updater.inference import questions
+from updater.inference.families import Family
 from updater.inference.priors import Posterior
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
-from updater.query.summary import plain
+from updater.query.summary import percentile_names, plain
 from updater.state.stream import Stream
 from updater.web.history import Name
-from updater.web.reader import ESTIMATES, estimates
+from updater.web.reader import ESTIMATES, estimates, parted
 from updater.web.recorder import Recorder
 
 Plain = dict[str, Any]
@@ -21,10 +22,21 @@ RATE_S = 5.0
 FIRING = 10  # alerts on one page
 
 
+def category_names(stream: Stream) -> list[str]:
+    """What a page can choose among. It shows a histogram's quantiles as it would categories."""
+    return [*stream.config.categories, *percentile_names(stream)]
+
+
 def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
-    """Counts and estimates for each row of statistics; in a categorical stream, those of one category."""
+    """Counts and estimates for each of a reader's rows; with a category or a quantile, those of that one."""
+    stats, quantiles = parted(stream, stats)
     posterior = stream.prior.posterior(stats)
     n, total = stream.family.counts(stats)
+    if stream.sketches:
+        chosen = dict(zip(ESTIMATES, quantiles[:, category].T, strict=True))
+        average = np.where(stream.exposure.is_forgotten(stats), np.nan, stream.family.mle(stats))
+        found = {"n": n, "total": total, "average": average, "quantiles": quantiles[:, :, 0], **chosen}
+        return {name: plain(column) for name, column in found.items()}
     if category is not None:
         posterior = posterior.share(category)
         total = total[:, category]
@@ -49,12 +61,14 @@ def line(
         for name in ESTIMATES:
             history[name] += found[name]
         yield
-    named = {} if category is None else {"category": stream.config.categories[category]}
+    named = {} if category is None else {"category": category_names(stream)[category]}
     return named | {figure: column[-1] for figure, column in found.items()} | {"history": history}
 
 
 def commonest(stream: Stream, stats: Floats) -> list[int]:
     """The categories that are worth a line, in the order of the config, so that each keeps its colour."""
+    if stream.sketches:
+        return list(range(len(stream.config.shown_quantiles)))[-LINES:]
     totals = stream.family.counts(stats[None])[1][0]
     return sorted(np.argsort(-totals, kind="stable")[:LINES].tolist())
 
@@ -81,9 +95,9 @@ def latest_firing(notices: list[Plain]) -> Plain:
 def about(stream: Stream) -> Plain:
     config = stream.config
     settings = ("name", "family", "labels", "level", "half_life", "window", "per")
-    return {name: getattr(config, name) for name in settings} | {
-        "is_share": stream.family.bounded,
-        "counts_events": stream.family.counts_events,
-        "keys": stream.size,
-        "accepted": stream.accepted,
-    }
+    counts = {"keys": stream.size, "accepted": stream.accepted}
+    return {name: getattr(config, name) for name in settings} | of_family(stream.family) | counts
+
+
+def of_family(family: Family) -> Plain:
+    return {"is_share": family.bounded, "counts_events": family.counts_events, "is_histogram": family.has_sketch}
