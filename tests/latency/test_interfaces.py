@@ -85,7 +85,7 @@ def test_metrics(daemon):
         (sample.labels["route"], sample.name.removeprefix("updater_quantile_")): sample.value
         for family in text_string_to_metric_families(call(daemon, "/metrics").body.decode())
         for sample in family.samples
-        if sample.labels.get("quantile") == "0.99"
+        if sample.labels.get("percentile") == "99"
     }
     assert found["/busy", "median"] == approx(990, rel=0.02)
     assert ("/rare", "lower") in found and ("/rare", "upper") not in found

@@ -20,6 +20,7 @@ from updater.query.selection import slice_keys
 from updater.query.summary import plain
 from updater.state.stream import Stream
 from updater.web.reader import ESTIMATES, Key, Reader, Result, estimates, fair_shares, parted
+from updater_client.protocol import percentile_name
 
 Labels = dict[str, str]
 METRICS = {
@@ -151,6 +152,8 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
         present, rows = reader.statistics(stream, keys[part])
         stats, quantiles = parted(stream, rows)
         names = _label_names(config.labels)
+        if stream.sketches:  # Prometheus keeps the label `quantile` for its summaries, so ours is `percentile`.
+            names = _label_names(("percentile", *config.labels))[1:]
         labelled = [{"stream": config.name, **dict(zip(names, key, strict=True))} for key in present]
         series["posterior_n"] += zip(labelled, stream.family.counts(stats)[0].tolist(), strict=True)
         _add_quantiles(series, stream, labelled, quantiles)
@@ -170,7 +173,7 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
 def _add_quantiles(series: Series, stream: Stream, labelled: list[Labels], quantiles: Floats) -> None:
     for labels, own in zip(labelled, plain(quantiles), strict=True):
         for quantile, (median, lower, upper) in zip(stream.config.shown_quantiles, own, strict=True):
-            named = labels | {"quantile": str(quantile)}
+            named = labels | {"percentile": percentile_name(quantile).removeprefix("p")}
             series.add(named, quantile_median=median, quantile_lower=lower, quantile_upper=upper)
 
 
