@@ -91,3 +91,25 @@ def test_a_share_at_the_limit_is_seldom_called_rarer_however_often_one_looks():
     affected = np.random.default_rng(0).binomial(200, 0.001, (4000, 300)).cumsum(axis=1)
     log_e = log_e_rarer_than(0.001, affected, 200.0 * np.arange(1, 301))
     assert 0.02 < np.mean(log_e.max(axis=1) >= np.log(20)) < 0.05
+
+
+@pytest.mark.parametrize("errors_come", [True, False])
+def test_a_planned_test_does_not_end_between_the_loads_of_its_files(errors_come):
+    live = engine(config('measure = "count"', experiment="effect = 0.05"))
+    user = np.arange(20_000)
+
+    def load(stream, **columns):
+        size = len(columns["user"])
+        live.request({"op": "ingest", "stream": stream, "columns": columns, "size": size, "more": True})
+        live.request({"op": "ingest", "stream": stream})
+
+    load("seen", user=user, variant=["A", "B"] * 10_000, country="DE")
+    load("orders", user=user, value=np.random.default_rng(0).gamma(4, 5, len(user)) * (1 + user % 2 / 5))
+    live.clock.now += 3000
+    assert result_of(live)["reason"].startswith("The verdict waits up to an hour for the files")
+    if errors_come:
+        load("errors", user=user[1:400:2], value=True)
+    else:
+        live.clock.now += 600
+    result = result_of(live)
+    assert (result["winner"], result["ended"]) == ("A" if errors_come else "B", live.clock.now)

@@ -27,6 +27,8 @@ from updater.monitors.experiments.metrics import Arrivals, Metric, Terms, exposu
 from updater.monitors.experiments.roster import Roster
 from updater.monitors.experiments.tally import SUMS, USERS, MeanTally, Tally
 
+FILES_AWAITED_S = 3600.0
+
 
 class JoinFeed(Feed):
     """A user's `origin` is a row of the table of origins, which has their arm and segments as its key."""
@@ -39,6 +41,7 @@ class JoinFeed(Feed):
         self._labels = sorted({config.arm, *config.segments, *config.where})
         self._without_unit = 0.0
         self._left_out = 0  # exposures
+        self._silent = set(config.streams)  # those that have had no events
         self._start_empty()
 
     def _start_empty(self) -> None:
@@ -66,8 +69,17 @@ class JoinFeed(Feed):
             is_meant |= np.any(list(picks.values()), axis=0)
             times = np.full(len(users), math.nan) if delta.undated else events.time
             self._measure(events, picks, Arrivals.of(self._users, users, times), now)
+        self._await_files(delta, now)
         self._without_unit += float(events.count[is_meant & (users == NO_USER)].sum())
         return np.zeros(int(is_meant.any()), np.intp)  # Without `each`, the only test is row 0.
+
+    def _await_files(self, delta: StreamDelta, now: float) -> None:
+        """Files may be loaded one by one. A test must not end on the orders just before the errors come."""
+        self._silent.discard(delta.stream)
+        if not self._silent:
+            self.roster.tests["awaits_files"][:] = 0
+        elif delta.more:
+            self.roster.tests["awaits_files"][:] = now + FILES_AWAITED_S
 
     def close(self) -> None:
         self._start_empty()
@@ -190,6 +202,7 @@ class JoinFeed(Feed):
             "waiting": {name: metric.waiting.save() for name, metric in self._metrics.items()},
             "without_unit": self._without_unit,
             "left_out": self._left_out,
+            "silent": sorted(self._silent),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -199,3 +212,4 @@ class JoinFeed(Feed):
             metric.waiting.restore(saved["waiting"][name])
         self._without_unit = saved["without_unit"]
         self._left_out = saved["left_out"]
+        self._silent = set(saved["silent"])

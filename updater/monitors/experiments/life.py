@@ -18,8 +18,9 @@ DEFAULT_RUNTIME_S = 7 * DAY_S  # for a test with metrics, so that every day of t
 class Stage(NamedTuple):
     """Of some tests, as of their last review."""
 
-    is_young: Flags  # `min_runtime` is not over
+    is_young: Flags  # too young for a winner, as when `min_runtime` is not over
     is_over: Flags  # its `end` has come, or it is being stopped
+    awaits_files: Flags  # It is young for this reason.
 
 
 class Life:
@@ -46,13 +47,17 @@ class Life:
             is_mature = self._runtime(tests, self.end_time(now)) >= self.min_runtime(tests)
         if config.end is not None and now >= config.end:
             is_over |= np.isfinite(self._earliest(tests))  # A test with no data may be waiting for its history.
-        changed = np.flatnonzero((is_mature != table["mature"]) | (is_over != table["over"]))
+        has_waited = (table["awaits_files"] > 0) & ((table["awaits_files"] <= now) | is_over)
+        changed = np.flatnonzero((is_mature != table["mature"]) | (is_over != table["over"]) | has_waited)
+        table["awaits_files"][has_waited] = 0
         table["mature"][:] = is_mature
         table["over"][:] = is_over
         return changed
 
     def stage(self, tests: Ints) -> Stage:
-        return Stage((self.min_runtime(tests) > 0) & ~self._tests["mature"][tests], self._tests["over"][tests])
+        is_young = (self.min_runtime(tests) > 0) & ~self._tests["mature"][tests]
+        awaits_files = self._tests["awaits_files"][tests] > 0
+        return Stage(is_young | awaits_files, self._tests["over"][tests], awaits_files)
 
     def min_runtime(self, tests: Ints) -> Floats:
         config = self._roster.config

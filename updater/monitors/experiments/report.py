@@ -162,6 +162,7 @@ class Report:
             rivals=self._own_rivals(row),
             leader=self._leader(row),
             is_young=bool(look.stage.is_young[row]),
+            awaits_files=bool(look.stage.awaits_files[row]),
         )
         result["reason"] = sentences.reason(facts)
         return result

@@ -30,6 +30,7 @@ TEST_COLUMNS: dict[str, Any] = {
     "decided": bool,  # a decision stands
     "arrived": float,  # when its first event did
     "dated": bool,  # its events have times
+    "awaits_files": float,  # until when, for the metrics that have had no events although exposures were loaded
     "mature": bool,  # `min_runtime` was over at the last review
     "over": bool,  # at the last review its `end` had come, or it was being stopped
     "ended": bool,  # it has a final result

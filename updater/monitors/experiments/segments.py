@@ -22,7 +22,8 @@ def segments_of(tally: Tally, test: int, is_last: bool, now: float) -> dict[str,
     for label, part in tally.segments.items():
         values = {}
         for tests in part.roster.batches(own[label], ARMS_AT_ONCE):
-            stage = Stage(is_young=np.zeros(len(tests), bool), is_over=np.full(len(tests), is_last))
+            never = np.zeros(len(tests), bool)
+            stage = Stage(is_young=never, is_over=np.full(len(tests), is_last), awaits_files=never)
             report = Report(part, Look(part, tests, [], stage, part.roster.config.alpha / count), {}, level, now)
             for row, labels in enumerate(report.labels):
                 values[labels[-1]] = {"arms": report.arms(row), "split": report.split(row)}

@@ -79,6 +79,7 @@ class Facts:
     rivals: list[Rival]
     leader: str | None  # the winner by the present evidence, which need not be the one that stands
     is_young: bool  # `min_runtime` is not over
+    awaits_files: bool
 
     def guardrails(self, rival: Rival, state: str) -> list[str]:
         metrics = self.result.get("metrics", {})
@@ -245,6 +246,8 @@ def _collecting(facts: Facts) -> str:
         )
     if facts.result["split"]["mismatch"]:
         return f"The verdict waits, since the split looks wrong: {_shares(facts)}"
+    if facts.awaits_files:
+        return "The verdict waits up to an hour for the files of the metrics that have had no events; `load` them"
     if not met:
         return f"There is too little data: only the control, {control}, has had events"
     return _progress(facts)
