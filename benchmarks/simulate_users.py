@@ -116,6 +116,58 @@ def false_winners(shop: Shop, planned: bool, runs: int | None = None) -> float:
     return np.mean([names_a_winner(shop, planned, rng) for _ in range(runs or shop.runs)])
 
 
+# For A and B, the share of the users who have an error; and whether a pass would be false.
+ERRORS = {
+    "None in either arm": (0, 0, False),
+    "1 in 10,000 in both": (1e-4, 1e-4, False),
+    "5 in 10,000 in both": (5e-4, 5e-4, False),
+    "None, against 1 in 10,000": (0, 1e-4, False),
+    "None, against 5 in 10,000": (0, 5e-4, False),
+    "None, against 1 in 1,000": (0, 1e-3, True),
+    "5 in 10,000, against 1 in 1,000": (5e-4, 1e-3, True),
+    "At both limits: 1 in 1,100, against 1 in 1,000": (1e-3 / 1.1, 1e-3, True),
+}
+GUARDRAIL = '[experiments.e.metrics.errors]\nstream = "errors"\ngoal = "lower"\nguardrail = 0.1\n'
+GUARDRAIL += '[streams.errors]\nfamily = "bernoulli"'
+
+
+def guarded_winner(shares: tuple[float, float], planned: bool, rng: np.random.Generator) -> str | None:
+    """The first winner of a test in which B raises revenue by a fifth, with 2,500 users an arm each day."""
+    now = START - START % DAY_S
+    experiment = 'primary = "revenue"' + ("\neffect = 0.05" if planned else "")
+    engine = Engine.from_toml(CONFIG.format(experiment=experiment, metric=GUARDRAIL), lambda: now)
+    for day in range(DAYS):
+        now += DAY_S
+        user = 5000 * day + np.arange(5000)
+        arm = user % 2
+        engine.observe_many("seen", np.ones(len(user), bool), user=user, arm=ARMS[arm])
+        buyer = user[rng.random(len(user)) < np.array([0.1, 0.12])[arm]]
+        engine.observe_many("orders", rng.lognormal(3.6, 0.6, len(buyer)), user=buyer)
+        unlucky = user[rng.random(len(user)) < np.array(shares)[arm]]
+        engine.observe_many("errors", np.ones(len(unlucky), bool), user=unlucky)
+        [result] = engine.experiment("e")
+        if result["winner"]:
+            break
+    return result["winner"]
+
+
+def compare_guardrails(runs: int = 300) -> int:
+    """Prints how often each arm wins, and returns the number of settings with too many false passes."""
+    failures = 0
+    print()
+    print_row("Users with an error, A against B", "B wins", "A wins", "With a plan, B wins", "A wins")
+    print("|---|---|---|---|---|")
+    for number, (name, (*shares, is_harm)) in enumerate(ERRORS.items()):
+        cells = []
+        for planned in False, True:
+            rng = np.random.default_rng([number, planned])
+            winners = [guarded_winner(shares, planned, rng) for _ in range(runs)]
+            cells += [f"{winners.count(arm) / runs:.1%}" for arm in "BA"]
+            failures += is_harm and winners.count("B") > 0.05 * runs
+        print_row(name, *cells)
+    return failures
+
+
 def traffic(lift: float, experiment: str, runs: int, looks: int, step: int = 500) -> tuple[np.ndarray, np.ndarray]:
     """On a rate of 10%, with a look after each `step` an arm: the users an arm at the end, and if a winner came."""
     world = World(Setting("", lambda world: None, experiment), runs, looks, seed=1)
@@ -129,7 +181,7 @@ def traffic(lift: float, experiment: str, runs: int, looks: int, step: int = 500
 
 
 def growthbook_traffic(lift: float, runs: int, looks: int, step: int = 500) -> tuple[np.ndarray, np.ndarray]:
-    """The same for GrowthBook's sequential test, from the formula in its manual, at its default tuning of 5,000."""
+    """The same for GrowthBook's sequential test, as `SequentialTwoSidedTTest` of gbstats 0.8.0 has it by default."""
     rng = np.random.default_rng(1)
     users = step * np.arange(1, looks + 1)
     a, b = (rng.binomial(step, rate, (runs, looks)).cumsum(axis=1) / users for rate in (0.1, 0.1 * (1 + lift)))
@@ -171,6 +223,8 @@ def main(word: str = "") -> int:
         shares = [false_winners(shop, planned) for planned in (False, True)]
         print_row(shop.name, str(shop.runs), *(f"{share:.1%}" for share in shares))
         failures += max(shares) > 0.05
+    if word in "guardrails":
+        failures += compare_guardrails()
     if word in "traffic":
         failures += not compare_traffic()
     print(f"\n{failures} settings failed; {time.process_time() - started:.0f} s of CPU")

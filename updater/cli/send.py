@@ -24,16 +24,18 @@ def command(client: Client, stream: str, value: str, fields: tuple[str, ...], as
     \b
     updater send checkout true variant=B country=DE
     updater send checkout 15 trials=35 variant=A country=DE
+    updater send seen user=u17 variant=B
     """
-    given = dict(pairs(fields), value=value)
     streams = client.request({"op": "describe"})["streams"]
     if stream not in streams:
         raise RequestError("not_found", unknown("stream", stream, streams))
     settings = streams[stream]
+    # An event that only counts, such as an exposure, needs no value.
+    given = dict(pairs((value, *fields))) if settings["per"] and "=" in value else dict(pairs(fields), value=value)
     for name in given.keys() - {*settings["reads"], "time"}:
         if meant := difflib.get_close_matches(name, set(settings["reads"]) - given.keys()):  # else it is ignored
             raise RequestError("bad_request", unknown("field", name, meant))
-    texts = {*settings["labels"], settings["unit"], "time"}
+    texts = {*settings["labels"], settings["unit"], *settings["units"], "time"}
     if settings["categories"]:
         texts.add("value")
     columns = {name: text if name in texts else _typed(text) for name, text in given.items()}

@@ -367,3 +367,11 @@ def test_a_file_that_names_no_user_is_pointed_out(tmp_path):
     orders["user_id"] = orders.pop("user")
     replay = Replay(parse_config(MANY), files_of(tmp_path, seen=seen, orders=orders), ["seen", "orders"])
     assert 'set fields = { user = "NAME" }' in replay.outcome.notes()[0]
+
+
+def test_the_send_command_takes_an_exposure_without_a_value_and_keeps_an_id_as_text(tmp_path):
+    with Daemon(tmp_path, STREAMS + TEST + REVENUE) as daemon:
+        assert daemon.command("send", "seen", "user=007", "variant=A", "country=DE").returncode == 0
+        with daemon.client() as client:
+            client.observe_many("orders", [5, 100], user=["007", "7"])
+        assert daemon.ask("experiment", "price")[0]["arms"]["A"]["total"] == 5
