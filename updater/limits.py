@@ -51,6 +51,9 @@ SCRAPED_SERIES = 50_000  # that streams take from one target
 # Queries
 OPEN_QUERIES = 256
 CURSORS = 32
+SERIES_STEPS = 11_000
+SERIES_ROWS = 250_000
+PAST_NOTICES = 10_000  # of alerts; the oldest go first
 SAMPLE_VALUES = 2_000_000
 PREDICTED_VALUES = 100_000  # the longest pmf in a prediction
 
@@ -59,5 +62,3 @@ POSTED_BYTES = 4 * MESSAGE_BYTES  # of bodies under way at once
 WATCHED_BYTES = 256 * 2**20  # waiting for one reader of server-sent events
 REQUEST_S = 30  # for a request to arrive, and for its events to reach the disk
 METRIC_SERIES = 10_000  # of keys, arms and firing alerts, in one scrape
-HISTORY_KEYS = 1000  # over all streams
-HISTORY_POINTS = 256

@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from updater.config import Config, ConfigError
 from updater.engine import Engine
 from updater.ingest.plan import Plan
@@ -28,6 +30,7 @@ STEP_ROWS = 200_000
 LOOK_TRIALS = 30
 EXPIRY_LOOKS = 16  # in each `expire`: how closely a key's removal is timed
 WATCHES = 120
+ALL_TIME_S = 1e11
 
 
 class Replay:
@@ -52,12 +55,14 @@ class Replay:
         self._progress = progress
         self._watch = watch
         self.decisions: list[Decision] = []  # of experiments and alerts, as they were made
-        with open_readings(paths, _plans(config, streams), options, spread) as readings:
+        plans = _plans(_with_history(config, ()), streams)
+        charted = [plan.config.name for plan in plans if plan.needs_time and watch]
+        with open_readings(paths, plans, options, spread) as readings:
             self.outcome = Outcome(readings, listed)
             timelines, unusable = self._gather(readings)
             self.start = _start(config, timelines)
             self.now = time.time() if self.start is None else self.start
-            self.engine = Engine(config, lambda: self.now)
+            self.engine = Engine(_with_history(config, charted), lambda: self.now)
             self.engine.node.listeners.append(self._keep)
             self._monitors = [
                 monitor
@@ -151,6 +156,12 @@ class Replay:
                 for events in batches:
                     self.outcome.ingest(events, self.engine.request)
                 self._progress(f"replaying {reading.source.name}", chunk.share)
+
+
+def _with_history(config: Config, names: Sequence[str]) -> Config:
+    """Only a watcher looks at the past, and it wants all of it."""
+    streams = {name: replace(it, history=ALL_TIME_S if name in names else 0.0) for name, it in config.streams.items()}
+    return replace(config, streams=streams)
 
 
 def _plans(config: Config, streams: Sequence[str]) -> list[Plan]:

@@ -5,6 +5,8 @@ uses. Equal keys therefore have equal words, and different keys never do.
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import product
+from math import prod
 
 import numpy as np
 from msgspec import Struct
@@ -12,6 +14,7 @@ from msgspec import Struct
 from updater.arrays.grouping import number_values
 from updater.arrays.types import Array, Flags, Ints
 
+LOOKED_UP = 1000
 MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 PADDING = np.array([0] + [2**64 - 2 ** (8 * used) for used in range(1, 8)], "<u8")
 
@@ -59,6 +62,14 @@ class KeyList(Struct, frozen=True):
         """Keys that are digests and not text: a word, or a row of words, for each."""
         width = words.shape[1] if words.ndim > 1 else 1
         return cls(0, words.ravel(), np.arange(0, words.size + 1, width))
+
+    @classmethod
+    def joined(cls, lists: Sequence[KeyList]) -> KeyList:
+        """One after the other."""
+        firsts = np.cumsum([0, *(len(keys.words) for keys in lists)])
+        offsets = [keys.offsets[:-1] + first for keys, first in zip(lists, firsts, strict=False)]
+        words = np.concatenate([keys.words for keys in lists])
+        return cls(lists[0].labels, words, np.concatenate([*offsets, firsts[-1:]]))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -127,6 +138,14 @@ class KeyList(Struct, frozen=True):
         group[picked], distinct = number_values([texts[row] for row in picked.tolist()] if where else texts)
         fields = "\0".join(distinct).split("\0") if distinct else []
         return group, KeyList.of([fields[label :: len(by)] for label in range(len(by))])
+
+
+def spelled_out(labels: Sequence[str], where: Mapping[str, Sequence[str]]) -> KeyList | None:
+    """The keys that `where` picks, if it names a few whole ones, which can then be looked up."""
+    if not labels or len(where) < len(labels) or prod(map(len, where.values())) > LOOKED_UP:
+        return None
+    whole = [key for key in product(*(set(where[label]) for label in labels)) if "\0" not in "".join(key)]
+    return KeyList.of([[key[place] for key in whole] for place in range(len(labels))])
 
 
 def matches(columns: Mapping[str, Sequence[str]], where: Mapping[str, Sequence[str]], size: int) -> Flags:

@@ -30,6 +30,8 @@ READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("above", "below", "objective"), values.number),
     **dict.fromkeys(("for", "min_runtime"), values.duration),
     **dict.fromkeys(("start", "end"), values.moment),
+    "history": values.duration_or_false,
+    "history_bytes": values.size,
     "where": values.where,
     "fields": values.sources,
     "success": values.success,

@@ -17,6 +17,7 @@ from updater.inference.priors import Prior, parse_prior
 from updater_client.protocol import DEFAULT_SERVE
 
 DEFAULT_POWER = 0.8
+DEFAULT_HISTORY_S = 30 * 86_400.0
 DEFAULT_QUANTILES = (0.5, 0.9, 0.99)
 DEFAULT_PERIOD_S = 30 * 86_400.0  # of an error budget
 NEGLIGIBLE = 0.001  # of the users; a guardrail whose events touch fewer can pass without enough of them to compare
@@ -68,6 +69,7 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     cumulative: bool | Literal["latest"] = False
     expire: float | None = None
     time_format: str | None = None
+    history: float = DEFAULT_HISTORY_S  # 0 for none
 
     def make_family(self) -> Family:
         return make_family(self.family, self.categories)
@@ -82,6 +84,11 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
     def shown_quantiles(self) -> tuple[float, ...]:
         """Those that a summary gives, in rising order."""
         return tuple(sorted(set(self.quantiles or DEFAULT_QUANTILES))) if self.family == "histogram" else ()
+
+    @property
+    def keeps_history(self) -> bool:
+        """Whole totals replace each other, so they say nothing about a range of time."""
+        return bool(self.history) and self.cumulative != "latest"
 
     @property
     def is_stateless(self) -> bool:
@@ -229,6 +236,7 @@ class DaemonConfig(Struct, frozen=True, kw_only=True):
     publish: str = "tcp://127.0.0.1:7403"
     http: str = "127.0.0.1:7480"
     publish_every: float = 0.25
+    history_bytes: int = 10**9
     insecure: bool = False
     origins: tuple[str, ...] = ()
     alertmanager: tuple[str, ...] = ()

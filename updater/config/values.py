@@ -76,6 +76,25 @@ def positive_duration(value: object) -> float:
     return seconds
 
 
+def duration_or_false(value: object) -> float:
+    if value is True:
+        raise ValueError('expected a duration such as "30d", or false for none')
+    return 0.0 if value is False else positive_duration(value)
+
+
+def size(value: object) -> int:
+    """In bytes.
+
+    >>> size("600MB"), size("1.5 GiB"), size(4096)
+    (600000000, 1610612736, 4096)
+    """
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", str(value).lower())
+    if not match:
+        raise ValueError(f'expected a size such as "500MB" or "2GB", got {shown(value)}')
+    power = " kmgt".index(match[2] or " ")
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
 def number(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
         raise ValueError(f"expected a finite number, got {shown(value)}")

@@ -37,6 +37,7 @@ log = logging.getLogger("updater")
 QUEUED_MESSAGES = 1000
 MESSAGE_ALLOWANCE_BYTES = 4096  # small messages do not end a round: each may be of another stream, at a fixed cost
 JOB_SLICE_S = 0.006
+CATCHING_UP_S = 0.04  # in its place while the history is written more slowly than it grows
 SERVED_BYTES = 2**20  # taken from clients in one turn
 FAILING_TURN_S = 0.01
 MOST_STAGED = 4
@@ -157,7 +158,7 @@ class Daemon:
             self._every_second(now, moment)
         if is_due:
             self._every_interval(now, moment)
-        self.scheduler.run(JOB_SLICE_S)
+        self.scheduler.run(CATCHING_UP_S if self.node.archive.is_behind else JOB_SLICE_S)
         self._reply()
 
     def _wait(self) -> dict[Any, int]:

@@ -1,6 +1,7 @@
 """A Batch to a delta, whose tables hold its statistics by key and time. This needs no state, so it can run anywhere."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from operator import call
 from typing import Any
 
@@ -17,17 +18,18 @@ from updater.ingest.faults import Faults
 from updater.ingest.ids import id_events, unit_events, user_events
 from updater.ingest.plan import Plan
 
+PLAUSIBLE_FROM = 1e9  # in 2001. A smaller `time` is likely how long something took.
+
 
 def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
     """Everything that the stream and its monitors need to know about these events."""
     config = plan.config
     columns = faults.columns
     rejected = faults.tally()
-    specs = plan.specs.items()
     delta = StreamDelta(
         stream=config.name,
         keys=batch.keys,
-        tables={} if config.unit else {name: fold(batch, plan.family, spec, columns.once) for name, spec in specs},
+        tables={} if config.unit else _tables(plan, batch, columns.once),
         accepted=columns.count() - faults.ignored - sum(fault.count for fault in rejected.values()),
         ignored=faults.ignored,
         rejected=rejected,
@@ -50,6 +52,15 @@ def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
     return delta
 
 
+def _tables(plan: Plan, batch: Batch, once: Callable[..., Any]) -> dict[str, Rows]:
+    """In a stream that does not go by time, only the history has buckets, and only it heeds the events' own times."""
+    dated = batch
+    if batch.stamp is not None and not plan.needs_time:
+        is_plausible = (batch.stamp >= PLAUSIBLE_FROM) & (batch.stamp <= batch.now)
+        dated = replace(batch, time=np.where(is_plausible, batch.stamp, batch.time))
+    return {name: fold(dated if it.bucket_s else batch, plan.family, it, once) for name, it in plan.specs.items()}
+
+
 def _events_by_second(batch: Batch) -> tuple[Floats, Floats]:
     times = batch.times()
     events = batch.events["value"] if batch.weight is None else batch.events["value"] * batch.weight
@@ -70,13 +81,9 @@ def fold(batch: Batch, family: Family, spec: TableSpec, once: Callable[..., Any]
         if spec.half_life_s and isinstance(batch.time, np.ndarray):
             left = once(_weight_left, batch.time, time, group, spec.half_life_s)
             weight = left if weight is None else weight * left
-    elif isinstance(batch.time, np.ndarray):
-        place, buckets = number_integers(np.floor(batch.time / spec.bucket_s).astype(np.int64))
-        group, own, place = number_pairs(group, place, max(1, len(buckets)))
-        key = key[own]
-        time = buckets[place].astype(float) * spec.bucket_s
     else:
-        time = np.full(len(key), np.floor(batch.time / spec.bucket_s) * spec.bucket_s)
+        group, own, time = once(_in_buckets, batch.time, group, len(key), spec.bucket_s)
+        key = key[own]
     if spec.bins:
         return binned(key, time, group, bins_of(batch.events["value"]), weight)
     events = batch.events if spec.above is None else {"value": batch.events["value"] > np.float64(spec.above)}
@@ -90,6 +97,16 @@ def binned(key: Ints, time: Floats, group: Ints, bins: Ints, weight: Floats | No
     """A row for each bin that a group has values in. `key` and `time` are those of each group."""
     cell, own, bins = number_pairs(group, bins, BINS)
     return Rows(key.astype(np.int32)[own], time[own], floats(np.bincount(cell, weight))[:, None], bins)
+
+
+def _in_buckets(times: Floats | float, group: Ints, groups: int, bucket_s: float) -> tuple[Ints, Ints, Floats]:
+    """The groups split by bucket: each event's new group, and for each of those its old group and its start."""
+    first, last = np.floor(np.array([np.min(times), np.max(times)]) / bucket_s) if groups else (0, 0)
+    if first == last:
+        return group, np.arange(groups), np.full(groups, first * bucket_s, float)
+    place, buckets = number_integers(np.floor(np.divide(times, bucket_s)).astype(np.int64))
+    group, own, place = number_pairs(group, place, len(buckets))
+    return group, own, buckets[place].astype(float) * bucket_s
 
 
 def _weight_left(times: Floats, as_of: Floats, group: Ints, half_life_s: float) -> Floats:

@@ -24,6 +24,8 @@ from updater.ingest.plan import Plan
 from updater.ingest.validate import validate
 from updater_client.errors import shown, unknown
 
+SAME_MOMENT_S = 1.0  # for the history, which is all that goes by time in some streams
+
 type Admit = Callable[[str, Batch, Faults], Batch]  # given the stream's name
 
 
@@ -128,7 +130,7 @@ class Pipeline:
     def digest(self, plan: Plan, columns: Columns, now: float) -> tuple[StreamDelta, Faults]:
         """Every way in ends here, with columns under the names of `Plan.sources`."""
         faults = Faults(columns)
-        batch = validate(plan.config, plan.family, faults, now)
+        batch = validate(plan, faults, now)
         if self._admit:
             batch = self._admit(plan.config.name, batch, faults)
         return fold_all(plan, batch, faults), faults
@@ -142,7 +144,8 @@ class Pipeline:
     def _decoded(self, plan: Plan, messages: list[Message]) -> tuple[Columns, Ints]:
         """The events of all these messages, and the row at which each message ends."""
         times = np.array([message.time for message in messages])
-        arrived = times if plan.needs_time and len(messages) > 1 else float(times.max())
+        are_apart = np.ptp(times) > (0 if plan.needs_time else SAME_MOMENT_S)
+        arrived = times if are_apart else float(times.max())
         decoder = self._decoder([plan], "msgpack", outside=False)
         decoded, sizes = decoder.decode([message.body for message in messages], arrived)
         columns = decoded.renamed(plan.sources(outside=False))

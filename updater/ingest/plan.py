@@ -13,8 +13,9 @@ type Needs = tuple[bool, bool, tuple[str, ...], tuple[str, ...]]
 
 
 class Plan:
-    """`specs` are the tables that the stream and its monitors want. Times and ids are read only if they are needed.
+    """`specs` are the tables that the stream and its monitors want. Ids are read only if they are needed.
 
+    Without `needs_time`, an event's time serves only the history, and so is no reason to reject it.
     `units` and `covariates` are the fields that experiments with metrics read. An event may lack them.
     """
 
@@ -38,7 +39,7 @@ class Plan:
         names = ["value", *self.family.optional, *config.labels, *self.units, *self.covariates]
         if config.unit:
             names.append(config.unit)
-        if needs_time:
+        if needs_time or config.keeps_history:
             names.append("time")
         self._plain: dict[str, FieldPath] = {name: (name,) for name in names}
         if needs_ids:

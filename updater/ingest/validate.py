@@ -16,7 +16,7 @@ from updater.ingest import numerals
 from updater.ingest.batch import Batch
 from updater.ingest.columns import Coded, Column, constant, distinct, missing, numbers, texts
 from updater.ingest.faults import Faults
-from updater.ingest.plan import WHERE
+from updater.ingest.plan import WHERE, Plan
 from updater.ingest.rewrite import rewrite
 from updater.ingest.times import EARLIEST, seconds
 from updater_client.errors import shown
@@ -24,14 +24,15 @@ from updater_client.errors import shown
 ONLY_KEY = KeyList.of([])
 
 
-def validate(config: StreamConfig, family: Family, faults: Faults, now: float) -> Batch:
+def validate(plan: Plan, faults: Faults, now: float) -> Batch:
     """The good events of `faults.columns`."""
+    config = plan.config
     columns = faults.columns
     if columns.malformed:
         faults.reject("malformed", np.fromiter(columns.malformed, np.intp), columns.malformed.__getitem__)
     if columns.outside:
         _select(config, faults)
-    events, who = _events(config, family, faults)
+    events, who = _events(config, plan.family, faults)
     excused = None
     if config.unit:
         who = _text(faults, config.unit, "unit")
@@ -40,8 +41,11 @@ def validate(config: StreamConfig, family: Family, faults: Faults, now: float) -
     key, keys = columns.once(_number_keys, *labels) if labels else (np.zeros(columns.size, np.intp), ONLY_KEY)
 
     batch = Batch(keys, key, events, columns.arrived, now, who=who)
-    if "time" in columns.fields:
-        batch.stamp = _stamps(faults, None if columns.in_seconds else config.time_format, now)
+    time_format = None if columns.in_seconds else config.time_format
+    if "time" in columns.fields and not plan.needs_time:
+        batch.stamp = columns.once(seconds, columns.fields["time"], time_format, columns.loose)
+    elif "time" in columns.fields:
+        batch.stamp = _stamps(faults, time_format, now)
         batch.time = columns.once(_times, batch.stamp, columns.arrived, now)
     if columns.repeats is not None:
         batch.weight = columns.repeats.astype(float)

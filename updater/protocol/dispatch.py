@@ -11,6 +11,7 @@ from updater.jobs import Job, slices
 from updater.protocol.writes import ingest, writable
 from updater.query import requests
 from updater.query.queries import Summaries, ask, checked_where
+from updater.query.ranges import span
 from updater.query.selection import select
 from updater.query.status import describe, status
 from updater.state import records
@@ -45,7 +46,7 @@ class Dispatcher:
 
     def __init__(self, node: Node, more_status: Callable[[], dict[str, Any]] = dict) -> None:
         self.node = node
-        self.summaries = Summaries(node.state)
+        self.summaries = Summaries(node.state, node.archive)
         self._more_status = more_status
 
     def answer(self, given: dict[str, Any], now: float, role: Role = "admin") -> Job[Any]:
@@ -79,18 +80,25 @@ class Dispatcher:
                 return describe(state)
             case requests.Summary():
                 return (yield from self.summaries.first_page(self.stream(request.stream), request, now))
+            case requests.Series():
+                return (yield from self.summaries.series(self.stream(request.stream), request, now))
             case requests.Page():
                 return self.summaries.next_page(request, now)
             case requests.Experiment():
                 monitor = self._experiment(request.name)
                 yield from node.review(monitor, now)
                 return (yield from monitor.results(now))
+            case requests.Alerts() if request.since is not None or request.until is not None:
+                since, until = span(request.since, request.until, now)
+                return [
+                    it for it in state.past.notices if (since is None or since <= it["time"]) and it["time"] <= until
+                ]
             case requests.Alerts():
                 firing = []
                 for monitor in [monitor for monitor in state.monitors.values() if monitor.kind == "alert"]:
                     firing += yield from monitor.results(now)
                 return firing
-        return (yield from ask(self.stream(request.stream), request, now))
+        return (yield from ask(self.stream(request.stream), node.archive, request, now))
 
     def stream(self, name: str) -> Stream:
         streams = self.node.state.streams
@@ -139,7 +147,12 @@ class Dispatcher:
         name = request.name
         if request.where:
             stream = self.stream(name)
-            found = yield from select(stream, checked_where(stream, request.where))
+            where = checked_where(stream, request.where)
+            node.settle()
+            writable(node)
+            node.change(records.Erase(time=now, stream=name, where=where))
+            yield from node.committed()
+            found = yield from select(stream, where)
             for part in slices(len(found)):
                 node.settle()
                 writable(node)

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from updater import limits
-from updater.arrays.types import Ints
+from updater.arrays.types import Floats, Ints
 from updater.config import values
 from updater.config.settings import Where
 from updater.inference import questions
 from updater.jobs import Job, slices
 from updater.query import requests
-from updater.query.selection import Selection, by_text, by_value, pool, pool_all, select, slice_keys
+from updater.query.ranges import Range, step_seconds
+from updater.query.selection import Selection, by_text, by_value, narrowed, pool, pool_all, select, slice_keys
 from updater.query.summary import field_names, figures, percentile_names, summarise
+from updater.state.history.archive import Archive
 from updater.state.state import State
 from updater.state.stream import Stream
 from updater_client.errors import RequestError, unknown
@@ -49,6 +51,18 @@ def _category(stream: Stream, given: Any) -> int | None:
     return stream.config.categories.index(values.text(given))
 
 
+def _checked_by(stream: Stream, by: list[str] | None) -> tuple[str, ...]:
+    _check("label", by or (), stream.config.labels)
+    return stream.config.labels if by is None else tuple(dict.fromkeys(by))
+
+
+def _checked_fields(stream: Stream, fields: list[str] | None, times: list[str]) -> list[str]:
+    """Rows of the past always have the `times` that they cover, and do not say when they were last updated."""
+    known = [name for name in field_names(stream) if not (times and name == "updated")]
+    _check("field", fields or (), [*known, *times, "statistics"])
+    return list(dict.fromkeys([*times, *(known if fields is None else fields)]))
+
+
 @dataclass
 class Cursor:
     """What is left of a summary that is longer than a page: its keys and their order, but not their figures."""
@@ -62,23 +76,41 @@ class Cursor:
 class Summaries:
     """Answers summaries, and keeps a cursor for each that has pages left."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, archive: Archive) -> None:
         self._state = state
+        self._archive = archive
         self._cursors = dict[str, Cursor]()
 
     def first_page(self, stream: Stream, request: requests.Summary, now: float) -> Job[dict[str, Any]]:
-        names = field_names(stream) if request.fields is None else request.fields
-        _check("field", request.fields or (), [*field_names(stream), "statistics"])
-        _check("label", request.by or (), stream.config.labels)
-        found = yield from select(stream, checked_where(stream, request.where), request.search)
-        if request.by is not None and tuple(request.by) != found.labels:
-            found = yield from pool(found, list(dict.fromkeys(request.by)), now)
+        names = _checked_fields(stream, request.fields, ["since", "until"] if request.is_past else [])
+        by = _checked_by(stream, request.by)
+        where = checked_where(stream, request.where)
+        covered = {}
+        if request.is_past:
+            past = Range(self._archive, stream, request.since, request.until, now)
+            covered = past.covered
+            found = yield from narrowed((yield from past.select(where, by)), {}, request.search)
+        else:
+            found = yield from select(stream, where, request.search)
+            if by != found.labels:
+                found = yield from pool(found, by, now)
         matched = len(found)
         end = None if request.limit is None else request.offset + request.limit
         if request.sort is not None or matched <= SORTED_BY_DEFAULT:
             found = found.take((yield from _order(found, request, end, now)))
         cursor = Cursor(found.take(slice(request.offset, end)), names, self._state.layout, now)
-        return self._page(secrets.token_hex(8), cursor, 0, now) | {"matched": matched}
+        return self._page(secrets.token_hex(8), cursor, 0, now) | {"matched": matched} | covered
+
+    def series(self, stream: Stream, request: requests.Series, now: float) -> Job[dict[str, Any]]:
+        """The first page of rows in order of time, and within a step in order of labels."""
+        names = _checked_fields(stream, request.fields, ["time", "until"])
+        past = Range(self._archive, stream, request.since, request.until, now, step_seconds(request.step))
+        most = limits.SERIES_ROWS // max(1, stream.family.width // 4)
+        found = yield from past.select(checked_where(stream, request.where), _checked_by(stream, request.by), most)
+        if found.labels and len(found) <= SORTED_BY_DEFAULT:
+            found = found.take((yield from by_text(found, found.labels, False, None)))
+        cursor = Cursor(found.in_order_of_time(), names, self._state.layout, now)
+        return self._page(secrets.token_hex(8), cursor, 0, now) | {"matched": len(found)} | past.covered
 
     def next_page(self, request: requests.Page, now: float) -> dict[str, Any]:
         cursor = self._cursors.pop(request.cursor, None)
@@ -129,11 +161,22 @@ def _order(found: Selection, request: requests.Summary, most: int | None, now: f
     return by_value(column, descending, most)
 
 
-def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
+def ask(stream: Stream, archive: Archive, request: requests.Question, now: float) -> Job[Any]:
     category = _category(stream, request.category)
     if stream.sketches and isinstance(request, requests.Predict | requests.ExportPrior):
         raise RequestError("bad_request", NO_LAW)
-    stats = yield from pool_all(stream, checked_where(stream, request.where), now)
+    where = checked_where(stream, request.where)
+    if not request.is_past:
+        return _answer(stream, request, category, (yield from pool_all(stream, where, now)))
+    past = Range(archive, stream, request.since, request.until, now)
+    has_room = isinstance(request, requests.Predict | requests.Density)  # for the range, beside its figures
+    if not has_room:
+        past.check_whole()
+    answer = _answer(stream, request, category, (yield from past.pool_all(where)))
+    return answer | past.covered if has_room else answer
+
+
+def _answer(stream: Stream, request: requests.Question, category: int | None, stats: Floats) -> Any:
     posterior = stream.prior.posterior(np.zeros_like(stats) if getattr(request, "prior", False) else stats)
     try:
         match request:

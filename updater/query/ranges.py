@@ -44,7 +44,9 @@ def moment(name: str, given: Any, now: float) -> float | None:
         if abs(found) < LATEST:
             return found
     wanted = 'Unix seconds, ISO 8601, or an age such as "2h"'
-    raise RequestError("bad_request", f"{name} must be {wanted}, got {shown(str(given) if isinstance(given, date) else given)}")
+    raise RequestError(
+        "bad_request", f"{name} must be {wanted}, got {shown(str(given) if isinstance(given, date) else given)}"
+    )
 
 
 def _as_number(given: Any) -> Any:
@@ -106,11 +108,17 @@ class Range:
         if self._is_cut_short:
             raise RequestError("not_found", f"{self._reach}; give that as since")
 
-    def select(self, where: Where, by: Sequence[str], most: float = math.inf) -> Job[Selection]:
-        """A row for each group and step that has data. With `per`, a silence is data."""
+    def select(
+        self, where: Where, by: Sequence[str], most: float = math.inf, one_prior: bool = False
+    ) -> Job[Selection]:
+        """A row for each group and step that has data.
+
+        With `per`, a silence is data, and pooled keys each bring a prior. `one_prior` spares the work of counting them.
+        """
         stream = self._stream
         try:
-            groups = (yield from self._counted_groups(where, by)) if stream.uptime else None
+            counts_keys = stream.uptime and len(by) < len(stream.config.labels) and not one_prior
+            groups = (yield from self._counted_groups(where, by)) if counts_keys else None
             found = yield from gather(self._archive.library, self._history, self.edges, where, by, most, groups)
             found = self._with_silences(found, most) if stream.uptime else found
         except TooMuch:
@@ -161,7 +169,8 @@ class Range:
         stats = np.zeros((len(found.groups), steps, self._stream.family.width))
         stats[found.group, found.step] = found.stats
         is_known = stats.any(axis=2) | (self._stream.uptime.exposure(self.edges[:-1], self.edges[1:]) > 0)
-        stats[:, :, KEYS] = found.groups["keys"][:, None]
+        found.groups.declare("keys", float)
+        stats[:, :, KEYS] = np.maximum(found.groups["keys"], 1)[:, None]
         group, step = np.nonzero(is_known)
         return Steps(found.groups, group, step, np.zeros_like(step), stats[group, step])
 

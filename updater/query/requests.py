@@ -24,7 +24,10 @@ class Describe(Request, tag="describe"):
 
 
 class Alerts(Request, tag="alerts"):
-    pass
+    """Those that are firing or, given either time, the notices of that range."""
+
+    since: Any = None
+    until: Any = None
 
 
 class Experiment(Request, tag="experiment"):
@@ -35,6 +38,12 @@ class OfStream(Request, kw_only=True):
     stream: str
     where: dict[str, Any] | None = None
     category: Any = None
+    since: Any = None
+    until: Any = None
+
+    @property
+    def is_past(self) -> bool:
+        return self.since is not None or self.until is not None
 
 
 class Summary(OfStream, tag="summary"):
@@ -43,6 +52,12 @@ class Summary(OfStream, tag="summary"):
     sort: str | None = None
     limit: Count | None = None
     offset: Count = 0
+    fields: list[str] | None = None
+
+
+class Series(OfStream, tag="series"):
+    step: Any
+    by: list[str] | None = None
     fields: list[str] | None = None
 
 
@@ -120,4 +135,6 @@ class Stop(Request, tag="stop"):
 
 
 Question = Probability | Predict | Sample | Density | Nodes | ExportPrior
-AnyRequest = Status | Describe | Alerts | Experiment | Summary | Page | Question | Ingest | Progress | Reset | Stop
+AnyRequest = (
+    Status | Describe | Alerts | Experiment | Summary | Series | Page | Question | Ingest | Progress | Reset | Stop
+)

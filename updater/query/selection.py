@@ -4,15 +4,14 @@ import heapq
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice, product
-from math import prod
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from updater.arrays.grouping import latest, number_pairs
 from updater.arrays.index import Index
-from updater.arrays.keys import KeyList, matches
+from updater.arrays.keys import KeyList, matches, spelled_out
 from updater.arrays.pages import Pages
 from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
@@ -20,8 +19,6 @@ from updater.inference.numerics import floats
 from updater.inference.sketch import BINS, Counts
 from updater.jobs import SLICE_KEYS, Job, slices
 from updater.state.stream import Stream
-
-LOOKED_UP = 1000  # a `where` that spells out at most this many whole keys is answered from the index
 
 
 class Slice(NamedTuple):
@@ -32,6 +29,7 @@ class Slice(NamedTuple):
     updated: Floats
     places: Ints  # in the selection
     counts: Callable[[], Counts] | None = None  # reads a histogram's sketches, and is good until the next yield
+    spans: Floats | None = None  # from when until when, if it is of the past
 
 
 @dataclass
@@ -44,6 +42,7 @@ class Selection:
     rows: Ints
     pooled: Table | None = None
     pooled_sketches: Pages | None = None
+    is_past: bool = False  # Then `pooled` also has the `spans` of time that its rows cover.
 
     @classmethod
     def of(cls, stream: Stream, rows: Ints) -> Selection:
@@ -55,6 +54,10 @@ class Selection:
     def take(self, places: Ints | slice) -> Selection:
         return replace(self, rows=self.rows[places])
 
+    def in_order_of_time(self) -> Selection:
+        assert self.pooled is not None
+        return self.take(np.argsort(self.pooled["spans"][self.rows, 0], kind="stable"))
+
     def keys(self, part: slice) -> KeyList:
         return self.index.keys().take(self.rows[part])
 
@@ -65,10 +68,12 @@ class Selection:
         rows = self.rows[part]
         places = np.arange(*part.indices(len(self)))
         if self.pooled is not None:
-            stats = stream.exposure.completed(self.pooled["stats"][rows], now)
+            stats = self.pooled["stats"][rows]
+            spans = self.pooled["spans"][rows] if self.is_past else None
+            stats = stream.exposure.completed(stats, now) if spans is None else stream.exposure.during(stats, spans)
             sketches = self.pooled_sketches
             counts = (lambda: Counts(*sketches.read(rows))) if sketches else None
-            return Slice(keys, stats, self.pooled["updated"][rows], places, counts)
+            return Slice(keys, stats, self.pooled["updated"][rows], places, counts, spans)
         rows = rows if self.index is stream.table.index else stream.rows_of(keys)
         present = np.flatnonzero(rows >= 0)
         present = present[stream.table["alive"][rows[present]]]
@@ -89,12 +94,13 @@ def slice_keys(stream: Stream) -> int:
 
 def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "") -> Job[Selection]:
     """The keys that match `where` and, in any label and either case, hold the text `search`."""
-    labels = stream.config.labels
-    if labels and not search and len(where) == len(labels) and prod(map(len, where.values())) <= LOOKED_UP:
-        whole = [key for key in product(*(set(where[label]) for label in labels)) if "\0" not in "".join(key)]
-        rows = stream.rows_of(KeyList.of([[key[place] for key in whole] for place in range(len(labels))]))
-        return Selection.of(stream, np.sort(rows[rows >= 0]))
-    found = Selection.of(stream, np.flatnonzero(stream.table["alive"]))
+    if (whole := spelled_out(stream.config.labels, where)) is not None:
+        rows = stream.rows_of(whole)
+        return narrowed(Selection.of(stream, np.sort(rows[rows >= 0])), {}, search)
+    return narrowed(Selection.of(stream, np.flatnonzero(stream.table["alive"])), where, search)
+
+
+def narrowed(found: Selection, where: Mapping[str, Sequence[str]], search: str) -> Job[Selection]:
     if not where and not search:
         return found
     picked = np.zeros(len(found), bool)
@@ -102,7 +108,7 @@ def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "")
     for part in slices(len(found)):
         columns = found.keys(part).columns()
         size = part.stop - part.start
-        picked[part] = matches(dict(zip(labels, columns, strict=True)), where, size)
+        picked[part] = matches(dict(zip(found.labels, columns, strict=True)), where, size)
         if search:
             picked[part] &= np.any([[search in text.casefold() for text in column] for column in columns], axis=0)
         yield
@@ -116,7 +122,7 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
     groups = Table(len(by), stats=(float, (family.width,)), updated=float)
     sketches = Pages(groups, BINS) if stream.sketches and with_sketches else None
     for part in slices(len(found), slice_keys(stream) if sketches else max(1, 2 * SLICE_KEYS // family.width)):
-        keys, stats, updated, _, read_counts = found.read(part, now)
+        keys, stats, updated, _, read_counts, _ = found.read(part, now)
         group, distinct = keys.project(found.labels, by, {})
         known = len(groups)
         rows = groups.add(distinct)

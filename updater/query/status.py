@@ -30,6 +30,7 @@ def status(state: State) -> dict[str, Any]:
         name: {
             "family": stream.config.family,
             "keys": stream.size,
+            "history": state.past.status(name),
             "accepted": stream.accepted,
             "ignored": stream.ignored,
             **_rejections(stream.rejected),

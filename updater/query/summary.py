@@ -45,6 +45,8 @@ def figures(stream: Stream, data: Slice, names: Sequence[str]) -> dict[str, Floa
     stats = data.stats
     n, total = family.counts(stats)
     found = {"n": n, "total": total, "updated": data.updated, "statistics": stats}
+    if data.spans is not None:
+        found |= {"time": data.spans[:, 0], "since": data.spans[:, 0], "until": data.spans[:, 1]}
     if wanted := [name for name in names if name in OF_POSTERIOR]:
         found |= stream.prior.posterior(stats).figures(wanted, stream.config.level)
     if "mle" in names:

@@ -37,6 +37,10 @@ class Exposure:
         """The statistics of keys, pooled or not, ready for the prior."""
         return stats
 
+    def during(self, stats: Floats, spans: Floats) -> Floats:
+        """The same for rows that each hold the events from one time until another, unweighted."""
+        return stats
+
     def is_forgotten(self, stats: Floats) -> Flags:
         """Which rows remember less than one trial or value, so that their estimate would be little but the prior."""
         return (self.retention.family.observations(stats) < 1) & self.retention.forgets
@@ -72,7 +76,13 @@ class Elapsed(Exposure):
 
     def completed(self, stats: Floats, now: float) -> Floats:
         seconds = self.uptime.exposure(self.retention.start(now), now, self.retention.half_life_s)
-        completed = self.retention.family.with_exposure(stats, float(seconds) / self._per_s) * self._sampling.rate
+        return self._exposed(stats, float(seconds))
+
+    def during(self, stats: Floats, spans: Floats) -> Floats:
+        return self._exposed(stats, self.uptime.exposure(*spans.T))
+
+    def _exposed(self, stats: Floats, seconds: Floats | float) -> Floats:
+        completed = self.retention.family.with_exposure(stats, seconds / self._per_s) * self._sampling.rate
         completed[:, KEYS] = stats[:, KEYS]
         return completed
 

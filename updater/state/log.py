@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+from updater.state.history.shelf import Shelf
 from updater.state.records import AnyRecord
 
 
@@ -10,6 +11,6 @@ class WriteError(Exception):
     """The log could not take a commit."""
 
 
-class Log(Protocol):
+class Log(Shelf, Protocol):
     def append(self, records: Sequence[AnyRecord]) -> None:
         """Return only once the records are safe, all of them or none."""

@@ -19,10 +19,12 @@ from updater.ingest.pipeline import Message
 from updater.jobs import SLICE_KEYS, Job
 from updater.state.compatible import refusals
 from updater.state.handover import with_notices
+from updater.state.history.archive import Archive
+from updater.state.history.shelf import TemporaryShelf
 from updater.state.log import Log, WriteError
 from updater.state.monitor import Monitor
 from updater.state.notices import fingerprint
-from updater.state.records import AnyRecord, Decision, Declare, Leave, Remove, Tick
+from updater.state.records import AnyRecord, Decision, Declare, Leave, Remove, Shelve, Tick
 from updater.state.state import State
 from updater.state.stream import Stream
 
@@ -43,6 +45,7 @@ class Node:
         self.listeners: list[Callable[[AnyRecord], None]] = []  # told of each record once it is applied
         self.new_token: Callable[[], str] = lambda: secrets.token_hex(12)
         self._in_review: set[Monitor[Any]] = set()
+        self.archive = Archive(state.past, log or TemporaryShelf(), self._shelve)
 
     def stage(self, record: AnyRecord) -> None:
         assert not self.failure
@@ -81,6 +84,9 @@ class Node:
         self.staged += records
         return self.commit()
 
+    def _shelve(self, records: Callable[[], list[Shelve]]) -> bool:
+        return self.settle() and self.change(*records())
+
     def committed(self) -> Job[None]:
         """Wait for what is staged now. Other work gets one turn to share the commit."""
         commits = self.commits
@@ -101,6 +107,7 @@ class Node:
         experiments = {name: monitor for (kind, name), monitor in state.monitors.items() if kind == "experiment"}
         if faults := list(refusals(config, state.retired | state.streams, state.retired_experiments | experiments)):
             raise ConfigError(*faults)
+        self.archive.most_bytes = config.daemon.history_bytes
         declare = Declare(
             time=now,
             token=self.new_token(),
@@ -121,12 +128,15 @@ class Node:
             self.change(tick)
 
     def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
-        """The jobs that let every monitor look and expire idle keys, by name. They may run side by side."""
+        """The jobs that let every monitor look, expire idle keys and keep the history, by name. They may run side by side."""
         for (kind, name), monitor in self.state.monitors.items():
             yield f"the review of {kind} {name}", partial(self.review, monitor, now)
         for name, stream in self.state.streams.items():
             if stream.config.expire:
                 yield f"the expiry of {name}", partial(self._expire, stream, now)
+
+        yield "the writing of history", partial(self.archive.write, now)
+        yield "the tidying of history", partial(self.archive.tidy, now)
 
     def maintain(self, now: float) -> Job[None]:
         for _, job in list(self.upkeep(now)):

@@ -1,10 +1,14 @@
 """Every change to the state is a record: a delta, or one of these. A new field needs a default."""
 
+import math
 from typing import Any
 
 from updater.arrays.keys import KeyList
+from updater.arrays.types import Array
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
+from updater.config.settings import Where
 from updater.ingest.delta import Delta, Record
+from updater.state.history.segments import Segment
 
 
 class Declare(Record, kw_only=True):
@@ -24,6 +28,31 @@ class Reset(Record, kw_only=True):
 class Remove(Record, kw_only=True):
     stream: str
     keys: KeyList
+
+
+class Erase(Record, kw_only=True):
+    """These keys have been reset, so their history goes too. That of a key which only expires stays."""
+
+    stream: str
+    where: Where
+
+
+class Shelve(Record, kw_only=True):
+    """A change to one history, whose blocks are already written. See `History.shelve`."""
+
+    name: str
+    added: list[Segment] = []
+    dropped: list[int] = []
+    through: int = 0
+    kept_from: float = -math.inf
+
+
+class Lifts(Record, kw_only=True):
+    """Figures for an experiment's history. A key is a test's labels and an arm."""
+
+    name: str
+    keys: KeyList
+    figures: Array
 
 
 class Tick(Record, kw_only=True):
@@ -64,4 +93,6 @@ class Delivered(Record, kw_only=True):
     serials: list[int]
 
 
-AnyRecord = Delta | Declare | Reset | Remove | Tick | Join | Leave | Decision | Announce | Delivered
+AnyRecord = (
+    Delta | Declare | Reset | Remove | Erase | Shelve | Lifts | Tick | Join | Leave | Decision | Announce | Delivered
+)

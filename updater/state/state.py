@@ -20,6 +20,8 @@ from updater.ingest.plan import Plan
 from updater.jobs import Job
 from updater.state import records
 from updater.state.compatible import changed_identity, misreadings
+from updater.state.history import past
+from updater.state.history.past import Past
 from updater.state.monitor import Monitor
 from updater.state.notices import Outbox
 from updater.state.records import AnyRecord
@@ -44,6 +46,7 @@ class State:
         self.senders = Senders()
         self.rejected: Rejections = {}
         self.outbox = Outbox()
+        self.past = Past()
         self._followers: dict[str, list[tuple[Monitor[Any], dict[str, str]]]] = {}
 
     def apply(self, record: AnyRecord) -> None:
@@ -58,6 +61,12 @@ class State:
                 self.streams[record.stream].remove(record.keys)
                 for monitor, _ in self._followers[record.stream]:
                     monitor.forget(record.keys)
+            case records.Erase():
+                self.past.erase(record.stream, record.where)
+            case records.Shelve():
+                self.past.histories[record.name].shelve(record.added, record.dropped, record.through, record.kept_from)
+            case records.Lifts():
+                self.past.note(past.LIFTS + record.name, record.keys, record.figures, record.time)
             case records.Tick():
                 self._tick(record)
             case records.Join():
@@ -82,6 +91,7 @@ class State:
     def _add(self, delta: Delta) -> None:
         for logged in delta.streams:
             part = self.streams[logged.stream].apply(logged, self.plans[logged.stream].specs, delta.time)
+            self.past.add(self.streams[part.stream], part, delta.time)
             for monitor, names in self._followers[part.stream] if len(part.keys) or part.users else ():
                 try:
                     if not monitor.failure:
@@ -89,6 +99,7 @@ class State:
                 except Exception as error:  # or it would stop the daemon, and again at each replay of the log
                     log.exception("%s %s has failed", monitor.kind, monitor.config.name)
                     monitor.failure = repr(error)
+        self.past.count(delta.streams, delta.time)
         for span in delta.spans:
             self.senders.advance(span, delta.time)
         for publisher, runs in delta.numbers.items():
@@ -113,6 +124,8 @@ class State:
     def _decide(self, decision: records.Decision) -> None:
         monitor = self.monitors[decision.kind, decision.name]
         monitor.decide(decision)
+        if decision.notice is not None and decision.kind == "alert":
+            self.past.notices.append(decision.notice)
         if decision.notice is not None:
             self.outbox.add(decision.kind, decision.name, decision.notice, monitor.config.webhook)
 
@@ -154,6 +167,10 @@ class State:
                 monitor.redeclare(monitor.config, moved.get(stream_name))
                 self.retired_experiments[name] = monitor
         self._plan()
+        self._follow_past(record.token, record.time)
+        for name, columns in moved.items():
+            if columns is not None:
+                self.past.widen(name, columns)
 
     def _reset(self, record: records.Reset) -> None:
         def is_meant(monitor: Monitor[Any]) -> bool:
@@ -171,12 +188,18 @@ class State:
             if is_meant(monitor):
                 monitor.stream.generation += 1
                 self.monitors[place] = self._make_monitor(monitor.config, monitor.stream)
+                self.past.histories.pop(past.LIFTS + monitor.config.name, None)
         self._plan()
+        self._follow_past(record.token, record.time)
+
+    def _follow_past(self, token: str, now: float) -> None:
+        experiments = [monitor for monitor in self.monitors.values() if monitor.kind == "experiment"]
+        self.past.follow(self.retired | self.streams, [*experiments, *self.retired_experiments.values()], token, now)
 
     def _plan(self) -> None:
         self.layout += 1
         self._followers = {name: [] for name in self.streams}
-        specs = {name: it.specs() for name, it in self.streams.items()}
+        specs = {name: [*it.specs(), *past.tables(it).values()] for name, it in self.streams.items()}
         for monitor in self.monitors.values():
             config = monitor.stream.config
             tables = monitor.tables()
@@ -236,6 +259,7 @@ class State:
             "senders": self.senders.save(),
             "rejected": dict(self.rejected),
             "notices": self.outbox.save(),
+            "past": self.past.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -257,6 +281,8 @@ class State:
         self.rejected = convert(saved["rejected"], Rejections)
         self.outbox.restore(saved["notices"])
         self._plan()
+        self._follow_past("", 0.0)
+        self.past.restore(saved["past"])
 
 
 def _data_id(token: str, stream: str) -> str:

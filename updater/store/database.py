@@ -16,7 +16,9 @@ from updater_client.errors import UpdaterError
 
 APPLICATION = int.from_bytes(b"UPDT")
 FILE = "state.db"
-SCHEMA = """
+BLOCKS = "CREATE TABLE blocks (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL)"
+SCHEMA = f"""
+    {BLOCKS};
     CREATE TABLE log (position INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL);
     CREATE TABLE chunks (id INTEGER PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL);
     CREATE TABLE notes (name TEXT PRIMARY KEY, checksum INTEGER NOT NULL, data BLOB NOT NULL);

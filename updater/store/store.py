@@ -25,7 +25,7 @@ from updater.state.log import WriteError
 from updater.state.records import AnyRecord
 from updater.state.state import State
 from updater.store import chunks, migrations
-from updater.store.database import FILE, Database, StateError, private_file, sync_folder
+from updater.store.database import BLOCKS, FILE, Database, StateError, private_file, sync_folder
 
 SHORTEST_LOG_BYTES = 2**20
 LONGEST_LOG_COMMITS = 2000  # each costs time at a restart, however small it is
@@ -73,6 +73,8 @@ class Store:
                     state.replay(record)
         if position != head.position:
             raise self.database.damaged(f"commit {position + 1} of {head.position} is missing")
+        for step in self._steps:
+            step.notes(self.note, state)
         self._migrated = state if self._steps else None
         return state
 
@@ -90,6 +92,8 @@ class Store:
         with database.transaction():
             database.sql.execute("DELETE FROM log")
             database.sql.execute("DELETE FROM chunks")
+            database.sql.execute("DELETE FROM notes")
+            database.sql.execute(BLOCKS)
             for number, chunk in enumerate(pieces, 1):
                 database.put("chunks", number, chunk)
             head = Head(position, position, 1, number, outline_chunks)
@@ -193,6 +197,24 @@ class Store:
             with self.database.transaction(synced=False):
                 self.database.sql.executemany(f"DELETE FROM {table} WHERE rowid = ?", [row[:1] for row in rows[:count]])
             yield
+
+    def block_ids(self) -> list[int]:
+        return [id for (id,) in self.database.sql.execute("SELECT id FROM blocks")]
+
+    def put_blocks(self, blocks: Sequence[tuple[int, bytes]]) -> None:
+        with self.database.transaction(synced=False):
+            for id, data in blocks:
+                self.database.put("blocks", id, data)
+
+    def block(self, id: int) -> bytes:
+        """Raises StateError."""
+        for _, data in self.database.read("blocks", "id = ?", id):
+            return data
+        raise self.database.damaged(f"block {id} of the history is missing")
+
+    def delete_blocks(self, ids: Sequence[int]) -> None:
+        with self.database.transaction(synced=False):
+            self.database.sql.executemany("DELETE FROM blocks WHERE id = ?", [[id] for id in ids])
 
     def note(self, name: str) -> Any:
         """A value kept beside the state, or None."""

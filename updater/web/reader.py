@@ -1,11 +1,10 @@
-"""The readings whose cost grows with the number of keys, shared between pages, metrics and the history."""
+"""The readings whose cost grows with the number of keys, shared between pages and metrics."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from updater import limits
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Floats
 from updater.inference.priors import Posterior
@@ -21,7 +20,7 @@ from updater_client.errors import RequestError, unknown
 
 Key = tuple[str, ...]
 Result = dict[str, Any]
-BLOCK = limits.HISTORY_KEYS  # keys are put in order this many at a time
+BLOCK = 1000  # keys are put in order this many at a time
 ESTIMATES = ("mean", "lower", "upper")
 
 
@@ -61,7 +60,7 @@ class Reader:
             return (yield from pool_all(stream, {}, now))
         total = yield from pool((yield from select(stream, {})), (), now)
         if len(total):
-            return _joined(stream, total.read(slice(1), now))
+            return joined(stream, total.read(slice(1), now))
         nothing = np.zeros((1, row_width(stream)))
         nothing[:, stream.family.width :] = np.nan
         return nothing
@@ -88,7 +87,7 @@ class Reader:
             return [], np.zeros((0, row_width(stream)))
         rows = stream.rows_of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
         present = np.flatnonzero(rows >= 0)
-        stats = _joined(stream, Selection.of(stream, rows[present]).read(slice(None), self.clock()))
+        stats = joined(stream, Selection.of(stream, rows[present]).read(slice(None), self.clock()))
         return [keys[place] for place in present.tolist()], stats
 
     def results(self, name: str) -> Job[list[Result]]:
@@ -114,7 +113,7 @@ def row_width(stream: Stream) -> int:
     return stream.family.width + len(FIGURES) * len(stream.config.shown_quantiles)
 
 
-def _joined(stream: Stream, data: Slice) -> Floats:
+def joined(stream: Stream, data: Slice) -> Floats:
     if not stream.sketches:
         return data.stats
     figures = quantile_figures(stream, data)
@@ -125,7 +124,7 @@ def _joined(stream: Stream, data: Slice) -> Floats:
 def parted(stream: Stream, rows: Floats) -> tuple[Floats, Floats]:
     """The family's statistics in a reader's rows, and a histogram's quantiles, shaped (rows, quantiles, FIGURES).
 
-    A sketch is too large to be kept over time, so its figures stand in for it, after the statistics.
+    A sketch is no row of numbers, so its figures stand in for it, after the statistics.
     """
     stats, figures = np.split(rows, [stream.family.width], axis=1)
     return stats, figures.reshape(len(rows), len(stream.config.shown_quantiles), len(FIGURES))

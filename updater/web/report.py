@@ -11,7 +11,6 @@ import msgspec
 from updater.jobs import finish
 from updater.replay import Replay
 from updater.web.assets import STATIC, allowance, plotly_script, plotly_styles
-from updater.web.history import History
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
 from updater.web.views import Choice, experiment_view, stream_view
@@ -40,10 +39,10 @@ class Report:
     def __init__(self, path: Path) -> None:
         if path.is_file() and path.suffix.lower() not in (".html", ".htm"):  # as when the name after --html is left out
             raise UpdaterError(f"{path} exists, and is left as it is; give the report a name that ends in .html")
-        self._path, self._history = path, History()
+        self._path = path
 
     def watch(self, replay: Replay) -> None:
-        finish(self._recorder(replay).take_points(keys=0))
+        finish(self._recorder(replay).note_lifts())
 
     def write(self, replay: Replay, files: Sequence[str]) -> None:
         page = _page(_content(replay, self._recorder(replay), files))
@@ -55,7 +54,7 @@ class Report:
     def _recorder(self, replay: Replay) -> Recorder:
         """A new one each time, since a reader holds on to answers for a while by the wall clock."""
         reader = Reader(replay.engine.dispatcher, lambda: replay.now, lambda make: finish(make()))
-        return Recorder(reader, self._history)
+        return Recorder(reader)
 
 
 def _page(content: dict[str, Any]) -> str:

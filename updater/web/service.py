@@ -8,7 +8,6 @@ from collections.abc import Callable
 from updater.daemon import Daemon, Service
 from updater.jobs import Job
 from updater.sockets.gate import BindError
-from updater.web.history import History
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
 
@@ -16,12 +15,11 @@ STOPPING_S = 5.0
 
 
 class Web(Service):
-    """Runs the web server on its own thread, and records the history."""
+    """Runs the web server on its own thread, and records the lifts."""
 
     def start(self, daemon: Daemon) -> None:
-        self._history = History(daemon.store)
         self._listener, daemon.addresses["http"] = _listen(daemon.config.daemon.http)
-        recorder = Recorder(Reader(daemon.dispatcher, daemon.clock, daemon.scheduler.submit), self._history)
+        recorder = Recorder(Reader(daemon.dispatcher, daemon.clock, daemon.scheduler.submit))
         daemon.node.listeners.append(recorder.hear)
         self._recorder = recorder
         self._stop_reader, self._stop_writer = socket.socketpair()  # the thread ends when the second is closed
@@ -29,12 +27,11 @@ class Web(Service):
         self._thread.start()
 
     def jobs(self) -> dict[str, Callable[[float], Job[None]]]:
-        return {"history": self._recorder.attend}
+        return {"lifts": self._recorder.attend}
 
     def stop(self) -> None:
         self._stop_writer.close()
         self._thread.join(STOPPING_S)
-        self._history.save_all()
 
     def _serve(self, daemon: Daemon, recorder: Recorder) -> None:
         with self._listener, self._stop_reader:

@@ -97,7 +97,7 @@ def _row_at(reading: Reading, stream: str, line: int) -> Events | None:
 def _counted(row: Events) -> Counted | None:
     """None if the stream rejects the row, or leaves it out."""
     now = time.time()
-    batch = validate(row.plan.config, row.plan.family, Faults(Columns(1, dict(row.columns), now, outside=True)), now)
+    batch = validate(row.plan, Faults(Columns(1, dict(row.columns), now, outside=True)), now)
     if not len(batch):
         return None
     whose: list[Any] = batch.keys.columns()
@@ -106,7 +106,7 @@ def _counted(row: Events) -> Counted | None:
         whose.append(amounts.pop("value"))
     if batch.who:
         whose.append(batch.who.values[batch.who.codes[0]])
-    return Counted(whose, amounts, None if batch.stamp is None else float(batch.stamp[0]))
+    return Counted(whose, amounts, None if batch.stamp is None or not row.plan.needs_time else float(batch.stamp[0]))
 
 
 def _difference(row: Events, whole: Counted, cut: Counted) -> Events | None:

@@ -172,7 +172,7 @@ def _check_matches(readings: list[Reading], plans: Sequence[Plan]) -> None:
 
 def _is_needed(plan: Plan, name: str) -> bool:
     config = plan.config
-    if name.startswith(ID) or _has_default(plan, name):
+    if name.startswith(ID) or _has_default(plan, name) or (name == "time" and not plan.needs_time):
         return False
     if config.unit and name in config.labels:  # A file of conversions has none.
         return False

@@ -24,7 +24,7 @@ log = logging.getLogger("updater")
 MOST_RECENT = 2**19  # the size of the recent cells of all histories together: some 30 MB
 FEWEST_WRITTEN = 1024  # the size of the cells that a busy history writes at a time, however many histories there are
 MOST_LOOSE_PARTS = 32
-WRITE_EVERY_S = 600.0
+WRITE_EVERY_S = 3600.0
 TIDY_EVERY_S = 10.0
 MERGED_AT_ONCE = 8  # segments of a slot that is still filling
 
@@ -87,7 +87,9 @@ class Archive:
             for slot, segments in _due_for_merging(history, now):
                 with self._changing(now) as changes:
                     edits = history.edits
-                    if self.past.histories.get(name) is not history or any(it not in history.segments for it in segments):
+                    if self.past.histories.get(name) is not history or any(
+                        it not in history.segments for it in segments
+                    ):
                         continue
                     runs = self.library.in_order(history, segments, slot[2])
                     changes.held += segments

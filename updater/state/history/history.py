@@ -19,7 +19,7 @@ from updater.state.history.segments import Segment
 class Shape(NamedTuple):
     """What a history holds, under the settings in force. If `identity` changes, its cells no longer apply."""
 
-    identity: str
+    identity: object
     labels: tuple[str, ...]
     width: int
     pool: Pool
@@ -112,7 +112,7 @@ class History:
 
     def save(self) -> dict[str, Any]:
         simple = {name: getattr(self, name) for name in ("seed", "began", "kept_from", "serial")}
-        return simple | {"identity": self.shape.identity, "recent": list(self.recent), "segments": list(self.segments)}
+        return simple | {"recent": list(self.recent), "segments": list(self.segments)}
 
     def restore(self, saved: dict[str, Any]) -> None:
         for name in ("seed", "began", "kept_from", "serial"):

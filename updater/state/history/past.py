@@ -44,9 +44,11 @@ class Past:
     def __init__(self) -> None:
         self.histories: dict[str, History] = {}
         self.notices: deque[dict[str, Any]] = deque(maxlen=limits.PAST_NOTICES)
-        self.shapes: dict[str, Shape] = {}
+        self.shapes: dict[str, Shape] = {}  # also of the carried histories, which few states have
 
-    def follow(self, streams: Mapping[str, Stream], experiments: Iterable[Monitor[Any]], token: str, now: float) -> None:
+    def follow(
+        self, streams: Mapping[str, Stream], experiments: Iterable[Monitor[Any]], token: str, now: float
+    ) -> None:
         """Keep a history for each of these and no other. `token` is a secret, from which new ones take their seed."""
         self.shapes = dict(_shapes(streams, experiments))
         seed = int.from_bytes(blake2b(token.encode(), digest_size=7).digest())
@@ -94,6 +96,14 @@ class Past:
             if history := self.histories.get(kind + stream):
                 history.widen(moved)
 
+    def status(self, stream: str) -> dict[str, Any] | None:
+        own = [self.histories[kind + stream] for kind in SPECS if kind + stream in self.histories]
+        if not own:
+            return None
+        since = own[0].earliest()
+        stored_bytes = sum(segment.stored_bytes for history in own for segment in history.segments)
+        return {"since": since if math.isfinite(since) else None, "bytes": stored_bytes}
+
     def save(self) -> dict[str, Any]:
         return {"histories": {name: it.save() for name, it in self.histories.items()}, "notices": list(self.notices)}
 
@@ -109,16 +119,19 @@ def _shapes(streams: Mapping[str, Stream], experiments: Iterable[Monitor[Any]]) 
     yield ACCEPTED, Shape("", ("stream",), 1, add_up, DEFAULT_HISTORY_S)
     for name, stream in streams.items():
         config = stream.config
+        shape = Shape(stream.data_id, config.labels, stream.family.width, stream.family.pool, config.history)
+        yield CARRIED_KEYS + name, shape._replace(pool=fullest, length_s=config.history or DEFAULT_HISTORY_S)
+        yield (
+            CARRIED_TOTAL + name,
+            shape._replace(pool=fullest, length_s=config.history or DEFAULT_HISTORY_S, labels=()),
+        )
         if config.keeps_history:
-            shape = Shape(stream.data_id, config.labels, stream.family.width, stream.family.pool, config.history)
             yield STATISTICS + name, shape
-            yield CARRIED_KEYS + name, shape._replace(pool=fullest)
-            yield CARRIED_TOTAL + name, shape._replace(pool=fullest, labels=())
             if stream.sketches:
                 yield SKETCHES + name, shape._replace(width=1, pool=add_up)
     for monitor in experiments:
         config = monitor.config
-        if length_s := monitor.stream.config.history:
-            settings = [getattr(config, name) for name in (*monitor.identity, "control")]
-            identity = f"{monitor.stream.data_id} {settings!r}"
-            yield LIFTS + config.name, Shape(identity, (*config.each, config.arm), len(LIFT), fullest, length_s)
+        settings = [getattr(config, name) for name in (*monitor.identity, "control")]
+        identity = (monitor.stream.data_id, *settings)
+        length_s = monitor.stream.config.history or DEFAULT_HISTORY_S
+        yield LIFTS + config.name, Shape(identity, (*config.each, config.arm), len(LIFT), fullest, length_s)

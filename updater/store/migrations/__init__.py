@@ -1,12 +1,13 @@
 """Reads a state that an earlier release wrote, through a chain of steps that each raise the format by one.
 
-A step works on plain data: maps, lists and arrays, as they were stored. It imports no class of the present state, so
+A step converts plain data: maps, lists and arrays, as they were stored. That needs no class of the present state, so
 it stays right however those change. It writes nothing: `Store` puts the result on disk in one transaction.
 """
 
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from updater.state.state import State
 from updater.store.migrations import format2
 
 FORMAT = 3
@@ -18,6 +19,9 @@ class Step(Protocol):
     def checkpoint(self, saved: dict[str, Any]) -> dict[str, Any]: ...
 
     def record(self, record: dict[str, Any]) -> dict[str, Any]: ...
+
+    def notes(self, read: Callable[[str], Any], state: State) -> None:
+        """Last, take over what was kept beside the state. Which of that still applies, only the whole state tells."""
 
 
 STEPS: dict[int, Callable[[], Step]] = {2: format2.Upgrade}  # by the format that each one reads

@@ -24,8 +24,11 @@ class Api:
         self._bridge = bridge
         self._guard = guard
 
-    async def plain(self, request: web.Request) -> web.Response:
-        return as_json(await self._bridge.ask({"op": request.match_info["op"]}))
+    async def status(self, request: web.Request) -> web.Response:
+        return as_json(await self._bridge.ask({"op": "status"}))
+
+    async def alerts(self, request: web.Request) -> web.Response:
+        return as_json(await self._bridge.ask(msgspec.to_builtins(read_query(request, requests.Alerts))))
 
     async def streams(self, request: web.Request) -> web.Response:
         settings = (await self._bridge.ask({"op": "describe"}))["streams"]
@@ -56,7 +59,10 @@ class Api:
         """Sent a page at a time, as fast as the caller reads."""
         if (kind := request.query.get("format", "json")) not in FORMATS:
             raise RequestError("bad_request", unknown("format", kind, FORMATS))
-        table, page = FORMATS[kind], await self._ask(request, requests.Summary, "format")
+        table = FORMATS[kind]
+        page = await self._ask(
+            request, requests.Series if "series" in request.match_info else requests.Summary, "format"
+        )
         response = web.StreamResponse(headers={"Content-Type": table.media, "X-Total-Count": str(page["matched"])})
         if kind == "csv":
             name = quote(request.match_info["name"])

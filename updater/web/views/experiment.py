@@ -2,21 +2,25 @@
 
 from collections import Counter
 
+import numpy as np
+
 from updater.config import MetricConfig
 from updater.jobs import Job, slices
 from updater.monitors.experiments import Experiment
 from updater.query.summary import plain
+from updater.state.history.past import LIFT
 from updater.web.reader import Result, key_of, total_n
-from updater.web.recorder import LIFT, Recorder, lift_track, lifts
+from updater.web.recorder import Recorder, lifts
 from updater.web.views.choice import PAGE_ROWS, Choice
 from updater.web.views.figures import Plain, about, curve, of_family
+from updater.web.views.past import SPARK_POINTS, lift_track
 
 SETTINGS = ("name", "arm", "control", "goal", "each", "category", "split", "alpha", "margin", "primary", "effect")
 
 
 def experiment_card(
     recorder: Recorder, name: str, results: list[Result], result: Result | None, seconds: float
-) -> Plain:
+) -> Job[Plain]:
     """The settings, the verdicts of all the tests, and one test's result with its arms and lifts."""
     monitor = _monitor(recorder, name)
     now = recorder.reader.clock()
@@ -38,7 +42,8 @@ def experiment_card(
             bounds = posteriors[arm].figures(["lower", "upper"], monitor.stream.config.level)
             arms[-1] |= {end: plain(bound)[0] for end, bound in bounds.items()}
         if arm in present:
-            past = recorder.history.read(lift_track(monitor, result, arm), now - seconds, now, present[arm])
+            track = yield from lift_track(recorder.reader, name, key_of(result), arm, seconds, 2 * SPARK_POINTS)
+            past = np.vstack([np.column_stack(track), [now, *present[arm]]])
             arms[-1]["history"] = dict(zip(("time", *LIFT), map(plain, past.T), strict=True))
     return card | {"result": result | {"arms": arms}}
 
@@ -54,11 +59,9 @@ def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]
         matching += [result for result in results[part] if search in "\0".join(key_of(result)).casefold()]
         yield
     result = chosen[0] if chosen else None
-    view = experiment_card(recorder, name, results, result, choice.seconds)
+    view = yield from experiment_card(recorder, name, results, result, choice.seconds)
     if result and result["arms"]:
         now = recorder.reader.clock()
-        for arm in lifts(result) if choice.key else ():
-            recorder.history.view(lift_track(monitor, result, arm), len(LIFT), now)
         posteriors = monitor.posteriors(key_of(result), now)
         for figures in view["result"]["arms"]:
             figures["curve"] = curve(posteriors[figures["name"]]) if figures["name"] in posteriors else {}

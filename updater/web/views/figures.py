@@ -12,13 +12,11 @@ from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
 from updater.query.summary import percentile_names, plain
 from updater.state.stream import Stream
-from updater.web.history import Name
 from updater.web.reader import ESTIMATES, estimates, parted
-from updater.web.recorder import Recorder
+from updater.web.views.past import Track
 
 Plain = dict[str, Any]
 LINES = 6  # in one chart
-RATE_S = 5.0
 FIRING = 10  # alerts on one page
 
 
@@ -49,20 +47,16 @@ def rows(stream: Stream, stats: Floats, category: int | None) -> list[Plain]:
     return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
 
 
-def line(
-    recorder: Recorder, stream: Stream, track: Name, stats: Floats, category: int | None, seconds: float
-) -> Job[Plain]:
+def line(stream: Stream, track: Track, stats: Floats, category: int | None) -> Job[Plain]:
     """The present figures of one row of statistics, with their past under "history"."""
-    now = recorder.reader.clock()
-    past = recorder.history.read(track, now - seconds, now, stats)
-    history: Plain = {"time": past[:, 0].tolist()} | {name: [] for name in ESTIMATES}
-    for part in slices(len(past), max(8, slice_keys(stream) // 4)):
-        found = columns(stream, past[part, 1:], category)
+    history: Plain = {"time": track.times.tolist()} | {name: [] for name in ESTIMATES}
+    for part in slices(len(track.times), max(8, slice_keys(stream) // 4)):
+        found = columns(stream, track.rows[part], category)
         for name in ESTIMATES:
             history[name] += found[name]
         yield
     named = {} if category is None else {"category": category_names(stream)[category]}
-    return named | {figure: column[-1] for figure, column in found.items()} | {"history": history}
+    return named | rows(stream, stats[None], category)[0] | {"history": history}
 
 
 def commonest(stream: Stream, stats: Floats) -> list[int]:
@@ -79,13 +73,6 @@ def curve(posterior: Posterior) -> Plain:
         return questions.density(posterior) | {"is_discrete": posterior.atoms is not None}
     except questions.QuestionError as error:
         return {"problem": str(error)}
-
-
-def rate(recorder: Recorder, track: Name, count: float) -> float:
-    """How fast a running count has risen lately."""
-    now = recorder.reader.clock()
-    times, counts = recorder.history.read(track, now - RATE_S, now, [count]).T
-    return max(0.0, float((count - counts[0]) / max(1.0, now - times[0])))
 
 
 def latest_firing(notices: list[Plain]) -> Plain:

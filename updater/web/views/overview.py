@@ -1,13 +1,12 @@
 """The first page: what is firing, each experiment and stream at a glance, and what has been rejected."""
 
-import numpy as np
-
 from updater.jobs import Job
 from updater.state.stream import Stream
-from updater.web.recorder import EVENTS, EVERY_S, Recorder, stream_track
+from updater.web.recorder import Recorder
 from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
-from updater.web.views.figures import LINES, Plain, about, category_names, commonest, latest_firing, line, rate
+from updater.web.views.figures import LINES, Plain, about, category_names, commonest, latest_firing, line
+from updater.web.views.past import SPARK_POINTS, present_rates, rates_over_time, stream_track
 
 RESOLVED = 2
 REJECTIONS = 20
@@ -18,11 +17,14 @@ def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
     reader = recorder.reader
     streams = []
     experiments = []
-    for stream in list(reader.state.streams.values()):
-        streams.append((yield from _stream_card(recorder, stream, choice.seconds)))
+    rates = yield from present_rates(reader)
+    past_rates = yield from rates_over_time(reader, choice.seconds)
+    for name, stream in list(reader.state.streams.items()):
+        streams.append((yield from _stream_card(recorder, stream, choice.seconds)) | {"rate": rates.get(name, 0.0)})
     for name in reader.names("experiment"):
         results = yield from reader.results(name)
-        experiments.append(experiment_card(recorder, name, results, next(iter(results), None), choice.seconds))
+        busiest = next(iter(results), None)
+        experiments.append((yield from experiment_card(recorder, name, results, busiest, choice.seconds)))
     firing = yield from reader.ask("alerts")
     status = yield from reader.ask("status")
     rejections = _rejections(recorder, status)
@@ -31,21 +33,13 @@ def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
         "experiments": experiments,
         "alerts": len(status["alerts"]),
         **latest_firing(firing),
-        "resolved": [notice for notice in recorder.notices if notice["state"] == "resolved"][-RESOLVED:],
+        "resolved": [notice for notice in reader.state.past.notices if notice["state"] == "resolved"][-RESOLVED:],
         "rejections": rejections[:REJECTIONS],
         "rejected": sum(rejection["count"] for rejection in rejections),
-        "rate": rate(recorder, EVENTS, recorder.events),
-        "rates": _rates(recorder, choice.seconds),
+        "rate": sum(rates.values()),
+        "rates": {"time": past_rates.times.tolist(), "mean": past_rates.rows.tolist()},
         "reload_failed": bool(status.get("reload", {}).get("error")),
     }
-
-
-def _rates(recorder: Recorder, seconds: float) -> Plain:
-    """Each rate holds for the whole stretch between two points, so that a long silence is drawn flat."""
-    now = recorder.reader.clock()
-    times, counts = recorder.history.read(EVENTS, now - seconds, now, [recorder.events])[:-1].T
-    ends = np.column_stack([np.minimum(times[:-1] + EVERY_S, times[1:]), times[1:]])
-    return {"time": ends.ravel().tolist(), "mean": (np.diff(counts) / np.diff(times)).repeat(2).tolist()}
 
 
 def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plain]:
@@ -55,13 +49,15 @@ def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plai
     if stream.config.labels and not category_names(stream) and 0 < stream.size <= LINES:
         keys, stats = reader.statistics(stream, sorted((yield from reader.order(stream)).keys[:LINES]))
         for key, row in zip(keys, stats, strict=True):
-            drawn = yield from line(recorder, stream, stream_track("key", stream) + key, row, None, seconds)
+            track = yield from stream_track(reader, stream, key, seconds, SPARK_POINTS)
+            drawn = yield from line(stream, track, row, None)
             lines.append(drawn | {"key": key})
     elif stream.size:
         (total,) = yield from reader.total(stream)
+        track = yield from stream_track(reader, stream, None, seconds, SPARK_POINTS)
         for category in commonest(stream, total) if category_names(stream) else [None]:
-            lines.append((yield from line(recorder, stream, stream_track("total", stream), total, category, seconds)))
-    return about(stream) | {"lines": lines, "rate": rate(recorder, stream_track("accepted", stream), stream.accepted)}
+            lines.append((yield from line(stream, track, total, category)))
+    return about(stream) | {"lines": lines}
 
 
 def _rejections(recorder: Recorder, status: Plain) -> list[Plain]:

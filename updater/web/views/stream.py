@@ -6,8 +6,8 @@ from updater.arrays.types import Floats
 from updater.inference.priors import Posterior
 from updater.jobs import Job, done
 from updater.state.stream import Stream
-from updater.web.reader import BLOCK, busiest_first, row_width
-from updater.web.recorder import Recorder, stream_track
+from updater.web.reader import BLOCK, busiest_first
+from updater.web.recorder import Recorder
 from updater.web.views.choice import PAGE_ROWS, Choice
 from updater.web.views.figures import (
     LINES,
@@ -18,9 +18,9 @@ from updater.web.views.figures import (
     curve,
     latest_firing,
     line,
-    rate,
     rows,
 )
+from updater.web.views.past import CHART_POINTS, present_rates, stream_track
 from updater_client.errors import RequestError, unknown
 
 
@@ -30,7 +30,7 @@ def stream_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
     category = _category(stream, choice)
     firing = [notice for notice in (yield from reader.ask("alerts")) if notice["stream"] == name]
     return about(stream) | {
-        "rate": rate(recorder, stream_track("accepted", stream), stream.accepted),
+        "rate": (yield from present_rates(reader)).get(name, 0.0),
         "categories": category_names(stream),
         "category": None if category is None else category_names(stream)[category],
         **latest_firing(firing),
@@ -75,19 +75,17 @@ def _subject(recorder: Recorder, stream: Stream, choice: Choice, category: int |
     reader = recorder.reader
     key = choice.key
     if key is None:
-        track = stream_track("total", stream)
         stats = yield from reader.total(stream)
     else:
         is_whole = len(key) > 0 and len(key) == len(stream.config.labels) and "\0" not in "".join(key)
-        track = stream_track("key", stream) + key
         present, stats = reader.statistics(stream, [key] if is_whole else [])
         if not present:
             return None
-        recorder.history.view(track, row_width(stream), reader.clock())
+    track = yield from stream_track(reader, stream, key, choice.seconds, CHART_POINTS)
     drawn: list[int | None] = [None] if category is None else [*commonest(stream, stats[0])]
     lines = []
     for shown in drawn if category in drawn else [*drawn[: LINES - 1], category]:
-        lines.append((yield from line(recorder, stream, track, stats[0], shown, choice.seconds)))
+        lines.append((yield from line(stream, track, stats[0], shown)))
     if stream.sketches:
         return {"key": key, "lines": lines}
     prior = yield from reader.memo.get(

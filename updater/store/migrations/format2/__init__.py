@@ -1,10 +1,14 @@
 """From format 2, whose checkpoints are positional lists, to format 3, which names every field."""
 
+from collections.abc import Callable
 from typing import Any
 
-from updater.store.migrations.format2 import changes, experiments, streams, thresholds
+from updater.state.state import State
+from updater.store.migrations.format2 import changes, charts, experiments, streams, thresholds
 
 type Saved = dict[str, Any]
+
+NO_HISTORY = {"history": 0.0}  # It begins when the config is next declared.
 
 
 class Upgrade:
@@ -22,11 +26,13 @@ class Upgrade:
             "streams": [self._stream(*stream) for stream in saved["streams"]],
             "monitors": [self._monitor(*monitor) for monitor in saved["monitors"]],
             "notices": {"waiting": waiting, "serial": serial, "dropped": dropped},
+            "past": {"histories": {}, "notices": []},
         }
 
     def record(self, record: Saved) -> Saved:
         match record:
             case {"type": "Declare"}:
+                record["streams"] = [config | NO_HISTORY for config in record["streams"]]
                 self._streams |= {config["name"]: config for config in record["streams"]}
                 self._alerts = {config["name"]: config for config in record["alerts"]}
             case {"type": "Delta"}:
@@ -37,11 +43,14 @@ class Upgrade:
                 return (changes if self._alerts[record["name"]]["change"] else thresholds).decision(record)
         return record
 
+    def notes(self, read: Callable[[str], Any], state: State) -> None:
+        charts.carry_over(read, state)
+
     def _stream(self, config: Saved, is_active: bool, data_id: str, born: float, data: Saved) -> Saved:
         self._streams[config["name"]] = config
         data = streams.stream(data, config)
         self._users[config["name"]] = data["increments"] if config["unit"] else None
-        return {"config": config, "active": is_active, "data_id": data_id, "born": born, "data": data}
+        return {"config": config | NO_HISTORY, "active": is_active, "data_id": data_id, "born": born, "data": data}
 
     def _monitor(
         self, kind: str, config: Saved, is_active: bool, generation: int, failure: str | None, data: Saved
