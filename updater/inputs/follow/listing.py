@@ -22,6 +22,7 @@ DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
 }
 DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 PASSED_OVER = (".zip", ".lz4", ".lzo", ".br", ".7z", ".Z", ".gz.tmp")  # archives that cannot be read here
+SET_ASIDE = re.compile(r"-\d+\.backup$")  # what logrotate adds to the name of a file that is in its way
 ROTATED_SUFFIX = re.compile(r"(?:[._-]\d[\d._:T-]*)?(?:\.gz|\.bz2|\.xz|\.zst)?")  # .1, -20260101, .2.gz
 SEPARATOR = re.compile(r"[._~-]")
 
@@ -38,7 +39,7 @@ def stamp(status: os.stat_result) -> Stamp:
 
 
 def decompressor(path: str) -> Callable[[IO[bytes]], Any] | None:
-    return DECOMPRESSORS.get(os.path.splitext(path)[1])
+    return DECOMPRESSORS.get(os.path.splitext(SET_ASIDE.sub("", path))[1])
 
 
 class Found(NamedTuple):
@@ -118,7 +119,7 @@ def _rotated_from(path: str, logs: Collection[str]) -> str | None:
     >>> [_rotated_from(path, {"a.log", "a.log.2"}) for path in ("/v/a.log.2.gz", "/v/a.log", "/v/a.log.old")]
     ['/v/a.log', None, None]
     """
-    folder, name = os.path.split(path)
+    folder, name = os.path.split(SET_ASIDE.sub("", path))
     for separator in SEPARATOR.finditer(name):
         if name[: separator.start()] in logs and ROTATED_SUFFIX.fullmatch(name, separator.start()):
             return os.path.join(folder, name[: separator.start()])
