@@ -95,7 +95,7 @@ class State:
             self.senders.number(publisher, runs)
         if delta.receipt:
             self.senders.note(delta.receipt)
-        self.senders.positions |= delta.positions
+        self.senders.move(delta.positions)
         add_rejections(self.rejected, delta.rejected)
 
     def _tick(self, tick: records.Tick) -> None:
