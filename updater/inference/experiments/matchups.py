@@ -142,6 +142,18 @@ class MeanMatchups:
         pairs = self._pairs(reference).reshape(-1, *self._with_control.shape[1:])
         return MeanEvidence(pairs, self._is_ratio, self.has_covariate, dispersion_against(reference, self.dispersion))
 
+    def differences(self, reference: Ints) -> tuple[Floats, Floats]:
+        """Each arm's mean less the reference's, and the variance of that. Both are shaped (tests, arms)."""
+        shape = self.tests, self.arms
+        if reference.any() or self.arms == 1:
+            evidence = self.evidence_against(reference)
+            return evidence.difference.reshape(shape), evidence.variance.reshape(shape)
+        difference = np.zeros(shape)
+        variance = np.full(shape, np.inf)
+        difference[:, 1:] = self.evidence.difference.reshape(self.tests, -1)
+        variance[:, 1:] = self.evidence.variance.reshape(self.tests, -1)
+        return difference, variance
+
     @quietly
     def totals(self) -> tuple[Floats, Floats, Floats]:
         """Each arm's number of units, their sum and their mean, over all periods."""

@@ -35,9 +35,7 @@ class MeanFigures:
         tests = np.arange(len(look.tests))
         has_control = self.has_data[:, CONTROL] & (look.contest is not None)
         reference = np.where(has_control, CONTROL, self.trials.argmax(axis=1))
-        evidence = matchups.evidence_against(reference)
-        difference = evidence.difference.reshape(look.arms.shape)
-        variance = evidence.variance.reshape(look.arms.shape)
+        difference, variance = matchups.differences(reference)
         is_compared = np.isfinite(variance)
 
         # Each pair's variance is shared out by the arms' sizes. The pair that knows the reference best sets its part.
