@@ -19,13 +19,13 @@ from updater.config.inputs import StatsdConfig
 from updater.ingest.delta import Delta, Rejected
 from updater.ingest.pipeline import Parsed
 from updater.inputs.base import Arrivals, Host, Input
-from updater.inputs.statsd_lines import Lines
+from updater.inputs.statsd_lines import Lines, Rests
 from updater.inputs.topics import Topics
 from updater_client.errors import shown
 
 BUFFER_BYTES = 2**25  # asked for; Linux gives no more than net.core.rmem_max
 DATAGRAM_BYTES = 2**16
-ROUND_BYTES = 2**19  # Some 10 ms of work, in which the socket is not read.
+ROUND_BYTES = 2**20  # Some 10 ms of work, in which the socket is not read.
 DATAGRAM_COST_BYTES = 50  # Taking a datagram costs as much time as this much of its text.
 HOLD_S = 0.1
 NAP_S = 0.001  # after the socket is drained, so that its next datagrams are taken together
@@ -42,6 +42,7 @@ class Statsd(Input):
         self._state = host.state
         self._socket = _bound(settings.statsd)
         self._topics = Topics(())
+        self._rests = Rests()
         self._held: list[bytes] = []
         self._held_bytes = 0
         self._held_since = 0.0
@@ -73,7 +74,7 @@ class Statsd(Input):
         data = b"\n".join(self._held)
         self._held = []
         self._held_bytes = 0
-        return Arrivals([], delta, self._parsed(Lines(data), now) if data.strip() else [])
+        return Arrivals([], delta, self._parsed(Lines(data, self._rests), now) if data.strip() else [])
 
     def _drain(self) -> None:
         receive, hold = self._socket.recv, self._held.append
@@ -90,14 +91,12 @@ class Statsd(Input):
         names = lines.names
         takers, distinct = number_values([self._topics.streams(name.encode()) for name in names.values])
         takers = takers[names.codes]
-        are_events = lines.are_events()
         self._values += len(takers)
         parsed = []
         for number, streams in enumerate(distinct):
-            rows = np.flatnonzero((takers == number) & are_events)
+            rows = np.flatnonzero((takers == number) & lines.are_events)
             if len(rows) and streams:
-                columns = lines.columns(rows, self._state.pipeline.fields_read(streams))
-                columns.arrived = now
+                columns = lines.columns(rows, self._state.pipeline.fields_read(streams), now)
                 parsed.append(Parsed(streams, columns))
             elif len(rows):  # Programs send many metrics, so it is no fault that no stream takes one.
                 self._unused += len(rows)

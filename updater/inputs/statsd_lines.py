@@ -5,15 +5,13 @@ A line is cut in three: its name, its value, and the rest. Names and rests repea
 
 import math
 import re
-from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from updater.arrays.grouping import number_values
-from updater.arrays.types import Floats, Ints
-from updater.ingest.columns import Coded, Column, Columns, distinct
+from updater.arrays.grouping import Numbering, number_values
+from updater.arrays.types import Flags, Floats, Ints
+from updater.ingest.columns import Coded, Column, Columns
 from updater_client.errors import shown
 
 LINE = re.compile(r"([^:\n]*+):?([^|\n]*+)(.*+)\n+")  # It matches any line.
@@ -21,7 +19,11 @@ TYPES = ("c", "g", "ms", "h", "d")  # counter, gauge, timer, histogram, distribu
 LARGEST_COUNT = 2**32
 LOWEST_RATE = 1e-6
 NOT_UTF8 = "\ufffd"
-REMEMBERED_CHARACTERS = 512
+REMEMBERED_BYTES = 2**25  # of rests, by these two estimates
+BYTES_A_REST = 400
+BYTES_A_CHARACTER = 8
+BAD_COUNT = f"a count must be a whole number from 0 to {LARGEST_COUNT:,}"
+SIGNED_GAUGE = "a gauge with a sign is a change to some earlier value; send the value itself, as a histogram"
 
 
 class Details(NamedTuple):
@@ -33,62 +35,92 @@ class Details(NamedTuple):
     fault: str | None = None
 
 
+class Rests:
+    """The rests that have been seen, numbered. They last from batch to batch, so that a known one costs one look-up."""
+
+    def __init__(self) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        self._numbering = Numbering()
+        self.texts: list[str] = []
+        self._details: list[Details] = []
+        self._size = 0
+        self._columns: dict[tuple[str, bool], tuple[Numbering, Ints]] = {}
+
+    def add(self, texts: list[str]) -> Ints:
+        """Their numbers, which hold until the next call."""
+        if self._size > REMEMBERED_BYTES:
+            self._clear()
+        numbers = self._numbering.add(texts)
+        if len(numbers) and numbers.max() >= len(self.texts):
+            new = self._numbering.values()[len(self.texts) :]
+            self.texts += new
+            self._details += map(_details, new)
+            self._size += sum(map(len, new)) * BYTES_A_CHARACTER + len(new) * BYTES_A_REST
+        return numbers
+
+    def column(self, name: str, numbers: Ints, is_field: bool = False) -> Coded:
+        """One attribute of `Details`, or one of its fields."""
+        numbering, codes = self._columns.get((name, is_field)) or (Numbering(), np.zeros(0, np.intp))
+        if new := self._details[len(codes) :]:
+            codes = np.append(
+                codes, numbering.add([it.fields.get(name) if is_field else getattr(it, name) for it in new])
+            )
+            self._columns[name, is_field] = numbering, codes
+        return Coded(codes[numbers], numbering.values())
+
+
 class Lines:
     """A row for each value."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, rests: Rests) -> None:
         text = data.decode(errors="replace").replace("\r", "")
         parts = LINE.split(text.lstrip("\n") + "\n")
-        self.names = Coded(*number_values(parts[1::4]))
-        self._values = Coded(*number_values(parts[2::4]))
-        self._rests = Coded(*number_values(parts[3::4]))
-        if ":" in "".join(self._values.values):
-            self._unpack(parts[2::4])
+        names, distinct_names = number_values(parts[1::4])
+        self._rests = rests
+        self._rest = rests.add(parts[3::4])
+        self._texts = parts[2::4]
+        if ":" in "".join(self._texts):
+            sizes = [text.count(":") + 1 for text in self._texts]
+            names = names.repeat(sizes)
+            self._rest = self._rest.repeat(sizes)
+            self._texts = ":".join(self._texts).split(":")
+        self.names = Coded(names, distinct_names)
+        self._values = _numbers(self._texts)
+        types = rests.column("type", self._rest)
+        self._is_counter = types.map("c".__eq__, bool)
+        self._is_gauge = types.map("g".__eq__, bool)
+        # Some clients send a count of zero to say that nothing happened.
+        self.are_events: Flags = ~self._is_counter | (self._values != 0)
 
-    def _unpack(self, values: list[str]) -> None:
-        sizes = self._values.map(lambda text: text.count(":") + 1, np.intp)
-        self.names = Coded(self.names.codes.repeat(sizes), self.names.values)
-        self._rests = Coded(self._rests.codes.repeat(sizes), self._rests.values)
-        self._values = Coded(*number_values(":".join(values).split(":")))
+    def columns(self, rows: Ints, wanted: set[str], now: float) -> Columns:
+        """These rows as events, with the fields that are wanted."""
+        rest, values, is_counter = self._rest[rows], self._values[rows], self._is_counter[rows]
+        is_count = is_counter & (values >= 0) & (values <= LARGEST_COUNT) & (values == np.floor(values))
+        tags = {name: self._rests.column(name, rest, is_field=True) for name in wanted}
+        fields: dict[str, Column] = {name: tag for name, tag in tags.items() if tag.values != [None]}
+        fields["metric"] = Coded(self.names.codes[rows], self.names.values)
+        fields["value"] = np.where(is_counter, 1.0, values)
+        repeats = np.where(is_count, values, 1).astype(np.int64)
+        rates = self._rests.column("rate", rest).map(float, float)
+        malformed = self._malformed(rows, is_counter & ~is_count)
+        return Columns(len(rows), fields, now, repeats, malformed, sample_rates=rates if rates.min() < 1 else None)
 
-    def columns(self, rows: Ints, wanted: set[str]) -> Columns:
-        """These rows as events, with the fields that are wanted. Their time of arrival is the caller's to set."""
-        names, texts, rests = (
-            distinct(Coded(column.codes[rows], column.values)) for column in (self.names, self._values, self._rests)
-        )
-        details = Coded(rests.codes, list(map(_details, rests.values)))
-        values = _numbers(texts.values)[texts.codes]
-        is_counter = details.map(lambda it: it.type == "c", bool)
-        is_count = (values >= 0) & (values <= LARGEST_COUNT) & (values == np.floor(values))
-        malformed: dict[int, str] = {}
-
-        def refuse(is_bad: Any, why: Callable[[int], str]) -> None:
-            for row in np.flatnonzero(is_bad).tolist():
-                line = f"{names.values[names.codes[row]]}:{texts.values[texts.codes[row]]}"
-                malformed.setdefault(row, f"{shown(line + rests.values[rests.codes[row]])}: {why(row)}")
-
-        refuse(details.map(lambda it: bool(it.fault), bool), lambda row: details.values[details.codes[row]].fault)
-        refuse(np.isnan(values), lambda _: "the value must be a number")
-        refuse(is_counter & ~is_count, lambda _: f"a count must be a whole number from 0 to {LARGEST_COUNT:,}")
-        if any(it.type == "g" for it in details.values):
-            is_step = details.map(lambda it: it.type == "g", bool) & texts.map(lambda it: it[:1] in "+-", bool)
-            refuse(is_step, lambda _: "a gauge with a sign is a change to some earlier value; send it as a histogram")
-
-        fields: dict[str, Column] = {
-            name: Coded(details.codes, [it.fields.get(name) for it in details.values]) for name in wanted
+    def _malformed(self, rows: Ints, is_bad_count: Flags) -> dict[int, str]:
+        """By place among the rows. Where a line has several faults, the last one here is told."""
+        found = dict.fromkeys(np.flatnonzero(is_bad_count).tolist(), BAD_COUNT)
+        gauges = np.flatnonzero(self._is_gauge[rows]).tolist()
+        found |= {place: SIGNED_GAUGE for place in gauges if self._texts[rows[place]].startswith(("+", "-"))}
+        found |= dict.fromkeys(np.flatnonzero(np.isnan(self._values[rows])).tolist(), "the value must be a number")
+        faults = self._rests.column("fault", self._rest[rows])
+        found |= {
+            place: faults.values[faults.codes[place]] for place in np.flatnonzero(faults.map(bool, bool)).tolist()
         }
-        fields = {name: column for name, column in fields.items() if any(it is not None for it in column.values)}
-        fields |= {"metric": names, "value": np.where(is_counter, 1.0, values)}
-        repeats = np.where(is_counter & is_count, values, 1).astype(np.int64)
-        rates = details.map(lambda it: it.rate, float) if any(it.rate < 1 for it in details.values) else None
-        return Columns(len(rows), fields, math.nan, repeats, malformed, sample_rates=rates)
+        return {place: f"{shown(self._line(rows[place]))}: {fault}" for place, fault in found.items()}
 
-    def are_events(self) -> Any:
-        """False for a counter of zero, which some clients send to say that nothing happened."""
-        if "0" not in self._values.values:
-            return True
-        is_zero = self._values.codes == self._values.values.index("0")
-        return ~(is_zero & self._rests.map(lambda rest: _details(rest).type == "c", bool))
+    def _line(self, row: int) -> str:
+        return f"{self.names.values[self.names.codes[row]]}:{self._texts[row]}{self._rests.texts[self._rest[row]]}"
 
 
 def _numbers(texts: list[str]) -> Floats:
@@ -107,13 +139,9 @@ def _number(text: str) -> float:
 
 
 def _details(rest: str) -> Details:
-    return _remembered(rest) if len(rest) <= REMEMBERED_CHARACTERS else _read_details(rest)
-
-
-def _read_details(rest: str) -> Details:
     """A section that is not known, such as a container's id, is passed over.
 
-    >>> _read_details("|ms|@0.5|#route:/a:b,canary|c:83c0")
+    >>> _details("|ms|@0.5|#route:/a:b,canary|c:83c0")
     Details(type='ms', rate=0.5, fields={'route': '/a:b', 'canary': 'true'}, fault=None)
     """
     kind, *sections = rest[1:].split("|")
@@ -134,6 +162,3 @@ def _read_details(rest: str) -> Details:
     if not LOWEST_RATE <= rate <= 1:
         return Details(fault=f"a sample rate must be from {LOWEST_RATE:f} to 1")
     return Details(kind, rate, fields)
-
-
-_remembered = lru_cache(16_384)(_read_details)
