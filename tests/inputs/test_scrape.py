@@ -164,6 +164,7 @@ def test_a_target_that_is_down_is_not_taken_for_zero_traffic(start, services, ta
 
     services[0].start("flow")
     wait_for(lambda: not firing(daemon))
+    assert 'traffic (job="api")' not in daemon.log  # Nor did its return raise anything about the past.
     if targets == 1:
         services[0].tell("ebb")  # It answers, and has no traffic.
         wait_for(lambda: firing(daemon) == [("absent", "api"), ("low", "api")])

@@ -94,6 +94,15 @@ def test_a_sample_rate_scales_the_estimate_and_not_the_certainty(daemon):
     assert rate * (10 * seconds) == pytest.approx(1000)
 
 
+def test_an_alert_on_a_sampled_rate_needs_as_much_evidence_as_any(daemon):
+    stream = '[streams.jobs]\nfamily = "poisson"\nper = "1s"\nlabels = ["k"]\n'
+    daemon.reload(daemon.config + stream + '[alerts.busy]\nstream = "jobs"\nabove = 1000\nwindow = "10s"')
+    daemon.send(b"jobs:1|c|@0.0001|#k:once\njobs:50|c|@0.0001|#k:often")
+    [notice] = wait_for(lambda: daemon.ask("alerts"))
+    assert (notice["labels"], notice["total"]) == ({"k": "often"}, pytest.approx(50))
+    assert notice["estimate"] >= 500_000 / 11
+
+
 def test_what_the_kernel_drops_is_reported(daemon):
     daemon.pause()
     sent = 1500  # 90 MB, which is more than the buffer that is asked for
