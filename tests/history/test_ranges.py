@@ -40,14 +40,16 @@ def flat(value):
     """The numbers of an answer, in order."""
     if isinstance(value, dict):
         return [number for name in sorted(value) for number in flat(value[name])]
-    return [number for item in value for number in flat(item)] if isinstance(value, list) else [value]
+    if isinstance(value, list):
+        return [number for item in value for number in flat(item)]
+    return [np.nan if value is None else value]
 
 
 def assert_same(rows, expected):
     names = expected[0].keys() - {"updated", "labels"} if expected else ()
     assert [row["labels"] for row in rows] == [row["labels"] for row in expected]
     for row, other in zip(rows, expected, strict=True):
-        assert flat([row[name] for name in names]) == pytest.approx(flat([other[name] for name in names]), rel=1e-6)
+        np.testing.assert_allclose(flat([row[name] for name in names]), flat([other[name] for name in names]), 1e-6)
 
 
 def replayed(tmp_path, config, events, since, until):
@@ -151,7 +153,9 @@ def test_a_month_of_a_busy_stream_stays_within_its_bytes(tmp_path):
         for _ in range(60):
             own.clock.now += DAY / 2
             times = own.clock.now - 3600 * random.random(600)
-            own.observe_many("s", 1, trials=random.integers(1, 1000, 600), route=np.arange(600), region="eu", time=times)
+            own.observe_many(
+                "s", 1, trials=random.integers(1, 1000, 600), route=np.arange(600), region="eu", time=times
+            )
             own.flush()
             assert store.database.one("SELECT total(length(data)) FROM blocks") <= 200_000
         history = own.status()["streams"]["s"]["history"]
@@ -203,7 +207,7 @@ def test_a_rate_has_the_range_for_its_exposure_and_a_silence_is_a_step():
         own.clock.now = START + 60 * minute + 30
         own.observe_many("s", 5, k=["a", "b"])
     own.clock.now = START + 240
-    rows = own.series("s", "1m", until=own.clock.now, by=[])
+    rows = own.series("s", "1m", START, own.clock.now, by=[])
     assert [(row["n"], row["total"]) for row in rows] == [(1, 10), (1, 10), (1, 0), (1, 10)]
     assert rows[2]["posterior"] == pytest.approx({"shape": 4, "rate": 2})
     assert own.probability("s", below=1, since=START + 120, until=START + 180) == pytest.approx(1 - 3 * np.exp(-2))
