@@ -120,11 +120,11 @@ def detect(
     """
     steps, usual = _without_cycle(series, steps, bounded)
     elapsed_s = _keep_time(series, steps.ended)
-    is_young = np.zeros(len(series), bool) if bounded else _is_young(series)
+    young = np.zeros(len(series), bool) if bounded else is_young(series)
     memory_s = np.full(len(series), np.inf)
-    if is_young.any():
-        memory_s[is_young] = _memory_of_young(series, hold)[is_young]
-        usual = usual.widened(np.where(is_young, YOUNG_MARGIN, 1))
+    if young.any():
+        memory_s[young] = _memory_of_young(series, hold)[young]
+        usual = usual.widened(np.where(young, YOUNG_MARGIN, 1))
     # An empty night brings nothing to put in the place of what it would forget.
     _forget(series, memories=elapsed_s * np.minimum(usual.factor, 1) / memory_s)
     _begin_runs(series, steps.began)
@@ -133,7 +133,7 @@ def detect(
     factor = _overdispersion_of_runs(series, usual, span, bounded)
     thresholds = threshold - _discount(series, factor, bounded)
     surcharge = np.interp(series["run_excess"], WANDER_EXCESS, (0, WANDER_SURCHARGE))
-    needed = thresholds + np.where(IS_GROSS | is_young[:, None], 0, surcharge)  # A young rate has its margin instead.
+    needed = thresholds + np.where(IS_GROSS | young[:, None], 0, surcharge)  # A young rate has its margin instead.
     # With a ceiling on the score, a change that is undone while it is being held falls back at once.
     _extend_runs(series, steps, factor, usual, bounded, ceiling=needed + LARGEST_SCORE)
 
@@ -244,7 +244,7 @@ def _keep_time(series: Array, ended: Floats) -> Floats:
     return elapsed_s
 
 
-def _is_young(series: Array) -> Flags:
+def is_young(series: Array) -> Flags:
     """Whether a rate's cycle is still unknown. Steps that are days apart have no evenings to be mistaken."""
     sees_hours = spacing(series) < cycles.DAY * cycles.HOUR_S / 2
     return np.asarray(sees_hours & cycles.is_unknown(series["cycle"]))

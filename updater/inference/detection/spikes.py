@@ -5,8 +5,9 @@ A step is a spike if it beats the record of the last three weeks by more than ch
 - **The margin.** Under an exponential tail, the greatest of n steps lies above the mean by an amount that grows as ln n
   (Gumbel, 1958, "Statistics of Extremes"). So the record's height is scaled from the steps that were seen to those of
   `RETURN_S`. That is a wide margin for a new series, and a narrow one for a series with three weeks behind it.
-- **Few events.** A step counts by the lower confidence bound of its level, so one failure in one request is neither a
-  spike nor a record. And it must be too much for binomial or Poisson noise to give in `RETURN_S`.
+- **Few events.** An exact test must rule out that the step's true level was within the limit, so surely that noise alone
+  would pass it once in `RETURN_S`. And a step sets a record only by its lower confidence bound. So one failure in one
+  request is neither a spike nor a record that hides others.
 - **No deafness.** What was reached on two days is usual. What was reached on only one fades, so that one huge spike
   does not hide all others for three weeks.
 
@@ -14,6 +15,8 @@ A step is a spike if it beats the record of the last three weeks by more than ch
     closed  a step is over the limit        OPENED
     open    steps stay under it for a while RECOVERED, and closed
     open    a day passes                    SETTLED, and closed
+
+`RETURN_S` and `HALF_LIFE_S` were chosen on simulated series.
 
 A series is a record of `SPIKES`, and a record of zeros is a new series.
 """
@@ -30,11 +33,11 @@ from updater.inference.families import Family
 from updater.inference.numerics import floats, quietly
 
 DAYS = 21  # that had data
-RETURN_S = 365 * DAY_S  # Chance alone should pass the limit about once in this time,
+RETURN_S = 90 * DAY_S  # Chance alone should pass the limit about once in this time,
 FEWEST_RETURN_STEPS = 1000  # or in so many steps, if they are far apart.
-HALF_LIFE_DAYS = 3.0  # of a record that only one day reached
+HALF_LIFE_S = DAY_S  # of a record that only one day reached
 LEARNING_STEPS = 30
-DOUBT = 0.001  # of the lower bound by which a step counts
+DOUBT = 0.01  # of a confidence bound
 CALM_S = 300.0  # Bursts that are closer than this are one spike.
 
 SPIKES = np.dtype(
@@ -43,6 +46,7 @@ SPIKES = np.dtype(
         ("day", np.int32),  # of the latest step, since 1970
         ("days", np.int32),  # how many of the peaks are in use
         ("peaks", np.float64, (DAYS,)),  # each day's highest step, the latest first
+        ("peaked_at", np.float64, (DAYS,)),
         ("ended", np.float64),  # the latest step
         ("level", np.float64),  # its y / t
         *((name, np.float64) for name in ("y", "t", "steps", "seconds")),  # sums that fade over `DAYS`
@@ -69,7 +73,8 @@ def bar(series: Array) -> Bar:
     peaks = np.where(np.arange(DAYS) < series["days"][:, None], series["peaks"], -np.inf)
     peaks = np.maximum(peaks, usual[:, None])
     second, highest = np.partition(peaks, DAYS - 2, axis=1)[:, -2:].T
-    record = second + (highest - second) * 0.5 ** (peaks.argmax(axis=1) / HALF_LIFE_DAYS)
+    age_s = series["ended"] - series["peaked_at"][np.arange(len(series)), peaks.argmax(axis=1)]
+    record = second + (highest - second) * 0.5 ** (np.maximum(age_s, 0) / HALF_LIFE_S)
     margin = np.maximum(np.log(_return_steps(series)) / np.log(np.maximum(series["steps"], 2)), 1)
     return Bar(usual, record, usual + margin * (record - usual))
 
@@ -87,13 +92,13 @@ def follow(series: Array, steps: Steps, family: Family) -> Ints:
     65 RECOVERED
     """
     level = steps.y / steps.t
-    height = _lower_bound(steps, family)
-    before = bar(series)
     was_open = series["is_open"].copy()
-    is_over = height > np.where(was_open, series["limit"], before.limit)
+    before = bar(series)
+    is_over = level > np.where(was_open, series["limit"], before.limit)
+    if is_over.any() and family.counts_events:
+        is_over &= _is_sure(series, steps, before.limit, family.bounded)
     opens = is_over & ~was_open & (series["age"] >= LEARNING_STEPS)
     if opens.any():
-        opens &= _is_beyond_noise(series, steps, family)
         found = {"found_at": steps.ended, "found_level": level, **before._asdict()}
         for name, values in found.items():
             series[name][opens] = values[opens]
@@ -104,21 +109,38 @@ def follow(series: Array, steps: Steps, family: Family) -> Ints:
     has_settled = was_open & (steps.ended - series["found_at"] >= SETTLE_S) & (series["open_steps"] >= SETTLE_STEPS)
     series["is_open"] = opens | (was_open & ~has_recovered & ~has_settled)
     series["level"] = level
-    _learn(series, steps, height)
+    _turn_day(series, steps.ended)
+    _note_peaks(series, steps, family)
+    _learn(series, steps)
     return np.select([opens, has_recovered, has_settled], [Turn.OPENED, Turn.RECOVERED, Turn.SETTLED], Turn.NONE)
 
 
-def _learn(series: Array, steps: Steps, height: Floats) -> None:
-    day = steps.ended // DAY_S
+def _turn_day(series: Array, ended: Floats) -> None:
+    day = ended // DAY_S
     # A spike that lasts past midnight was still reached only once.
     is_new_day = ((day != series["day"]) & (series["open_steps"] == 0)) | (series["days"] == 0)
     if len(rows := np.flatnonzero(is_new_day)):
-        series["peaks"][rows] = np.column_stack([height[rows], series["peaks"][rows, :-1]])
+        for name in ("peaks", "peaked_at"):
+            series[name][rows] = np.roll(series[name][rows], 1, axis=1)
+        series["peaks"][rows, 0] = -np.inf
         series["days"][rows] = np.minimum(series["days"][rows] + 1, DAYS)
         series["day"][rows] = day[rows]
         for name in ("y", "t", "steps", "seconds"):
             series[name][rows] *= 1 - 1 / DAYS
-    series["peaks"][:, 0] = np.maximum(series["peaks"][:, 0], height)
+
+
+def _note_peaks(series: Array, steps: Steps, family: Family) -> None:
+    rows = np.flatnonzero(series["level"] > series["peaks"][:, 0])
+    height = series["level"][rows]
+    if family.counts_events and height.any():
+        law = exact_law(np.maximum(steps.y[rows], 1), steps.t[rows], family.bounded, "above")
+        height = np.minimum(height, law.quantile(floats(DOUBT)))
+    is_higher = height > series["peaks"][rows, 0]
+    series["peaks"][rows[is_higher], 0] = height[is_higher]
+    series["peaked_at"][rows[is_higher], 0] = steps.ended[rows[is_higher]]
+
+
+def _learn(series: Array, steps: Steps) -> None:
     series["y"] += np.where(series["is_open"], series["limit"] * steps.t, steps.y)  # A spike must not move the mean.
     series["t"] += steps.t
     series["steps"] += 1
@@ -132,17 +154,10 @@ def _return_steps(series: Array) -> Floats:
 
 
 @quietly
-def _lower_bound(steps: Steps, family: Family) -> Floats:
-    if not family.counts_events:
-        return steps.y / steps.t
-    law = exact_law(np.maximum(steps.y, 1e-3), steps.t, family.bounded, "above")
-    return np.where(steps.y > 0, law.quantile(floats(DOUBT)), 0)
-
-
-@quietly
-def _is_beyond_noise(series: Array, steps: Steps, family: Family) -> Flags:
-    """An exact test against the highest mean that the series may well have, which for a new one is not near zero."""
-    if not family.counts_events:
-        return np.ones(len(series), bool)
-    mean = exact_law(series["y"], series["t"], family.bounded, "below").quantile(floats(0.9))
-    return exact_law(steps.y, steps.t, family.bounded, "above").cdf(mean) < 1 / _return_steps(series)
+def _is_sure(series: Array, steps: Steps, limit: Floats, bounded: bool) -> Flags:
+    """A spike that is open needs less to go on than a new one."""
+    # The mean of a series that has had few events may well be higher than they show.
+    highest_mean = exact_law(series["y"], series["t"], bounded, "below").quantile(floats(1 - DOUBT))
+    limit = np.where(series["is_open"], series["limit"], np.fmax(limit, highest_mean))
+    doubt = np.where(series["is_open"], DOUBT, 1 / _return_steps(series))
+    return np.asarray(exact_law(steps.y, steps.t, bounded, "above").cdf(limit) < doubt)

@@ -20,6 +20,7 @@ from updater.monitors.alerts import feeds, wording
 from updater.monitors.alerts.base import ROUNDING_S, Alert
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import PARTS
+from updater.monitors.alerts.standing import Standing, known
 from updater.state.stream import Stream
 from updater.state.uptime import Uptime
 
@@ -112,6 +113,31 @@ class AbsentAlert(Alert):
         ]
         self.tell(rows[fires], "firing", at[fires], details)
         self._schedule(rows, at + np.maximum(left_s, self.stride_s(at, until)))
+
+    def rule(self) -> str:
+        return f"It fires when a group that had events has had none for {wording.span(self.absent_s)}."
+
+    def nearness(self, rows: Ints, now: float) -> Floats:
+        return np.where(np.isfinite(self.groups["heard_live"][rows]), -self.groups["heard"][rows], math.nan)
+
+    def standings(self, rows: Ints, now: float) -> list[Standing]:
+        at = np.full(len(rows), now)
+        columns = (rows, self.silence_s(rows, at), self.needed_s(rows, at))
+        return [self._standing(*own) for own in zip(*(column.tolist() for column in columns), strict=True)]
+
+    def _standing(self, row: int, silence_s: float, needed_s: float) -> Standing:
+        heard = float(self.groups["heard"][row])
+        figures = {"last_event": known(heard), "silence": silence_s if math.isfinite(heard) else None}
+        if math.isinf(heard):
+            return Standing("learning", "It has reported, but has had no event yet.", figures)
+        if math.isinf(self.groups["heard_live"][row]):
+            return Standing("history", wording.HISTORY, figures)
+        silent = f"It has had no events for {wording.span(silence_s)}"
+        if needed_s > self.absent_s:
+            silent += ", not counting the time that the daemon was down"
+        if self.groups["firing"][row]:
+            return Standing("firing", f"{silent}. It resolves with its next live event.", figures)
+        return Standing("ok", f"{silent}, and fires after {wording.span(needed_s)}.", figures)
 
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
         super().redeclare(config, moved)

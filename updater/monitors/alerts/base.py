@@ -10,7 +10,7 @@ going through those steps again tells nothing that is dated before the group's l
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -24,6 +24,7 @@ from updater.jobs import Job, done, slices
 from updater.monitors.alerts import wording
 from updater.monitors.alerts.groups import Columns, Groups, Labels
 from updater.monitors.alerts.inbox import Inbox
+from updater.monitors.alerts.standing import Standing, shortlist
 from updater.state.monitor import Monitor
 from updater.state.records import Decision
 from updater.state.stream import Stream
@@ -32,6 +33,7 @@ from updater.state.uptime import Uptime
 type Notice = dict[str, Any]
 
 SLICE_SERIES = 2048  # So many are looked at between two yields.
+SLICE_EXPLAINED = 20  # groups, likewise
 NOTICES_A_REVIEW = 10_000  # They are committed at once, so the rest of a storm waits for the next review.
 BACKOFF = 1 / 8  # The wait between looks at a silent group, as a share of its silence.
 ROUNDING_S = 1e-4  # A difference of Unix times is not exact.
@@ -69,6 +71,17 @@ class Alert(Monitor[AlertConfig]):
     @abstractmethod
     def look(self, rows: Ints, until: Floats) -> None:
         """Look at these groups as of their due times, and put those later. No more data is coming before `until`."""
+
+    @abstractmethod
+    def rule(self) -> str:
+        """When it fires, as a sentence."""
+
+    @abstractmethod
+    def nearness(self, rows: Ints, now: float) -> Floats:
+        """A figure that is greater for the groups that are nearer to firing. Like `standings`, it changes nothing."""
+
+    @abstractmethod
+    def standings(self, rows: Ints, now: float) -> list[Standing]: ...
 
     def arrive(self, rows: Rows, now: float) -> None:
         """See steps as they are queued. Unlike in `take`, `now` is when they arrived, also when the log is replayed."""
@@ -221,6 +234,29 @@ class Alert(Monitor[AlertConfig]):
 
     def results(self, now: float) -> Job[list[Notice]]:
         return done(list(self._firing.values()))
+
+    def explain(self, now: float, where: Mapping[str, Sequence[str]], limit: int) -> Job[dict[str, Any]]:
+        config = self.config
+        groups = self.groups
+        found = yield from shortlist(groups, where, limit, self.slice_groups, lambda rows: self.nearness(rows, now))
+        explained = []
+        for part in slices(len(found.labels), SLICE_EXPLAINED):
+            rows = groups.find_all(found.labels[part])
+            for labels, (state, reason, figures) in zip(groups.labels(rows), self.standings(rows, now), strict=True):
+                named = dict(zip(groups.by, labels, strict=True))
+                explained.append({"labels": named, "state": state, "reason": reason, **figures})
+            yield
+        about = {"alert": config.name, "stream": config.stream, "kind": config.kinds[0], "rule": self.rule()}
+        return about | {"time": now, "matched": found.matched, "firing": found.firing, "groups": explained}
+
+    def shown(self, level: Any) -> str:
+        return wording.level(float(level), self.stream)
+
+    @property
+    def subject(self) -> str:
+        """What a rule is about."""
+        config = self.config
+        return config.stream if config.category is None else f"the share of {wording.quoted(config.category)}"
 
     def farewells(self, now: float, saying: str) -> list[Notice]:
         return [

@@ -22,6 +22,7 @@ from updater.monitors.alerts.base import Notice
 from updater.monitors.alerts.feeds import LATE_S
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import Windowed
+from updater.monitors.alerts.standing import known
 from updater.monitors.alerts.threshold import ThresholdAlert
 from updater.state.stream import Stream
 
@@ -120,9 +121,9 @@ class BudgetAlert(ThresholdAlert):
         for fields, _ in super().firing_details(verdict, rows, places):
             rate = fields["estimate"] / self.allowed
             saying = (
-                f"is burning its error budget {wording.times(rate)} too fast: "
-                f"{wording.level(fields['estimate'], self.stream)} failed in the last {wording.span(burn.long_s)}, "
-                f"against an objective of {wording.level(1 - self.allowed, self.stream)}"
+                f"is burning its error budget {wording.number(rate)} times too fast: "
+                f"{self.shown(fields['estimate'])} failed in the last {wording.span(burn.long_s)}, "
+                f"against an objective of {self.shown(1 - self.allowed)}"
             )
             details.append(
                 (fields | {"objective": self.config.objective, "burn": burn.name, "burn_rate": rate}, saying)
@@ -133,3 +134,29 @@ class BudgetAlert(ThresholdAlert):
         details = super().resolved_details(verdict, places, cause)
         mended = "is no longer burning its error budget fast enough to page"
         return [(fields, mended if cause == "recovered" else saying) for fields, saying in details]
+
+    def rule(self) -> str:
+        fast, slow = (
+            f"above {self.shown(threshold.value)} (a burn rate of {burn.rate:g}) "
+            f"over both {wording.span(burn.long_s)} and {wording.span(burn.short_s)}"
+            for threshold, burn in self.burns.items()
+        )
+        objective = f"{self.shown(1 - self.allowed)} over {wording.span(self.config.period_s)}"
+        return (
+            f"It fires when the objective of {objective} is surely being missed, "
+            f"and the share of failures is {fast}, or {slow}{wording.held(self.config.hold)}."
+        )
+
+    def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
+        if figures["estimate"] is None:
+            return super().position(row, verdict, figures, now)
+        rates = {}
+        for length_s in (self.fast.short_s, self.slow.short_s, self.fast.long_s, self.slow.long_s):
+            share = self.stream.family.mle(self.read(length_s, np.array([row])))[0]
+            rates[wording.span(length_s)] = known(share / self.allowed)
+        listed = ", ".join(f"{wording.number(rate or 0)} over {length}" for length, rate in rates.items())
+        length = wording.span(self.burns[verdict.threshold].long_s)
+        counts = f"{figures['total']:,.0f} of {figures['n']:,.0f} failed in {length}"
+        silence_s = now - self.cadence.end(np.array([row]))[0]
+        until = f", up to its last report {wording.span(silence_s)} ago" if silence_s > self.fast.short_s else ""
+        return f"Its burn rate is {listed}; {counts}{until}.", {"burn_rates": rates}

@@ -12,15 +12,18 @@ import numpy as np
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.clock import moment_text
 from updater.config import AlertConfig
-from updater.inference.detection import changes, incidents
+from updater.inference.detection import changes, cycles, incidents
 from updater.inference.detection.incidents import Turn
 from updater.monitors.alerts import wording
 from updater.monitors.alerts.base import Notice
 from updater.monitors.alerts.groups import Columns
+from updater.monitors.alerts.standing import Standing, State
 from updater.monitors.alerts.steps import Closed
 from updater.monitors.alerts.stepwise import LONG_SILENCE, LONGEST_WAIT_S, StepwiseAlert
 
 FEWEST_EVENTS = 10  # of a group whose silence is timed; after fewer, no silence would amount to a change
+LEARNING_STEPS = 20  # With fewer, hardly any change can be told from noise.
+SUSPICIOUS = 2 * changes.LARGEST_SCORE  # More evidence than two steps can give is worth mentioning.
 OUTDATED_S = 86_400.0  # What history shows of a time longer ago than this says nothing about the present.
 
 
@@ -75,8 +78,11 @@ class ChangeAlert(StepwiseAlert):
 
     def is_reportable(self, own: Array) -> Flags:
         """Which of these incidents are open, and go in a direction that is watched."""
+        return np.asarray(own["is_open"] & self._is_watched(own["shift"]))
+
+    def _is_watched(self, shift: Array) -> Flags:
         ignored = {"up": -1, "down": 1}.get(str(self.config.change))
-        return np.asarray(own["is_open"] & (np.sign(own["shift"]) != ignored))
+        return np.asarray(np.sign(shift) != ignored)
 
     def _fire(self, rows: Ints, end: Floats, turns: Ints) -> None:
         groups = self.groups
@@ -104,7 +110,7 @@ class ChangeAlert(StepwiseAlert):
         if self.width > 1:
             fields["category"] = self.stream.family.categories[series]
         way = "rose" if fields["after"] > fields["before"] else "fell"
-        levels = f"from {self._shown(fields['before'])} to {self._shown(fields['after'])}"
+        levels = f"from {self.shown(fields['before'])} to {self.shown(fields['after'])}"
         return fields, f"{way} {levels} at about {moment_text(fields['changed_at'])}"
 
     def _resolve(self, rows: Ints, end: Floats, turns: Ints) -> None:
@@ -125,14 +131,78 @@ class ChangeAlert(StepwiseAlert):
             return {"cause": "removed"}, "is no longer watched for changes in this direction"
         # A mix has no one level, and an incident that began before a crash may have left none.
         knows_level = self.width == 1 and incident["shift"][0] != 0
-        before = self._shown(incidents.baseline(series, incident, bounded)[0]) if knows_level else "what it was"
+        before = self.shown(incidents.baseline(series, incident, bounded)[0]) if knows_level else "what it was"
         if not self.groups["has_settled"][row]:
             return {"cause": "recovered"}, f"has returned to about {before}"
-        now = self._shown(changes.level(series, bounded)[0]) if knows_level else "this"
+        now = self.shown(changes.level(series, bounded)[0]) if knows_level else "this"
         return {"cause": "settled"}, f"has not returned to {before}, and {now} is taken as the new normal"
 
-    def _shown(self, level: float) -> str:
-        return wording.level(level, self.stream)
+    def rule(self) -> str:
+        moves = {"up": "rises", "down": "falls"}.get(str(self.config.change), "rises or falls")
+        subject = "any category's share" if self.width > 1 else self.subject
+        lasts = wording.span(self.config.hold) if self.config.hold else "several steps"
+        return f"It fires when {subject} {moves} from what is usual for the group, and stays so for {lasts}."
+
+    def _scores(self, series: Array) -> Floats:
+        """Each CUSUM's evidence, if its direction is watched."""
+        return np.where(self._is_watched(np.log(changes.RATIOS)), series["score"], 0)
+
+    def nearness(self, rows: Ints, now: float) -> Floats:
+        return np.asarray(self._scores(self.groups["series"][rows]).max(axis=(1, 2)), float)
+
+    def standings(self, rows: Ints, now: float) -> list[Standing]:
+        return [self._standing(row) for row in rows.tolist()]
+
+    def _standing(self, row: int) -> Standing:
+        """That of the group's series with the largest incident, or else with the most evidence of one."""
+        groups = self.groups
+        own = groups["incidents"][row]
+        scores = self._scores(groups["series"][row])
+        place = int(np.lexsort((scores.max(axis=1), own["is_open"] * np.abs(own["shift"])))[-1])
+        series = groups["series"][row, place : place + 1]
+        bounded = self.stream.family.bounded
+        evidence = float(scores[place].max())
+        level = float(changes.level(series, bounded)[0]) if series["t"][0] > 0 else None
+        cycle = {cycles.DAY: "daily", cycles.WEEK: "weekly"}.get(int(series["cycle"]["period"][0]))
+        figures: Notice = {"estimate": level, "evidence": evidence, "cycle": cycle}
+        subject = "It"
+        if self.width > 1:
+            figures["category"] = self.stream.family.categories[place]
+            subject = f"The share of {wording.quoted(figures['category'])}"
+        is_history = self.is_history(np.array([row]))[0]
+        if own["is_open"][place]:
+            fields, saying = self._firing_details(own[place], place)
+            state, why = self._why_changed(row, place, is_history)
+            return Standing(state, f"{subject} {saying}. {why}", figures | fields)
+        if groups["firing"][row]:
+            return Standing("firing", "It resolves with its next step.", figures)
+        steps = int(series["overdispersion"]["age"][0])
+        if steps < LEARNING_STEPS:
+            return Standing("learning", wording.learning(steps, LEARNING_STEPS), figures)
+        reason = f"{subject} is at about {self.shown(level)}" if level is not None else f"{subject} has a new level"
+        reason += f", allowing for its {cycle} cycle." if cycle else "."
+        if is_history:
+            return Standing("history", f"{reason} {wording.HISTORY}", figures)
+        if evidence > SUSPICIOUS:
+            way = "rise" if changes.RATIOS[scores[place].argmax()] > 1 else "fall"
+            needs = f"a change needs about {changes.THRESHOLD:g}, and enough steps before it to compare with"
+            return Standing("unsure", f"{reason} The evidence of a {way} is {evidence:.1f}; {needs}.", figures)
+        reason += " There is no sign of a change."
+        if not bounded and changes.is_young(series)[0]:
+            reason += " Until its days and weeks are known, only a large and abrupt one is reported."
+        return Standing("ok", reason, figures)
+
+    def _why_changed(self, row: int, place: int, is_history: bool) -> tuple[State, str]:
+        incident = self.groups["incidents"][row, place : place + 1]
+        if not self.is_reportable(incident)[0]:
+            return "firing" if self.groups["firing"][row] else "ok", "That direction is not watched."
+        if self.groups["firing"][row]:
+            series = self.groups["series"][row, place : place + 1]
+            baseline = incidents.baseline(series, incident, self.stream.family.bounded)[0]
+            return "firing", f"It resolves when it is back near {self.shown(baseline)}, or has become the new normal."
+        if is_history:
+            return "history", wording.HISTORY
+        return "pending", "It fires unless its next steps show a return."
 
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
         super().redeclare(config, moved)

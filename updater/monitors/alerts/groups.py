@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from updater.arrays.keys import KeyList
+from updater.arrays.keys import KeyList, matches
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Ints
 from updater.config import AlertConfig
@@ -38,9 +38,22 @@ class Groups:
     def labels(self, rows: Ints) -> list[Labels]:
         return list(zip(*self._table.keys().take(rows).columns(), strict=True)) if self.by else [()] * len(rows)
 
+    def picked(self, rows: Ints, where: Mapping[str, Sequence[str]]) -> Ints:
+        """Those of these groups that have the labels asked for."""
+        if not where:
+            return rows
+        columns = dict(zip(self.by, self._table.keys().take(rows).columns(), strict=True))
+        return rows[matches(columns, where, len(rows))]
+
     def find(self, labels: Labels) -> int | None:
-        row = int(self._table.find(KeyList.of([[label] for label in labels]))[0])
-        return row if row >= 0 and self["members"][row] else None
+        rows = self.find_all([labels])
+        return int(rows[0]) if len(rows) else None
+
+    def find_all(self, labels: Sequence[Labels]) -> Ints:
+        """The rows of those groups that exist."""
+        rows = self._table.find(KeyList.of([[own[at] for own in labels] for at in range(len(self.by))], len(labels)))
+        rows = rows[rows >= 0]
+        return rows[self["members"][rows] > 0]
 
     def join(self, keys: KeyList) -> Ints:
         """The group of each key, or -1 if it is left out."""

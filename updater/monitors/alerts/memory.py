@@ -12,6 +12,7 @@ from updater.inference.numerics import floats
 from updater.ingest.delta import Rows, decay
 from updater.ingest.fold import merge_decayed
 from updater.monitors.alerts.groups import Columns, Groups
+from updater.monitors.alerts.wording import span
 from updater.state.stream import Stream
 from updater.state.uptime import Uptime
 
@@ -72,6 +73,9 @@ class Fading(Memory):
 
     slots = 1
 
+    def __str__(self) -> str:
+        return f"under a half-life of {span(self.length_s)}"
+
     def step_s(self, longest_s: float) -> float:
         return _divided(longest_s, self.part_s)
 
@@ -100,6 +104,9 @@ class Windowed(Memory):
     """
 
     slots = PARTS + 1
+
+    def __str__(self) -> str:
+        return f"over the last {span(self.length_s)}"
 
     def step_s(self, longest_s: float) -> float:
         return _divided(self.part_s, longest_s)

@@ -12,6 +12,7 @@ from updater.arrays.types import Flags, Floats, Ints
 from updater.inference.detection.thresholds import Threshold, Verdict, conclusive_exposure, judge
 from updater.inference.priors.summed import KEYS
 from updater.ingest.delta import Rows
+from updater.monitors.alerts import wording
 from updater.monitors.alerts.base import BACKOFF, ROUNDING_S, Notice
 from updater.monitors.alerts.cadence import OVERDUE
 from updater.monitors.alerts.groups import Columns
@@ -209,8 +210,18 @@ class RateAlert(ThresholdAlert):
         wait_s = np.minimum(wait_s, self.time_to_turn(rows, at))
         return at + np.maximum(wait_s, np.maximum(self.stride_s(at, until), self.step_s / 10))
 
-    def standing(self, figures: Notice) -> str:
-        return super().standing(figures) if figures["total"] else "with no events at all"
+    def level_text(self, figures: Notice) -> str:
+        return super().level_text(figures) if figures["total"] else "with no events at all"
+
+    def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
+        position, _ = super().position(row, verdict, figures, now)
+        rows = np.array([row])
+        silence_s = float(self._silence(rows, np.array([now]))[0])
+        if self.config.below is not None and 2 * self.step_s < silence_s < math.inf:
+            needed_s = max(float(self._stopped_after(rows)[0]), self.config.hold)
+            position += f" It has been silent for {wording.span(silence_s)}"
+            position += f"; a silence alone fires after {wording.span(needed_s)}." if silence_s < needed_s else "."
+        return position, {}
 
     def carry_over(self, old: Memory, rows: Ints, end: Floats) -> None:
         """The events are spread over just the time that they stood for, so the rate stays what it was."""

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from updater.arrays.types import Array, Floats, Ints
+from updater.clock import moment_text
 from updater.inference.detection import changes, spikes
 from updater.inference.detection.incidents import Turn
+from updater.inference.numerics import ratio
 from updater.monitors.alerts import wording
 from updater.monitors.alerts.base import Notice
 from updater.monitors.alerts.groups import Columns
+from updater.monitors.alerts.standing import Standing, known
 from updater.monitors.alerts.steps import Closed
 from updater.monitors.alerts.stepwise import LONG_SILENCE, StepwiseAlert
 
@@ -66,11 +69,44 @@ class SpikeAlert(StepwiseAlert):
             "usual": float(series["usual"]),
             "record": float(series["record"]),
         }
-        level, usual = (wording.level(fields[name], self.stream) for name in ("estimate", "usual"))
+        level, usual = (self.shown(fields[name]) for name in ("estimate", "usual"))
         return fields, f"spiked to {level}, beyond anything recent; its mean is {usual}"
 
     def _resolved_details(self, series: Array, turn: int) -> tuple[Notice, str]:
-        level = wording.level(float(series["level"]), self.stream)
+        level = self.shown(series["level"])
         if turn == Turn.SETTLED:
             return {"cause": "settled"}, f"has not come down, and {level} no longer counts as a spike"
         return {"cause": "recovered"}, f"has come down to {level}"
+
+    def rule(self) -> str:
+        step = f"a step of {wording.span(self.step_s)}"
+        return f"It fires when, in {step}, {self.subject} is well beyond anything in the last {spikes.DAYS} days."
+
+    def nearness(self, rows: Ints, now: float) -> Floats:
+        """How far the latest step went from the mean to the limit."""
+        series = self.groups["series"][rows]
+        bar = spikes.bar(series)
+        share = ratio(series["level"] - bar.usual, bar.limit - bar.usual)
+        return np.where(series["age"] < spikes.LEARNING_STEPS, math.nan, share)
+
+    def standings(self, rows: Ints, now: float) -> list[Standing]:
+        series = self.groups["series"][rows]
+        bars = zip(*spikes.bar(series), strict=True)
+        flags = zip(self.groups["firing"][rows], self.is_history(rows), strict=True)
+        return [self._standing(own, bar, *flag) for own, bar, flag in zip(series, bars, flags, strict=True)]
+
+    def _standing(self, series: Array, bar: tuple[float, ...], is_firing: bool, is_history: bool) -> Standing:
+        if series["age"] < spikes.LEARNING_STEPS:
+            return Standing("learning", wording.learning(int(series["age"]), spikes.LEARNING_STEPS), {})
+        usual, record, limit = (series[name] for name in spikes.Bar._fields) if series["is_open"] else bar
+        levels = {"estimate": series["level"], "usual": usual, "record": record, "limit": limit}
+        figures = {name: known(value) for name, value in levels.items()}
+        latest = f"Its latest step was at {self.shown(series['level'])}."
+        if is_firing:
+            spiked = f"It spiked to {self.shown(series['found_level'])} at {moment_text(series['found_at'])}."
+            calm = f"It resolves after {wording.span(spikes.CALM_S)} under {self.shown(limit)}."
+            return Standing("firing", f"{spiked} {latest} {calm}", figures)
+        reason = f"{latest} Its mean is {self.shown(usual)}, and a spike must be surely above {self.shown(limit)}."
+        if is_history:
+            return Standing("history", f"{reason} {wording.HISTORY}", figures)
+        return Standing("unsure" if series["level"] > limit else "ok", reason, figures)

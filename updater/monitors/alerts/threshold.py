@@ -15,6 +15,7 @@ import numpy as np
 
 from updater.arrays.grouping import latest, number_integers
 from updater.arrays.types import Flags, Floats, Ints
+from updater.clock import moment_text
 from updater.config import AlertConfig
 from updater.inference.detection.thresholds import Threshold, Verdict, judge, pick
 from updater.ingest.delta import Rows
@@ -25,6 +26,7 @@ from updater.monitors.alerts.cadence import Cadence
 from updater.monitors.alerts.feeds import LATE_S
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import Memory, make_memory
+from updater.monitors.alerts.standing import Standing, State, known
 from updater.state.records import Decision
 from updater.state.stream import Stream
 
@@ -235,7 +237,7 @@ class ThresholdAlert(Alert):
 
     def firing_details(self, verdict: Verdict, rows: Ints, places: Ints) -> list[tuple[Notice, str]]:
         threshold = verdict.threshold
-        limit = f"is {threshold.side} {wording.level(threshold.value, self.stream)}"
+        limit = f"is {threshold.side} {self.shown(threshold.value)}"
         details = []
         for place, figures in zip(places.tolist(), self.figures(verdict, places), strict=True):
             fields = {
@@ -243,20 +245,76 @@ class ThresholdAlert(Alert):
                 "probability": float(verdict.probability[place]),
                 "since": float(self.groups["since"][rows[place]]),
             }
-            details.append((fields | figures, f"{limit}, {self.standing(figures)}"))
+            details.append((fields | figures, f"{limit}, {self.level_text(figures)}"))
         return details
 
-    def standing(self, figures: Notice) -> str:
+    def level_text(self, figures: Notice) -> str:
         """The end of a firing notice's sentence."""
-        return f"at about {wording.level(figures['estimate'], self.stream)}"
+        return f"at about {self.shown(figures['estimate'])}"
 
     def resolved_details(self, verdict: Verdict, places: Ints, cause: str) -> list[tuple[Notice, str]]:
         def saying(estimate: float | None) -> str:
             if cause == "expired":
                 return wording.NO_DATA
-            return "is back" if estimate is None else f"is back at about {wording.level(estimate, self.stream)}"
+            return "is back" if estimate is None else f"is back at about {self.shown(estimate)}"
 
         return [({"cause": cause} | figures, saying(figures["estimate"])) for figures in self.figures(verdict, places)]
+
+    def rule(self) -> str:
+        limits = " or ".join(f"{it.side} {self.shown(it.value)}" for it in self.thresholds)
+        sure = f"with a probability of {wording.share(self.config.probability)}"
+        return f"It fires when {self.subject} is {limits} {self.memory}, {sure}{wording.held(self.config.hold)}."
+
+    def nearness(self, rows: Ints, now: float) -> Floats:
+        """The probability where the estimate is past a threshold, and otherwise minus its relative distance."""
+        nearness = np.full(len(rows), math.nan)
+        for threshold in self.thresholds:
+            verdict = self.judge(threshold, rows, np.full(len(rows), now))
+            distance = np.abs(verdict.estimate - threshold.value) / (abs(threshold.value) or 1)
+            nearness = np.fmax(nearness, np.where(verdict.past, verdict.probability + verdict.sure, -distance))
+        return nearness
+
+    def standings(self, rows: Ints, now: float) -> list[Standing]:
+        at = np.full(len(rows), now)
+        verdicts = [self.judge(threshold, rows, at) for threshold in self.thresholds]
+        is_history = np.isinf(self.onset(rows, at, verdicts)) & np.isinf(self.groups["since"][rows])
+        left_s = self.time_to_turn(rows, at)
+        standings = []
+        for place, row in enumerate(rows.tolist()):
+            verdict = max(reversed(verdicts), key=lambda it: (it.sure[place], it.past[place]))
+            (figures,) = self.figures(verdict, np.array([place]))
+            figures["probability"] = known(verdict.probability[place]) if verdict.past[place] else None
+            state, why = self._why(row, verdict, place, bool(is_history[place]), float(left_s[place]))
+            position, more = self.position(row, verdict, figures, now)
+            standings.append(Standing(state, f"{position} {why}".strip(), figures | more))
+        return standings
+
+    def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
+        """Where a group is with respect to its thresholds, and any further figures that say so."""
+        if figures["estimate"] is None:
+            return "It has no recent data.", {}
+        if figures["probability"] is not None:
+            where = f"{verdict.threshold.side} {self.shown(verdict.threshold.value)}"
+        else:
+            where = " and ".join(f"not {it.side} {self.shown(it.value)}" for it in self.thresholds)
+        return f"It is {where}, {self.level_text(figures)}.", {}
+
+    def _why(self, row: int, verdict: Verdict, place: int, is_history: bool, left_s: float) -> tuple[State, str]:
+        stays = f"if it stays so for another {wording.span(left_s)}" if math.isfinite(left_s) else "shortly"
+        if self.groups["firing"][row]:
+            if verdict.past[place] or math.isnan(verdict.estimate[place]):
+                fired = moment_text(self.groups["told"][row])
+                return "firing", f"It fired at {fired}, and has not been seen to recover."
+            return "firing", f"It resolves {stays}."
+        if not verdict.past[place]:
+            return "ok", ""
+        if is_history:
+            return "history", wording.HISTORY
+        if verdict.sure[place]:
+            return "pending", f"That is sure, and it fires {stays}."
+        reached, needed = verdict.probability[place], verdict.threshold.probability
+        odds = f": the probability is {wording.share(reached)}, and must be {wording.share(needed)}"
+        return "unsure", f"There is too little data to be sure{odds if reached < needed else ''}."
 
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
         groups = self.groups

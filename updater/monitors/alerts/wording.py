@@ -8,30 +8,44 @@ from updater.config.values import duration_text
 from updater.state.stream import Stream
 
 LABEL_CHARACTERS = 80
+HISTORY = "Its data was already old when it arrived, and history pages nobody."
 NO_DATA = "has no recent data, and was not seen to recover"
 
 
 def sentence(notice: Mapping[str, Any], is_mix: bool, saying: str) -> str:
     subject = notice["stream"]
     if "category" in notice:
-        subject = f"the share of {_quoted(notice['category'])} in {subject}"
+        subject = f"the share of {quoted(notice['category'])} in {subject}"
     elif is_mix:
         subject = f"the mix of {subject}"
     if notice["labels"]:
-        subject += f" ({', '.join(f'{name}={_quoted(value)}' for name, value in notice['labels'].items())})"
+        subject += f" ({', '.join(f'{name}={quoted(value)}' for name, value in notice['labels'].items())})"
     return f"{notice['alert']} is {notice['state']}: {subject} {saying}."
 
 
 def level(value: float, stream: Stream) -> str:
     """A share as a percentage, and a rate by the clock with its unit."""
     if stream.family.bounded:
-        return f"{_digits(100 * value, 5 if value > 0.99 else 3)}%"
+        return share(value)
     per = stream.config.per
     return _digits(value, 4) + (f" per {duration_text(per)}" if per else "")
 
 
-def times(ratio: float) -> str:
-    return f"{_digits(ratio, 3)} times"
+def share(value: float) -> str:
+    return f"{_digits(100 * value, 5 if value > 0.99 else 3)}%"
+
+
+def number(value: float) -> str:
+    return _digits(value, 3)
+
+
+def learning(steps: int, needed: int) -> str:
+    return f"It is still learning what is usual: it has had {steps} of the {needed} steps that it needs."
+
+
+def held(hold_s: float) -> str:
+    """The end of a rule that has `for`."""
+    return f", and has been for {span(hold_s)}" if hold_s else ""
 
 
 def span(seconds: float) -> str:
@@ -52,6 +66,6 @@ def _digits(value: float, digits: int) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     """Labels come from outside: one must not pass for more of the sentence, or for another line of a log."""
     return json.dumps(text if len(text) <= LABEL_CHARACTERS else text[:LABEL_CHARACTERS] + "…", ensure_ascii=False)
