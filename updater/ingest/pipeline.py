@@ -41,6 +41,7 @@ class Parsed(NamedTuple):
 
     streams: tuple[str, ...]
     columns: Columns
+    source: str | None = None  # the name of the input, if it can be blind
 
 
 class Message(NamedTuple):
@@ -77,7 +78,10 @@ class Pipeline:
 
     def parsed(self, parsed: Parsed, now: float) -> list[StreamDelta]:
         by_path = replace(parsed.columns, fields={(name,): column for name, column in parsed.columns.fields.items()})
-        return [self._outside(self.plans[name], by_path, now)[0] for name in parsed.streams if name in self.plans]
+        deltas = [self._outside(self.plans[name], by_path, now)[0] for name in parsed.streams if name in self.plans]
+        for delta in deltas:
+            delta.source = parsed.source
+        return deltas
 
     def fields_read(self, streams: Sequence[str]) -> set[str]:
         """The only columns that these streams will look for in `Parsed` events."""
@@ -91,6 +95,12 @@ class Pipeline:
         plan = self.plans[stream]
         decoded, _ = self._decoder([plan], "json", outside=False).decode([body], now)
         return self.digest(plan, decoded.renamed(plan.sources(outside=False), loose=True), now)
+
+    def posted_on_topic(self, streams: Sequence[str], body: bytes, now: float) -> list[tuple[StreamDelta, Faults]]:
+        """JSON with the source's own field names. The rows stay in order, so that a rejection can name its own."""
+        plans = [self.plans[name] for name in streams]
+        decoded, _ = self._decoder(plans, "json", outside=True).decode([body], now)
+        return [self._outside(plan, decoded, now) for plan in plans]
 
     def sent(self, messages: Sequence[Message], now: float) -> Delta:
         """The delta names no producer yet: its spans are the caller's to give."""

@@ -13,6 +13,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any, ClassVar
+from zlib import crc32
 
 import numpy as np
 
@@ -35,6 +36,7 @@ type Notice = dict[str, Any]
 SLICE_SERIES = 2048  # So many are looked at between two yields.
 SLICE_EXPLAINED = 20  # groups, likewise
 NOTICES_A_REVIEW = 10_000  # They are committed at once, so the rest of a storm waits for the next review.
+RETURN_STEPS = 6  # that a source which can be reached again is given to show some events
 BACKOFF = 1 / 8  # The wait between looks at a silent group, as a share of its silence.
 ROUNDING_S = 1e-4  # A difference of Unix times is not exact.
 
@@ -49,6 +51,7 @@ class Alert(Monitor[AlertConfig]):
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
         columns: Columns = {"firing": (bool, 0), "told": (float, -math.inf), "due": (float, math.inf)}
+        columns = {**columns, "source": (np.uint32, 0)}  # the code of the input that last fed it, if that can be blind
         self.groups = Groups(config, stream.config.labels, {**columns, **self.columns()})
         self.inbox = Inbox()
         self.began = math.inf  # when the watch began
@@ -92,7 +95,7 @@ class Alert(Monitor[AlertConfig]):
 
     @property
     def category(self) -> int | None:
-        return None if self.config.category is None else self.stream.family.categories.index(self.config.category)
+        return None if self.config.category is None else self.family.categories.index(self.config.category)
 
     @property
     def width(self) -> int:
@@ -101,7 +104,7 @@ class Alert(Monitor[AlertConfig]):
 
     @property
     def slice_groups(self) -> int:
-        return max(1, SLICE_SERIES // max(1, len(self.stream.family.categories)))
+        return max(1, SLICE_SERIES // max(1, len(self.family.categories)))
 
     @property
     def uptime(self) -> Uptime | None:
@@ -120,7 +123,7 @@ class Alert(Monitor[AlertConfig]):
 
     def has_data(self, stats: Floats) -> Flags:
         """With `per`, a report of no events, as from a counter that stands still, ends no silence."""
-        size, total = self.stream.family.counts(stats)
+        size, total = self.family.counts(stats)
         return (total if self.stream.config.per else size) > 0
 
     def tables(self) -> dict[str, TableSpec]:
@@ -134,8 +137,10 @@ class Alert(Monitor[AlertConfig]):
         rows = Rows(self.groups.join(delta.keys)[steps.key], steps.time, steps.stats)
         if self.config.where:
             rows = rows.take(np.flatnonzero(rows.key >= 0))
+        if delta.source:
+            self.groups["source"][rows.key] = _code(delta.source)
         self.arrive(rows, now)
-        self.inbox.add(rows, self.stream.family, self.step_s)
+        self.inbox.add(rows, self.family, self.step_s)
 
     def forget(self, keys: KeyList) -> None:
         gone = self.groups.leave(keys)
@@ -151,7 +156,7 @@ class Alert(Monitor[AlertConfig]):
 
     def _review(self, now: float, horizon: float, most: int | None) -> Job[list[Decision]]:
         self._tidy(now)
-        self.inbox.line_up(self.stream.family, self.step_s)
+        self.inbox.line_up(self.family, self.step_s)
         while head := self.inbox.head(self.slice_groups):
             head = Rows(head.key, np.minimum(head.time, self.step_start(now)), head.stats)
             due = self.groups["due"][head.key] <= head.time
@@ -161,6 +166,7 @@ class Alert(Monitor[AlertConfig]):
                 self.take(head, now)
                 self.inbox.drop(len(head.key))
             yield
+        self._spare_unseen(now)
         waiting = np.flatnonzero(self.groups["due"] <= horizon)
         for part in slices(len(waiting), self.slice_groups):
             rows = waiting[part]
@@ -170,6 +176,12 @@ class Alert(Monitor[AlertConfig]):
         self.reviewed = now
         notices = islice(self._pending.values(), most)
         return [Decision(time=now, kind=self.kind, name=self.config.name, data={}, notice=it) for it in notices]
+
+    def _spare_unseen(self, now: float) -> None:
+        """Where silence is evidence, put off the looks at groups whose source cannot be reached."""
+        if self.uptime and self.stream.blind_inputs:
+            rows = np.flatnonzero(np.isin(self.groups["source"], list(map(_code, self.stream.blind_inputs))))
+            self.groups["due"][rows] = np.maximum(self.groups["due"][rows], now + RETURN_STEPS * self.step_s)
 
     def _tidy(self, now: float) -> None:
         self.began = min(self.began, now)
@@ -294,6 +306,10 @@ class Alert(Monitor[AlertConfig]):
         self._firing = {self._labels_of(notice): notice for notice in saved["firing"]}
         self._pending = {(self._labels_of(it), it["state"], it["time"]): it for it in saved["pending"]}
         self._gone = set(map(tuple, saved["gone"]))
+
+
+def _code(source: str) -> int:
+    return crc32(source.encode())
 
 
 def _passed_on(config: AlertConfig) -> Notice:

@@ -148,8 +148,6 @@ class BudgetAlert(ThresholdAlert):
         )
 
     def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
-        if figures["estimate"] is None:
-            return super().position(row, verdict, figures, now)
         rates = {}
         for length_s in (self.fast.short_s, self.slow.short_s, self.fast.long_s, self.slow.long_s):
             share = self.stream.family.mle(self.read(length_s, np.array([row])))[0]

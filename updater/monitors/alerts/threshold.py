@@ -156,7 +156,7 @@ class ThresholdAlert(Alert):
         groups["due"][rows] = self.next_look(rows, at, until)
 
     def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
-        return judge(self.stream.prior, threshold, self.memory.read(self.groups, rows, at))
+        return judge(self.prior, threshold, self.memory.read(self.groups, rows, at))
 
     def is_lost(self, rows: Ints, at: Floats, verdicts: list[Verdict]) -> Flags:
         """Which groups have stopped reporting, and left too little in the memory to say that anything is wrong."""
@@ -228,7 +228,7 @@ class ThresholdAlert(Alert):
         return np.where(left_s > ROUNDING_S, left_s, math.inf)
 
     def figures(self, verdict: Verdict, places: Ints) -> list[Notice]:
-        sizes, totals = self.stream.family.counts(verdict.stats[places])
+        sizes, totals = self.family.counts(verdict.stats[places])
         columns = (verdict.estimate[places], sizes, pick(totals, self.category))
         return [
             {"estimate": estimate if math.isfinite(estimate) else None, "n": size, "total": total}
@@ -253,17 +253,22 @@ class ThresholdAlert(Alert):
         return f"at about {self.shown(figures['estimate'])}"
 
     def resolved_details(self, verdict: Verdict, places: Ints, cause: str) -> list[tuple[Notice, str]]:
-        def saying(estimate: float | None) -> str:
-            if cause == "expired":
-                return wording.NO_DATA
-            return "is back" if estimate is None else f"is back at about {self.shown(estimate)}"
+        return [
+            ({"cause": cause} | figures, wording.NO_DATA if cause == "expired" else self.recovery(figures))
+            for figures in self.figures(verdict, places)
+        ]
 
-        return [({"cause": cause} | figures, saying(figures["estimate"])) for figures in self.figures(verdict, places)]
+    def recovery(self, figures: Notice) -> str:
+        """The end of the sentence for a group that has recovered."""
+        estimate = figures["estimate"]
+        return "is back" if estimate is None else f"is back at about {self.shown(estimate)}"
 
     def rule(self) -> str:
-        limits = " or ".join(f"{it.side} {self.shown(it.value)}" for it in self.thresholds)
-        sure = f"with a probability of {wording.share(self.config.probability)}"
-        return f"It fires when {self.subject} is {limits} {self.memory}, {sure}{wording.held(self.config.hold)}."
+        sure = f"with a probability of {wording.percent(self.config.probability)}"
+        return f"It fires when {self.condition()} {self.memory}, {sure}{wording.held(self.config.hold)}."
+
+    def condition(self) -> str:
+        return f"{self.subject} is " + " or ".join(f"{it.side} {self.shown(it.value)}" for it in self.thresholds)
 
     def nearness(self, rows: Ints, now: float) -> Floats:
         """The probability where the estimate is past a threshold, and otherwise minus its relative distance."""
@@ -285,14 +290,13 @@ class ThresholdAlert(Alert):
             (figures,) = self.figures(verdict, np.array([place]))
             figures["probability"] = known(verdict.probability[place]) if verdict.past[place] else None
             state, why = self._why(row, verdict, place, bool(is_history[place]), float(left_s[place]))
-            position, more = self.position(row, verdict, figures, now)
+            has_data = math.isfinite(verdict.estimate[place])
+            position, more = self.position(row, verdict, figures, now) if has_data else ("It has no recent data.", {})
             standings.append(Standing(state, f"{position} {why}".strip(), figures | more))
         return standings
 
     def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
         """Where a group is with respect to its thresholds, and any further figures that say so."""
-        if figures["estimate"] is None:
-            return "It has no recent data.", {}
         if figures["probability"] is not None:
             where = f"{verdict.threshold.side} {self.shown(verdict.threshold.value)}"
         else:
@@ -313,7 +317,7 @@ class ThresholdAlert(Alert):
         if verdict.sure[place]:
             return "pending", f"That is sure, and it fires {stays}."
         reached, needed = verdict.probability[place], verdict.threshold.probability
-        odds = f": the probability is {wording.share(reached)}, and must be {wording.share(needed)}"
+        odds = f": the probability is {wording.percent(reached)}, and must be {wording.percent(needed)}"
         return "unsure", f"There is too little data to be sure{odds if reached < needed else ''}."
 
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:

@@ -30,6 +30,14 @@ COUNTS = {
         "event named no user, and is left out",
         "events named no user, and are left out",
     ),
+    "exposures_left_out": (
+        f"exposure is left out, since the test has its limit of {limits.JOINED_USERS:,} users",
+        f"exposures are left out, since the test has its limit of {limits.JOINED_USERS:,} users",
+    ),
+    "events_dropped": (
+        "event could wait no longer for its user's exposure, so the totals may lack it; send exposures first",
+        "events could wait no longer for their users' exposures, so the totals may lack them; send exposures first",
+    ),
     "early_conversions": (
         "user had a conversion before the exposure, which does not count",
         "users had conversions before their exposure, which do not count",
@@ -71,6 +79,7 @@ class Facts:
     rivals: list[Rival]
     leader: str | None  # the winner by the present evidence, which need not be the one that stands
     is_young: bool  # `min_runtime` is not over
+    awaits_files: bool
 
     def guardrails(self, rival: Rival, state: str) -> list[str]:
         metrics = self.result.get("metrics", {})
@@ -237,6 +246,8 @@ def _collecting(facts: Facts) -> str:
         )
     if facts.result["split"]["mismatch"]:
         return f"The verdict waits, since the split looks wrong: {_shares(facts)}"
+    if facts.awaits_files:
+        return "The verdict waits up to an hour for the files of the metrics that have had no events; `load` them"
     if not met:
         return f"There is too little data: only the control, {control}, has had events"
     return _progress(facts)
