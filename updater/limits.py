@@ -51,6 +51,7 @@ SCRAPED_SERIES = 50_000  # that streams take from one target
 # Queries
 OPEN_QUERIES = 256
 CURSORS = 32
+EXPLAINED_GROUPS = 1000  # of an alert, in one answer
 SAMPLE_VALUES = 2_000_000
 PREDICTED_VALUES = 100_000  # the longest pmf in a prediction
 

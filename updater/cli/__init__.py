@@ -17,6 +17,7 @@ COMMANDS = {
     "replay": "Feed files through a config, with no daemon.",
     "show": "Show posteriors, experiments and alerts.",
     "status": "Show what has come in, and how the daemon is.",
+    "explain": "Say why an alert is or is not firing.",
     "ask": "Ask a question of one posterior.",
     "plan": "Say how many users and days a test needs.",
     "stop": "End an experiment, and keep its result.",

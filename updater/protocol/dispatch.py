@@ -82,9 +82,11 @@ class Dispatcher:
             case requests.Page():
                 return self.summaries.next_page(request, now)
             case requests.Experiment():
-                monitor = self._experiment(request.name)
+                monitor = self._monitor("experiment", request.name)
                 yield from node.review(monitor, now)
                 return (yield from monitor.results(now))
+            case requests.Explain():
+                return (yield from self._explain(request, now))
             case requests.Alerts():
                 firing = []
                 for monitor in [monitor for monitor in state.monitors.values() if monitor.kind == "alert"]:
@@ -98,19 +100,27 @@ class Dispatcher:
             raise RequestError("not_found", unknown("stream", name, streams))
         return streams[name]
 
-    def _experiment(self, name: str) -> Monitor[Any]:
+    def _monitor(self, kind: str, name: str) -> Monitor[Any]:
         monitors = self.node.state.monitors
-        monitor = monitors.get(("experiment", name))
+        monitor = monitors.get((kind, name))
         if monitor is None:
-            names = [known for kind, known in monitors if kind == "experiment"]
-            raise RequestError("not_found", unknown("experiment", name, names))
+            names = [known for own_kind, known in monitors if own_kind == kind]
+            raise RequestError("not_found", unknown(kind, name, names))
         if monitor.failure:
-            raise RequestError("internal", f"this experiment has failed with {monitor.failure}; reset it")
+            remedy = "reset it" if kind == "experiment" else "reload the config"
+            raise RequestError("internal", f"this {kind} has failed with {monitor.failure}; {remedy}")
         return monitor
+
+    def _explain(self, request: requests.Explain, now: float) -> Job[dict[str, Any]]:
+        alert = self._monitor("alert", request.name)
+        where = checked_where(alert.stream, request.where)
+        for label in () if alert.config.by is None else where.keys() - alert.config.by:
+            raise RequestError("bad_request", f"where picks groups by the labels in `by`, and {label!r} is not one")
+        return alert.explain(now, where, request.limit)
 
     def _stop(self, request: requests.Stop, now: float) -> Job[list[dict[str, Any]]]:
         """Returns the final results of the tests that were meant. One that had ended already stays as it was."""
-        monitor = self._experiment(request.name)
+        monitor = self._monitor("experiment", request.name)
         try:
             where = values.where(request.where or {})
         except ValueError as error:

@@ -27,6 +27,12 @@ class Alerts(Request, tag="alerts"):
     pass
 
 
+class Explain(Request, tag="explain"):
+    name: str
+    where: dict[str, Any] | None = None
+    limit: Annotated[int, Meta(ge=1, le=limits.EXPLAINED_GROUPS)] = 100
+
+
 class Experiment(Request, tag="experiment"):
     name: str
 
@@ -120,4 +126,6 @@ class Stop(Request, tag="stop"):
 
 
 Question = Probability | Predict | Sample | Density | Nodes | ExportPrior
-AnyRequest = Status | Describe | Alerts | Experiment | Summary | Page | Question | Ingest | Progress | Reset | Stop
+AnyRequest = (
+    Status | Describe | Alerts | Explain | Experiment | Summary | Page | Question | Ingest | Progress | Reset | Stop
+)

@@ -72,6 +72,10 @@ export class Client {
     return this.request("status", {}, options);
   }
 
+  async explain(name, { timeout, ...query } = {}) {
+    return this.request("explain", { ...query, name }, { timeout });
+  }
+
   async stop(name, where, options) {
     await this.flush(options); // What this client has observed belongs in the final result.
     return this.request("stop", { name, where }, options);

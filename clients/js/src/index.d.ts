@@ -159,6 +159,26 @@ export interface ExperimentResult {
   waiting_successes?: number;
 }
 
+/** Why an alert is or is not firing. */
+export interface Explanation {
+  alert: string;
+  stream: string;
+  kind: "threshold" | "change" | "spike" | "absent" | "budget";
+  rule: string;
+  /** Unix seconds. */
+  time: number;
+  /** How many groups `where` picks, and how many of those are firing. */
+  matched: number;
+  firing: number;
+  /** Those that are firing, then those nearest to it. Their figures differ with the kind. */
+  groups: {
+    labels: Record<string, string>;
+    state: "firing" | "pending" | "unsure" | "learning" | "history" | "ok";
+    reason: string;
+    [figure: string]: unknown;
+  }[];
+}
+
 export interface Status {
   streams: Record<
     string,
@@ -182,6 +202,8 @@ export class Client {
     options: SummaryOptions & { fields: readonly Exclude<keyof SummaryRow, "labels">[] },
   ): Promise<(Pick<Row, "labels"> & Partial<SummaryRow<F>>)[]>;
   status(options?: Wait): Promise<Status>;
+  /** Where an alert's groups stand, and why. It gives at most `limit` of them, 100 by default. */
+  explain(name: string, options?: Wait & Pick<SummaryOptions, "where" | "limit">): Promise<Explanation>;
   /** Flushes, and ends an experiment's tests, or those that `where` picks by the labels in `each`. */
   stop(name: string, where?: SummaryOptions["where"], options?: Wait): Promise<ExperimentResult[]>;
   /** Any request of the protocol, such as `request("experiment", { name: "button" })`. */

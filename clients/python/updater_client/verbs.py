@@ -129,6 +129,10 @@ class Verbs(ABC):
         """The alerts that are firing."""
         return self._ask("alerts")
 
+    def explain(self, name: str, where: Where = None, limit: int | None = None) -> Any:
+        """Where an alert's groups stand and why: those that are firing, then those nearest to it, up to `limit`."""
+        return self._ask("explain", name=name, where=where, limit=limit)
+
     def status(self) -> Any:
         return self._ask("status")
 

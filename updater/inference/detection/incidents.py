@@ -29,6 +29,7 @@ RETURN_SHIFT = np.log(2)  # However large the change, the level must come nearer
 RARE_EVENTS = 0.1  # a step; a level of so few is hard to tell from one of none
 CYCLE_DRIFT = 0.4 / cycles.HOUR_S  # how fast a cycle that is not yet learned may move a rate's baseline
 LARGEST_DRIFT = np.log(4)
+BASELINE_STEPS = 32  # the weight of a baseline that becomes the level again
 
 # After a relapse, a return must last twice as long as the one that failed. A flapping level is thus one incident.
 RELAPSE_S = 3600.0
@@ -226,8 +227,26 @@ def _near_enough(incidents: Array, cycle: Array, found: changes.Changes, now: Fl
     """How far short of the target a jump back may end, given the fewness of its events and any unknown cycle."""
     events = _rarer(found.since.y, found.since.t, bounded)
     near = np.minimum(np.abs(incidents["shift"]), RETURN_SHIFT) / 2 + 1.5 / np.sqrt(events + 1)
+    return floats(near + _drift(incidents, cycle, now, bounded))
+
+
+def _drift(incidents: Array, cycle: Array, now: Floats, bounded: bool) -> Floats:
+    """How far a cycle that is not yet known may have moved a rate's baseline since the change."""
     drift = np.minimum(CYCLE_DRIFT * (now - incidents["changed_at"]), LARGEST_DRIFT)
-    return floats(near if bounded else near + np.where(cycles.is_unknown(cycle), drift, 0))
+    return np.where(cycles.is_unknown(cycle) & (not bounded), drift, 0)
+
+
+def _level_after(incidents: Array, cycle: Array, now: Floats, bounded: bool) -> changes.Totals:
+    """What a series goes on from after a return: the calm, so that a relapse is found at once.
+
+    But a surge may end in an outage. A calm far beyond the baseline must not become the level unseen, so the series
+    then goes on from the baseline, and finds that change like any other.
+    """
+    y, t, steps = (incidents[f"calm_{name}"] for name in changes.Totals._fields)
+    beyond = _shift(y / t, incidents["baseline"], bounded) * np.sign(incidents["shift"])
+    has_overshot = beyond > RETURN_SHIFT + _drift(incidents, cycle, now, bounded)
+    weight = np.where(has_overshot, BASELINE_STEPS / steps, 1)
+    return changes.Totals(weight * np.where(has_overshot, incidents["baseline"] * t, y), weight * t, weight * steps)
 
 
 def _close(series: Array, incidents: Array, rows: Ints, turns: Ints, bounded: bool) -> None:
@@ -246,8 +265,7 @@ def _close(series: Array, incidents: Array, rows: Ints, turns: Ints, bounded: bo
         rows = rows[recovered]
         own = own[recovered]
         incidents["recovered_at"][rows] = now[recovered]
-        # The series goes on from the calm, so that a relapse is found at once.
-        changes.set_level(series, rows, changes.Totals(own["calm_y"], own["calm_t"], own["calm_steps"]))
+        changes.set_level(series, rows, _level_after(own, series["cycle"][rows], now[recovered], bounded))
         # However much a rare incident flapped, it was no burst, and must not hide the next one.
         is_rare = own["recent"] <= changes.RARE_CHANGES
         fitted = {name: own[name][is_rare] for name in overdispersion.FITTED}

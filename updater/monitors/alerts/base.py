@@ -179,9 +179,12 @@ class Alert(Monitor[AlertConfig]):
 
     def _spare_unseen(self, now: float) -> None:
         """Where silence is evidence, put off the looks at groups whose source cannot be reached."""
-        if self.uptime and self.stream.blind_inputs:
-            rows = np.flatnonzero(np.isin(self.groups["source"], list(map(_code, self.stream.blind_inputs))))
+        if self.stream.blind_inputs:
+            rows = np.flatnonzero(self._is_unseen(self.groups["source"]))
             self.groups["due"][rows] = np.maximum(self.groups["due"][rows], now + RETURN_STEPS * self.step_s)
+
+    def _is_unseen(self, sources: Ints) -> Flags:
+        return np.isin(sources, list(map(_code, self.stream.blind_inputs)) if self.uptime else [])
 
     def _tidy(self, now: float) -> None:
         self.began = min(self.began, now)
@@ -254,7 +257,9 @@ class Alert(Monitor[AlertConfig]):
         explained = []
         for part in slices(len(found.labels), SLICE_EXPLAINED):
             rows = groups.find_all(found.labels[part])
-            for labels, (state, reason, figures) in zip(groups.labels(rows), self.standings(rows, now), strict=True):
+            columns = (groups.labels(rows), self.standings(rows, now), self._is_unseen(groups["source"][rows]))
+            for labels, (state, reason, figures), is_unseen in zip(*columns, strict=True):
+                reason = f"{reason} {wording.UNSEEN}" if is_unseen else reason
                 named = dict(zip(groups.by, labels, strict=True))
                 explained.append({"labels": named, "state": state, "reason": reason, **figures})
             yield

@@ -81,7 +81,7 @@ class BudgetAlert(ThresholdAlert):
         groups = self.groups
         for window in self.shorter:
             window.add(groups, Rows(rows.key, rows.time + self.step_s / 2, rows.stats))
-        trials, failures = self.stream.family.counts(rows.stats)
+        trials, failures = self.family.counts(rows.stats)
         is_recent = rows.time > groups["latest"][rows.key] - self.slow.short_s
         run = np.where(failures > 0, 0, groups["successes"][rows.key] + trials)
         groups["successes"][rows.key[is_recent]] = run[is_recent]
@@ -95,20 +95,20 @@ class BudgetAlert(ThresholdAlert):
     def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
         """Its `probability` is that of missing the objective, and its `past` says whether the burn is going on."""
         burn = self.burns[threshold]
-        long = judge(self.stream.prior, threshold._replace(value=self.allowed), self.read(burn.long_s, rows))
+        long = judge(self.prior, threshold._replace(value=self.allowed), self.read(burn.long_s, rows))
         is_firing = self.groups["firing"][rows]
         is_burning = long.estimate > threshold.value
         goes_on = np.zeros(len(rows), bool)
         if (is_burning | is_firing).any():  # Most groups are well most of the time.
             short = self.read(burn.short_s, rows)
-            is_burning &= self.stream.family.mle(short) > threshold.value
+            is_burning &= self.family.mle(short) > threshold.value
             goes_on = is_firing & ~self._is_over(threshold, rows, long.estimate, short)
         past = is_burning | goes_on
         is_remembered = at - self.cadence.end(rows) < burn.long_s
         return long._replace(threshold=threshold, past=past, likely=past & is_remembered, sure=is_burning & long.sure)
 
     def _is_over(self, threshold: Threshold, rows: Ints, long_share: Floats, short: Floats) -> Flags:
-        trials, failures = self.stream.family.counts(short)
+        trials, failures = self.family.counts(short)
         share = np.fmin(np.fmax(long_share, threshold.value), 1)
         probability = self.config.probability
         has_mended = budgets.rules_out(failures, trials, share, probability)
@@ -150,7 +150,7 @@ class BudgetAlert(ThresholdAlert):
     def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
         rates = {}
         for length_s in (self.fast.short_s, self.slow.short_s, self.fast.long_s, self.slow.long_s):
-            share = self.stream.family.mle(self.read(length_s, np.array([row])))[0]
+            share = self.family.mle(self.read(length_s, np.array([row])))[0]
             rates[wording.span(length_s)] = known(share / self.allowed)
         listed = ", ".join(f"{wording.number(rate or 0)} over {length}" for length, rate in rates.items())
         length = wording.span(self.burns[verdict.threshold].long_s)

@@ -23,7 +23,7 @@ from updater.monitors.alerts.stepwise import LONG_SILENCE, LONGEST_WAIT_S, Stepw
 
 FEWEST_EVENTS = 10  # of a group whose silence is timed; after fewer, no silence would amount to a change
 LEARNING_STEPS = 20  # With fewer, hardly any change can be told from noise.
-SUSPICIOUS = 2 * changes.LARGEST_SCORE  # More evidence than two steps can give is worth mentioning.
+SUSPICIOUS = 2 * changes.LARGEST_SCORE  # As much evidence as two steps can give is worth mentioning.
 OUTDATED_S = 86_400.0  # What history shows of a time longer ago than this says nothing about the present.
 
 
@@ -137,11 +137,15 @@ class ChangeAlert(StepwiseAlert):
         now = self.shown(changes.level(series, bounded)[0]) if knows_level else "this"
         return {"cause": "settled"}, f"has not returned to {before}, and {now} is taken as the new normal"
 
+    @property
+    def _move(self) -> str:
+        """What it watches for, in a word."""
+        return {"up": "rise", "down": "fall"}.get(str(self.config.change), "change")
+
     def rule(self) -> str:
-        moves = {"up": "rises", "down": "falls"}.get(str(self.config.change), "rises or falls")
         subject = "any category's share" if self.width > 1 else self.subject
         lasts = wording.span(self.config.hold) if self.config.hold else "several steps"
-        return f"It fires when {subject} {moves} from what is usual for the group, and stays so for {lasts}."
+        return f"It fires when {subject} {self._move}s from what is usual for the group, and stays so for {lasts}."
 
     def _scores(self, series: Array) -> Floats:
         """Each CUSUM's evidence, if its direction is watched."""
@@ -183,11 +187,11 @@ class ChangeAlert(StepwiseAlert):
         reason += f", allowing for its {cycle} cycle." if cycle else "."
         if is_history:
             return Standing("history", f"{reason} {wording.HISTORY}", figures)
-        if evidence > SUSPICIOUS:
+        if evidence >= SUSPICIOUS:
             way = "rise" if changes.RATIOS[scores[place].argmax()] > 1 else "fall"
             needs = f"a change needs about {changes.THRESHOLD:g}, and enough steps before it to compare with"
             return Standing("unsure", f"{reason} The evidence of a {way} is {evidence:.1f}; {needs}.", figures)
-        reason += " There is no sign of a change."
+        reason += f" There is no sign of a {self._move}."
         if not bounded and changes.is_young(series)[0]:
             reason += " Until its days and weeks are known, only a large and abrupt one is reported."
         return Standing("ok", reason, figures)

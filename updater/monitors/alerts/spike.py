@@ -32,7 +32,9 @@ class SpikeAlert(StepwiseAlert):
     def follow(self, rows: Ints, closed: Closed, end: Floats) -> None:
         groups = self.groups
         series = groups["series"][rows]
-        turns = spikes.follow(series, changes.Steps(closed.y[:, 0], closed.t, closed.began, end), self.stream.family)
+        sampled = self.stream.sampling.rate if self.stream.config.per else 1.0  # Other streams are thinned already.
+        steps = changes.Steps(sampled * closed.y[:, 0], sampled * closed.t, closed.began, end)
+        turns = spikes.follow(series, steps, self.family)
         groups["series"][rows] = series
         is_news = end > groups["told"][rows]
         was_firing = groups["firing"][rows]
@@ -91,14 +93,15 @@ class SpikeAlert(StepwiseAlert):
 
     def standings(self, rows: Ints, now: float) -> list[Standing]:
         series = self.groups["series"][rows]
-        bars = zip(*spikes.bar(series), strict=True)
+        bar = spikes.bar(series)._replace(limit=spikes.least_spike(series, self.family))
+        bars = zip(*bar, strict=True)
         flags = zip(self.groups["firing"][rows], self.is_history(rows), strict=True)
         return [self._standing(own, bar, *flag) for own, bar, flag in zip(series, bars, flags, strict=True)]
 
     def _standing(self, series: Array, bar: tuple[float, ...], is_firing: bool, is_history: bool) -> Standing:
         if series["age"] < spikes.LEARNING_STEPS:
             return Standing("learning", wording.learning(int(series["age"]), spikes.LEARNING_STEPS), {})
-        usual, record, limit = (series[name] for name in spikes.Bar._fields) if series["is_open"] else bar
+        usual, record, limit = bar
         levels = {"estimate": series["level"], "usual": usual, "record": record, "limit": limit}
         figures = {name: known(value) for name, value in levels.items()}
         latest = f"Its latest step was at {self.shown(series['level'])}."
@@ -106,7 +109,9 @@ class SpikeAlert(StepwiseAlert):
             spiked = f"It spiked to {self.shown(series['found_level'])} at {moment_text(series['found_at'])}."
             calm = f"It resolves after {wording.span(spikes.CALM_S)} under {self.shown(limit)}."
             return Standing("firing", f"{spiked} {latest} {calm}", figures)
-        reason = f"{latest} Its mean is {self.shown(usual)}, and a spike must be surely above {self.shown(limit)}."
+        reason = f"{latest} Its mean is {self.shown(usual)}, and a spike would be {self.shown(limit)} or more."
+        if self.family.bounded and limit > 1:
+            reason = f"{latest} No step of that size could be a spike now."
         if is_history:
             return Standing("history", f"{reason} {wording.HISTORY}", figures)
-        return Standing("unsure" if series["level"] > limit else "ok", reason, figures)
+        return Standing("ok", reason, figures)

@@ -8,7 +8,8 @@ from updater.config.values import duration_text
 from updater.state.stream import Stream
 
 LABEL_CHARACTERS = 80
-HISTORY = "Its data was already old when it arrived, and history pages nobody."
+HISTORY = "Its data is old, and history pages nobody."
+UNSEEN = "But its input cannot reach its source, so it is not judged for now; see `updater status`."
 NO_DATA = "has no recent data, and was not seen to recover"
 
 

@@ -38,6 +38,10 @@ class Api:
     async def experiment(self, request: web.Request) -> web.Response:
         return as_json(await self._bridge.ask({"op": "experiment", "name": request.match_info["name"]}))
 
+    async def explain(self, request: web.Request) -> web.Response:
+        asked = read_query(request, requests.Explain, name=request.match_info["name"])
+        return as_json(await self._bridge.ask(msgspec.to_builtins(asked)))
+
     async def stop(self, request: web.Request) -> web.Response:
         if await request.content.read(1):  # A `where` in the body must not go unread, which would stop every test.
             raise RequestError("bad_request", "send no body; pick tests with ?where=LABEL=VALUE")

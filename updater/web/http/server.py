@@ -50,6 +50,7 @@ async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, st
             web.get("/api/experiments/{name:[^/]+}", api.experiment),
             web.post("/api/experiments/{name:[^/]+}/stop", api.stop),
             web.get("/api/{op:alerts|status}", api.plain),
+            web.get("/api/alerts/{name:[^/]+}/explain", api.explain),
             web.get("/api/watch/{name:[^/]+}", watching.watch, allow_head=False),
             web.get("/api/views/overview", pages.view),
             web.get("/api/views/{kind:streams|experiments}/{name:[^/]+}", pages.view),
