@@ -19,17 +19,25 @@ from scipy.special import softmax
 
 from updater.arrays.types import Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
-from updater.inference.laws import Law
+from updater.inference.laws import Gamma, Law
 from updater.inference.numerics import blocks, floats, quietly
 from updater.inference.priors.base import BLOCK_CELLS, distinct_rows
 from updater.inference.priors.conjugate import weigh
+from updater.inference.priors.learned import WEIGHTS
 from updater.inference.specs import PriorError
+from updater.jobs import Job
 
 MOST_COMPONENTS = 20
 SAMPLE_CELLS = 40_000
 STARTS = 4
 MARGIN = 1.353  # in log evidence: a one-sided 95% bound
 WHITENED = 200  # the most parameters for which the curvature is worth measuring
+
+# For a prior that is learned while the daemon runs
+STEPS_A_TURN = 6  # of the climb, between two yields
+TURNS = 12
+WEAK_SHARE = 0.01  # of a typical exposure, which is what the weak component of a rate is worth
+LEAST_EVENTS = 0.1  # shared among the parameters. Far less would put a whole interval at zero.
 
 ALIKE = "the keys do not differ enough to bound the strength{}; this is the weakest that fits them"
 APART = "the keys differ too much to bound the strength{} from below; this is the strongest that fits them"
@@ -45,13 +53,19 @@ class Fit:
 
 
 class Evidence:
-    """The log evidence of some keys, up to a constant, as a function of the prior."""
+    """The log evidence of some keys, up to a constant, as a function of the prior.
 
-    def __init__(self, family: Family, stats: Statistics) -> None:
+    With `weak`, the prior is mixed with that law, which is fixed and has the second of WEIGHTS.
+    """
+
+    def __init__(self, family: Family, stats: Statistics, weak: Law | None = None) -> None:
         self.family = family
         self.keys = len(stats)
         self.stats, back = distinct_rows(stats)
         self.repeats = floats(np.bincount(back))
+        self.of_weak = None  # for each row, on the scale on which the prior's own weights sum to 1
+        if weak is not None:
+            self.of_weak = np.log(WEIGHTS[1] / WEIGHTS[0]) + weigh(family, weak, self.stats)[1]
 
     def __call__(self, logs: Floats) -> tuple[float, Floats]:
         """The value, and its gradient."""
@@ -61,10 +75,12 @@ class Evidence:
         for rows in blocks(len(self.stats), BLOCK_CELLS // logs.size):
             posterior, own, _ = weigh(self.family, prior, self.stats[rows])
             joint = np.log(weights)[:, None] + own
+            if self.of_weak is not None:
+                joint = np.vstack([joint, self.of_weak[rows]])
             repeats = self.repeats[rows]
             value += float((np.logaddexp.reduce(joint) * repeats).sum())
-            members = softmax(joint, axis=0) * repeats
-            slope[:, 0] += members.sum(axis=1) - weights * repeats.sum()
+            members = softmax(joint, axis=0)[: len(logs)] * repeats
+            slope[:, 0] += members.sum(axis=1) - weights * members.sum()
             pull = _side_by_side(posterior.expected_features(), 2) - _side_by_side(prior.expected_features(), 2)
             slope[:, 1:] += np.einsum("ck,ckp->cp", members, pull) * np.exp(logs[:, 1:])
         return (value, slope) if np.isfinite(slope).all() else (-np.inf, np.zeros_like(logs))
@@ -93,7 +109,7 @@ def fit_prior(family: Family, stats: Statistics, components: int = 1) -> Fit:
     pooled = _pooled(family, stats, np.zeros(len(stats), np.intp), 1)[0]
     if not (pooled > 0).all():
         raise PriorError("every value is zero, so no prior can be fitted")
-    bounds = np.r_[-30, np.log(pooled) - 60], np.r_[30, np.log(pooled) + 3]
+    bounds = _bounds(pooled)
     rng = np.random.default_rng(0)
     size = max(SAMPLE_CELLS // (len(pooled) * components), 50 * components)
     everything = Evidence(family, stats)
@@ -115,6 +131,48 @@ def fit_prior(family: Family, stats: Statistics, components: int = 1) -> Fit:
         if note := _bound_strength(everything, logs, index, pooled):
             notes.append(note.format(f" of component {index + 1}" if components > 1 else ""))
     return Fit(_spec(family, logs, pooled), ". ".join(notes) or None)
+
+
+def fit_robust(family: Family, stats: Statistics) -> Job[Floats]:
+    """The parameters of one fitted component and a weak one, as two rows, for a bounded sample of keys with data.
+
+    The weak one is there during the fit. It explains the keys that are broken, so they do not widen the prior of the rest.
+    """
+    pooled = _pooled(family, stats, np.zeros(len(stats), np.intp), 1)[0]
+    weak = _weak(family, stats, pooled)
+    evidence = quietly(Evidence)(family, stats, weak)
+    logs = quietly(_rough)(evidence, pooled)
+    for _ in range(TURNS):
+        yield
+        before = logs
+        logs = quietly(_climb)(evidence, before, _bounds(pooled), steps=STEPS_A_TURN)
+        if np.abs(logs - before).max() < 1e-3:
+            break
+    yield
+    quietly(_bound_strength)(evidence, logs, 0, pooled)
+    yield
+    fitted = np.exp(logs[0, 1:])
+    counts = slice(None) if family.bounded else slice(1)  # A gamma law's rate is an exposure, in any unit.
+    fitted[counts] = np.maximum(fitted[counts], LEAST_EVENTS / len(fitted))
+    return _rounded(np.stack([fitted, _side_by_side(weak.parameters, 0)]))
+
+
+def _weak(family: Family, stats: Statistics, pooled: Floats) -> Law:
+    """The family's default prior. That of a rate is improper, so it gets a trace of exposure."""
+    default = next(iter(family.named_priors().values()))
+    if not isinstance(default, Gamma):
+        return default
+    events, exposure = pooled
+    typical = np.median(family.counts(stats)[0])
+    return Gamma(default.shape, WEAK_SHARE * min(typical, exposure / events))
+
+
+def _bounds(pooled: Floats) -> tuple[Floats, Floats]:
+    return np.r_[-30, np.log(pooled) - 60], np.r_[30, np.log(pooled) + 3]
+
+
+def _rounded(values: Floats) -> Floats:
+    return floats(np.vectorize(lambda value: float(f"{value:.6g}"))(values))
 
 
 def _start(family: Family) -> Law:
@@ -210,9 +268,8 @@ def _bound_strength(evidence: Evidence, logs: Floats, index: int, pooled: Floats
 def _spec(family: Family, logs: Floats, pooled: Floats) -> dict[str, Any]:
     parameters = np.exp(logs[:, 1:])
     least = _side_by_side(_start(family).parameters, 0) * parameters.sum(axis=1, keepdims=True) / pooled.sum()
-    rounded = np.vectorize(lambda value: float(f"{value:.6g}"))
-    specs = as_law(family, rounded(np.maximum(parameters, least))).to_specs()
+    specs = as_law(family, _rounded(np.maximum(parameters, least))).to_specs()
     if len(specs) == 1:
         return specs[0]
-    weights = rounded(softmax(logs[:, 0], axis=0)).tolist()
+    weights = _rounded(softmax(logs[:, 0], axis=0)).tolist()
     return {"mixture": [{"weight": weight, **spec} for weight, spec in zip(weights, specs, strict=True)]}

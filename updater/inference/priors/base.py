@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.arrays.types import Floats, Generator
+from updater.arrays.types import Flags, Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import blocks, finite, floats, quietly
@@ -98,6 +98,10 @@ class Prior(ABC):
     @abstractmethod
     def describe(self) -> list[str]:
         """What the prior is and what it is worth."""
+
+    def take(self, rows: Ints | Flags) -> Prior:
+        """The prior of some of the rows that it was made for. Only a learned one differs from row to row."""
+        return self
 
     def posterior(self, stats: Statistics) -> Posterior:
         return Posterior(self, floats(stats))

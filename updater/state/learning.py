@@ -1,0 +1,139 @@
+"""Keeps a learned prior up to date: when a fit is due, the sample of keys that it is made on, and the fit itself.
+
+The sample is chosen by the keys' hashes. So the same data gives the same prior, in whatever order it came, and a prior
+does not jump from one fit to the next merely because other keys were drawn.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from updater import limits
+from updater.arrays.keys import KeyList
+from updater.arrays.table import Table
+from updater.arrays.types import Floats, Ints
+from updater.inference.fit import fit_robust
+from updater.inference.priors.learned import FEWEST_KEYS
+from updater.jobs import SLICE_KEYS, Job, slices
+from updater.state.cohorts import Lesson, Lessons
+from updater.state.stream import Stream
+
+SAMPLE_CELLS = 8000  # keys times statistics, in one cohort's sample
+SMALLEST_SAMPLE = 100
+GROWTH = 1.25  # of the events or the keys, at which a fit is due at once
+
+# Otherwise fits are so far apart that they take about 1% of the time.
+LEAST_WAIT_S = 7.0
+WAIT_A_COHORT_S = 3.0
+WAIT_A_KEY_S = 1e-4
+
+
+def is_stale(stream: Stream) -> bool:
+    """Whether a fit might give another prior than the present one."""
+    lessons = stream.cohorts.lessons
+    if stream.cohorts.by is None or (stream.size < FEWEST_KEYS and not lessons.cohorts):
+        return False
+    return stream.drifts or (stream.accepted, stream.size) != (lessons.accepted, lessons.size)
+
+
+def is_due(stream: Stream, now: float) -> bool:
+    if not is_stale(stream):
+        return False
+    lessons = stream.cohorts.lessons
+    if lessons.time is None or stream.accepted > GROWTH * lessons.accepted:
+        return True
+    if not lessons.size / GROWTH <= stream.size <= lessons.size * GROWTH:
+        return True
+    wait_s = LEAST_WAIT_S + WAIT_A_COHORT_S * len(lessons.cohorts) + WAIT_A_KEY_S * stream.size
+    return abs(now - lessons.time) >= wait_s
+
+
+def study(stream: Stream, now: float) -> Job[Lessons | None]:
+    """Fit a prior to each of the largest cohorts. None if a reset or a reload comes between."""
+    cohorts = stream.cohorts
+    job = _study(stream, now)
+    while stream.cohorts is cohorts:
+        try:
+            next(job)
+        except StopIteration as stop:
+            lessons: Lessons = stop.value
+            return lessons
+        yield
+    return None
+
+
+def _study(stream: Stream, now: float) -> Job[Lessons]:
+    accepted = stream.accepted
+    size = stream.size
+    census = Census(stream, now)
+    yield from census.count()
+    largest = census.largest()
+    samples = yield from census.sample(largest)
+    columns = census.cohorts.keys().take(largest).columns()
+    lessons = []
+    for place, (row, sample) in enumerate(zip(largest.tolist(), samples, strict=True)):
+        if len(sample) >= FEWEST_KEYS:  # Keys may have expired since they were counted.
+            parameters = yield from fit_robust(stream.family, sample)
+            values = [column[place] for column in columns]
+            lessons.append(Lesson(values=values, keys=int(census.cohorts["keys"][row]), parameters=parameters.tolist()))
+    return Lessons(time=now, accepted=accepted, size=size, cohorts=lessons)
+
+
+class Census:
+    """Two passes over a stream's keys: one counts those with data in each cohort, and one draws the samples."""
+
+    def __init__(self, stream: Stream, now: float) -> None:
+        self._stream = stream
+        self._now = now
+        self._by = stream.cohorts.by or ()
+        self._index = stream.table.index
+        self._rows = np.flatnonzero(stream.table["alive"])
+        self._cohort = np.full(len(self._rows), -1, np.int32)  # -1 for a key without data
+        self.cohorts = Table(len(self._by), keys=np.int64)
+
+    def _parts(self) -> Iterator[tuple[Ints, KeyList]]:
+        for part in slices(len(self._rows), max(1, SLICE_KEYS // self._stream.family.width)):
+            yield np.arange(part.start, part.stop), self._index.keys().take(self._rows[part])
+
+    def _read(self, places: Ints, keys: KeyList) -> tuple[Ints, Floats]:
+        """Which of these keys have data, and their statistics."""
+        stream = self._stream
+        rows = self._rows[places] if self._index is stream.table.index else stream.rows_of(keys)
+        present = np.flatnonzero(rows >= 0)
+        present = present[stream.table["alive"][rows[present]]]
+        stats = stream.exposure.completed(stream.read(rows[present], self._now), self._now)
+        has_data = (stream.family.counts(stats)[0] > 0) & ~stream.exposure.is_forgotten(stats)
+        return present[has_data], stats[has_data]
+
+    def count(self) -> Job[None]:
+        for places, keys in self._parts():
+            kept, _ = self._read(places, keys)
+            if len(kept):
+                group, distinct = keys.take(kept).project(self._stream.config.labels, self._by, {})
+                rows = self.cohorts.add(distinct)
+                self.cohorts["keys"][rows] += np.bincount(group)
+                self._cohort[places[kept]] = rows[group]
+            yield
+
+    def largest(self) -> Ints:
+        """The rows of the cohorts that get a prior of their own."""
+        rows = np.flatnonzero(self.cohorts["keys"] >= FEWEST_KEYS)
+        order = np.lexsort([self.cohorts.keys().take(rows).hashes(0), -self.cohorts["keys"][rows]])
+        return rows[order[: limits.LEARNED_PRIORS]]
+
+    def sample(self, wanted: Ints) -> Job[list[Floats]]:
+        """The statistics of a bounded sample of each of these cohorts."""
+        if not len(wanted):
+            return []
+        size = max(SMALLEST_SAMPLE, SAMPLE_CELLS // self._stream.family.width)
+        chance = np.zeros(len(self.cohorts) + 1)  # The last is for keys without data.
+        chance[wanted] = size / self.cohorts["keys"][wanted]
+        drawn: dict[int, list[Floats]] = {row: [np.zeros((0, self._stream.family.width))] for row in wanted.tolist()}
+        for places, keys in self._parts():
+            picked = np.flatnonzero(keys.hashes(0) / 2.0**64 < chance[self._cohort[places]])
+            kept, stats = self._read(places[picked], keys.take(picked))
+            cohort = self._cohort[places[picked[kept]]]
+            for row in np.unique(cohort).tolist():
+                drawn[row].append(stats[cohort == row])
+            yield
+        return [np.concatenate(parts) for parts in drawn.values()]
