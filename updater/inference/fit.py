@@ -25,7 +25,7 @@ from updater.inference.priors.base import BLOCK_CELLS, distinct_rows
 from updater.inference.priors.conjugate import weigh
 from updater.inference.priors.learned import WEIGHTS
 from updater.inference.specs import PriorError
-from updater.jobs import Job
+from updater.jobs import Job, finish
 
 MOST_COMPONENTS = 20
 SAMPLE_CELLS = 40_000
@@ -34,8 +34,9 @@ MARGIN = 1.353  # in log evidence: a one-sided 95% bound
 WHITENED = 200  # the most parameters for which the curvature is worth measuring
 
 # For a prior that is learned while the daemon runs
-STEPS_A_TURN = 6  # of the climb, between two yields
+STEPS_A_TURN = 4  # of the climb, between two yields
 TURNS = 12
+SETTLED = 0.05  # a turn's gain in log evidence, below which the climb ends
 WEAK_SHARE = 0.01  # of a typical exposure, which is what the weak component of a rate is worth
 LEAST_EVENTS = 0.1  # shared among the parameters. Far less would put a whole interval at zero.
 
@@ -58,6 +59,7 @@ class Evidence:
     With `weak`, the prior is mixed with that law, which is fixed and has the second of WEIGHTS.
     """
 
+    @quietly
     def __init__(self, family: Family, stats: Statistics, weak: Law | None = None) -> None:
         self.family = family
         self.keys = len(stats)
@@ -67,6 +69,7 @@ class Evidence:
         if weak is not None:
             self.of_weak = np.log(WEIGHTS[1] / WEIGHTS[0]) + weigh(family, weak, self.stats)[1]
 
+    @quietly
     def __call__(self, logs: Floats) -> tuple[float, Floats]:
         """The value, and its gradient."""
         weights = softmax(logs[:, 0], axis=0)
@@ -116,7 +119,7 @@ def fit_prior(family: Family, stats: Statistics, components: int = 1) -> Fit:
     some = stats if len(everything.stats) <= size else stats[rng.choice(len(stats), size, replace=False)]
     sample = everything if some is stats else Evidence(family, some)
 
-    logs = single = _climb(sample, _rough(sample, pooled), bounds)
+    logs = single = _climb(sample, finish(_rough(sample, pooled)), bounds)
     notes = []
     if components > 1:
         starts = (_split(family, some[:size], single, components, rng) for _ in range(STARTS))
@@ -137,20 +140,24 @@ def fit_robust(family: Family, stats: Statistics) -> Job[Floats]:
     """The parameters of one fitted component and a weak one, as two rows, for a bounded sample of keys with data.
 
     The weak one is there during the fit. It explains the keys that are broken, so they do not widen the prior of the rest.
+    Nobody reads this fit before it is used, so its strength is always the weakest that the data allows.
     """
     pooled = _pooled(family, stats, np.zeros(len(stats), np.intp), 1)[0]
     weak = _weak(family, stats, pooled)
-    evidence = quietly(Evidence)(family, stats, weak)
-    logs = quietly(_rough)(evidence, pooled)
+    evidence = Evidence(family, stats, weak)
+    logs = yield from _rough(evidence, pooled)
+    best = evidence(logs)[0]
     for _ in range(TURNS):
         yield
-        before = logs
-        logs = quietly(_climb)(evidence, before, _bounds(pooled), steps=STEPS_A_TURN)
-        if np.abs(logs - before).max() < 1e-3:
+        before = best
+        logs = _climb(evidence, logs, _bounds(pooled), steps=STEPS_A_TURN)
+        best = evidence(logs)[0]
+        if best - before < SETTLED:
             break
-    yield
-    quietly(_bound_strength)(evidence, logs, 0, pooled)
-    yield
+    sizes = family.counts(stats)[0]
+    typical_key = float(np.log(pooled.sum() * np.median(sizes) / sizes.sum()))
+    strength = float(np.logaddexp.reduce(logs[0, 1:]))
+    yield from _move_strength(evidence, logs, 0, best, strength, min(strength, typical_key))
     fitted = np.exp(logs[0, 1:])
     counts = slice(None) if family.bounded else slice(1)  # A gamma law's rate is an exposure, in any unit.
     fitted[counts] = np.maximum(fitted[counts], LEAST_EVENTS / len(fitted))
@@ -184,10 +191,14 @@ def _pooled(family: Family, stats: Statistics, group: Ints, groups: int) -> Floa
     return _side_by_side(family.update(_start(family), family.pool(stats, group, groups)).parameters, 1)
 
 
-def _rough(evidence: Evidence, pooled: Floats) -> Floats:
+def _rough(evidence: Evidence, pooled: Floats) -> Job[Floats]:
     """A start for one component: the pooled posterior, weakened until it suits the keys best."""
-    starts = (np.r_[0, np.log(pooled) - shrink][None] for shrink in np.arange(1, np.log(2 + pooled.max()) + 2, 1.5))
-    return floats(max(starts, key=lambda start: evidence(start)[0]))
+    starts = [np.r_[0, np.log(pooled) - shrink][None] for shrink in np.arange(1, np.log(2 + pooled.max()) + 2, 1.5)]
+    values = []
+    for start in starts:
+        values.append(evidence(start)[0])
+        yield
+    return floats(starts[int(np.argmax(values))])
 
 
 def _split(family: Family, stats: Statistics, single: Floats, components: int, rng: Generator) -> Floats:
@@ -197,11 +208,12 @@ def _split(family: Family, stats: Statistics, single: Floats, components: int, r
     with warnings.catch_warnings(action="ignore"):  # An empty cluster does no harm.
         _, group = kmeans2(places, components, iter=5, minit="++", rng=rng)
     pooled = _pooled(family, stats, group, components) + parameters
-    logs = np.vstack([_rough(Evidence(family, stats[group == i]), pooled[i]) for i in range(components)])
+    logs = np.vstack([finish(_rough(Evidence(family, stats[group == i]), pooled[i])) for i in range(components)])
     logs[:, 0] = np.log(np.bincount(group, minlength=components) + 1)
     return logs
 
 
+@quietly
 def _climb(
     evidence: Evidence,
     start: Floats,
@@ -242,27 +254,33 @@ def _whitening(evidence: Evidence, logs: Floats) -> Floats | None:
 def _bound_strength(evidence: Evidence, logs: Floats, index: int, pooled: Floats) -> str | None:
     """If the data leaves a component's strength open at one end, move it in `logs` to the other, and give the note."""
     best = evidence(logs)[0]
-    shape = logs[index, 1:] - np.logaddexp.reduce(logs[index, 1:])
     fitted = float(np.logaddexp.reduce(logs[index, 1:]))
     whole = float(np.log(pooled.sum()))
-
-    def fits(log_strength: float) -> bool:
-        trial = logs.copy()
-        trial[index, 1:] = shape + log_strength
-        return evidence(trial)[0] > best - MARGIN
-
-    average_key = whole - np.log(evidence.keys)
-    if fits(whole + 7):
-        note, good, bad = ALIKE, whole + 7, average_key
-    elif fits(fitted - 7):
-        note, good, bad = APART, fitted, average_key
+    if evidence(_with_strength(logs, index, whole + 7))[0] > best - MARGIN:
+        note, good = ALIKE, whole + 7
+    elif evidence(_with_strength(logs, index, fitted - 7))[0] > best - MARGIN:
+        note, good = APART, fitted
     else:
         return None
+    average_key = whole - np.log(evidence.keys)
+    finish(_move_strength(evidence, logs, index, best, good, average_key))
+    return note
+
+
+def _move_strength(evidence: Evidence, logs: Floats, index: int, best: float, good: float, bad: float) -> Job[None]:
+    """Set a component's log strength as far from `good` towards `bad` as keeps the evidence within MARGIN of `best`."""
     while abs(good - bad) > 0.02:
         middle = (good + bad) / 2
-        good, bad = (middle, bad) if fits(middle) else (good, middle)
-    logs[index, 1:] = shape + good
-    return note
+        fits = evidence(_with_strength(logs, index, middle))[0] > best - MARGIN
+        good, bad = (middle, bad) if fits else (good, middle)
+        yield
+    logs[:] = _with_strength(logs, index, good)
+
+
+def _with_strength(logs: Floats, index: int, log_strength: float) -> Floats:
+    changed = logs.copy()
+    changed[index, 1:] = logs[index, 1:] - np.logaddexp.reduce(logs[index, 1:]) + log_strength
+    return changed
 
 
 def _spec(family: Family, logs: Floats, pooled: Floats) -> dict[str, Any]:

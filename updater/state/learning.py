@@ -14,12 +14,13 @@ from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
 from updater.inference.fit import fit_robust
 from updater.inference.priors.learned import FEWEST_KEYS
+from updater.ingest.delta import decay
 from updater.jobs import SLICE_KEYS, Job, slices
 from updater.state.cohorts import Lesson, Lessons
 from updater.state.stream import Stream
 
-SAMPLE_CELLS = 8000  # keys times statistics, in one cohort's sample
-SMALLEST_SAMPLE = 100
+SAMPLE_CELLS = 4000  # keys times statistics, in one cohort's sample
+SMALLEST_SAMPLE = 50
 GROWTH = 1.25  # of the events or the keys, at which a fit is due at once
 
 # Otherwise fits are so far apart that they take about 1% of the time.
@@ -103,7 +104,19 @@ class Census:
         present = present[stream.table["alive"][rows[present]]]
         stats = stream.exposure.completed(stream.read(rows[present], self._now), self._now)
         has_data = (stream.family.counts(stats)[0] > 0) & ~stream.exposure.is_forgotten(stats)
-        return present[has_data], stats[has_data]
+        return present[has_data], self._effective(stats[has_data], rows[present[has_data]])
+
+    def _effective(self, stats: Floats, rows: Ints) -> Floats:
+        """Faded counts scatter less than whole ones, so that keys would look more alike than they are.
+
+        Their effective size is Σw / Σw² times as great (Kish, 1965). For steady traffic that is 2 as of the last event.
+        With `per` the silence since then is data too.
+        """
+        stream = self._stream
+        if not stream.config.half_life:
+            return stats
+        idle_s = np.zeros(len(rows)) if stream.config.per else self._now - stream.table["updated"][rows]
+        return stream.family.scale(stats, 2 / decay(idle_s, stream.config.half_life))
 
     def count(self) -> Job[None]:
         for places, keys in self._parts():
