@@ -157,7 +157,10 @@ def fit_robust(family: Family, stats: Statistics) -> Job[Floats]:
     sizes = family.counts(stats)[0]
     typical_key = float(np.log(pooled.sum() * np.median(sizes) / sizes.sum()))
     strength = float(np.logaddexp.reduce(logs[0, 1:]))
-    yield from _move_strength(evidence, logs, 0, best, strength, min(strength, typical_key))
+    # Keys that are all or nothing, as when none has ever failed, fit a strength of zero as well as any.
+    is_open = evidence(_with_strength(logs, 0, strength - 7))[0] > best - MARGIN
+    goal = typical_key if is_open else min(strength, typical_key)
+    yield from _move_strength(evidence, logs, 0, best, strength, goal)
     fitted = np.exp(logs[0, 1:])
     counts = slice(None) if family.bounded else slice(1)  # A gamma law's rate is an exposure, in any unit.
     fitted[counts] = np.maximum(fitted[counts], LEAST_EVENTS / len(fitted))
