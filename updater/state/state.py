@@ -95,7 +95,7 @@ class State:
             self.senders.number(publisher, runs)
         if delta.receipt:
             self.senders.note(delta.receipt)
-        self.senders.positions |= delta.positions
+        self.senders.move(delta.positions)
         add_rejections(self.rejected, delta.rejected)
 
     def _tick(self, tick: records.Tick) -> None:
@@ -176,7 +176,7 @@ class State:
     def _plan(self) -> None:
         self.layout += 1
         self._followers = {name: [] for name in self.streams}
-        specs = {name: it.retention.specs() + it.totals.specs() for name, it in self.streams.items()}
+        specs = {name: it.specs() for name, it in self.streams.items()}
         for monitor in self.monitors.values():
             config = monitor.stream.config
             tables = monitor.tables()
