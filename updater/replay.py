@@ -20,6 +20,7 @@ from updater.inputs.files.reading import Reading, Spread, open_readings
 from updater.inputs.files.source import Options
 from updater.inputs.files.timeline import Timeline, split_by_time
 from updater.jobs import finish
+from updater.state import learning
 from updater.state.monitor import Monitor
 from updater.state.records import AnyRecord, Decision
 from updater_client.errors import unknown
@@ -28,6 +29,7 @@ STEP_ROWS = 200_000
 LOOK_TRIALS = 30
 EXPIRY_LOOKS = 16  # in each `expire`: how closely a key's removal is timed
 WATCHES = 120
+FIRST_LESSON_ROWS = 1000  # Priors are learned after so many rows, and again each time that the rows have doubled.
 
 
 class Replay:
@@ -70,6 +72,7 @@ class Replay:
             for events in unusable:
                 self.outcome.ingest(events, self.engine.request)
             self._feed_timeless(readings)
+        self._learn()
         for monitor in self._monitors:
             finish(self.engine.node.review(monitor, self.now, last=True))
 
@@ -92,6 +95,16 @@ class Replay:
     def _keep(self, record: AnyRecord) -> None:
         if isinstance(record, Decision):
             self.decisions.append(record)
+
+    def _learn(self) -> None:
+        """Alerts first look at what has come, so that they judge it by the prior of its time and not by a later one."""
+        node = self.engine.node
+        node.tick(self.now if self.start is None else self.start, self.now)
+        for stream in [stream for stream in node.state.streams.values() if learning.is_stale(stream)]:
+            for monitor in self._monitors if self.start is not None else ():
+                if monitor.kind == "alert" and monitor.stream is stream:
+                    finish(node.review(monitor, self.now))
+            finish(node.learn(stream, self.now))
 
     def _gather(self, readings: Sequence[Reading]) -> tuple[list[Timeline], list[Events]]:
         parts: defaultdict[str, list[Events]] = defaultdict(list)
@@ -119,6 +132,8 @@ class Replay:
         periods = [monitor.config.period_s for monitor in self._monitors if monitor.kind == "experiment"]
         short_step_s = min(watch_s, min(periods, default=0))  # It can be watched at its end, with no cut.
         due: dict[Monitor[Any], float] = {}  # A look keeps its moment, however many steps lead up to it.
+        learners = [line for line in timelines if self.config.streams[line.stream].learned_by is not None]
+        lesson_at = dict.fromkeys(learners, FIRST_LESSON_ROWS)  # by the rows that are done
         while going := [timeline for timeline in timelines if len(timeline.left)]:
             self.now = start = max(self.now, min(float(timeline.left[0]) for timeline in going))
             if any(len(stream.idle(start)) for stream in node.state.streams.values()):
@@ -127,6 +142,7 @@ class Replay:
                 finish(node.maintain(start))
             due |= {monitor: _next_look(monitor, start, going) for monitor in self._monitors if monitor not in due}
             ends = [math.nextafter(line.left[STEP_ROWS], math.inf) for line in going if len(line.left) > STEP_ROWS]
+            ends += [math.nextafter(line.times[at], math.inf) for line, at in lesson_at.items() if at < len(line.times)]
             end = min([math.inf, *ends, *due.values(), *(_next_multiple(start, step) for step in expiries)])
             if cuts_to_watch and end - start > short_step_s:
                 end = min(end, _next_multiple(start, watch_s))
@@ -139,6 +155,9 @@ class Replay:
                 if moment <= following:
                     finish(node.review(monitor, moment))
                     del due[monitor]
+            if any(line.done > at for line, at in lesson_at.items()):
+                lesson_at = {line: max(at, line.done + min(line.done, STEP_ROWS)) for line, at in lesson_at.items()}
+                self._learn()
             if self._watch and self.now >= watch_at:
                 watch_at = _next_multiple(self.now, watch_s)
                 self._watch(self)

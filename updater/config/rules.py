@@ -78,6 +78,11 @@ def _access(config: Config) -> Iterator[str]:
 def _stream(stream: StreamConfig, family: Family, config: Config) -> Iterator[str]:
     try:
         stream.make_prior()
+        for label in stream.learned_by or ():
+            if label not in stream.labels:
+                yield f"prior: {unknown('label', label, stream.labels)}"
+        if stream.learned_by is not None and set(stream.learned_by) == set(stream.labels):
+            yield "prior: it is learned from how keys differ, so the stream needs a label that is not in learned_by"
     except PriorError as error:
         yield f"prior: {error}"
     own = ["value", "time", *family.optional]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from updater import limits
 from updater.inference.families import Family, make_family
-from updater.inference.priors import Prior, parse_prior
+from updater.inference.priors import Prior, learned, parse_prior
 from updater_client.protocol import DEFAULT_SERVE
 
 DEFAULT_POWER = 0.8
@@ -73,10 +73,19 @@ class StreamConfig(Struct, frozen=True, kw_only=True):
         return make_family(self.family, self.categories)
 
     def make_prior(self) -> Prior:
+        """Where the prior is learned, this is the default, which holds until then."""
         spec = self.prior
+        if self.learned_by is not None:
+            learned.check_family(self.make_family())
+            spec = None
         if isinstance(spec, dict):
             spec = {key: value for key, value in spec.items() if key != "data"}
         return parse_prior(self.make_family(), spec)
+
+    @property
+    def learned_by(self) -> tuple[str, ...] | None:
+        """None unless the prior is learned."""
+        return learned.learned_by(self.prior)
 
     @property
     def shown_quantiles(self) -> tuple[float, ...]:

@@ -18,6 +18,7 @@ from updater_client.protocol import SNAPSHOT_COLUMNS
 FULL_SHARE = 0.25  # of the time, at most, goes into full snapshots, since each one goes to every subscriber
 DRIFT_SHARE = 0.01  # and this much, over all streams, into keys that changed only by forgetting
 DRIFT_EVERY_S = 1.0
+LEARNED_SHARE = 0.05  # and this much into keys that changed only because their prior did
 
 
 class Snapshots:
@@ -28,9 +29,10 @@ class Snapshots:
         self._clock = clock
         self.wants_full = self.must_be_full = False
         self._removed: list[KeyList] = []
-        self._full_at = self._drift_at = -math.inf
+        self._full_at = self._drift_at = self._learned_at = -math.inf
         self._drift_row = 0
         self._version = stream.version  # of the last delta that subscribers have been told of
+        self._prior_version = stream.cohorts.version
 
     def remove(self, keys: KeyList) -> None:
         if keys.labels:
@@ -40,9 +42,12 @@ class Snapshots:
 
     def is_due(self) -> bool:
         moment = time.monotonic()
-        if self.must_be_full or self._removed or self._version != self.stream.version:
+        if self.must_be_full or self._removed or self._version != self.stream.version or self._has_learned(moment):
             return True
         return (self.wants_full and moment >= self._full_at) or (self.stream.drifts and moment >= self._drift_at)
+
+    def _has_learned(self, moment: float) -> bool:
+        return self._prior_version != self.stream.cohorts.version and moment >= self._learned_at
 
     def parts(self, drifting_streams: int) -> Iterator[dict[str, Any]]:
         """Each part is read when it is asked for, so events that come meanwhile only make it more current."""
@@ -53,6 +58,10 @@ class Snapshots:
         is_full = self.must_be_full or (self.wants_full and start >= self._full_at)
         changed = stream.changed_since(self._version)
         self._version = stream.version
+        has_learned = self._has_learned(start)
+        if has_learned or is_full:
+            self._prior_version = stream.cohorts.version
+            changed[:] = True
         drifted = self._include_drifted(changed) if self.stream.drifts and start >= self._drift_at else 0
         found = Selection.of(stream, np.flatnonzero(table["alive"] if is_full else changed & table["alive"]))
         removed, self._removed = [] if is_full else self._removed, []
@@ -85,6 +94,8 @@ class Snapshots:
             spent += time.thread_time() - began  # not the clock's time: a machine that stalls has cost nothing
         if is_full:
             self._full_at = start + spent / FULL_SHARE
+        if has_learned:
+            self._learned_at = start + spent / LEARNED_SHARE
         if drifted:
             cost = spent * min(1, drifted / max(1, len(found)))
             self._drift_at = start + max(DRIFT_EVERY_S, cost * drifting_streams / DRIFT_SHARE)

@@ -14,7 +14,7 @@ from updater.config.settings import Where
 from updater.inference import questions
 from updater.jobs import Job, slices
 from updater.query import requests
-from updater.query.selection import Selection, by_text, by_value, pool, pool_all, select, slice_keys
+from updater.query.selection import Selection, by_text, by_value, pool, pool_one, prior_of, select, slice_keys
 from updater.query.summary import field_names, figures, percentile_names, summarise
 from updater.state.state import State
 from updater.state.stream import Stream
@@ -133,8 +133,9 @@ def ask(stream: Stream, request: requests.Question, now: float) -> Job[Any]:
     category = _category(stream, request.category)
     if stream.sketches and isinstance(request, requests.Predict | requests.ExportPrior):
         raise RequestError("bad_request", NO_LAW)
-    stats = yield from pool_all(stream, checked_where(stream, request.where), now)
-    posterior = stream.prior.posterior(np.zeros_like(stats) if getattr(request, "prior", False) else stats)
+    data = yield from pool_one(stream, checked_where(stream, request.where), now)
+    stats = np.zeros_like(data.stats) if getattr(request, "prior", False) else data.stats
+    posterior = prior_of(stream, data).posterior(stats)
     try:
         match request:
             case requests.Probability():

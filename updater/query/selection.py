@@ -17,8 +17,11 @@ from updater.arrays.pages import Pages
 from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
 from updater.inference.numerics import floats
+from updater.inference.priors import Prior
+from updater.inference.priors.learned import Fitted
 from updater.inference.sketch import BINS, Counts
 from updater.jobs import SLICE_KEYS, Job, slices
+from updater.state.cohorts import shared
 from updater.state.stream import Stream
 
 LOOKED_UP = 1000  # a `where` that spells out at most this many whole keys is answered from the index
@@ -32,6 +35,7 @@ class Slice(NamedTuple):
     updated: Floats
     places: Ints  # in the selection
     counts: Callable[[], Counts] | None = None  # reads a histogram's sketches, and is good until the next yield
+    cohorts: Ints | None = None  # of pools; those of whole keys follow from the keys
 
 
 @dataclass
@@ -44,6 +48,7 @@ class Selection:
     rows: Ints
     pooled: Table | None = None
     pooled_sketches: Pages | None = None
+    cohorts: Ints | None = None  # of each row of `pooled`, unless those are whole keys
 
     @classmethod
     def of(cls, stream: Stream, rows: Ints) -> Selection:
@@ -68,7 +73,8 @@ class Selection:
             stats = stream.exposure.completed(self.pooled["stats"][rows], now)
             sketches = self.pooled_sketches
             counts = (lambda: Counts(*sketches.read(rows))) if sketches else None
-            return Slice(keys, stats, self.pooled["updated"][rows], places, counts)
+            cohorts = None if self.cohorts is None else self.cohorts[rows]
+            return Slice(keys, stats, self.pooled["updated"][rows], places, counts, cohorts=cohorts)
         rows = rows if self.index is stream.table.index else stream.rows_of(keys)
         present = np.flatnonzero(rows >= 0)
         present = present[stream.table["alive"][rows[present]]]
@@ -79,11 +85,20 @@ class Selection:
         return Slice(keys, stats, stream.table["updated"][rows], places, counts)
 
 
+def prior_of(stream: Stream, data: Slice) -> Prior:
+    """The prior of each row, learned or not. Its `posterior` takes their statistics."""
+    return stream.prior_of(_cohorts(stream, data))
+
+
+def _cohorts(stream: Stream, data: Slice) -> Ints:
+    return stream.cohorts.of(data.keys) if data.cohorts is None else data.cohorts
+
+
 def slice_keys(stream: Stream) -> int:
     """How many keys to summarise between two yields."""
     if stream.sketches:
         return stream.sketches.slice_keys
-    prior = stream.prior
+    prior = stream.prior if stream.cohorts.by is None else Fitted
     return max(1, 4096 // (max(1, len(stream.config.categories)) * (1 if prior.is_conjugate else 6 * prior.cost)))
 
 
@@ -113,30 +128,39 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
     """Merge the keys that the labels `by` do not tell apart."""
     stream = found.stream
     family = found.stream.family
-    groups = Table(len(by), stats=(float, (family.width,)), updated=float)
+    groups = Table(len(by), stats=(float, (family.width,)), updated=float, cohort=np.int64)
     sketches = Pages(groups, BINS) if stream.sketches and with_sketches else None
     for part in slices(len(found), slice_keys(stream) if sketches else max(1, 2 * SLICE_KEYS // family.width)):
-        keys, stats, updated, _, read_counts = found.read(part, now)
-        group, distinct = keys.project(found.labels, by, {})
+        data = found.read(part, now)
+        group, distinct = data.keys.project(found.labels, by, {})
         known = len(groups)
         rows = groups.add(distinct)
-        groups["stats"][rows] = family.merge(groups["stats"][rows], family.pool(stats, group, len(rows)))
+        groups["stats"][rows] = family.merge(groups["stats"][rows], family.pool(data.stats, group, len(rows)))
         before = np.where(rows < known, groups["updated"][rows], -np.inf)
-        groups["updated"][rows] = np.maximum(before, latest(updated, group, len(rows)))
-        if sketches and read_counts:
-            counts = read_counts()
+        groups["updated"][rows] = np.maximum(before, latest(data.updated, group, len(rows)))
+        if stream.cohorts.by is not None:
+            groups["cohort"][rows] = shared(_cohorts(stream, data), group, groups["cohort"][rows], rows >= known)
+        if sketches and data.counts:
+            counts = data.counts()
             cell, own, bins = number_pairs(group[counts.sketch], counts.bin, BINS)
             sketches.add(rows[own], bins, floats(np.bincount(cell, counts.weight)))
         yield
-    return Selection(stream, tuple(by), groups.index, np.arange(len(groups)), groups, sketches)
+    return Selection(stream, tuple(by), groups.index, np.arange(len(groups)), groups, sketches, cohorts=groups["cohort"])
 
 
 def pool_all(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Floats]:
     """One row of statistics for all the keys that `where` picks."""
+    return (yield from pool_one(stream, where, now)).stats
+
+
+def pool_one(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Slice]:
+    """All the keys that `where` picks, as one row. If there are none, it stands for a key that is yet to come."""
     total = yield from pool((yield from select(stream, where)), (), now, with_sketches=False)
     if len(total):
-        return total.read(slice(1), now).stats
-    return stream.exposure.completed(np.zeros((1, stream.family.width)), now)
+        return total.read(slice(1), now)
+    key = KeyList.of([])
+    stats = stream.exposure.completed(np.zeros((1, stream.family.width)), now)
+    return Slice(key, stats, np.full(1, np.nan), np.zeros(1, np.intp), cohorts=stream.cohorts.named(key, (), where))
 
 
 def by_text(found: Selection, labels: Sequence[str], descending: bool, most: int | None) -> Job[Ints]:

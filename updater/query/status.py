@@ -6,6 +6,7 @@ from msgspec import to_builtins
 
 from updater.ingest.delta import Rejections
 from updater.ingest.ids import ID
+from updater.query.learned import learned_priors
 from updater.state.counters import Counters
 from updater.state.state import State
 from updater.state.stream import Stream
@@ -34,6 +35,7 @@ def status(state: State) -> dict[str, Any]:
             "ignored": stream.ignored,
             **_rejections(stream.rejected),
             "notes": _notes(stream),
+            **({} if stream.cohorts.by is None else {"prior": learned_priors(stream)}),
         }
         for name, stream in state.streams.items()
     }

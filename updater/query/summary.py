@@ -7,7 +7,7 @@ import numpy as np
 
 from updater.arrays.types import Floats
 from updater.inference import sketch
-from updater.query.selection import Slice
+from updater.query.selection import Slice, prior_of
 from updater.state.stream import Stream
 from updater_client.protocol import percentile_name
 
@@ -46,7 +46,7 @@ def figures(stream: Stream, data: Slice, names: Sequence[str]) -> dict[str, Floa
     n, total = family.counts(stats)
     found = {"n": n, "total": total, "updated": data.updated, "statistics": stats}
     if wanted := [name for name in names if name in OF_POSTERIOR]:
-        found |= stream.prior.posterior(stats).figures(wanted, stream.config.level)
+        found |= prior_of(stream, data).posterior(stats).figures(wanted, stream.config.level)
     if "mle" in names:
         found["mle"] = family.mle(stats)
     if set(names).intersection(percentiles := percentile_names(stream)):
@@ -64,7 +64,7 @@ def summarise(stream: Stream, labels: Sequence[str], data: Slice, names: Sequenc
     if len(data.keys) and "quantiles" in names:
         columns["quantiles"] = plain_quantiles(stream, quantile_figures(stream, data))
     if len(data.keys) and "posterior" in names:
-        posterior = stream.prior.posterior(data.stats)
+        posterior = prior_of(stream, data).posterior(data.stats)
         columns["posterior"] = posterior.as_priors()
         if problems := posterior.problems():
             columns["problem"] = [problems.get(row) for row in range(len(data.keys))]

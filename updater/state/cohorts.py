@@ -8,10 +8,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, convert, to_builtins
 
 from updater.arrays.keys import KeyList
-from updater.arrays.types import Ints
+from updater.arrays.types import Flags, Ints
 from updater.config import StreamConfig
 from updater.inference.fit import as_law
 from updater.inference.priors import Prior
@@ -72,6 +72,12 @@ class Cohorts:
         cohorts.version = self.version
         return cohorts
 
+    def save(self) -> dict[str, Any]:
+        return to_builtins(self.lessons) if self.by is not None else {}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.learn(convert(saved, Lessons))
+
     def of(self, keys: KeyList, labels: Sequence[str] | None = None) -> Ints:
         """The cohort of each key. Keys are the stream's own unless they have other `labels`."""
         labels = self.config.labels if labels is None else labels
@@ -97,3 +103,12 @@ class Cohorts:
         order = np.argsort(self._known)
         places = order[np.searchsorted(self._known[order], cohorts) % len(order)]
         return ByRow(default, self.fitted, np.where(self._known[places] == cohorts, places, -1))
+
+
+def shared(cohorts: Ints, group: Ints, before: Ints, is_new: Flags) -> Ints:
+    """The cohort of each pool once keys of these cohorts have joined it: the one that all its keys share, or NONE."""
+    pooled = np.empty_like(before)
+    pooled[group] = cohorts
+    pooled = np.where(is_new, pooled, before)
+    pooled[group[cohorts != pooled[group]]] = NONE
+    return pooled

@@ -17,12 +17,13 @@ from updater.config.settings import Where
 from updater.ingest.delta import Span
 from updater.ingest.pipeline import Message
 from updater.jobs import SLICE_KEYS, Job
+from updater.state import learning
 from updater.state.compatible import refusals
 from updater.state.handover import with_notices
 from updater.state.log import Log, WriteError
 from updater.state.monitor import Monitor
 from updater.state.notices import fingerprint
-from updater.state.records import AnyRecord, Decision, Declare, Leave, Remove, Tick
+from updater.state.records import AnyRecord, Decision, Declare, Learn, Leave, Remove, Tick
 from updater.state.state import State
 from updater.state.stream import Stream
 
@@ -121,7 +122,10 @@ class Node:
             self.change(tick)
 
     def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
-        """The jobs that let every monitor look and expire idle keys, by name. They may run side by side."""
+        """The jobs that let every monitor look, learn priors and expire idle keys, by name. They may run side by side."""
+        for name, stream in self.state.streams.items():
+            if learning.is_due(stream, now):
+                yield f"learning the prior of {name}", partial(self.learn, stream, now)
         for (kind, name), monitor in self.state.monitors.items():
             yield f"the review of {kind} {name}", partial(self.review, monitor, now)
         for name, stream in self.state.streams.items():
@@ -131,6 +135,14 @@ class Node:
     def maintain(self, now: float) -> Job[None]:
         for _, job in list(self.upkeep(now)):
             yield from job()
+
+    def learn(self, stream: Stream, now: float) -> Job[None]:
+        name = stream.config.name
+        cohorts = stream.cohorts
+        lessons = None if self.failure else (yield from learning.study(stream, now))
+        if lessons and self.settle() and self.state.streams.get(name) is stream and stream.cohorts is cohorts:
+            self.change(Learn(time=now, stream=name, lessons=lessons))
+            yield from self.committed()
 
     def _expire(self, stream: Stream, now: float) -> Job[None]:
         name = stream.config.name

@@ -5,6 +5,7 @@ from typing import Any
 from updater.arrays.keys import KeyList
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
 from updater.ingest.delta import Delta, Record
+from updater.state.cohorts import Lessons
 
 
 class Declare(Record, kw_only=True):
@@ -24,6 +25,13 @@ class Reset(Record, kw_only=True):
 class Remove(Record, kw_only=True):
     stream: str
     keys: KeyList
+
+
+class Learn(Record, kw_only=True):
+    """The stream's learned priors from now on."""
+
+    stream: str
+    lessons: Lessons
 
 
 class Tick(Record, kw_only=True):
@@ -64,4 +72,4 @@ class Delivered(Record, kw_only=True):
     serials: list[int]
 
 
-AnyRecord = Delta | Declare | Reset | Remove | Tick | Join | Leave | Decision | Announce | Delivered
+AnyRecord = Delta | Declare | Reset | Remove | Learn | Tick | Join | Leave | Decision | Announce | Delivered

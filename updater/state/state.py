@@ -58,6 +58,8 @@ class State:
                 self.streams[record.stream].remove(record.keys)
                 for monitor, _ in self._followers[record.stream]:
                     monitor.forget(record.keys)
+            case records.Learn():
+                self.streams[record.stream].cohorts.learn(record.lessons)
             case records.Tick():
                 self._tick(record)
             case records.Join():

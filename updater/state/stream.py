@@ -32,6 +32,7 @@ from updater.ingest.batch import Batch
 from updater.ingest.delta import Rejected, Rejections, StreamDelta, TableSpec, add_rejections
 from updater.ingest.faults import Faults
 from updater.jobs import Job
+from updater.state.cohorts import Cohorts
 from updater.state.counters import Counters
 from updater.state.exposure import make_exposure
 from updater.state.increments import Increments, UserTrials
@@ -43,7 +44,7 @@ from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
 LONGEST_REPRIEVE_S = 3600.0  # of a key whose events are old when they arrive
-PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling", "sketches")  # restored in this order
+PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling", "cohorts", "sketches")  # restored in this order
 VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has not changed.
 
 
@@ -64,6 +65,7 @@ class Stream:
         self.sketches = make_sketches(self.config, self.table) if self.family.has_sketch else None
         self.increments = self._make_increments()
         self.sampling = Sampling()
+        self.cohorts = Cohorts(self.config)
         self._assemble()
         self.totals = Totals(self.retention)
         self.version = 0  # of the last delta; each row has that of its own last one
@@ -91,7 +93,12 @@ class Stream:
 
     @cached_property
     def prior(self) -> Prior:
+        """What the config gives. For a learned prior that is the default, which experiments keep."""
         return self.exposure.make_prior()
+
+    def prior_of(self, cohorts: Ints) -> Prior:
+        """The prior in force for keys or pools of these cohorts."""
+        return self.cohorts.prior(self.prior, cohorts)
 
     @property
     def uptime(self) -> Uptime | None:
@@ -248,6 +255,7 @@ class Stream:
         self.config = config
         self.family = config.make_family()
         self.__dict__.pop("prior", None)
+        self.cohorts = self.cohorts.redeclared(config)
         self._assemble()
         self.retention.restore(retained)
         self.exposure.restore(exposed)

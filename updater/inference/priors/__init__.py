@@ -31,7 +31,7 @@ def parse_prior(family: Family, spec: object | None) -> Prior:
         return Conjugate(family, next(iter(named.values())))
     if isinstance(spec, str):
         if spec not in named:
-            raise PriorError(unknown(f"{family.name} prior", spec, named))
+            raise PriorError(unknown(f"{family.name} prior", spec, [*named, "learned"]))
         return Conjugate(family, named[spec])
     if isinstance(spec, list) and family.categories:
         spec = {"alpha": spec}
@@ -41,5 +41,5 @@ def parse_prior(family: Family, spec: object | None) -> Prior:
     for kind in KINDS:
         if kind in spec:
             return import_module(f"{__name__}.{kind}").parse(family, spec)
-    specs.check_known(spec, dict.fromkeys([key for form in keys for key in form] + list(KINDS)))
+    specs.check_known(spec, dict.fromkeys([key for form in keys for key in form] + [*KINDS, "learned_by"]))
     return Conjugate(family, family.law.from_spec(spec, len(family.categories)))
