@@ -145,7 +145,9 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
             cell, own, bins = number_pairs(group[counts.sketch], counts.bin, BINS)
             sketches.add(rows[own], bins, floats(np.bincount(cell, counts.weight)))
         yield
-    return Selection(stream, tuple(by), groups.index, np.arange(len(groups)), groups, sketches, cohorts=groups["cohort"])
+    return Selection(
+        stream, tuple(by), groups.index, np.arange(len(groups)), groups, sketches, cohorts=groups["cohort"]
+    )
 
 
 def pool_all(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Floats]:

@@ -44,7 +44,16 @@ from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
 LONGEST_REPRIEVE_S = 3600.0  # of a key whose events are old when they arrive
-PARTS = ("totals", "table", "increments", "retention", "exposure", "sampling", "cohorts", "sketches")  # restored in this order
+PARTS = (
+    "totals",
+    "table",
+    "increments",
+    "retention",
+    "exposure",
+    "sampling",
+    "cohorts",
+    "sketches",
+)  # restored in this order
 VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has not changed.
 
 
