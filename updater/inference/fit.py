@@ -139,7 +139,7 @@ def fit_prior(family: Family, stats: Statistics, components: int = 1) -> Fit:
 def fit_robust(family: Family, stats: Statistics) -> Job[Floats]:
     """The parameters of one fitted component and a weak one, as two rows, for a bounded sample of keys with data.
 
-    The weak one is there during the fit. It explains the keys that are broken, so they do not widen the prior of the rest.
+    The weak one is there during the fit. It explains broken keys, so they do not widen the prior of the rest.
     Nobody reads this fit before it is used, so its strength is always the weakest that the data allows.
     """
     pooled = _pooled(family, stats, np.zeros(len(stats), np.intp), 1)[0]

@@ -122,7 +122,7 @@ class Node:
             self.change(tick)
 
     def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
-        """The jobs that let every monitor look, learn priors and expire idle keys, by name. They may run side by side."""
+        """The jobs that learn priors, let monitors look and expire idle keys, by name. They may run side by side."""
         for name, stream in self.state.streams.items():
             if learning.is_due(stream, now):
                 yield f"learning the prior of {name}", partial(self.learn, stream, now)
