@@ -19,17 +19,26 @@ from scipy.special import softmax
 
 from updater.arrays.types import Floats, Generator, Ints
 from updater.inference.families import Family, Statistics
-from updater.inference.laws import Law
+from updater.inference.laws import Gamma, Law
 from updater.inference.numerics import blocks, floats, quietly
 from updater.inference.priors.base import BLOCK_CELLS, distinct_rows
 from updater.inference.priors.conjugate import weigh
+from updater.inference.priors.learned import WEIGHTS
 from updater.inference.specs import PriorError
+from updater.jobs import Job, finish
 
 MOST_COMPONENTS = 20
 SAMPLE_CELLS = 40_000
 STARTS = 4
 MARGIN = 1.353  # in log evidence: a one-sided 95% bound
 WHITENED = 200  # the most parameters for which the curvature is worth measuring
+
+# For a prior that is learned while the daemon runs
+STEPS_A_TURN = 4  # of the climb, between two yields
+TURNS = 12
+SETTLED = 0.05  # a turn's gain in log evidence, below which the climb ends
+WEAK_SHARE = 0.01  # of a typical exposure, which is what the weak component of a rate is worth
+LEAST_EVENTS = 0.1  # shared among the parameters. Far less would put a whole interval at zero.
 
 ALIKE = "the keys do not differ enough to bound the strength{}; this is the weakest that fits them"
 APART = "the keys differ too much to bound the strength{} from below; this is the strongest that fits them"
@@ -45,14 +54,22 @@ class Fit:
 
 
 class Evidence:
-    """The log evidence of some keys, up to a constant, as a function of the prior."""
+    """The log evidence of some keys, up to a constant, as a function of the prior.
 
-    def __init__(self, family: Family, stats: Statistics) -> None:
+    With `weak`, the prior is mixed with that law, which is fixed and has the second of WEIGHTS.
+    """
+
+    @quietly
+    def __init__(self, family: Family, stats: Statistics, weak: Law | None = None) -> None:
         self.family = family
         self.keys = len(stats)
         self.stats, back = distinct_rows(stats)
         self.repeats = floats(np.bincount(back))
+        self.of_weak = None  # for each row, on the scale on which the prior's own weights sum to 1
+        if weak is not None:
+            self.of_weak = np.log(WEIGHTS[1] / WEIGHTS[0]) + weigh(family, weak, self.stats)[1]
 
+    @quietly
     def __call__(self, logs: Floats) -> tuple[float, Floats]:
         """The value, and its gradient."""
         weights = softmax(logs[:, 0], axis=0)
@@ -61,10 +78,12 @@ class Evidence:
         for rows in blocks(len(self.stats), BLOCK_CELLS // logs.size):
             posterior, own, _ = weigh(self.family, prior, self.stats[rows])
             joint = np.log(weights)[:, None] + own
+            if self.of_weak is not None:
+                joint = np.vstack([joint, self.of_weak[rows]])
             repeats = self.repeats[rows]
             value += float((np.logaddexp.reduce(joint) * repeats).sum())
-            members = softmax(joint, axis=0) * repeats
-            slope[:, 0] += members.sum(axis=1) - weights * repeats.sum()
+            members = softmax(joint, axis=0)[: len(logs)] * repeats
+            slope[:, 0] += members.sum(axis=1) - weights * members.sum()
             pull = _side_by_side(posterior.expected_features(), 2) - _side_by_side(prior.expected_features(), 2)
             slope[:, 1:] += np.einsum("ck,ckp->cp", members, pull) * np.exp(logs[:, 1:])
         return (value, slope) if np.isfinite(slope).all() else (-np.inf, np.zeros_like(logs))
@@ -93,14 +112,14 @@ def fit_prior(family: Family, stats: Statistics, components: int = 1) -> Fit:
     pooled = _pooled(family, stats, np.zeros(len(stats), np.intp), 1)[0]
     if not (pooled > 0).all():
         raise PriorError("every value is zero, so no prior can be fitted")
-    bounds = np.r_[-30, np.log(pooled) - 60], np.r_[30, np.log(pooled) + 3]
+    bounds = _bounds(pooled)
     rng = np.random.default_rng(0)
     size = max(SAMPLE_CELLS // (len(pooled) * components), 50 * components)
     everything = Evidence(family, stats)
     some = stats if len(everything.stats) <= size else stats[rng.choice(len(stats), size, replace=False)]
     sample = everything if some is stats else Evidence(family, some)
 
-    logs = single = _climb(sample, _rough(sample, pooled), bounds)
+    logs = single = _climb(sample, finish(_rough(sample, pooled)), bounds)
     notes = []
     if components > 1:
         starts = (_split(family, some[:size], single, components, rng) for _ in range(STARTS))
@@ -117,6 +136,55 @@ def fit_prior(family: Family, stats: Statistics, components: int = 1) -> Fit:
     return Fit(_spec(family, logs, pooled), ". ".join(notes) or None)
 
 
+def fit_robust(family: Family, stats: Statistics) -> Job[Floats]:
+    """The parameters of one fitted component and a weak one, as two rows, for a bounded sample of keys with data.
+
+    The weak one is there during the fit. It explains broken keys, so they do not widen the prior of the rest.
+    Nobody reads this fit before it is used, so its strength is always the weakest that the data allows.
+    """
+    pooled = _pooled(family, stats, np.zeros(len(stats), np.intp), 1)[0]
+    weak = _weak(family, stats, pooled)
+    evidence = Evidence(family, stats, weak)
+    logs = yield from _rough(evidence, pooled)
+    best = evidence(logs)[0]
+    for _ in range(TURNS):
+        yield
+        before = best
+        logs = _climb(evidence, logs, _bounds(pooled), steps=STEPS_A_TURN)
+        best = evidence(logs)[0]
+        if best - before < SETTLED:
+            break
+    sizes = family.counts(stats)[0]
+    typical_key = float(np.log(pooled.sum() * np.median(sizes) / sizes.sum()))
+    strength = float(np.logaddexp.reduce(logs[0, 1:]))
+    # Keys that are all or nothing, as when none has ever failed, fit a strength of zero as well as any.
+    is_open = evidence(_with_strength(logs, 0, strength - 7))[0] > best - MARGIN
+    goal = typical_key if is_open else min(strength, typical_key)
+    yield from _move_strength(evidence, logs, 0, best, strength, goal)
+    fitted = np.exp(logs[0, 1:])
+    counts = slice(None) if family.bounded else slice(1)  # A gamma law's rate is an exposure, in any unit.
+    fitted[counts] = np.maximum(fitted[counts], LEAST_EVENTS / len(fitted))
+    return _rounded(np.stack([fitted, _side_by_side(weak.parameters, 0)]))
+
+
+def _weak(family: Family, stats: Statistics, pooled: Floats) -> Law:
+    """The family's default prior. That of a rate is improper, so it gets a trace of exposure."""
+    default = next(iter(family.named_priors().values()))
+    if not isinstance(default, Gamma):
+        return default
+    events, exposure = pooled
+    typical = np.median(family.counts(stats)[0])
+    return Gamma(default.shape, WEAK_SHARE * min(typical, exposure / events))
+
+
+def _bounds(pooled: Floats) -> tuple[Floats, Floats]:
+    return np.r_[-30, np.log(pooled) - 60], np.r_[30, np.log(pooled) + 3]
+
+
+def _rounded(values: Floats) -> Floats:
+    return floats(np.vectorize(lambda value: float(f"{value:.6g}"))(values))
+
+
 def _start(family: Family) -> Law:
     """A weak prior that keeps a share or rate that was never seen above zero."""
     return family.named_priors().get("jeffreys") or family.law.flat(len(family.categories))
@@ -126,10 +194,14 @@ def _pooled(family: Family, stats: Statistics, group: Ints, groups: int) -> Floa
     return _side_by_side(family.update(_start(family), family.pool(stats, group, groups)).parameters, 1)
 
 
-def _rough(evidence: Evidence, pooled: Floats) -> Floats:
+def _rough(evidence: Evidence, pooled: Floats) -> Job[Floats]:
     """A start for one component: the pooled posterior, weakened until it suits the keys best."""
-    starts = (np.r_[0, np.log(pooled) - shrink][None] for shrink in np.arange(1, np.log(2 + pooled.max()) + 2, 1.5))
-    return floats(max(starts, key=lambda start: evidence(start)[0]))
+    starts = [np.r_[0, np.log(pooled) - shrink][None] for shrink in np.arange(1, np.log(2 + pooled.max()) + 2, 1.5)]
+    values = []
+    for start in starts:
+        values.append(evidence(start)[0])
+        yield
+    return floats(starts[int(np.argmax(values))])
 
 
 def _split(family: Family, stats: Statistics, single: Floats, components: int, rng: Generator) -> Floats:
@@ -139,11 +211,12 @@ def _split(family: Family, stats: Statistics, single: Floats, components: int, r
     with warnings.catch_warnings(action="ignore"):  # An empty cluster does no harm.
         _, group = kmeans2(places, components, iter=5, minit="++", rng=rng)
     pooled = _pooled(family, stats, group, components) + parameters
-    logs = np.vstack([_rough(Evidence(family, stats[group == i]), pooled[i]) for i in range(components)])
+    logs = np.vstack([finish(_rough(Evidence(family, stats[group == i]), pooled[i])) for i in range(components)])
     logs[:, 0] = np.log(np.bincount(group, minlength=components) + 1)
     return logs
 
 
+@quietly
 def _climb(
     evidence: Evidence,
     start: Floats,
@@ -184,35 +257,40 @@ def _whitening(evidence: Evidence, logs: Floats) -> Floats | None:
 def _bound_strength(evidence: Evidence, logs: Floats, index: int, pooled: Floats) -> str | None:
     """If the data leaves a component's strength open at one end, move it in `logs` to the other, and give the note."""
     best = evidence(logs)[0]
-    shape = logs[index, 1:] - np.logaddexp.reduce(logs[index, 1:])
     fitted = float(np.logaddexp.reduce(logs[index, 1:]))
     whole = float(np.log(pooled.sum()))
-
-    def fits(log_strength: float) -> bool:
-        trial = logs.copy()
-        trial[index, 1:] = shape + log_strength
-        return evidence(trial)[0] > best - MARGIN
-
-    average_key = whole - np.log(evidence.keys)
-    if fits(whole + 7):
-        note, good, bad = ALIKE, whole + 7, average_key
-    elif fits(fitted - 7):
-        note, good, bad = APART, fitted, average_key
+    if evidence(_with_strength(logs, index, whole + 7))[0] > best - MARGIN:
+        note, good = ALIKE, whole + 7
+    elif evidence(_with_strength(logs, index, fitted - 7))[0] > best - MARGIN:
+        note, good = APART, fitted
     else:
         return None
+    average_key = whole - np.log(evidence.keys)
+    finish(_move_strength(evidence, logs, index, best, good, average_key))
+    return note
+
+
+def _move_strength(evidence: Evidence, logs: Floats, index: int, best: float, good: float, bad: float) -> Job[None]:
+    """Set a component's log strength as far from `good` towards `bad` as keeps the evidence within MARGIN of `best`."""
     while abs(good - bad) > 0.02:
         middle = (good + bad) / 2
-        good, bad = (middle, bad) if fits(middle) else (good, middle)
-    logs[index, 1:] = shape + good
-    return note
+        fits = evidence(_with_strength(logs, index, middle))[0] > best - MARGIN
+        good, bad = (middle, bad) if fits else (good, middle)
+        yield
+    logs[:] = _with_strength(logs, index, good)
+
+
+def _with_strength(logs: Floats, index: int, log_strength: float) -> Floats:
+    changed = logs.copy()
+    changed[index, 1:] = logs[index, 1:] - np.logaddexp.reduce(logs[index, 1:]) + log_strength
+    return changed
 
 
 def _spec(family: Family, logs: Floats, pooled: Floats) -> dict[str, Any]:
     parameters = np.exp(logs[:, 1:])
     least = _side_by_side(_start(family).parameters, 0) * parameters.sum(axis=1, keepdims=True) / pooled.sum()
-    rounded = np.vectorize(lambda value: float(f"{value:.6g}"))
-    specs = as_law(family, rounded(np.maximum(parameters, least))).to_specs()
+    specs = as_law(family, _rounded(np.maximum(parameters, least))).to_specs()
     if len(specs) == 1:
         return specs[0]
-    weights = rounded(softmax(logs[:, 0], axis=0)).tolist()
+    weights = _rounded(softmax(logs[:, 0], axis=0)).tolist()
     return {"mixture": [{"weight": weight, **spec} for weight, spec in zip(weights, specs, strict=True)]}
