@@ -54,6 +54,7 @@ CURSORS = 32
 SERIES_STEPS = 11_000
 SERIES_ROWS = 250_000
 PAST_NOTICES = 10_000  # of alerts; the oldest go first
+EXPLAINED_GROUPS = 1000  # of an alert, in one answer
 SAMPLE_VALUES = 2_000_000
 PREDICTED_VALUES = 100_000  # the longest pmf in a prediction
 

@@ -8,14 +8,25 @@ from typing import Any
 import numpy as np
 
 from updater import limits
-from updater.arrays.types import Floats, Ints
+from updater.arrays.types import Ints
 from updater.config import values
 from updater.config.settings import Where
 from updater.inference import questions
 from updater.jobs import Job, slices
 from updater.query import requests
 from updater.query.ranges import Range, step_seconds
-from updater.query.selection import Selection, by_text, by_value, narrowed, pool, pool_all, select, slice_keys
+from updater.query.selection import (
+    Selection,
+    Slice,
+    by_text,
+    by_value,
+    narrowed,
+    pool,
+    pool_one,
+    prior_of,
+    select,
+    slice_keys,
+)
 from updater.query.summary import field_names, figures, percentile_names, summarise
 from updater.state.history.archive import Archive
 from updater.state.state import State
@@ -167,17 +178,18 @@ def ask(stream: Stream, archive: Archive, request: requests.Question, now: float
         raise RequestError("bad_request", NO_LAW)
     where = checked_where(stream, request.where)
     if not request.is_past:
-        return _answer(stream, request, category, (yield from pool_all(stream, where, now)))
+        return _answer(stream, request, category, (yield from pool_one(stream, where, now)))
     past = Range(archive, stream, request.since, request.until, now)
     has_room = isinstance(request, requests.Predict | requests.Density)  # for the range, beside its figures
     if not has_room:
         past.check_whole()
-    answer = _answer(stream, request, category, (yield from past.pool_all(where)))
+    answer = _answer(stream, request, category, (yield from past.pool_one(where)))
     return answer | past.covered if has_room else answer
 
 
-def _answer(stream: Stream, request: requests.Question, category: int | None, stats: Floats) -> Any:
-    posterior = stream.prior.posterior(np.zeros_like(stats) if getattr(request, "prior", False) else stats)
+def _answer(stream: Stream, request: requests.Question, category: int | None, data: Slice) -> Any:
+    stats = np.zeros_like(data.stats) if getattr(request, "prior", False) else data.stats
+    posterior = prior_of(stream, data).posterior(stats)
     try:
         match request:
             case requests.Probability():

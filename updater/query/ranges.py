@@ -11,14 +11,14 @@ import numpy as np
 from updater import limits
 from updater.arrays.pages import Pages
 from updater.arrays.table import Table
-from updater.arrays.types import Floats, Ints
+from updater.arrays.types import Ints
 from updater.clock import moment_text
 from updater.config import values
 from updater.config.settings import Where
 from updater.inference.priors.summed import KEYS
 from updater.inference.sketch import BINS
 from updater.jobs import Job, slices
-from updater.query.selection import Selection
+from updater.query.selection import Selection, Slice, no_key
 from updater.state.history.archive import Archive
 from updater.state.history.history import History
 from updater.state.history.past import SKETCHES, STATISTICS
@@ -139,15 +139,18 @@ class Range:
             table[name][rows] = column
         table["updated"] = np.full(len(table), np.nan)
         sketches = (yield from self._sketches(table, rows, found, where, by)) if stream.sketches else None
-        return Selection(stream, tuple(by), table.index, rows, table, sketches, is_past=True)
+        is_pooled = tuple(by) != stream.config.labels and stream.cohorts.by is not None
+        cohorts = stream.cohorts.named(table.keys(), by, where) if is_pooled else None
+        return Selection(stream, tuple(by), table.index, rows, table, sketches, is_past=True, cohorts=cohorts)
 
-    def pool_all(self, where: Where) -> Job[Floats]:
-        """One row of statistics for all the keys that `where` picks."""
+    def pool_one(self, where: Where) -> Job[Slice]:
+        """All the keys that `where` picks, as one row."""
         total = yield from self.select(where, ())
         if len(total):
-            return total.read(slice(1), self._now).stats
-        nothing = np.zeros((1, self._stream.family.width))
-        return self._stream.exposure.during(nothing, np.array([list(self.covered.values())]))
+            return total.read(slice(1), self._now)
+        spans = np.array([list(self.covered.values())])
+        nothing = self._stream.exposure.during(np.zeros((1, self._stream.family.width)), spans)
+        return no_key(self._stream, where, nothing)
 
     def _counted_groups(self, where: Where, by: Sequence[str]) -> Job[Table]:
         """The groups, with the number of keys that each has in the whole range: each key brings its own prior."""

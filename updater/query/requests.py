@@ -30,6 +30,12 @@ class Alerts(Request, tag="alerts"):
     until: Any = None
 
 
+class Explain(Request, tag="explain"):
+    name: str
+    where: dict[str, Any] | None = None
+    limit: Annotated[int, Meta(ge=1, le=limits.EXPLAINED_GROUPS)] = 100
+
+
 class Experiment(Request, tag="experiment"):
     name: str
 
@@ -136,5 +142,17 @@ class Stop(Request, tag="stop"):
 
 Question = Probability | Predict | Sample | Density | Nodes | ExportPrior
 AnyRequest = (
-    Status | Describe | Alerts | Experiment | Summary | Series | Page | Question | Ingest | Progress | Reset | Stop
+    Status
+    | Describe
+    | Alerts
+    | Explain
+    | Experiment
+    | Summary
+    | Series
+    | Page
+    | Question
+    | Ingest
+    | Progress
+    | Reset
+    | Stop
 )

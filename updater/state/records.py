@@ -3,11 +3,14 @@
 import math
 from typing import Any
 
+from msgspec import field
+
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Array
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
 from updater.config.settings import Where
 from updater.ingest.delta import Delta, Record
+from updater.state.cohorts import Lessons
 from updater.state.history.segments import Segment
 
 
@@ -41,8 +44,8 @@ class Shelve(Record, kw_only=True):
     """A change to one history, whose blocks are already written. See `History.shelve`."""
 
     name: str
-    added: list[Segment] = []
-    dropped: list[int] = []
+    added: list[Segment] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)
     through: int = 0
     kept_from: float = -math.inf
 
@@ -53,6 +56,13 @@ class Lifts(Record, kw_only=True):
     name: str
     keys: KeyList
     figures: Array
+
+
+class Learn(Record, kw_only=True):
+    """The stream's learned priors from now on."""
+
+    stream: str
+    lessons: Lessons
 
 
 class Tick(Record, kw_only=True):
@@ -94,5 +104,18 @@ class Delivered(Record, kw_only=True):
 
 
 AnyRecord = (
-    Delta | Declare | Reset | Remove | Erase | Shelve | Lifts | Tick | Join | Leave | Decision | Announce | Delivered
+    Delta
+    | Declare
+    | Reset
+    | Remove
+    | Erase
+    | Shelve
+    | Lifts
+    | Learn
+    | Tick
+    | Join
+    | Leave
+    | Decision
+    | Announce
+    | Delivered
 )

@@ -67,6 +67,8 @@ class State:
                 self.past.histories[record.name].shelve(record.added, record.dropped, record.through, record.kept_from)
             case records.Lifts():
                 self.past.note(past.LIFTS + record.name, record.keys, record.figures, record.time)
+            case records.Learn():
+                self.streams[record.stream].cohorts.learn(record.lessons)
             case records.Tick():
                 self._tick(record)
             case records.Join():

@@ -51,6 +51,7 @@ async def _serve(daemon: Daemon, recorder: Recorder, listener: socket.socket, st
             web.get("/api/experiments/{name:[^/]+}", api.experiment),
             web.post("/api/experiments/{name:[^/]+}/stop", api.stop),
             web.get("/api/alerts", api.alerts),
+            web.get("/api/alerts/{name:[^/]+}/explain", api.explain),
             web.get("/api/status", api.status),
             web.get("/api/watch/{name:[^/]+}", watching.watch, allow_head=False),
             web.get("/api/views/overview", pages.view),
