@@ -33,6 +33,15 @@ def cpu_seconds(pid: int) -> float:
     return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
+def idle_cpu_seconds(pid: int) -> float:
+    """The same, once the process has finished what it does in the background."""
+    spent = -1.0
+    while (latest := cpu_seconds(pid)) - spent > 0.03:
+        spent = latest
+        time.sleep(0.3)
+    return latest
+
+
 def resident_bytes(pid: int) -> int:
     return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * 4096
 
