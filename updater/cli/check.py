@@ -2,7 +2,8 @@ from pathlib import Path
 
 import click
 
-from updater.cli.options import json_option, print_json
+from updater.cli.learned import explain_learned
+from updater.cli.options import json_option, key_options, print_json
 from updater.config import load_config
 from updater.sockets.access import Access
 
@@ -10,11 +11,16 @@ from updater.sockets.access import Access
 @click.command("check")
 @click.argument("config", type=click.Path(path_type=Path))
 @json_option
-def command(config: Path, as_json: bool) -> None:
-    """Report every fault in CONFIG, and say what each prior means."""
+@key_options
+def command(config: Path, as_json: bool, key: str | None, server_key: str | None) -> None:
+    """Report every fault in CONFIG, and say what each prior means.
+
+    For a prior that is learned, the daemon that runs CONFIG is asked what it is now.
+    """
     settings = load_config(config)
     Access(settings.access)
     priors = {name: stream.make_prior().explain(stream.level) for name, stream in settings.streams.items()}
+    priors |= explain_learned(settings, priors, key, server_key)
     if as_json:
         print_json({"priors": priors, "experiments": list(settings.experiments), "alerts": list(settings.alerts)})
         return

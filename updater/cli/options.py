@@ -19,12 +19,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 category_option = click.option("--category", help="The category that is meant, in a categorical stream.")
 
 
+def key_options(command: Command) -> Command:
+    key = click.option("--key", envvar="UPDATER_KEY", metavar="FILE", help="Your .key file, if the daemon needs keys.")
+    server = click.option("--server-key", envvar="UPDATER_SERVER_KEY", metavar="FILE", help="The daemon's .pub file.")
+    return key(server(command))
+
+
 def connected(command: Command) -> Command:
     """Adds the options that say where the daemon is, and passes a `client`. It connects when it is first used."""
 
     @click.option("--connect", envvar="UPDATER_CONNECT", default=DEFAULT_SERVE, show_default=True, metavar="ENDPOINT")
-    @click.option("--key", envvar="UPDATER_KEY", metavar="FILE", help="Your .key file, if the daemon needs keys.")
-    @click.option("--server-key", envvar="UPDATER_SERVER_KEY", metavar="FILE", help="The daemon's .pub file.")
+    @key_options
     @functools.wraps(command)
     def with_client(connect: str, key: str | None, server_key: str | None, **arguments: Any) -> Any:
         endpoint = connect if "://" in connect else f"tcp://{connect}"

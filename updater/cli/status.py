@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from updater.cli.learned import learned_lines
 from updater.cli.options import connected, json_option, print_json
 from updater.clock import moment_text
 from updater_client import Client
@@ -40,6 +41,9 @@ def command(client: Client, as_json: bool) -> None:
         ],
         (("stream", "note"), ("count",)): [
             [name, note, figure(count)] for name, it in streams.items() for note, count in it["notes"].items() if count
+        ],
+        (("stream", "learned prior"), ()): [
+            [name, line] for name, it in streams.items() if "prior" in it for line in learned_lines(it["prior"])
         ],
         (("input", "kind", "health", "figures"), ()): [
             [name, it["kind"], "FAILING" if it["error"] else "ok", _figures(it)]

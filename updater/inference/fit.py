@@ -37,7 +37,8 @@ WHITENED = 200  # the most parameters for which the curvature is worth measuring
 STEPS_A_TURN = 4  # of the climb, between two yields
 TURNS = 12
 SETTLED = 0.05  # a turn's gain in log evidence, below which the climb ends
-WEAK_SHARE = 0.01  # of a typical exposure, which is what the weak component of a rate is worth
+WEAK_SHARE = 0.01  # The weak component of a rate is worth at most this much of a typical key's exposure,
+WEAK_EVENTS = 0.001  # and at most the exposure in which so many events are expected.
 LEAST_EVENTS = 0.1  # shared among the parameters. Far less would put a whole interval at zero.
 
 ALIKE = "the keys do not differ enough to bound the strength{}; this is the weakest that fits them"
@@ -174,7 +175,7 @@ def _weak(family: Family, stats: Statistics, pooled: Floats) -> Law:
         return default
     events, exposure = pooled
     typical = np.median(family.counts(stats)[0])
-    return Gamma(default.shape, WEAK_SHARE * min(typical, exposure / events))
+    return Gamma(default.shape, min(WEAK_SHARE * typical, WEAK_EVENTS * exposure / events))
 
 
 def _bounds(pooled: Floats) -> tuple[Floats, Floats]:

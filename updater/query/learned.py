@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from updater.arrays.types import Ints
 from updater.inference.priors.learned import FEWEST_KEYS, WEIGHTS
 from updater.state.stream import Stream
 
@@ -19,6 +20,15 @@ def learned_priors(stream: Stream) -> dict[str, Any]:
             "priors": [_described(stream, place) for place in range(len(cohorts.lessons.cohorts))],
         }
     return cohorts.report
+
+
+def learned_prior(stream: Stream, cohort: Ints) -> dict[str, Any] | None:
+    """The same for one key or pool: its entry of `priors`, or none. None if the stream does not learn."""
+    if stream.cohorts.by is None:
+        return None
+    report = learned_priors(stream)
+    (place,) = stream.cohorts.place(cohort)
+    return report | {"priors": [report["priors"][place]] if place >= 0 else []}
 
 
 def _described(stream: Stream, place: int) -> dict[str, Any]:

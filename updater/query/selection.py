@@ -87,10 +87,10 @@ class Selection:
 
 def prior_of(stream: Stream, data: Slice) -> Prior:
     """The prior of each row, learned or not. Its `posterior` takes their statistics."""
-    return stream.prior_of(_cohorts(stream, data))
+    return stream.prior_of(cohorts_in(stream, data))
 
 
-def _cohorts(stream: Stream, data: Slice) -> Ints:
+def cohorts_in(stream: Stream, data: Slice) -> Ints:
     return stream.cohorts.of(data.keys) if data.cohorts is None else data.cohorts
 
 
@@ -139,7 +139,7 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
         before = np.where(rows < known, groups["updated"][rows], -np.inf)
         groups["updated"][rows] = np.maximum(before, latest(data.updated, group, len(rows)))
         if stream.cohorts.by is not None:
-            groups["cohort"][rows] = shared(_cohorts(stream, data), group, groups["cohort"][rows], rows >= known)
+            groups["cohort"][rows] = shared(cohorts_in(stream, data), group, groups["cohort"][rows], rows >= known)
         if sketches and data.counts:
             counts = data.counts()
             cell, own, bins = number_pairs(group[counts.sketch], counts.bin, BINS)
@@ -148,11 +148,6 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
     return Selection(
         stream, tuple(by), groups.index, np.arange(len(groups)), groups, sketches, cohorts=groups["cohort"]
     )
-
-
-def pool_all(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Floats]:
-    """One row of statistics for all the keys that `where` picks."""
-    return (yield from pool_one(stream, where, now)).stats
 
 
 def pool_one(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Slice]:

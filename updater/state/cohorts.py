@@ -100,9 +100,15 @@ class Cohorts:
         """The prior of rows that are of these cohorts."""
         if self.fitted is None:
             return default
+        return ByRow(default, self.fitted, self.place(cohorts))
+
+    def place(self, cohorts: Ints) -> Ints:
+        """Where each cohort is among the lessons, or -1."""
+        if self.fitted is None:
+            return np.full(len(cohorts), -1)
         order = np.argsort(self._known)
         places = order[np.searchsorted(self._known[order], cohorts) % len(order)]
-        return ByRow(default, self.fitted, np.where(self._known[places] == cohorts, places, -1))
+        return np.where(self._known[places] == cohorts, places, -1)
 
 
 def shared(cohorts: Ints, group: Ints, before: Ints, is_new: Flags) -> Ints:

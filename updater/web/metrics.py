@@ -19,7 +19,7 @@ from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
 from updater.query.summary import plain
 from updater.state.stream import Stream
-from updater.web.reader import ESTIMATES, Key, Reader, Result, estimates, fair_shares, parted
+from updater.web.reader import ESTIMATES, Key, Reader, Result, cohorts_of, estimates, fair_shares, parted
 from updater_client.protocol import percentile_name
 
 Labels = dict[str, str]
@@ -163,7 +163,7 @@ def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[
             labelled = [labels | {"category": category} for labels in labelled for category in config.categories]
         for name, values in totals.items():
             series[name] += zip(labelled, values, strict=True)
-        for name, column in estimates(stream, stream.prior.posterior(stats)).items():
+        for name, column in estimates(stream, stream.prior_of(cohorts_of(stream, present)).posterior(stats)).items():
             pairs = zip(labelled, plain(column.ravel()), strict=True)
             series[f"posterior_{name}"] += [pair for pair in pairs if pair[1] is not None]
         yield

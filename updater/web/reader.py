@@ -7,12 +7,12 @@ import numpy as np
 
 from updater import limits
 from updater.arrays.keys import KeyList
-from updater.arrays.types import Floats
+from updater.arrays.types import Floats, Ints
 from updater.inference.priors import Posterior
 from updater.inference.sketch import FIGURES
 from updater.jobs import Job
 from updater.protocol.dispatch import Dispatcher
-from updater.query.selection import Selection, Slice, pool, pool_all, select
+from updater.query.selection import Selection, Slice, cohorts_in, pool, pool_one, select
 from updater.query.summary import quantile_figures
 from updater.state.monitor import Monitor
 from updater.state.stream import Stream
@@ -52,19 +52,26 @@ class Reader:
 
     def total(self, stream: Stream) -> Job[Floats]:
         """One row of statistics for all the keys. See `parted`."""
+        rows, _ = yield from self.pooled(stream)
+        return rows
+
+    def pooled(self, stream: Stream) -> Job[tuple[Floats, Ints]]:
+        """The same, with the cohort that decides its prior."""
         name = ("total", stream.config.name)
         return self.memo.get(name, lambda: self._total(stream), _version(stream))
 
-    def _total(self, stream: Stream) -> Job[Floats]:
+    def _total(self, stream: Stream) -> Job[tuple[Floats, Ints]]:
         now = self.clock()
         if not stream.sketches:
-            return (yield from pool_all(stream, {}, now))
+            data = yield from pool_one(stream, {}, now)
+            return data.stats, cohorts_in(stream, data)
+        cohorts = cohorts_of(stream, [()])
         total = yield from pool((yield from select(stream, {})), (), now)
         if len(total):
-            return _joined(stream, total.read(slice(1), now))
+            return _joined(stream, total.read(slice(1), now)), cohorts
         nothing = np.zeros((1, row_width(stream)))
         nothing[:, stream.family.width :] = np.nan
-        return nothing
+        return nothing, cohorts
 
     def order(self, stream: Stream, offset: int = 0, limit: int = BLOCK, **choice: Any) -> Job[Order]:
         """`choice` holds a summary's `search`, `sort` and `category`. By default the busiest keys come first."""
@@ -108,6 +115,10 @@ class Reader:
     def names(self, kind: str) -> list[str]:
         """Of the experiments, or of the alerts."""
         return [name for its_kind, name in self.state.monitors if its_kind == kind]
+
+
+def cohorts_of(stream: Stream, keys: Sequence[Key]) -> Ints:
+    return stream.cohorts.of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
 
 
 def row_width(stream: Stream) -> int:
@@ -167,4 +178,4 @@ def fair_shares(wants: Mapping[Any, int], room: int) -> dict[Any, int]:
 
 def _version(stream: Stream) -> object:
     """None if the figures change with time alone."""
-    return None if stream.drifts else (stream.accepted, stream.size)
+    return None if stream.drifts else (stream.accepted, stream.size, stream.cohorts.version)

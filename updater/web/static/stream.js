@@ -93,6 +93,7 @@ function closeLook(view, isLive) {
       view.is_histogram ? tile("Mean", number(row.average)) : tile(totalName, count(row.total)),
     ),
     isOverdispersed(row) && h("p.banner", { id: "overdispersed" }, overdispersion(row, !subject.key && view.keys > 1)),
+    subject.learned && h("p.muted.small", { id: "learned" }, learnedPrior(view, subject)),
     h(
       "div.halves",
       view.is_histogram ? shares(view) : beliefs(view, seriesColour(place), isLive),
@@ -103,6 +104,19 @@ function closeLook(view, isLive) {
 
 function figureName({ category, is_histogram }) {
   return category === null ? "Mean" : is_histogram ? category : `Share of ${category}`;
+}
+
+function learnedPrior(view, { key, learned: { learned_by, fewest_keys, priors } }) {
+  const [prior] = priors,
+    by = learned_by.join(" and ");
+  if (!prior && by && !key) return `A prior is learned for each ${by}. Choose a key to see its own.`;
+  if (!prior) return `The prior is the default: one is learned from ${fewest_keys} keys or more${by && ` of a ${by}`}.`;
+  const whose = learned_by.map((it) => `${it} = ${keyName([prior.labels[it]])}`).join(", "),
+    mean = view.category === null ? prior.mean : prior.mean[view.categories.indexOf(view.category)];
+  return (
+    `The prior is learned from ${count(prior.keys)} keys${whose && ` with ${whose}`}: ` +
+    `mean ${estimate(view, mean)}, strength ${number(prior.strength)}.`
+  );
 }
 
 function overdispersion({ dispersion }, isPooled) {

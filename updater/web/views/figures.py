@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.arrays.types import Floats
+from updater.arrays.types import Floats, Ints
 from updater.inference import questions
 from updater.inference.families import Family
 from updater.inference.priors import Posterior
@@ -27,10 +27,10 @@ def category_names(stream: Stream) -> list[str]:
     return [*stream.config.categories, *percentile_names(stream)]
 
 
-def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
+def columns(stream: Stream, stats: Floats, cohorts: Ints, category: int | None) -> Plain:
     """Counts and estimates for each of a reader's rows; with a category or a quantile, those of that one."""
     stats, quantiles = parted(stream, stats)
-    posterior = stream.prior.posterior(stats)
+    posterior = stream.prior_of(cohorts).posterior(stats)
     n, total = stream.family.counts(stats)
     if stream.sketches:
         chosen = dict(zip(ESTIMATES, quantiles[:, category].T, strict=True))
@@ -44,20 +44,20 @@ def columns(stream: Stream, stats: Floats, category: int | None) -> Plain:
     return {name: plain(column) for name, column in found.items()}
 
 
-def rows(stream: Stream, stats: Floats, category: int | None) -> list[Plain]:
-    found = columns(stream, stats, category) if len(stats) else {}
+def rows(stream: Stream, stats: Floats, cohorts: Ints, category: int | None) -> list[Plain]:
+    found = columns(stream, stats, cohorts, category) if len(stats) else {}
     return [dict(zip(found, row, strict=True)) for row in zip(*found.values(), strict=True)]
 
 
 def line(
-    recorder: Recorder, stream: Stream, track: Name, stats: Floats, category: int | None, seconds: float
+    recorder: Recorder, stream: Stream, track: Name, stats: Floats, cohort: Ints, category: int | None, seconds: float
 ) -> Job[Plain]:
     """The present figures of one row of statistics, with their past under "history"."""
     now = recorder.reader.clock()
     past = recorder.history.read(track, now - seconds, now, stats)
     history: Plain = {"time": past[:, 0].tolist()} | {name: [] for name in ESTIMATES}
     for part in slices(len(past), max(8, slice_keys(stream) // 4)):
-        found = columns(stream, past[part, 1:], category)
+        found = columns(stream, past[part, 1:], cohort, category)
         for name in ESTIMATES:
             history[name] += found[name]
         yield

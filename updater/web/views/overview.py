@@ -4,6 +4,7 @@ import numpy as np
 
 from updater.jobs import Job
 from updater.state.stream import Stream
+from updater.web.reader import cohorts_of
 from updater.web.recorder import EVENTS, EVERY_S, Recorder, stream_track
 from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
@@ -55,12 +56,14 @@ def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plai
     if stream.config.labels and not category_names(stream) and 0 < stream.size <= LINES:
         keys, stats = reader.statistics(stream, sorted((yield from reader.order(stream)).keys[:LINES]))
         for key, row in zip(keys, stats, strict=True):
-            drawn = yield from line(recorder, stream, stream_track("key", stream) + key, row, None, seconds)
+            cohort = cohorts_of(stream, [key])
+            drawn = yield from line(recorder, stream, stream_track("key", stream) + key, row, cohort, None, seconds)
             lines.append(drawn | {"key": key})
     elif stream.size:
-        (total,) = yield from reader.total(stream)
+        (total,), cohort = yield from reader.pooled(stream)
+        track = stream_track("total", stream)
         for category in commonest(stream, total) if category_names(stream) else [None]:
-            lines.append((yield from line(recorder, stream, stream_track("total", stream), total, category, seconds)))
+            lines.append((yield from line(recorder, stream, track, total, cohort, category, seconds)))
     return about(stream) | {"lines": lines, "rate": rate(recorder, stream_track("accepted", stream), stream.accepted)}
 
 

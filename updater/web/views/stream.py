@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from updater.arrays.types import Floats
+from updater.arrays.types import Floats, Ints
 from updater.inference.priors import Posterior
 from updater.jobs import Job, done
+from updater.query.learned import learned_prior
 from updater.state.stream import Stream
-from updater.web.reader import BLOCK, busiest_first, row_width
+from updater.web.reader import BLOCK, busiest_first, cohorts_of, row_width
 from updater.web.recorder import Recorder, stream_track
 from updater.web.views.choice import PAGE_ROWS, Choice
 from updater.web.views.figures import (
@@ -60,8 +61,9 @@ def _table(recorder: Recorder, stream: Stream, choice: Choice, category: int | N
         stream, choice.offset - within, search=choice.search, sort=choice.sort, category=by_category
     )
     keys, stats = reader.statistics(stream, order.keys[within : within + PAGE_ROWS])
+    found = rows(stream, stats, cohorts_of(stream, keys), category)
     return {
-        "rows": [row | {"key": key} for key, row in zip(keys, rows(stream, stats, category), strict=True)],
+        "rows": [row | {"key": key} for key, row in zip(keys, found, strict=True)],
         "sort": choice.sort or busiest_first(stream),
         "matched": order.matched,
         "age": order.age_s(stream, reader.clock()),
@@ -76,28 +78,31 @@ def _subject(recorder: Recorder, stream: Stream, choice: Choice, category: int |
     key = choice.key
     if key is None:
         track = stream_track("total", stream)
-        stats = yield from reader.total(stream)
+        stats, cohort = yield from reader.pooled(stream)
     else:
         is_whole = len(key) > 0 and len(key) == len(stream.config.labels) and "\0" not in "".join(key)
         track = stream_track("key", stream) + key
         present, stats = reader.statistics(stream, [key] if is_whole else [])
         if not present:
             return None
+        cohort = cohorts_of(stream, present)
         recorder.history.view(track, row_width(stream), reader.clock())
     drawn: list[int | None] = [None] if category is None else [*commonest(stream, stats[0])]
     lines = []
     for shown in drawn if category in drawn else [*drawn[: LINES - 1], category]:
-        lines.append((yield from line(recorder, stream, track, stats[0], shown, choice.seconds)))
+        lines.append((yield from line(recorder, stream, track, stats[0], cohort, shown, choice.seconds)))
     if stream.sketches:
         return {"key": key, "lines": lines}
     prior = yield from reader.memo.get(
-        ("prior", stream.config.name, category),
-        lambda: done(curve(_posterior(stream, np.zeros_like(stats), category))),
+        ("prior", stream.config.name, category, stream.cohorts.place(cohort).item(), stream.cohorts.version),
+        lambda: done(curve(_posterior(stream, np.zeros_like(stats), cohort, category))),
         version="fixed",
     )
-    return {"key": key, "lines": lines, "prior": prior, "posterior": curve(_posterior(stream, stats, category))}
+    posterior = curve(_posterior(stream, stats, cohort, category))
+    learned = learned_prior(stream, cohort)
+    return {"key": key, "lines": lines, "prior": prior, "posterior": posterior, "learned": learned}
 
 
-def _posterior(stream: Stream, stats: Floats, category: int | None) -> Posterior:
-    posterior = stream.prior.posterior(stats)
+def _posterior(stream: Stream, stats: Floats, cohort: Ints, category: int | None) -> Posterior:
+    posterior = stream.prior_of(cohort).posterior(stats)
     return posterior if category is None else posterior.share(category)
