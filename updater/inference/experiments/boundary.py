@@ -9,7 +9,7 @@ import numpy as np
 
 from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.evidence import Evidence
-from updater.inference.experiments.planned import Design, safe_lifts_within
+from updater.inference.experiments.planned import Design
 
 
 class Schedule(NamedTuple):
@@ -66,7 +66,7 @@ class Boundary:
         if not self._has_mixture:
             lifts[:] = -np.inf, np.inf
         has_bound = np.isfinite(self._bound)
-        within = safe_lifts_within(evidence, np.where(has_bound, self._bound, 1))
+        within = evidence.lifts_within(np.where(has_bound, self._bound, 1))
         lifts[has_bound, 0] = np.fmax(lifts, within)[has_bound, 0]
         lifts[has_bound, 1] = np.fmin(lifts, within)[has_bound, 1]
         return lifts

@@ -19,6 +19,7 @@ from updater.inference.search import secant
 
 EFFECT_SQUARES = np.array([0.05, 0.2, 1.0])[:, None] ** 2  # of the sizes of log ratio that the mixture looks for
 LOG_PARTS = float(np.logaddexp.reduce(np.zeros(len(EFFECT_SQUARES))))  # rounded so that no data gives exactly 0
+NO_INFORMATION = 1e-9  # what rounding leaves of none
 GROWTHS = np.geomspace(0.01, 10_000, 100)  # amounts of further data, as multiples of what there is
 
 
@@ -55,6 +56,7 @@ class Evidence:
     def __init__(self, pairs: Pairs, bounded: bool = True, dispersion: Floats | float = 1.0) -> None:
         self._pairs = pairs
         self._bounded = bounded
+        self._is_dispersion_known = ~np.isnan(dispersion)
         self._control, self._variant = (terms.sum(axis=1) for terms in pairs.cross_sums())
         size = pairs.n + pairs.m
         events = pairs.a + pairs.b
@@ -86,14 +88,22 @@ class Evidence:
 
     @quietly
     def safe_lifts(self, log_threshold: float) -> Floats:
-        """The ends of the lifts that the evidence does not rule out, shaped (pairs, 2). The upper may be infinite."""
+        """The ends of the lifts that the evidence does not rule out, shaped (pairs, 2). They may be infinite."""
         decisive = self.log_e >= log_threshold
-        known = decisive | (self.information > 1e-9)  # less is what rounding leaves of none
+        critical = np.where(
+            decisive | (self.information > NO_INFORMATION), self._critical_square(log_threshold), np.inf
+        )
+        return self._agree_on_zero(self.lifts_within(np.sqrt(critical)), decisive)
+
+    @quietly
+    def lifts_within(self, bound: Floats | float) -> Floats:
+        """The ends of the lifts whose |z| is under the bound."""
+        critical = np.broadcast_to(np.square(bound), self._square.shape)
         both = np.array([self._variant, self._control])
-        upper, rows = (known & (both > 0)).nonzero()
-        near, critical = both[upper, rows], self._critical_square(log_threshold)[rows]
+        upper, rows = (np.isfinite(critical) & self._is_dispersion_known & (both > 0)).nonzero()
+        near = both[upper, rows]
         # With V(r) / r held fixed, U(r)^2 = critical V(r) is a quadratic, whose roots lie evenly about U = 0.
-        terms = np.array([2.0 * upper - 1, both[1 - upper, rows] / near, critical / (2.0 * near * near)])
+        terms = np.array([2.0 * upper - 1, both[1 - upper, rows] / near, critical[rows] / (2.0 * near * near)])
 
         def end(terms: Floats, variance_per_ratio: Floats) -> Floats:
             sign, centre, slack = terms[0], terms[1], terms[2] * variance_per_ratio
@@ -104,12 +114,15 @@ class Evidence:
             variance = self._variance_per_ratio(rows[which], np.exp(log_ratio))
             return end(terms.take(which, axis=1), variance) - log_ratio
 
-        ends = end(terms, self._variance[rows])
+        variance = self._variance[rows]
+        if self._bounded:  # If every trial succeeds V(1) is zero, which is no place to start from.
+            variance = np.where(self.information[rows] > NO_INFORMATION, variance, 1.0)
+        ends = end(terms, variance)
         if self._bounded:
-            ends = secant(move, ends, 1e-6 * np.minimum(np.sqrt(self._variance[rows]) / near, 1.0))
-        lifts = np.full((len(known), 2), [-1, np.inf])
+            ends = secant(move, ends, 1e-6 * np.minimum(np.sqrt(variance) / near, 1.0))
+        lifts = np.full((len(critical), 2), [-1, np.inf])
         lifts[rows, upper] = np.expm1(ends)
-        return self._agree_on_zero(lifts, decisive)
+        return lifts
 
     @quietly
     def standard_score(self) -> Floats:

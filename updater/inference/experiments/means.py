@@ -155,12 +155,6 @@ class MeanEvidence(Evidence):
         return self.score / self._control
 
     @quietly
-    def safe_lifts(self, log_threshold: float) -> Floats:
-        """The ends of the lifts that the evidence does not rule out, shaped (pairs, 2). Either may be infinite."""
-        lifts = self.lifts_within(np.sqrt(self._critical_square(log_threshold)))
-        return self._agree_on_zero(lifts, self.log_e >= log_threshold)
-
-    @quietly
     def lifts_within(self, bound: Floats | float) -> Floats:
         """The ends of the lifts whose |z| is under the bound. U(t)² = bound² V(t) is a quadratic (Fieller, 1954)."""
         forms = self._forms * np.reshape(np.square(bound), (-1, 1, 1))

@@ -13,8 +13,6 @@ import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri
 
 from updater.arrays.types import Floats, Ints
-from updater.inference.experiments.evidence import Evidence
-from updater.inference.experiments.means import MeanEvidence
 from updater.inference.numerics import floats, quietly
 from updater.inference.search import secant
 
@@ -22,7 +20,6 @@ MIXTURE_SHARE = 0.1  # of alpha, which is left to the mixture because that catch
 # A path that is looked at only now and then gets past the bound unseen, as if that were further off by 0.583 standard
 # deviations of a step (Siegmund, 1985, "Sequential Analysis"). The size allows for this, for a test with 100 looks.
 OVERSHOOT = 0.583 / math.sqrt(100)
-FARTHEST = 20.0  # a log ratio beyond which an interval counts as having no end
 
 
 class Design:
@@ -75,26 +72,3 @@ class Design:
         beyond = ndtr((drift * progress - level) / spread)
         log_returned = 2 * level * drift + log_ndtr((-drift * progress - level) / spread)
         return floats(beyond + np.exp(log_returned))
-
-
-@quietly
-def safe_lifts_within(evidence: Evidence, z: Floats | float) -> Floats:
-    """The ends of the lifts whose standard score is under `z` in size, shaped (pairs, 2). They may be infinite."""
-    if isinstance(evidence, MeanEvidence):
-        return evidence.lifts_within(z)
-    bound = np.broadcast_to(z, evidence.information.shape)
-    return np.expm1(np.stack([_log_end(evidence, bound, -1), _log_end(evidence, bound, 1)], axis=1))
-
-
-def _log_end(evidence: Evidence, bound: Floats, side: int) -> Floats:
-    """The log ratio, on one side of the estimate, at which the standard score reaches the bound."""
-    ratios = np.full(len(bound), math.exp(side * FARTHEST))
-    has_end = -side * evidence.z(ratios) > bound
-    error = 1 / np.sqrt(evidence.information + 1)
-
-    def move(rows: Ints, log_ratio: Floats) -> Floats:
-        ratios[rows] = np.exp(log_ratio.clip(-FARTHEST, FARTHEST))
-        excess = evidence.z(ratios) + side * bound
-        return floats((np.arcsinh(excess) * error)[rows])
-
-    return secant(move, np.where(has_end, 0, side * np.inf), 1e-7 * error)
