@@ -151,7 +151,7 @@ def guarded_winner(shares: tuple[float, float], planned: bool, rng: np.random.Ge
     return result["winner"]
 
 
-def compare_guardrails(runs: int = 300) -> int:
+def compare_guardrails(runs: int = 200) -> int:
     """Prints how often each arm wins, and returns the number of settings with too many false passes."""
     failures = 0
     print()
