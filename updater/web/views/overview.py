@@ -2,6 +2,7 @@
 
 from updater.jobs import Job
 from updater.state.stream import Stream
+from updater.web.reader import cohorts_of
 from updater.web.recorder import Recorder
 from updater.web.views.choice import Choice
 from updater.web.views.experiment import experiment_card
@@ -50,13 +51,13 @@ def _stream_card(recorder: Recorder, stream: Stream, seconds: float) -> Job[Plai
         keys, stats = reader.statistics(stream, sorted((yield from reader.order(stream)).keys[:LINES]))
         for key, row in zip(keys, stats, strict=True):
             track = yield from stream_track(reader, stream, key, seconds, SPARK_POINTS)
-            drawn = yield from line(stream, track, row, None)
+            drawn = yield from line(stream, track, row, cohorts_of(stream, [key]), None)
             lines.append(drawn | {"key": key})
     elif stream.size:
-        (total,) = yield from reader.total(stream)
+        (total,), cohort = yield from reader.pooled(stream)
         track = yield from stream_track(reader, stream, None, seconds, SPARK_POINTS)
         for category in commonest(stream, total) if category_names(stream) else [None]:
-            lines.append((yield from line(stream, track, total, category)))
+            lines.append((yield from line(stream, track, total, cohort, category)))
     return about(stream) | {"lines": lines}
 
 
