@@ -26,6 +26,8 @@ CELLS = 500_000_000  # keys times statistics in one stream: 4 GB
 USERS = 100_000_000  # remembered by one stream with `unit`
 PRIOR_COMPONENTS = 1000
 PRIOR_POINTS = 10_000  # hypotheses, or corners of a density
+LEARNED_PRIORS = 200  # values of `learned_by` that have their own, in one stream
+LEARNED_CATEGORIES = 100
 
 # Experiments and alerts
 ARMS = 50

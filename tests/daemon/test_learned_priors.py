@@ -68,6 +68,7 @@ def test_commands_metrics_and_the_dashboard_agree(start):
             f"300 keys with service = mail: mean {100 * mail['mean']:.3g}%"
         )
         expect(page.locator(".figures")).to_contain_text(f"{100 * row['mean']:.3g}%")
+        expect(page.locator(".chart .scatterlayer .trace").first).to_be_attached()
     daemon.stop()
     checked = updater("check", "--json", daemon.path)
     assert checked.returncode == 0 and json.loads(checked.stdout)["priors"]["s"][1].startswith("now: not known")

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from updater import limits
 from updater.arrays.keys import KeyList
 from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
@@ -20,7 +21,6 @@ from updater.state.stream import Stream
 
 SAMPLE_CELLS = 4000  # keys times statistics, in one cohort's sample
 SMALLEST_SAMPLE = 50
-LEARNED_PRIORS = 200
 GROWTH = 1.25  # of the events or the keys, at which a fit is due at once
 
 # Otherwise fits are so far apart that they take about 1% of the time.
@@ -132,7 +132,7 @@ class Census:
         """The rows of the cohorts that get a prior of their own."""
         rows = np.flatnonzero(self.cohorts["keys"] >= FEWEST_KEYS)
         order = np.lexsort([self.cohorts.keys().take(rows).hashes(0), -self.cohorts["keys"][rows]])
-        return rows[order[:LEARNED_PRIORS]]
+        return rows[order[: limits.LEARNED_PRIORS]]
 
     def sample(self, wanted: Ints) -> Job[list[Floats]]:
         """The statistics of a bounded sample of each of these cohorts."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from updater import limits
 from updater.arrays.types import Flags, Floats, Ints
 from updater.inference import specs
 from updater.inference.families import Family, Statistics
@@ -23,7 +24,6 @@ from updater.inference.specs import PriorError
 FAMILIES = ("bernoulli", "poisson", "categorical")
 WEIGHTS = np.array([0.95, 0.05])  # of the fitted component and the weak one
 FEWEST_KEYS = 20  # With fewer, the fit's own error would make intervals too narrow.
-LEARNED_CATEGORIES = 100
 
 
 def learned_by(spec: object) -> tuple[str, ...] | None:
@@ -42,8 +42,10 @@ def learned_by(spec: object) -> tuple[str, ...] | None:
 def check_family(family: Family) -> None:
     if family.name not in FAMILIES:
         raise PriorError(f"only a bernoulli, poisson or categorical stream can learn its prior, not {family.name}")
-    if len(family.categories) > LEARNED_CATEGORIES:
-        raise PriorError(f"a prior can be learned for at most {LEARNED_CATEGORIES} categories; use `updater fit-prior`")
+    if len(family.categories) > limits.LEARNED_CATEGORIES:
+        raise PriorError(
+            f"a prior can be learned for at most {limits.LEARNED_CATEGORIES} categories; use `updater fit-prior`"
+        )
 
 
 class Fitted(Prior):

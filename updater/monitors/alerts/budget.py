@@ -95,7 +95,7 @@ class BudgetAlert(ThresholdAlert):
     def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
         """Its `probability` is that of missing the objective, and its `past` says whether the burn is going on."""
         burn = self.burns[threshold]
-        long = judge(self.prior, threshold._replace(value=self.allowed), self.read(burn.long_s, rows))
+        long = judge(self.prior_of(rows), threshold._replace(value=self.allowed), self.read(burn.long_s, rows))
         is_firing = self.groups["firing"][rows]
         is_burning = long.estimate > threshold.value
         goes_on = np.zeros(len(rows), bool)

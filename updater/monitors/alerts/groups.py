@@ -35,8 +35,11 @@ class Groups:
     def __setitem__(self, name: str, column: Array) -> None:
         self._table[name] = column
 
+    def keys(self, rows: Ints) -> KeyList:
+        return self._table.keys().take(rows)
+
     def labels(self, rows: Ints) -> list[Labels]:
-        return list(zip(*self._table.keys().take(rows).columns(), strict=True)) if self.by else [()] * len(rows)
+        return list(zip(*self.keys(rows).columns(), strict=True)) if self.by else [()] * len(rows)
 
     def picked(self, rows: Ints, where: Mapping[str, Sequence[str]]) -> Ints:
         """Those of these groups that have the labels asked for."""

@@ -183,7 +183,7 @@ class RateAlert(ThresholdAlert):
         sampled = events * self.stream.sampling.rate
         stats = self.stream.family.from_counts(sampled, np.maximum(seconds, self.step_s) / self.per)
         stats[:, KEYS] = self.groups["members"][rows]
-        return judge(self.stream.prior, threshold, stats)
+        return judge(self.prior_of(rows), threshold, stats)
 
     def is_lost(self, rows: Ints, at: Floats, verdicts: list[Verdict]) -> Flags:
         """A silent group has a rate all the same."""

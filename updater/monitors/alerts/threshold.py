@@ -18,6 +18,7 @@ from updater.arrays.types import Flags, Floats, Ints
 from updater.clock import moment_text
 from updater.config import AlertConfig
 from updater.inference.detection.thresholds import Threshold, Verdict, judge, pick
+from updater.inference.priors import Prior
 from updater.ingest.delta import Rows
 from updater.jobs import Job
 from updater.monitors.alerts import wording
@@ -27,6 +28,7 @@ from updater.monitors.alerts.feeds import LATE_S
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import Memory, make_memory
 from updater.monitors.alerts.standing import Standing, State, known
+from updater.state.cohorts import NONE
 from updater.state.records import Decision
 from updater.state.stream import Stream
 
@@ -156,7 +158,16 @@ class ThresholdAlert(Alert):
         groups["due"][rows] = self.next_look(rows, at, until)
 
     def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
-        return judge(self.prior, threshold, self.memory.read(self.groups, rows, at))
+        return judge(self.prior_of(rows), threshold, self.memory.read(self.groups, rows, at))
+
+    def prior_of(self, rows: Ints) -> Prior:
+        """A learned prior serves groups of one key. It would slow the page for a pool that one broken key has moved."""
+        cohorts = self.stream.cohorts
+        if cohorts.fitted is None:
+            return self.prior
+        groups = self.groups
+        own = cohorts.named(groups.keys(rows), groups.by, self.config.where)
+        return self.stream.prior_of(np.where(groups["members"][rows] == 1, own, NONE))
 
     def is_lost(self, rows: Ints, at: Floats, verdicts: list[Verdict]) -> Flags:
         """Which groups have stopped reporting, and left too little in the memory to say that anything is wrong."""
