@@ -64,6 +64,9 @@ def _questions() -> Iterator[Row]:
 def run() -> Iterator[Row]:
     packed = requests.packed(requests.requests(REQUESTS))
     yield _cost("Requests, 2,100 keys", requests.ERRORS, 3 * packed, 3 * REQUESTS, 0.9)
-    events = [{"value": key % 10 == 0, "key": f"k{key:07}"} for key in np.random.default_rng(0).permutation(MANY_KEYS).tolist()]
+    events = [
+        {"value": key % 10 == 0, "key": f"k{key:07}"}
+        for key in np.random.default_rng(0).permutation(MANY_KEYS).tolist()
+    ]
     yield _cost("1,000,000 keys", loads.STREAM, 2 * loads.messages(events), 2 * MANY_KEYS, 0.7)
     yield from _questions()

@@ -5,10 +5,8 @@ import pytest
 
 from tests.support import engine, wait_for
 from tests.web.calls import get, post
-from updater import limits
 from updater.config import parse_config
 from updater.jobs import finish
-from updater.web.history import History, Track
 from updater.web.memo import COSTLY_S
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
@@ -29,46 +27,56 @@ goal = "higher"
 
 def recording(config):
     made = engine(config)
-    recorder = Recorder(Reader(made.dispatcher, made.clock, lambda make: finish(make())), History())
+    recorder = Recorder(Reader(made.dispatcher, made.clock, lambda make: finish(make())))
     made.node.listeners.append(recorder.hear)
     return made, recorder
 
 
 def take_points(made, recorder):
     made.flush()
-    finish(recorder.take_points())
-    made.clock.now += 1
+    finish(recorder.note_lifts())
+    made.clock.now += 5
+    recorder.reader.memo._entries.clear()
 
 
-def test_a_track_keeps_its_start_its_latest_points_and_every_age_between():
-    track = Track(("a",), 1)
-    times = 1.8e9 + 10 * np.arange(60_000)
-    for moment in times.tolist():
-        track.add(moment, [moment])
-    kept, figures = track.rows().T
-    assert len(kept) <= limits.HISTORY_POINTS and (kept == figures).all()
-    assert kept[0] == times[0] and (kept[-8:] == times[-8:]).all()
-    assert (np.diff(kept) <= 10 + (times[-1] - kept[:-1]) / 3).all()
+def chart(recorder, **choice):
+    (line,) = finish(stream_view(recorder, "shop", Choice(**choice)))["subject"]["lines"]
+    return line["history"]
 
 
-def test_a_still_track_does_not_grow_and_time_never_runs_backwards():
-    track = Track(("a",), 1)
-    for moment, figure in [(1, 5), (2, 5), (3, 5), (9, 5), (10, 6), (11, 7), (10.5, 8)]:
-        track.add(moment, [figure])
-    assert track.rows().tolist() == [[1, 5], [9, 5], [10, 6], [10.5, 8]]
-
-
-def test_the_busiest_and_the_viewed_keys_are_followed():
+def test_every_key_has_a_chart_whose_points_are_each_of_their_own_step():
     made, recorder = recording(CONFIG)
     made.observe_many("shop", 0, trials=np.arange(1, 3001), page=np.arange(1, 3001), variant="A")
-    made.flush()
-    finish(stream_view(recorder, "shop", Choice(key=("7", "A"))))
     take_points(made, recorder)
-    assert {int(name[3]) for name in recorder.history.tracks if name[0] == "key"} == {7, *range(2001, 3001)}
     made.observe("shop", True, page=7, variant="A")
     take_points(made, recorder)
-    (line,) = finish(stream_view(recorder, "shop", Choice(key=("7", "A"))))["subject"]["lines"]
-    assert line["history"]["mean"] == pytest.approx([1 / 9, 2 / 10, 2 / 10])
+    assert chart(recorder, key=("7", "A"))["mean"] == pytest.approx([1 / 9, 2 / 3])
+
+
+def test_a_two_minute_spike_is_on_the_chart_eight_hours_later():
+    made, recorder = recording(CONFIG)
+    minutes = np.arange(600)
+    times = made.clock.now // 60 * 60 - 60 * minutes
+    made.observe_many("shop", np.where(minutes // 2 == 240, 400, 10), trials=1000, page="p", variant="A", time=times)
+    take_points(made, recorder)
+    assert max(chart(recorder, seconds=86_400)["mean"]) == pytest.approx(401 / 1002)
+
+
+def test_thin_traffic_gets_long_steps_so_that_the_prior_does_not_pass_for_data():
+    made, recorder = recording(CONFIG)
+    seconds = np.arange(3600)
+    made.observe_many("shop", seconds % 100 == 0, page="p", variant="A", time=made.clock.now - seconds)
+    take_points(made, recorder)
+    assert np.median(chart(recorder)["mean"]) < 0.015
+
+
+def test_the_rates_are_those_of_the_last_seconds():
+    made, recorder = recording(CONFIG)
+    for _ in range(4):
+        made.observe_many("shop", True, page=np.arange(100), variant="A")
+        take_points(made, recorder)
+    view = finish(overview(recorder, Choice()))
+    assert (view["rate"], view["streams"][0]["rate"], view["rates"]["mean"]) == (20, 20, [20] * 4)
 
 
 def test_a_reset_starts_the_history_afresh():
@@ -81,7 +89,7 @@ def test_a_reset_starts_the_history_afresh():
     take_points(made, recorder)
     assert finish(experiment_view(recorder, "button", Choice()))["result"]["arms"][1]["history"]["n"] == [7, 7]
     made.reset("shop")
-    assert finish(stream_view(recorder, "shop", Choice()))["subject"]["lines"][0]["history"]["mean"] == [0.5]
+    assert chart(recorder)["mean"] == []
 
 
 @pytest.mark.parametrize(
@@ -100,11 +108,10 @@ def test_every_kind_of_stream_has_views_with_and_without_data(settings, value):
     assert finish(stream_view(recorder, "s", Choice()))["table"]["rows"] == []
     made.observe_many("s", [value] * 3, k=["a", "a", "b"])
     made.flush()
-    recorder.reader.memo._entries.clear()
     take_points(made, recorder)
     view = finish(stream_view(recorder, "s", Choice(key=("a",), sort="-total")))
     assert {row["key"] for row in view["table"]["rows"]} == {("a",), ("b",)}
-    assert len(view["subject"]["lines"][0]["history"]["time"]) == 2
+    assert len(view["subject"]["lines"][0]["history"]["time"]) == 1
     assert finish(overview(recorder, Choice()))["streams"][0]["lines"]
     for key in [("c",), ("a", "b"), ("a\0",), ()]:
         assert finish(stream_view(recorder, "s", Choice(key=key)))["subject"] is None
@@ -118,8 +125,10 @@ def test_history_outlives_a_stop_and_a_kill(start):
         return (view["result"]["arms"][1] if "result" in view else view["subject"]["lines"][0])["history"]["mean"]
 
     post(daemon, "shop", [{"page": "p", "variant": it, "value": 2, "trials": 10} for it in "AB"])
-    wait_for(lambda: len(past("experiments/button")) > 2)  # the second point is of a round begun after the post
+    wait_for(lambda: len(past("experiments/button")) > 1)
+    time.sleep(5 - time.time() % 5)  # until the next step of the history
     post(daemon, "shop", {"page": "p", "variant": "B", "value": 8, "trials": 10})
+    time.sleep(7.6 - time.time() % 5)  # and until that step is far enough along to be a point of its own
     for end in (daemon.stop, daemon.kill):
         end()
         daemon.start()

@@ -16,6 +16,7 @@ COMMANDS = {
     "load": "Feed files to a running daemon.",
     "replay": "Feed files through a config, with no daemon.",
     "show": "Show posteriors, experiments and alerts.",
+    "series": "Show a stream for each step of time.",
     "status": "Show what has come in, and how the daemon is.",
     "explain": "Say why an alert is or is not firing.",
     "ask": "Ask a question of one posterior.",

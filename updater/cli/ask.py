@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from updater.cli.options import category_option, connected, json_option, print_json, where_option
+from updater.cli.options import category_option, connected, json_option, print_json, span_options, where_option
 from updater_client import Client
 
 
@@ -16,6 +16,7 @@ from updater_client import Client
 @click.option("--above", type=float)
 @click.option("--seed", type=click.IntRange(min=0))
 @where_option
+@span_options
 @category_option
 @json_option
 @connected
@@ -29,7 +30,7 @@ def command(client: Client, stream: str, question: str, argument: str | None, as
     updater ask checkout expect "1 / (1 + x)"
     updater ask checkout sample 1000 --seed 1
     """
-    picks = {"where": given["where"], "category": given["category"]}
+    picks = {name: given[name] for name in ("where", "category", "since", "until")}
     match question:
         case "probability":
             answer = client.probability(stream, given["below"], given["above"], **picks)

@@ -3,19 +3,20 @@ from typing import Any
 
 import click
 
-from updater.cli.options import connected, json_option, print_json, where_option
+from updater.cli.options import connected, json_option, print_json, span_options, where_option
 from updater_client import Client
 
 
 @click.command("export-prior")
 @click.argument("stream")
 @where_option
+@span_options
 @json_option
 @connected
-def command(client: Client, stream: str, where: dict[str, list[str]] | None, as_json: bool) -> None:
+def command(client: Client, stream: str, as_json: bool, **picks: Any) -> None:
     """Print a posterior of STREAM as a line for the config. The keys that --where picks are pooled."""
-    print_prior(client.export_prior(stream, where), as_json)
-    if not next(client.pages(stream, where=where, limit=0))["matched"]:
+    print_prior(client.export_prior(stream, **picks), as_json)
+    if not next(client.pages(stream, limit=0, **picks))["matched"]:
         click.echo("note: no key matches, so this is the prior itself", err=True)
 
 

@@ -62,6 +62,21 @@ where_option = click.option(
 )
 
 
+def _by(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    return [label for labels in given for label in labels.split(",") if label] if given else None
+
+
+by_option = click.option(
+    "--by", multiple=True, callback=_by, metavar="LABEL", help="Pool the keys that these labels do not tell apart."
+)
+
+
+def span_options(command: Command) -> Command:
+    since = click.option("--since", metavar="TIME", help="Only from then on: an age such as 2h, ISO 8601 or seconds.")
+    until = click.option("--until", metavar="TIME", help="Only before then.")
+    return since(until(command))
+
+
 def print_json(value: Any) -> None:
     """In ASCII, so that any terminal is safe and any locale can carry it."""
     import msgspec  # ten times faster than json, and most calls of `send` can do without

@@ -5,7 +5,16 @@ from typing import Any
 
 import click
 
-from updater.cli.options import SHOWN, category_option, connected, json_option, print_json, where_option
+from updater.cli.options import (
+    SHOWN,
+    by_option,
+    category_option,
+    connected,
+    json_option,
+    print_json,
+    span_options,
+    where_option,
+)
 from updater_client import Client, RequestError, Unreachable
 from updater_client.errors import unknown
 from updater_client.verbs import as_rows
@@ -15,28 +24,30 @@ WATCH_S = 0.5
 
 @click.command("show")
 @click.argument("name", required=False)
-@click.option("--by", multiple=True, metavar="LABEL", help="Pool the keys that these labels do not tell apart.")
+@by_option
 @where_option
+@span_options
 @click.option("--sort", metavar="FIELD", help="A field or a label; with a leading - the greatest come first.")
 @click.option("--limit", type=click.IntRange(min=0), help=f"At most this many rows; a table has {SHOWN} by default.")
 @category_option
 @click.option("--watch", is_flag=True, help="Keep it up to date, until Ctrl-C.")
 @json_option
 @connected
-def command(client: Client, name: str | None, by: tuple[str, ...], watch: bool, as_json: bool, **picks: Any) -> None:
+def command(client: Client, name: str | None, watch: bool, as_json: bool, **picks: Any) -> None:
     """Show the stream, experiment or alert NAME, or everything."""
-    picks["by"] = [label for labels in by for label in labels.split(",") if label] if by else None
     if name is None and any(picks[pick] is not None for pick in ("by", "where")):
         raise click.UsageError("--by and --where need the name of a stream")
     if picks["limit"] is None and not as_json:
         picks["limit"] = SHOWN
+
+    nothing = "there is nothing in that time" if picks["since"] or picks["until"] else f"{name} is not firing"
 
     def look() -> Any:
         found, matched = _fetch(client, name, picks)
         if not as_json:
             from updater.cli.tables import overview
 
-            return overview(found, picks["limit"], matched) if any(found.values()) else f"{name} is not firing"
+            return overview(found, picks["limit"], matched) if any(found.values()) else nothing
         return found if name is None else (found["streams"] | found["experiments"]).get(name, found["alerts"])
 
     if as_json:
@@ -76,15 +87,22 @@ def _fetch(client: Client, name: str | None, picks: dict[str, Any]) -> tuple[dic
         raise RequestError("not_found", unknown("stream, experiment or alert", name, names))
     found: dict[str, Any] = {"streams": {}, "experiments": {}, "alerts": []}
     matched: dict[str, Any] = {}
+    is_past = picks["since"] is not None or picks["until"] is not None
     for stream in (stream for stream in status["streams"] if name in (None, stream)):
+        if is_past and name is None and not status["streams"][stream]["history"]:
+            continue
         found["streams"][stream] = []
         for page in client.pages(stream, **picks):
             matched.setdefault(stream, page.get("matched"))
             found["streams"][stream] += as_rows(page)
-    for test in (test for test in status["experiments"] if name in (None, test)):
+    if is_past and name in status["experiments"]:
+        raise click.UsageError("an experiment's result is of its whole life; --since and --until suit its stream")
+    for test in (test for test in status["experiments"] if name in (None, test) and not is_past):
         where = picks["where"] or {}
         results = client.experiment(test)
         found["experiments"][test] = [it for it in results if all(it["labels"].get(k) in where[k] for k in where)]
     if name is None or name in status["alerts"]:
-        found["alerts"] = [alert for alert in client.alerts() if name in (None, alert["alert"])]
+        found["alerts"] = [
+            alert for alert in client.alerts(picks["since"], picks["until"]) if name in (None, alert["alert"])
+        ]
     return found, matched

@@ -49,6 +49,10 @@ def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> R
     heading = safe(name, "bold cyan")
     if not rows:
         return heading.append(": no data yet", "not bold default")
+    if "since" in rows[0]:
+        heading.append(
+            f" from {moment_text(rows[0]['since'])} until {moment_text(rows[0]['until'])}", "not bold default"
+        )
     labels = list(rows[0]["labels"])
     if isinstance(rows[0]["total"], dict):
         labels.append("category")
@@ -62,6 +66,11 @@ def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> R
     if "quantiles" in rows[0]:
         return Group(heading, _quantiles_view(labels, rows), *notes)
     return Group(heading, table(labels, FIGURES, [line for row in rows for line in _lines(row)]), *notes)
+
+
+def series_view(name: str, rows: Sequence[Row]) -> RenderableType:
+    """The time is shown as a first label."""
+    return stream_view(name, [row | {"labels": {"time ": moment_text(row["time"])} | row["labels"]} for row in rows])
 
 
 def _quantiles_view(labels: Sequence[str], rows: Sequence[Row]) -> Table:

@@ -68,6 +68,14 @@ export class Client {
     return readSummary((op, fields) => this.request(op, fields, { timeout }), { ...query, stream });
   }
 
+  async series(stream, step, { timeout, ...query } = {}) {
+    return readSummary((op, fields) => this.request(op, fields, { timeout }), { ...query, stream, step }, "series");
+  }
+
+  async alerts({ timeout, ...span } = {}) {
+    return this.request("alerts", span, { timeout });
+  }
+
   async status(options) {
     return this.request("status", {}, options);
   }

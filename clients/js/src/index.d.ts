@@ -36,7 +36,13 @@ export interface ClientOptions extends Keys, Wait {
   onError?: (error: UpdaterError) => void;
 }
 
-export interface SummaryOptions extends Wait {
+/** Each is a Date, Unix seconds, ISO 8601, or an age such as "2h". With either, an answer is of that time alone. */
+export interface Span {
+  since?: Date | number | string;
+  until?: Date | number | string;
+}
+
+export interface SummaryOptions extends Wait, Span {
   /** Keys that these labels do not tell apart are pooled. */
   by?: readonly string[];
   where?: Record<string, Scalar | readonly Scalar[]>;
@@ -88,6 +94,9 @@ export interface SummaryRow<F = Figure> extends Row<F> {
   /** In the form that `prior` takes. */
   posterior: Record<string, unknown> | null;
   log_evidence: Figure;
+  /** The range that the row covers, if one was asked for. It then has no `updated`. */
+  since?: number;
+  until?: number;
   /** Poisson streams only. */
   dispersion?: Figure;
   /** Unix seconds. */
@@ -201,6 +210,14 @@ export class Client {
     stream: string,
     options: SummaryOptions & { fields: readonly Exclude<keyof SummaryRow, "labels">[] },
   ): Promise<(Pick<Row, "labels"> & Partial<SummaryRow<F>>)[]>;
+  /** A summary of each step of time, in order. `step` is a duration such as "5m", or seconds. */
+  series<F = Figure>(
+    stream: string,
+    step: string | number,
+    options?: Wait & Span & Pick<SummaryOptions, "by" | "where">,
+  ): Promise<(Omit<SummaryRow<F>, "updated"> & { time: number; until: number })[]>;
+  /** The alerts that are firing or, given either time, each notice of that range. */
+  alerts(options?: Wait & Span): Promise<Record<string, unknown>[]>;
   status(options?: Wait): Promise<Status>;
   /** Where an alert's groups stand, and why. It gives at most `limit` of them, 100 by default. */
   explain(name: string, options?: Wait & Pick<SummaryOptions, "where" | "limit">): Promise<Explanation>;

@@ -23,11 +23,11 @@ export function toRows({ labels, columns, categories }) {
   return rows;
 }
 
-/** Every page of a summary. `ask(op, fields)` makes one request. */
-export async function readSummary(ask, query) {
+/** Every page of a summary or a series. `ask(op, fields)` makes one request. */
+export async function readSummary(ask, query, op = "summary") {
   for (;;) {
     try {
-      const pages = [await ask("summary", query)];
+      const pages = [await ask(op, query)];
       while (pages.at(-1).next) pages.push(await ask("page", pages.at(-1).next));
       return pages.flatMap(toRows);
     } catch (error) {

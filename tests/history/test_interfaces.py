@@ -1,0 +1,109 @@
+"""The past through a real daemon: by the client, HTTP, the commands and files, and across kills."""
+
+import json
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from tests.store.everything import stored_engine
+from tests.support import engine, wait_for
+from tests.web.calls import call, get
+from updater.state.log import WriteError
+
+CONFIG = """
+[streams.errors]
+family = "bernoulli"
+labels = ["route"]
+[alerts.high]
+stream = "errors"
+above = 0.5
+half_life = "1m"
+"""
+
+
+def test_loaded_events_land_at_their_own_times_for_every_interface(start, tmp_path):
+    daemon = start(CONFIG.partition("[alerts")[0], http=True)
+    hour = int(time.time()) // 3600 * 3600 - 3 * 86_400
+    rows = [f"{hour + 60 * minute},/a,{int(60 <= minute < 75)}\n" for minute in range(180)]
+    (tmp_path / "log.csv").write_text("time,route,value\n" + "".join(rows))
+    daemon.command("load", tmp_path / "log.csv")
+    span = {"since": hour + 3600, "until": hour + 7200}
+    options = ["--since", str(span["since"]), "--until", time.strftime("%FT%T", time.gmtime(span["until"]))]
+
+    (row,) = daemon.ask("summary", "errors", **span)
+    assert (row["total"], row["n"], row["since"], row["until"]) == (15, 60, *span.values())
+    assert get(daemon, "/api/streams/errors", **span) == [row]
+    assert json.loads(daemon.command("show", "errors", *options, "--json").stdout) == [row]
+    assert "UTC until" in daemon.command("show", "errors", *options).stdout
+    assert daemon.ask("export_prior", "errors", **span).items() >= {"alpha": 16, "beta": 46}.items()
+    chance = daemon.ask("probability", "errors", above=0.25, **span)
+    assert get(daemon, "/api/streams/errors/probability", above=0.25, **span) == chance
+    assert float(daemon.command("ask", "errors", "probability", "--above", "0.25", *options).stdout) == chance
+
+    series = daemon.ask("series", "errors", "1h", since="7d")
+    assert [(row["time"] - hour, row["total"]) for row in series] == [(0, 0), (3600, 15), (7200, 0)]
+    assert get(daemon, "/api/streams/errors/series", step="1h", since="7d") == series
+    assert json.loads(daemon.command("series", "errors", "1h", "--since", "7d", "--json").stdout) == series
+    assert daemon.command("series", "errors", "1h").stdout.count(":00:00 UTC") == 3
+    assert call(daemon, "/api/streams/errors/series?step=1h&format=csv").text.count("\n") == 4
+
+
+def test_each_event_is_in_the_history_once_however_the_daemon_is_killed(start):
+    daemon = start(CONFIG.partition("[alerts")[0])
+    random = np.random.default_rng(0)
+    hour = int(time.time()) // 3600 * 3600 - 86_400
+    expected = np.zeros(24, int)
+    with daemon.client() as client:
+        for _ in range(5):
+            seconds = random.integers(86_400, size=40_000)
+            client.observe_many("errors", False, route=random.integers(5000, size=40_000), time=hour + seconds)
+            client.flush()
+            expected += np.bincount(seconds // 3600, minlength=24)
+            time.sleep(random.random() / 4)  # in which the cells are on their way to the disk
+            daemon.kill()
+            daemon.start()
+    wait_for(lambda: daemon.ask("status")["streams"]["errors"]["history"]["bytes"])
+    assert [row["n"] for row in daemon.ask("series", "errors", "1h", by=[])] == expected.tolist()
+    assert sum(row["n"] for row in daemon.ask("summary", "errors", since="2d")) == expected.sum()
+    assert "Traceback" not in daemon.log
+
+
+def test_past_notices_survive_a_kill(start):
+    daemon = start(CONFIG, http=True)
+    with daemon.client() as client:
+        client.observe("errors", 90, trials=100, route="/a")
+        wait_for(client.alerts)
+        client.observe("errors", 0, trials=10_000, route="/a")
+        wait_for(lambda: not client.alerts())
+    daemon.kill()
+    daemon.start()
+    notices = daemon.ask("alerts", since="1h")
+    assert [notice["state"] for notice in notices] == ["firing", "resolved"]
+    assert get(daemon, "/api/alerts", since="1h") == notices
+    assert daemon.ask("alerts", until="1h") == []
+    assert "resolved" in daemon.command("show", "high", "--since", "1h").stdout
+
+
+def test_blocks_that_cannot_be_written_lose_nothing(tmp_path, monkeypatch):
+    own, store = stored_engine(tmp_path, 1_700_000_000.0, CONFIG)
+
+    def full(blocks):
+        raise WriteError("database or disk is full")
+
+    with closing(store), monkeypatch.context() as patched:
+        patched.setattr(store, "put_blocks", full)
+        own.observe_many("errors", False, route=np.arange(50_000))
+        assert own.summary("errors", [], since="1h")[0]["n"] == 50_000
+        assert not own.status()["streams"]["errors"]["history"]["bytes"]
+    own, store = stored_engine(tmp_path, 1_700_000_060.0, CONFIG)
+    with closing(store):
+        assert own.summary("errors", [], since="1h")[0]["n"] == 50_000
+        assert own.status()["streams"]["errors"]["history"]["bytes"]
+
+
+def test_whole_totals_have_no_history():
+    own = engine('[streams.s]\nfamily = "poisson"\ncumulative = "latest"')
+    with pytest.raises(Exception, match="keeps no history: its events are whole totals"):
+        own.series("s", "1h")
