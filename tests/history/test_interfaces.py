@@ -47,7 +47,7 @@ def test_loaded_events_land_at_their_own_times_for_every_interface(start, tmp_pa
     assert get(daemon, "/api/streams/errors/series", step="1h", since="7d") == series
     assert json.loads(daemon.command("series", "errors", "1h", "--since", "7d", "--json").stdout) == series
     assert daemon.command("series", "errors", "1h").stdout.count(":00:00 UTC") == 3
-    assert call(daemon, "/api/streams/errors/series?step=1h&format=csv").text.count("\n") == 4
+    assert call(daemon, "/api/streams/errors/series?step=1h&format=csv").body.count(b"\n") == 4
 
 
 def test_each_event_is_in_the_history_once_however_the_daemon_is_killed(start):
