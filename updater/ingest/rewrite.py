@@ -4,10 +4,12 @@ import fnmatch
 import re
 from dataclasses import replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from updater.arrays.types import Ints
 from updater.config import Source
 from updater.config.values import as_text
 from updater.ingest.columns import Coded, Column, distinct, missing
@@ -34,19 +36,27 @@ def rewrite(name: str, source: Source, faults: Faults) -> None:
 def _matched(column: Column, default: Any, *patterns: str) -> Coded:
     """The first pattern that each value matches, or else the default."""
     codes, values = column if isinstance(column, Coded) else distinct(column)
-    match = _any_of(patterns).fullmatch
+    pattern = _any_of(patterns)
     try:
-        groups = [found.lastindex if found else 0 for found in map(match, values)]
+        groups = _last_groups(pattern, values)
     except TypeError:
-        matches = (None if text is None else match(text) for text in map(as_text, values))
-        groups = [found.lastindex if found else 0 for found in matches]
-    return distinct(Coded(np.array(groups, np.intp)[codes], [default, *patterns]))
+        texts = list(map(as_text, values))
+        groups = _last_groups(pattern, [text or "" for text in texts])
+        groups[missing(texts)] = pattern.groups
+    return distinct(Coded(groups[codes] - 1, [*patterns, default]))
+
+
+def _last_groups(pattern: re.Pattern[str], texts: list[str]) -> Ints:
+    return np.fromiter(map(attrgetter("lastindex"), map(pattern.match, texts)), np.intp, len(texts))
 
 
 @lru_cache(maxsize=1000)
 def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    """Each glob ends in an empty group, which tells which one matched. `translate` rules out slow backtracking."""
-    return re.compile("|".join(f"{fnmatch.translate(pattern)}()" for pattern in patterns))
+    """Each glob ends in an empty group, which tells which one matched, and a last group takes all else.
+
+    `translate` anchors the end, and rules out slow backtracking.
+    """
+    return re.compile("".join(f"{fnmatch.translate(pattern)}()|" for pattern in patterns) + "()")
 
 
 def _filled(column: Column, default: Any) -> Column:

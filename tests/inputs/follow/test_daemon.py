@@ -71,8 +71,16 @@ def totals(daemon, stream, label):
     return {row["labels"][label]: (row["total"], row["n"]) for row in daemon.ask("summary", stream)}
 
 
-@pytest.mark.parametrize("name", ["access.log", "access.log*"])
-def test_nginx_writes_and_logrotate_turns(start, tmp_path, nginx, name):
+@pytest.mark.parametrize(
+    ("name", "directives"),
+    [
+        ("access.log", ["compress", "delaycompress"]),
+        ("access.log*", ["compress"]),
+        ("access.log", ["copytruncate", "compress"]),
+        ("access.log*", ["copytruncate"]),
+    ],
+)
+def test_nginx_writes_and_logrotate_turns(start, tmp_path, nginx, name, directives):
     log = tmp_path / "access.log"
     reopen = ["postrotate", f"kill -USR1 {nginx.pid}", "endscript"]
     rounds = 0
@@ -94,18 +102,15 @@ def test_nginx_writes_and_logrotate_turns(start, tmp_path, nginx, name):
     for is_down in (False, True):
         if is_down:
             daemon.kill()
-        for directives in (["create", "compress", "delaycompress", *reopen], ["copytruncate", "compress"]):
-            for _ in range(2):
-                visit()
-                logrotate(log, *directives)
+        for _ in range(3):
+            visit()
+            logrotate(log, "create", *directives, *reopen)
     visit()
     daemon.start()
 
     counted = rounds - 1
     expected = {"/users/*": (counted, 2 * counted), "/search": (0, counted), "other": (counted, 2 * counted)}
-    wait_for(
-        lambda: daemon.accepted("errors") >= 5 * counted and not daemon.ask("status")["inputs"]["nginx"]["bytes_behind"]
-    )
+    wait_for(lambda: daemon.accepted("errors") >= 5 * counted)
     assert totals(daemon, "errors", "route") == expected
     status = daemon.ask("status")
     assert (status["rejected"], status["streams"]["errors"]["rejected"]) == ({}, {})

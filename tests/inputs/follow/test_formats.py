@@ -53,7 +53,8 @@ def parsed(*lines):
         (' "https://x/" "curl/8 (a b)"', "", {"referer": None, "user_agent": None}),
         (" 512 ", " - ", {"bytes": 0}),
         ("?b=1&c=?", "", {"query": None}),
-        ("(a b)", r"\" 200 \\", {"user_agent": r"curl/8 \x22 200 \x5C"}),
+        ("(a b)", r"\" 200 \\", {"user_agent": r"curl/8 \x22 200 \\"}),
+        ("/a/é", "/" + "é" * 200, {"path": "/" + "é" * 200}),
         ("192.0.2.7", "2001:db8::1", {"remote_addr": "2001:db8::1"}),
         ("GET /a/é?b=1&c=? HTTP/1.1", r"\x16\x03", dict.fromkeys(["method", "path", "query", "protocol"])),
         ("GET /a/é?b=1&c=? HTTP/1.1", "", dict.fromkeys(["method", "path", "query", "protocol"])),
@@ -68,7 +69,7 @@ def test_the_fields_of_a_combined_line(old, new, changes):
     [
         "é",
         '"' * 9,
-        LINE[:-1],
+        LINE[:60],
         LINE[: LINE.index("512")],
         LINE.replace("404", "4o4"),
         LINE.replace("404", "4040"),

@@ -1,29 +1,47 @@
 """A block of lines as arrays, from which a parser cuts its fields with no Python for each line."""
 
+from itertools import repeat
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from updater.arrays.types import Flags, Ints
+from updater.arrays.types import Array, Flags, Ints
 from updater.ingest.columns import Coded
 from updater.inputs.files.columns import coded
 from updater_client.errors import shown
+
+
+WINDOW_BYTES = 96  # Most fields end within this many bytes.
 
 
 class Text:
     """UTF-8 that ends in a line feed. Each line runs from its `starts` to its `ends`, and empty ones are left out."""
 
     def __init__(self, data: bytes) -> None:
-        self._data = data
-        self.bytes = np.frombuffer(data, np.uint8)
-        line_feeds = self.places("\n")
+        self._data = data + bytes(WINDOW_BYTES)  # so that a window may start anywhere
+        self.bytes = np.frombuffer(self._data, np.uint8)
+        line_feeds = np.flatnonzero(self.bytes == ord("\n"))
         starts = np.concatenate([[0], line_feeds[:-1] + 1])
         ends = line_feeds - self.has("\r", line_feeds - 1)
         self.starts = starts[starts < ends]
         self.ends = ends[starts < ends]
 
-    def places(self, character: str) -> Ints:
-        return np.flatnonzero(self.bytes == ord(character))
+    def windows(self, starts: Ints, size: int) -> Array:
+        """So many bytes from each start, as strings of a fixed size."""
+        everywhere = np.ndarray(len(self.bytes) - WINDOW_BYTES, f"S{size}", self._data, strides=(1,))
+        return everywhere[starts.clip(0, len(everywhere) - 1)]
+
+    def find(self, character: str, starts: Ints, ends: Ints) -> Ints:
+        """The first place of that character in each span, or else the span's end."""
+        wanted = character.encode()
+        steps = np.strings.find(self.windows(starts, WINDOW_BYTES), wanted)
+        steps[steps < 0] = WINDOW_BYTES
+        places: Ints = np.minimum(starts + steps, ends)
+        longer = np.flatnonzero((steps == WINDOW_BYTES) & (places < ends))
+        found = np.fromiter(map(self._data.find, repeat(wanted), places[longer].tolist(), ends[longer].tolist()), int)
+        places[longer] = np.where(found < 0, ends[longer], found)
+        return places
 
     def has(self, character: str, places: Ints) -> Flags:
         return self.bytes.take(places, mode="clip") == ord(character)
