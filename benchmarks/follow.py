@@ -4,6 +4,7 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from benchmarks.harness import Row, side_by_side
 from tests.support import wait_for
 
 COUNT = 1_000_000
+ITEMS = 700  # as in the workload of requests
 PAGES = ("/", "/search", "/cart", "/login", "/healthz")
 FOLDERS = ("/api/v1/items/", "/users/", "/static/")
 AGENTS = (
@@ -37,11 +39,11 @@ fields.route = {{ from = "path", patterns = {[*PAGES, *(folder + "*" for folder 
 """
 
 
-def write_log(path: Path) -> int:
-    """Four paths in five end in one of a million ids, which follow Zipf's law. Returns how many requests failed."""
+def write_log(path: Path, items: int) -> int:
+    """Four paths in five end in one of so many ids, which follow Zipf's law. Returns how many requests failed."""
     random = np.random.default_rng(0)
     stamps = [time.strftime("%d/%b/%Y:%H:%M:%S +0000", time.gmtime(time.time() - 100 + it)) for it in range(100)]
-    ids = np.exp(random.uniform(0, np.log(1e6), COUNT)).astype(int).tolist()
+    ids = np.exp(random.uniform(0, np.log(items), COUNT)).astype(int).tolist()
     statuses = np.where(random.random(COUNT) < 0.01, 503, 200).tolist()
     with path.open("w") as log:
         for row, (id, status, dice) in enumerate(
@@ -67,29 +69,41 @@ def ours(log: Path, failures: int) -> float:
         return COUNT / spent / 1e6
 
 
-def loop(log: Path, failures: int) -> float:
-    """At its best: one expression finds the route too, and each label's counter is kept. It reads no time."""
+def loop(log: Path, failures: int, is_tuned: bool) -> float:
+    """One expression finds the route too, and no time is read. When tuned, it keeps what `labels` returns."""
     routes = "|".join([*(f"{page}(?=[ ?])" for page in PAGES), *FOLDERS])
     match = re.compile(rf'[^ ]+ [^ ]+ [^ ]+ \[[^]]+\] "([A-Z]+) ({routes}|)[^"]*" (\d\d\d) ').match
     requests = Counter("requests", "Requests", ["method", "route", "status"], registry=CollectorRegistry())
     children = {}
     start = time.process_time()
     with log.open() as lines:
-        for line in lines:
-            if found := match(line):
-                labels = found.groups()
-                if labels not in children:
-                    children[labels] = requests.labels(*labels)
-                children[labels].inc()
+        if is_tuned:
+            for line in lines:
+                if found := match(line):
+                    labels = found.groups()
+                    if labels not in children:
+                        children[labels] = requests.labels(*labels)
+                    children[labels].inc()
+        else:
+            for line in lines:
+                if found := match(line):
+                    requests.labels(*found.groups()).inc()
     spent = time.process_time() - start
     samples = [it for it in requests.collect()[0].samples if it.name == "requests_total"]
     assert sum(it.value for it in samples if it.labels["status"] == "503") == failures
     return COUNT / spent / 1e6
 
 
-def run() -> Iterator[Row]:
+def _rows(work: str, items: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "lines"
-        failures = write_log(log)
-        rate, peer = side_by_side(lambda: ours(log, failures), lambda: loop(log, failures))
-    yield Row("`follow` on a combined log", rate, "M lines/s", "loop of `re` and prometheus_client", peer, 2)
+        failures = write_log(log, items)
+        measures = [partial(loop, log, failures, is_tuned) for is_tuned in (False, True)]
+        rate, plain, tuned = side_by_side(partial(ours, log, failures), *measures, rounds=3)
+    yield Row(work, rate, "M lines/s", "loop of `re` and prometheus_client", plain, 2)
+    yield Row("The same", rate, "M lines/s", "that loop, keeping each label's counter", tuned, 2)
+
+
+def run() -> Iterator[Row]:
+    yield from _rows("`follow` on a combined log", ITEMS)
+    yield from _rows("With a million ids in its paths", 1_000_000)

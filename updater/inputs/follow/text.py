@@ -13,23 +13,28 @@ from updater_client.errors import shown
 
 
 WINDOW_BYTES = 96  # Most fields end within this many bytes.
+LINE_FEED = ord("\n")
+PIECE_BYTES = 2**18  # searched for line feeds at a time, which keeps the work in the processor's cache
 
 
 class Text:
     """UTF-8 that ends in a line feed. Each line runs from its `starts` to its `ends`, and empty ones are left out."""
 
     def __init__(self, data: bytes) -> None:
-        self._data = data + bytes(WINDOW_BYTES)  # so that a window may start anywhere
+        self._data = data.ljust(WINDOW_BYTES, b"\n")
         self.bytes = np.frombuffer(self._data, np.uint8)
-        line_feeds = np.flatnonzero(self.bytes == ord("\n"))
+        pieces = range(0, len(self._data), PIECE_BYTES)
+        line_feeds = np.concatenate(
+            [at + np.flatnonzero(self.bytes[at : at + PIECE_BYTES] == LINE_FEED) for at in pieces]
+        )
         starts = np.concatenate([[0], line_feeds[:-1] + 1])
         ends = line_feeds - self.has("\r", line_feeds - 1)
         self.starts = starts[starts < ends]
         self.ends = ends[starts < ends]
 
     def windows(self, starts: Ints, size: int) -> Array:
-        """So many bytes from each start, as strings of a fixed size."""
-        everywhere = np.ndarray(len(self.bytes) - WINDOW_BYTES, f"S{size}", self._data, strides=(1,))
+        """So many bytes from each start, as strings of a fixed size. One that would pass the end begins earlier."""
+        everywhere = np.ndarray(len(self.bytes) - size + 1, f"S{size}", self._data, strides=(1,))
         return everywhere[starts.clip(0, len(everywhere) - 1)]
 
     def find(self, character: str, starts: Ints, ends: Ints) -> Ints:
@@ -38,9 +43,10 @@ class Text:
         steps = np.strings.find(self.windows(starts, WINDOW_BYTES), wanted)
         steps[steps < 0] = WINDOW_BYTES
         places: Ints = np.minimum(starts + steps, ends)
-        longer = np.flatnonzero((steps == WINDOW_BYTES) & (places < ends))
-        found = np.fromiter(map(self._data.find, repeat(wanted), places[longer].tolist(), ends[longer].tolist()), int)
-        places[longer] = np.where(found < 0, ends[longer], found)
+        is_open = (steps == WINDOW_BYTES) & (places < ends)
+        left = np.flatnonzero(is_open | (starts > len(self.bytes) - WINDOW_BYTES))
+        found = np.fromiter(map(self._data.find, repeat(wanted), starts[left].tolist(), ends[left].tolist()), int)
+        places[left] = np.where(found < 0, ends[left], found)
         return places
 
     def has(self, character: str, places: Ints) -> Flags:
