@@ -52,6 +52,7 @@ class Scrape(Input):
         self._own_labels = {"job": settings.name, "instance": host_of(settings.scrape)}
         self._config = Config()
         self._topics = Topics(())
+        self._fields: set[str] = set()  # that any stream reads
         self._position: Position | None = None
         self._scraping: Future[Scraped] | None = None
         self._scrape_at = 0.0
@@ -62,6 +63,7 @@ class Scrape(Input):
     def configure(self, config: Config) -> None:
         self._config = config
         self._topics = Topics(config.streams.values())
+        self._fields = self._host.state.pipeline.fields_read(list(config.streams))
         self._scraping = None  # It was made for other streams. The counters will still be there.
         self._scrape_at = 0.0
         saved = self._host.state.senders.positions.get(self._settings.name)
@@ -97,7 +99,7 @@ class Scrape(Input):
         every = self._settings.every
         wait_s = every - (now - min(every, 1) / 2) % every
         self._scrape_at = time.monotonic() + (wait_s if wait_s > every / 4 else wait_s + every)
-        self._scraping = in_background(self._scrape(self._config, self._position, now))
+        self._scraping = in_background(self._scrape(self._config, self._fields, self._position, now))
         self._scraping.add_done_callback(lambda _: self._host.wake())
 
     def _note(self, error: str | None) -> None:
@@ -113,7 +115,7 @@ class Scrape(Input):
         fields: dict[str, Column] = {name: constant(text, 1) for name, text in self._own_labels.items()}
         return [Parsed(self._topics.streams(b"up"), Columns(1, fields | {"value": [value]}, now))]
 
-    async def _scrape(self, config: Config, last: Position | None, now: float) -> Scraped:
+    async def _scrape(self, config: Config, fields: set[str], last: Position | None, now: float) -> Scraped:
         """Runs on another thread, and so uses nothing that changes."""
         settings = self._settings
         async with Connection(settings.scrape, min(max(settings.every, SHORTEST_TIMEOUT_S), TIMEOUT_S)) as connection:
@@ -128,7 +130,7 @@ class Scrape(Input):
         parsed = []
         for (streams, are_counters), rows in takers.items():
             own = [found.series[row] for row in rows]
-            labels = self._labels(own)
+            labels = self._labels(own, fields)
             # A `cumulative` stream works out the rises by itself.
             of_rises = tuple(name for name in streams if are_counters and not config.streams[name].cumulative)
             if of_values := tuple(name for name in streams if name not in of_rises):
@@ -139,9 +141,9 @@ class Scrape(Input):
                 parsed.append(Parsed(of_rises, _events(labels, *pieces), settings.name))
         return Scraped(position, len(found.series), parsed)
 
-    def _labels(self, series: list[Series]) -> dict[str, Coded]:
+    def _labels(self, series: list[Series], fields: set[str]) -> dict[str, Coded]:
         """A label that the target sets itself stands."""
-        names = {name for it in series for name in it.labels}.union(self._own_labels)
+        names = {name for it in series for name in it.labels}.union(self._own_labels) & fields
         columns = {name: [it.labels.get(name, self._own_labels.get(name)) for it in series] for name in names}
         columns.setdefault("metric", [it.name for it in series])
         return {name: Coded(*number_values(column)) for name, column in columns.items()}
