@@ -121,13 +121,13 @@ class Engine(Verbs):
         if now - self._reviewed >= REVIEW_S and any(it.config.expire for it in self.node.state.streams.values()):
             self._take_in(now, review=True)
 
+    @property
+    def _has_alerts(self) -> bool:
+        return any(kind == "alert" for kind, _ in self.node.state.monitors)
+
     def _release(self, now: float) -> None:
         """Take in what has been held for a while, as of when it was observed."""
-        if (
-            self._held
-            and now - self._holding_since >= HELD_S
-            and any(kind == "alert" for kind, _ in self.node.state.monitors)
-        ):
+        if self._held and now - self._holding_since >= HELD_S and self._has_alerts:
             self._take_in(self._observed)
 
     def _seal(self) -> None:
@@ -156,7 +156,8 @@ class Engine(Verbs):
             self._losses.add(reason, rejected.count, rejected.example)
         if review or (messages and abs(now - self._reviewed) >= REVIEW_S):
             self._reviewed = now
-            finish(self.node.maintain(now))
+            # Between two questions only an alert has any use for a learned prior.
+            finish(self.node.maintain(now, learns=review or self._has_alerts))
 
     def _catch_up(self, review: bool = True) -> float:
         now = self.clock()

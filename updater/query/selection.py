@@ -18,7 +18,6 @@ from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
 from updater.inference.numerics import floats
 from updater.inference.priors import Prior
-from updater.inference.priors.learned import Fitted
 from updater.inference.sketch import BINS, Counts
 from updater.jobs import SLICE_KEYS, Job, slices
 from updater.state.cohorts import shared
@@ -98,8 +97,10 @@ def slice_keys(stream: Stream) -> int:
     """How many keys to summarise between two yields."""
     if stream.sketches:
         return stream.sketches.slice_keys
-    prior = stream.prior if stream.cohorts.by is None else Fitted
-    return max(1, 4096 // (max(1, len(stream.config.categories)) * (1 if prior.is_conjugate else 6 * prior.cost)))
+    cost = 1 if stream.prior.is_conjugate else 6 * stream.prior.cost
+    if stream.cohorts.by is not None:
+        cost = 4  # Much of the cost of so small a mixture is the same for a slice of any size.
+    return max(1, 4096 // (max(1, len(stream.config.categories)) * cost))
 
 
 def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "") -> Job[Selection]:

@@ -4,6 +4,7 @@ The sample is chosen by the keys' hashes. So the same data gives the same prior,
 does not jump from one fit to the next merely because other keys were drawn.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,9 +22,9 @@ from updater.state.stream import Stream
 
 SAMPLE_CELLS = 4000  # keys times statistics, in one cohort's sample
 SMALLEST_SAMPLE = 50
-GROWTH = 1.25  # of the events or the keys, at which a fit is due at once
+GROWTH = 0.25  # of the events or the keys, at which one cohort's fit is due at once. Many wait for more.
 
-# Otherwise fits are so far apart that they take about 1% of the time.
+# Otherwise fits are so far apart that they take one or two percent of the time.
 LEAST_WAIT_S = 7.0
 WAIT_A_COHORT_S = 3.0
 WAIT_A_KEY_S = 1e-4
@@ -41,9 +42,10 @@ def is_due(stream: Stream, now: float) -> bool:
     if not is_stale(stream):
         return False
     lessons = stream.cohorts.lessons
-    if lessons.time is None or stream.accepted > GROWTH * lessons.accepted:
+    growth = 1 + GROWTH * math.sqrt(max(1, len(lessons.cohorts)))
+    if lessons.time is None or stream.accepted > growth * lessons.accepted:
         return True
-    if not lessons.size / GROWTH <= stream.size <= lessons.size * GROWTH:
+    if not lessons.size / growth <= stream.size <= lessons.size * growth:
         return True
     wait_s = LEAST_WAIT_S + WAIT_A_COHORT_S * len(lessons.cohorts) + WAIT_A_KEY_S * stream.size
     return abs(now - lessons.time) >= wait_s

@@ -121,10 +121,10 @@ class Node:
         if is_wanted and self.settle():
             self.change(tick)
 
-    def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
+    def upkeep(self, now: float, learns: bool = True) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
         """The jobs that learn priors, let monitors look and expire idle keys, by name. They may run side by side."""
         for name, stream in self.state.streams.items():
-            if learning.is_due(stream, now):
+            if learns and learning.is_due(stream, now):
                 yield f"learning the prior of {name}", partial(self.learn, stream, now)
         for (kind, name), monitor in self.state.monitors.items():
             yield f"the review of {kind} {name}", partial(self.review, monitor, now)
@@ -132,8 +132,8 @@ class Node:
             if stream.config.expire:
                 yield f"the expiry of {name}", partial(self._expire, stream, now)
 
-    def maintain(self, now: float) -> Job[None]:
-        for _, job in list(self.upkeep(now)):
+    def maintain(self, now: float, learns: bool = True) -> Job[None]:
+        for _, job in list(self.upkeep(now, learns)):
             yield from job()
 
     def learn(self, stream: Stream, now: float) -> Job[None]:
