@@ -10,7 +10,7 @@ def reuse_freed_memory() -> None:
     """Each round of events would else take fresh pages from the kernel, at a tenth of the cost of ingest."""
     if hasattr(_LIBRARY, "mallopt"):
         _LIBRARY.mallopt(M_TRIM_THRESHOLD, 2**26)
-        _LIBRARY.mallopt(M_MMAP_THRESHOLD, 2**21)
+        _LIBRARY.mallopt(M_MMAP_THRESHOLD, 2**23)  # above the lines of one round of a followed log
 
 
 def release_free_memory() -> None:
