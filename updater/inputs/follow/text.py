@@ -11,7 +11,6 @@ from updater.ingest.columns import Coded
 from updater.inputs.files.columns import coded
 from updater_client.errors import shown
 
-
 WINDOW_BYTES = 96  # Most fields end within this many bytes.
 LINE_FEED = ord("\n")
 PIECE_BYTES = 2**18  # searched for line feeds at a time, which keeps the work in the processor's cache
