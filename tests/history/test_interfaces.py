@@ -1,8 +1,10 @@
 """The past through a real daemon: by the client, HTTP, the commands and files, and across kills."""
 
 import json
+import shutil
 import time
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,11 @@ import pytest
 from tests.store.everything import stored_engine
 from tests.support import engine, wait_for
 from tests.web.calls import call, get
+from updater.jobs import finish
 from updater.state.log import WriteError
+from updater.web.reader import Reader
+from updater.web.recorder import Recorder
+from updater.web.views import Choice, experiment_view, stream_view
 
 CONFIG = """
 [streams.errors]
@@ -107,3 +113,27 @@ def test_whole_totals_have_no_history():
     own = engine('[streams.s]\nfamily = "poisson"\ncumulative = "latest"')
     with pytest.raises(Exception, match="keeps no history: its events are whole totals"):
         own.series("s", "1h")
+
+
+def test_the_charts_of_the_released_version_are_carried_over(tmp_path):
+    released = Path(__file__).parents[1] / "store" / "formats" / "d4ba523-charts"
+    expected = json.loads((released / "expected.json").read_text())
+    shutil.copy(released / "state.db", tmp_path)
+    end = expected["lift"]["time"][-1]
+    for now in (end + 10, end + 20):  # as it is migrated, and afterwards
+        own, store = stored_engine(tmp_path, now, (released / "config.toml").read_text())
+        with closing(store):
+            own.flush()
+            recorder = Recorder(Reader(own.dispatcher, own.clock, lambda make: finish(make())))
+            drawn = {
+                "total": finish(stream_view(recorder, "shop", Choice()))["subject"]["lines"][0],
+                "key": finish(stream_view(recorder, "shop", Choice(key=("B",))))["subject"]["lines"][0],
+                "lift": finish(experiment_view(recorder, "button", Choice()))["result"]["arms"][1],
+            }
+            for name, line in drawn.items():
+                assert np.unique(np.round(line["history"]["mean"], 4)) == pytest.approx(
+                    np.unique(expected[name]["mean"]), abs=1e-4
+                )
+                assert line["history"]["time"][0] == pytest.approx(expected[name]["time"][0], rel=0, abs=5)
+            # They are figures as they stood, and not the events of a range.
+            assert own.summary("shop", since="1h") == []
