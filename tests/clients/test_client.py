@@ -116,7 +116,7 @@ def test_rejections_are_raised_once_and_cost_no_neighbour(start):
 
 def test_a_full_buffer_waits_then_raises_and_keeps_what_it_took(tmp_path):
     daemon = Daemon(tmp_path, CONFIG)
-    client = daemon.client(max_buffer=10, timeout=0.1)
+    client = daemon.client(max_buffer=10, timeout=0.1, when_full="wait")
     for _ in range(10):
         client.observe("s", True, k="a")
     with pytest.raises(BufferFull, match="no daemon at"):
@@ -219,7 +219,7 @@ def test_a_wiped_state_puts_only_what_was_under_way_in_doubt(start):
         client.flush()
         daemon.pause()
         client.observe_many("s", [True] * 3, k="under way")
-        wait_for(lambda: client._session._ever_sent == 2)
+        wait_for(lambda: client._buffer.session._ever_sent == 2)
         assert "3 events are not yet on disk" in trouble(client.flush, 0)
         daemon.kill()
         shutil.rmtree(daemon.state)

@@ -40,7 +40,7 @@ class Rejected(UpdaterError):
         return f"{self.count:,} event{'s' * (self.count != 1)} {self._fate()} ({causes})"
 
     def _fate(self) -> str:
-        return "rejected"
+        return "lost" if "dropped" in self.reasons else "rejected"
 
 
 class InDoubt(Rejected):

@@ -1,7 +1,9 @@
 """A connecting socket that knows whether it is connected, and why not."""
 
 import struct
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +11,12 @@ from typing import Any
 import zmq
 
 from updater_client.errors import RequestError, Unreachable
+from updater_client.waiting import wait
 
 OPENED, ADMITTED, CLOSED = zmq.EVENT_CONNECTED, zmq.EVENT_HANDSHAKE_SUCCEEDED, zmq.EVENT_DISCONNECTED
 HUNG_UP = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # in mid-handshake and without a word; ZeroMQ then tries again
+RETRYING = zmq.EVENT_CONNECT_RETRIED
+REDIAL_S = 1.0
 
 
 def read_key(path: str | Path, secret: bool) -> bytes:
@@ -61,6 +66,8 @@ def monitor_events(monitor: zmq.SyncSocket) -> Iterator[int]:
 
 
 class Link:
+    """With `hears_retries` it also knows `is_absent`, but must be polled all the time, or those events pile up."""
+
     def __init__(
         self,
         endpoint: str,
@@ -68,6 +75,7 @@ class Link:
         kind: int = zmq.DEALER,
         poller: zmq.Poller | None = None,
         context: zmq.SyncContext | None = None,
+        hears_retries: bool = False,
     ) -> None:
         self.endpoint = endpoint
         self._keys = keys
@@ -81,13 +89,16 @@ class Link:
             self.socket.curve_secretkey = keys.secret
             self.socket.curve_publickey = zmq.curve_public(keys.secret)
             self.socket.curve_serverkey = keys.server
-        self._monitor = self.socket.get_monitor_socket(OPENED | ADMITTED | HUNG_UP | CLOSED)
+        self._monitor = self.socket.get_monitor_socket(OPENED | ADMITTED | HUNG_UP | CLOSED | RETRYING * hears_retries)
         self._monitor.rcvhwm = 0  # were it ever full, as on an idle link, every socket in the process would stand still
         self._poller = poller or zmq.Poller()
         for socket in (self.socket, self._monitor):
             self._poller.register(socket, zmq.POLLIN)
         self._last_event: int = CLOSED
         self._has_failed = self.was_refused = False  # a handshake, since the last that succeeded
+        self.is_absent = False  # the last attempt to connect found nobody
+        self._has_just_closed = False
+        self._redial_at: float | None = None
         self.changes = 0  # rises whenever a connection is made or lost
         try:
             self.socket.connect(endpoint)
@@ -105,7 +116,8 @@ class Link:
         return self.is_connected or (self._last_event == OPENED and not self.was_refused)
 
     def poll(self, timeout_s: float) -> dict[Any, int]:
-        ready = dict(self._poller.poll(max(0, int(timeout_s * 1000 + 0.999))))
+        wait(self._poller, timeout_s)
+        ready = dict(self._poller.poll(0))
         self.take_events(ready)
         return ready
 
@@ -113,16 +125,33 @@ class Link:
         """After a poll: whether a connection was lost."""
         was_lost = False
         for event in monitor_events(self._monitor) if self._monitor in ready else ():
+            if event == RETRYING:
+                self.is_absent = not self._has_just_closed  # the first retry after a close follows no attempt
+                self._has_just_closed = False
+                continue
+            self.is_absent = False
+            self._has_just_closed = event == CLOSED
+            self._redial_at = None
             if event == ADMITTED:
                 self._has_failed = self.was_refused = False
             elif event == CLOSED and not self.is_connected:
                 # A daemon that is killed hangs up too, but only one that is alive does so twice.
                 self.was_refused |= self._last_event != HUNG_UP or self._has_failed
                 self._has_failed = True
+                self._redial_at = time.monotonic() + REDIAL_S
             self._last_event = event
             self.changes += 1
             was_lost |= event == CLOSED
+        if self._redial_at and time.monotonic() > self._redial_at:
+            self._redial()
         return was_lost
+
+    def _redial(self) -> None:
+        """After most failed handshakes ZeroMQ never tries again, though a reload of the daemon may let this key in."""
+        self._redial_at = None
+        with suppress(zmq.ZMQError):  # it may have forgotten the endpoint already
+            self.socket.disconnect(self.endpoint)
+        self.socket.connect(self.endpoint)
 
     def send(self, frames: list[bytes]) -> bool:
         try:

@@ -9,14 +9,14 @@ progress, or for a stream that only the daemon can take, they go to the daemon i
 """
 
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from updater_client.encoding import Body, pack
-from updater_client.losses import Losses, log
+from updater_client.losses import Losses
 from updater_client.protocol import VERSION
 
 WINDOW_BYTES = 4 * 2**20
@@ -56,6 +56,11 @@ class Session:
         self._acknowledged = self._ever_sent = 0  # sequence numbers
         self._rejected: dict[str, int] = {}
         self.interrupt()
+
+    @property
+    def lasting_refusal(self) -> str | None:
+        """The code of the daemon's last error, if trying again will not help."""
+        return self.refusal[0] if self.refusal and self.refusal[0] in ("forbidden", "version") else None
 
     def add(self, stream: str, body: Body, observed: float) -> None:
         if not body.data:
@@ -136,6 +141,13 @@ class Session:
             return None
         return [pack({"v": VERSION, "op": "bye", "producer": self.producer})]
 
+    def write_off(self) -> None:
+        """Nothing more will be sent. What was under way may have counted."""
+        doubtful = sum(
+            batch.body.events for batch in islice(self.batches, max(0, self._ever_sent - self._acknowledged))
+        )
+        self.losses.totals += Counter(in_doubt=doubtful, unsent=self.events - doubtful)
+
     def _acknowledge(self, sequence: int, rejected: dict[str, Any]) -> None:
         for reason, total in rejected.items():
             if (more := total["count"] - self._rejected.get(reason, 0)) > 0:
@@ -162,5 +174,5 @@ class Session:
         if doubtful := self._settle(self._ever_sent - self._acknowledged):
             self.losses.add("in_doubt", doubtful, f"{cause}; they were under way, and were not sent again")
         else:
-            log.warning("starting afresh with no event in doubt: %s", cause)
+            self.losses.note(f"starting afresh with no event in doubt: {cause}")
         self._start_afresh()

@@ -5,7 +5,7 @@ queries: asking for a full snapshot would make every other subscriber take one t
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,11 @@ class Follower:
         self.is_whole = True
         self.has_gap = False
 
+    def postpone(self) -> None:
+        """The gap cannot be mended now. The next message or heartbeat shows it again."""
+        self.has_gap = False
+        self._position = None
+
     def _lose(self) -> None:
         self.is_whole = False
         self.has_gap = True
@@ -83,7 +88,7 @@ def watch(
     timeout: float | None = None,
     key: str | Path | None = None,
     server_key: str | Path | None = None,
-) -> Iterator[list[Row]]:
+) -> Generator[list[Row]]:
     """Yield the stream's whole table at once, and again whenever it has changed.
 
     `endpoint` is the daemon's `publish`. Gaps are mended through `serve`, by default the port that the heartbeat names.
@@ -124,6 +129,10 @@ def watch(
                 except Unreachable:
                     link.socket.subscribe(topic)  # the last resort, which brings a full snapshot
                     follower.has_gap = False
+                except RequestError as error:
+                    if error.code != "unavailable":
+                        raise
+                    follower.postpone()
             if has_news and follower.is_whole and not follower.is_amid_snapshot:
                 yield list(follower.table.values())
                 heard = time.monotonic()
