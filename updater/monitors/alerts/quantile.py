@@ -52,17 +52,28 @@ class QuantileAlert(ThresholdAlert):
 
     def firing_details(self, verdict: Verdict, rows: Ints, places: Ints) -> list[tuple[Notice, str]]:
         side = verdict.threshold.side
-        claim = f"has its {percentile_name(self.quantile)} {side} {wording.level(self.limit, self.stream)}"
+        claim = f"has its {percentile_name(self.quantile)} {side} {self.shown(self.limit)}"
         return [
-            (fields | {side: self.limit}, f"{claim}: {self.standing(fields)}")
+            (fields | {side: self.limit}, f"{claim}: {self.level_text(fields)}")
             for fields, _ in super().firing_details(verdict, rows, places)
         ]
 
-    def standing(self, figures: Notice) -> str:
-        limit = wording.level(self.limit, self.stream)
+    def level_text(self, figures: Notice) -> str:
+        limit = self.shown(self.limit)
         beyond = f"{limit} or more" if self.config.above is None else f"over {limit}"
         return f"{wording.percent(figures['share'])} of its values are {beyond}"
 
     def recovery(self, figures: Notice) -> str:
         back = f"has its {percentile_name(self.quantile)} back"
-        return back if figures["share"] is None else f"{back}: {self.standing(figures)}"
+        return back if figures["share"] is None else f"{back}: {self.level_text(figures)}"
+
+    def condition(self) -> str:
+        limit = f"{self.thresholds[0].side} {self.shown(self.limit)}"
+        return f"the {percentile_name(self.quantile)} of {self.subject} is {limit}"
+
+    def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
+        side = verdict.threshold.side if figures["probability"] is not None else f"not {verdict.threshold.side}"
+        return (
+            f"Its {percentile_name(self.quantile)} is {side} {self.shown(self.limit)}: {self.level_text(figures)}.",
+            {},
+        )
