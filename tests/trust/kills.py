@@ -18,7 +18,7 @@ def kill_under_load(daemon, kills, seed=0):
 
     def load(name):
         rounds, told = 0, 0
-        client = daemon.client(timeout=120, max_buffer=200_000)
+        client = daemon.client(timeout=120, max_buffer=200_000, when_full="wait")
         while not stop.wait(0.004):
             rounds += 1
             client.observe_many("s", np.arange(1000) % 2, client=name, k=np.arange(1000) + rounds % 5 * 1000)
