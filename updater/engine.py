@@ -158,6 +158,8 @@ class Engine(Verbs):
             self._reviewed = now
             # Between two questions only an alert has any use for a learned prior.
             finish(self.node.maintain(now, learns=review or self._has_alerts))
+        else:  # A clock may stand still, and the recent history must not grow meanwhile.
+            finish(self.node.archive.write(now))
 
     def _catch_up(self, review: bool = True) -> float:
         now = self.clock()

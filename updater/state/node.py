@@ -128,10 +128,8 @@ class Node:
         if is_wanted and self.settle():
             self.change(tick)
 
-    def upkeep(self, now: float) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
-        """The jobs that learn priors, review, expire idle keys and keep history, by name. They may run side by side."""
     def upkeep(self, now: float, learns: bool = True) -> Iterator[tuple[str, Callable[[], Job[None]]]]:
-        """The jobs that learn priors, let monitors look and expire idle keys, by name. They may run side by side."""
+        """The jobs that learn priors, review, expire idle keys and keep history, by name. They may run side by side."""
         for name, stream in self.state.streams.items():
             if learns and learning.is_due(stream, now):
                 yield f"learning the prior of {name}", partial(self.learn, stream, now)
@@ -144,8 +142,6 @@ class Node:
         yield "the writing of history", partial(self.archive.write, now)
         yield "the tidying of history", partial(self.archive.tidy, now)
 
-    def maintain(self, now: float) -> Job[None]:
-        for _, job in list(self.upkeep(now)):
     def maintain(self, now: float, learns: bool = True) -> Job[None]:
         for _, job in list(self.upkeep(now, learns)):
             yield from job()
