@@ -90,7 +90,7 @@ def lift_track(reader: Reader, experiment: str, test: Key, arm: str, seconds: fl
 
 
 def _track(reader: Reader, name: str, where: Where, seconds: float, points: int, width: int) -> Job[Track]:
-    """The pooled rows of a history as they are, each dated at the start of its step."""
+    """The pooled rows of a history as they are, each dated at the start of its step, up to the present step."""
     edges = _edges(reader, name, seconds, points)
     if not len(edges):
         return Track(edges, np.zeros((0, width)))
@@ -98,6 +98,7 @@ def _track(reader: Reader, name: str, where: Where, seconds: float, points: int,
         reader.dispatcher.node.archive.library, reader.state.past.histories[name], edges, where, ()
     )
     order = np.argsort(found.step)
+    order = order[found.step[order] < len(edges) - 2]
     return Track(edges[found.step[order]], found.stats[order])
 
 
