@@ -19,6 +19,7 @@ class Tally {
 }
 
 export class Losses {
+  totals = {};
   #unflushed = new Tally();
   #unreported = new Tally();
   #onError;
@@ -29,11 +30,18 @@ export class Losses {
   }
 
   reject(reason, count, example) {
+    this.count(reason, count);
     for (const tally of this.#tallies()) tally.reject(reason, count, example);
   }
 
   doubt(count) {
+    this.count("in_doubt", count);
     for (const tally of this.#tallies()) tally.inDoubt += count;
+  }
+
+  /** Adds to the totals, and reports nothing. */
+  count(reason, count) {
+    if (count > 0) this.totals[reason] = (this.totals[reason] ?? 0) + count;
   }
 
   throwAny() {

@@ -88,12 +88,21 @@ export class Producer {
     this.#send();
   }
 
+  /** The daemon would keep the id for days, and nobody may ever close this client. */
+  rest(link) {
+    if (link === this.#routes.daemon && this.#sayBye()) this.#startOver();
+  }
+
   close() {
-    const leaves =
-      this.#id !== null && this.outbox.isEmpty && this.#routes.daemon.send(header("bye", { producer: this.#id }));
-    this.#routes.close(leaves ? BYE_MS : 0);
+    this.#routes.close(this.#sayBye() ? BYE_MS : 0);
     this.#rejectFlushes(new UpdaterError("closed", `closed with ${this.backlog}`));
+    this.#losses.count("in_doubt", this.outbox.startOver());
+    this.#losses.count("unsent", this.outbox.events);
     this.outbox = new Outbox();
+  }
+
+  #sayBye() {
+    return this.#id !== null && this.outbox.isEmpty && this.#routes.daemon.send(header("bye", { producer: this.#id }));
   }
 
   #send() {

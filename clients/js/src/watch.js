@@ -98,7 +98,7 @@ class Watcher {
       this.#table.mend(await readSummary(ask, { stream: this.stream, fields }), run, sequence);
     } catch (error) {
       if (error.code === "timeout") await this.#checkDaemonIsAway(address);
-      else if (error.code !== "closed") throw error;
+      else if (error.code !== "closed" && error.code !== "unavailable") throw error;
     } finally {
       this.#requester.close();
     }
