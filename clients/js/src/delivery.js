@@ -33,7 +33,8 @@ export class Delivery {
 
   constructor(client, address, curve, settings) {
     this.#settings = settings;
-    this.#losses = new Losses(settings.onError);
+    // Through this closure the producer's timers keep the delivery alive, so that unsent events are still reported.
+    this.#losses = new Losses((error) => this.#settings.onError(error));
     this.#producer = new Producer(address, curve, this.#losses, settings.linger);
     unclosed.add(this.#reference);
     collected.register(client, this.#reference);
