@@ -63,7 +63,7 @@ def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
     return Coded(column.codes, list(map(change, column.values)))
 
 
-def taken(column: Coded, rows: Ints) -> Coded:
+def taken(column: Coded, rows: Ints | slice) -> Coded:
     """These rows, with only the values that they use."""
     return distinct(Coded(column.codes[rows], column.values))
 

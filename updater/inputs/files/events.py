@@ -39,7 +39,7 @@ class Events:
     def stream(self) -> str:
         return self.plan.config.name
 
-    def take(self, rows: Ints) -> Events:
+    def take(self, rows: Ints | slice) -> Events:
         columns = {name: taken(it, rows) if isinstance(it, Coded) else it[rows] for name, it in self.columns.items()}
         files = self.files if isinstance(self.files, int) else self.files[rows]
         seconds = None if self.seconds is None else self.seconds[rows]

@@ -34,8 +34,11 @@ class Timeline:
     def __init__(self, parts: Sequence[Events]) -> None:
         self._events = _joined(parts)
         times = np.concatenate([part.seconds for part in parts if part.seconds is not None])
-        self._order = np.argsort(times, kind="stable")
-        self.times = times[self._order]
+        if (times[1:] < times[:-1]).any():  # Most files are in order already.
+            order = np.argsort(times, kind="stable")
+            self._events = self._events.take(order)
+            times = times[order]
+        self.times = times
         self.stream = self._events.stream
         self.done = 0
 
@@ -62,14 +65,13 @@ class Timeline:
         family = self._events.plan.family
         for name in columns.keys() & (family.optional if family.bounded else ["value"]):
             size = np.fmax(size, np.minimum(numbers(columns[name]), 1e6))
-        return np.cumsum(size[self._order])
+        return np.cumsum(size)
 
     def take_before(self, end: float) -> Events:
         """The next events, with Unix seconds for their times."""
         rows = slice(self.done, int(np.searchsorted(self.times, end)))
         self.done = rows.stop
-        events = self._events.take(self._order[rows])
-        return replace(events, seconds=self.times[rows])
+        return replace(self._events.take(rows), seconds=self.times[rows])
 
 
 def _joined(parts: Sequence[Events]) -> Events:
@@ -77,7 +79,9 @@ def _joined(parts: Sequence[Events]) -> Events:
         name: _concatenated([part.columns.get(name, constant(None, len(part))) for part in parts])
         for name in {name for part in parts for name in part.columns}
     }
-    files = np.concatenate([np.full(len(part), part.files, np.int32) for part in parts])
+    files = parts[0].files
+    if any(part.files != files for part in parts):
+        files = np.concatenate([np.full(len(part), part.files, np.int32) for part in parts])
     return Events(parts[0].plan, columns, np.concatenate([part.lines for part in parts]), files)
 
 
