@@ -26,6 +26,8 @@ CELLS = 500_000_000  # keys times statistics in one stream: 4 GB
 USERS = 100_000_000  # remembered by one stream with `unit`
 PRIOR_COMPONENTS = 1000
 PRIOR_POINTS = 10_000  # hypotheses, or corners of a density
+LEARNED_PRIORS = 200  # values of `learned_by` that have their own, in one stream
+LEARNED_CATEGORIES = 100
 
 # Experiments and alerts
 ARMS = 50
@@ -51,6 +53,9 @@ SCRAPED_SERIES = 50_000  # that streams take from one target
 # Queries
 OPEN_QUERIES = 256
 CURSORS = 32
+SERIES_STEPS = 11_000
+SERIES_ROWS = 250_000
+PAST_NOTICES = 10_000  # of alerts; the oldest go first
 EXPLAINED_GROUPS = 1000  # of an alert, in one answer
 SAMPLE_VALUES = 2_000_000
 PREDICTED_VALUES = 100_000  # the longest pmf in a prediction
@@ -60,5 +65,3 @@ POSTED_BYTES = 4 * MESSAGE_BYTES  # of bodies under way at once
 WATCHED_BYTES = 256 * 2**20  # waiting for one reader of server-sent events
 REQUEST_S = 30  # for a request to arrive, and for its events to reach the disk
 METRIC_SERIES = 10_000  # of keys, arms and firing alerts, in one scrape
-HISTORY_KEYS = 1000  # over all streams
-HISTORY_POINTS = 256

@@ -19,12 +19,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 category_option = click.option("--category", help="The category that is meant, in a categorical stream.")
 
 
+def key_options(command: Command) -> Command:
+    key = click.option("--key", envvar="UPDATER_KEY", metavar="FILE", help="Your .key file, if the daemon needs keys.")
+    server = click.option("--server-key", envvar="UPDATER_SERVER_KEY", metavar="FILE", help="The daemon's .pub file.")
+    return key(server(command))
+
+
 def connected(command: Command) -> Command:
     """Adds the options that say where the daemon is, and passes a `client`. It connects when it is first used."""
 
     @click.option("--connect", envvar="UPDATER_CONNECT", default=DEFAULT_SERVE, show_default=True, metavar="ENDPOINT")
-    @click.option("--key", envvar="UPDATER_KEY", metavar="FILE", help="Your .key file, if the daemon needs keys.")
-    @click.option("--server-key", envvar="UPDATER_SERVER_KEY", metavar="FILE", help="The daemon's .pub file.")
+    @key_options
     @functools.wraps(command)
     def with_client(connect: str, key: str | None, server_key: str | None, **arguments: Any) -> Any:
         endpoint = connect if "://" in connect else f"tcp://{connect}"
@@ -55,6 +60,21 @@ def _where(context: click.Context, parameter: click.Parameter, given: tuple[str,
 where_option = click.option(
     "--where", multiple=True, callback=_where, metavar="LABEL=VALUE", help="Only keys with this label; may be repeated."
 )
+
+
+def _by(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    return [label for labels in given for label in labels.split(",") if label] if given else None
+
+
+by_option = click.option(
+    "--by", multiple=True, callback=_by, metavar="LABEL", help="Pool the keys that these labels do not tell apart."
+)
+
+
+def span_options(command: Command) -> Command:
+    since = click.option("--since", metavar="TIME", help="Only from then on: an age such as 2h, ISO 8601 or seconds.")
+    until = click.option("--until", metavar="TIME", help="Only before then.")
+    return since(until(command))
 
 
 def print_json(value: Any) -> None:

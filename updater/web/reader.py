@@ -1,18 +1,17 @@
-"""The readings whose cost grows with the number of keys, shared between pages, metrics and the history."""
+"""The readings whose cost grows with the number of keys, shared between pages and metrics."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from updater import limits
 from updater.arrays.keys import KeyList
-from updater.arrays.types import Floats
+from updater.arrays.types import Floats, Ints
 from updater.inference.priors import Posterior
 from updater.inference.sketch import FIGURES
 from updater.jobs import Job
 from updater.protocol.dispatch import Dispatcher
-from updater.query.selection import Selection, Slice, pool, pool_all, select
+from updater.query.selection import Selection, Slice, cohorts_in, pool, pool_one, select
 from updater.query.summary import quantile_figures
 from updater.state.monitor import Monitor
 from updater.state.stream import Stream
@@ -21,7 +20,7 @@ from updater_client.errors import RequestError, unknown
 
 Key = tuple[str, ...]
 Result = dict[str, Any]
-BLOCK = limits.HISTORY_KEYS  # keys are put in order this many at a time
+BLOCK = 1000  # keys are put in order this many at a time
 ESTIMATES = ("mean", "lower", "upper")
 
 
@@ -52,19 +51,26 @@ class Reader:
 
     def total(self, stream: Stream) -> Job[Floats]:
         """One row of statistics for all the keys. See `parted`."""
+        rows, _ = yield from self.pooled(stream)
+        return rows
+
+    def pooled(self, stream: Stream) -> Job[tuple[Floats, Ints]]:
+        """The same, with the cohort that decides its prior."""
         name = ("total", stream.config.name)
         return self.memo.get(name, lambda: self._total(stream), _version(stream))
 
-    def _total(self, stream: Stream) -> Job[Floats]:
+    def _total(self, stream: Stream) -> Job[tuple[Floats, Ints]]:
         now = self.clock()
         if not stream.sketches:
-            return (yield from pool_all(stream, {}, now))
+            data = yield from pool_one(stream, {}, now)
+            return data.stats, cohorts_in(stream, data)
+        cohorts = cohorts_of(stream, [()])
         total = yield from pool((yield from select(stream, {})), (), now)
         if len(total):
-            return _joined(stream, total.read(slice(1), now))
+            return joined(stream, total.read(slice(1), now)), cohorts
         nothing = np.zeros((1, row_width(stream)))
         nothing[:, stream.family.width :] = np.nan
-        return nothing
+        return nothing, cohorts
 
     def order(self, stream: Stream, offset: int = 0, limit: int = BLOCK, **choice: Any) -> Job[Order]:
         """`choice` holds a summary's `search`, `sort` and `category`. By default the busiest keys come first."""
@@ -88,7 +94,7 @@ class Reader:
             return [], np.zeros((0, row_width(stream)))
         rows = stream.rows_of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
         present = np.flatnonzero(rows >= 0)
-        stats = _joined(stream, Selection.of(stream, rows[present]).read(slice(None), self.clock()))
+        stats = joined(stream, Selection.of(stream, rows[present]).read(slice(None), self.clock()))
         return [keys[place] for place in present.tolist()], stats
 
     def results(self, name: str) -> Job[list[Result]]:
@@ -110,11 +116,15 @@ class Reader:
         return [name for its_kind, name in self.state.monitors if its_kind == kind]
 
 
+def cohorts_of(stream: Stream, keys: Sequence[Key]) -> Ints:
+    return stream.cohorts.of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
+
+
 def row_width(stream: Stream) -> int:
     return stream.family.width + len(FIGURES) * len(stream.config.shown_quantiles)
 
 
-def _joined(stream: Stream, data: Slice) -> Floats:
+def joined(stream: Stream, data: Slice) -> Floats:
     if not stream.sketches:
         return data.stats
     figures = quantile_figures(stream, data)
@@ -125,7 +135,7 @@ def _joined(stream: Stream, data: Slice) -> Floats:
 def parted(stream: Stream, rows: Floats) -> tuple[Floats, Floats]:
     """The family's statistics in a reader's rows, and a histogram's quantiles, shaped (rows, quantiles, FIGURES).
 
-    A sketch is too large to be kept over time, so its figures stand in for it, after the statistics.
+    A sketch is no row of numbers, so its figures stand in for it, after the statistics.
     """
     stats, figures = np.split(rows, [stream.family.width], axis=1)
     return stats, figures.reshape(len(rows), len(stream.config.shown_quantiles), len(FIGURES))
@@ -167,4 +177,4 @@ def fair_shares(wants: Mapping[Any, int], room: int) -> dict[Any, int]:
 
 def _version(stream: Stream) -> object:
     """None if the figures change with time alone."""
-    return None if stream.drifts else (stream.accepted, stream.size)
+    return None if stream.drifts else (stream.accepted, stream.size, stream.cohorts.version)
