@@ -120,6 +120,8 @@ export interface Arm {
   status?: "better" | "worse" | "undecided";
   /** Only in a metric that has a guardrail. */
   guardrail?: "passed" | "breached" | "undecided";
+  /** In such a metric, the users whose figure is not zero. */
+  affected?: number;
 }
 
 export interface Split {
@@ -163,6 +165,8 @@ export interface ExperimentResult {
   segments?: Record<string, Record<string, { arms: Record<string, Arm>; split: Split }>>;
   /** With `unit`. */
   events_without_unit?: number;
+  exposures_left_out?: number;
+  events_dropped?: number;
   users_in_two_arms?: number;
   early_conversions?: number;
   waiting_successes?: number;
