@@ -54,7 +54,7 @@ def judge(prior: Prior, threshold: Threshold, stats: Statistics) -> Verdict:
     probability = np.zeros(len(stats))
     confidence = np.zeros(len(stats))
     if past.any():  # Most groups are well most of the time, and cost no more than this.
-        posterior = prior.take(past).posterior(stats[past])
+        posterior = prior.for_suspects(past, stats).posterior(stats[past])
         law = posterior if threshold.category is None else posterior.share(threshold.category)
         probability[past] = _tail(law, threshold)
         confidence[past] = _confidence(family, stats[past], threshold)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from updater.arrays.types import Flags, Floats, Generator, Ints
+from updater.arrays.types import Flags, Floats, Generator
 from updater.inference.families import Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import blocks, finite, floats, quietly
@@ -99,8 +99,8 @@ class Prior(ABC):
     def describe(self) -> list[str]:
         """What the prior is and what it is worth."""
 
-    def take(self, rows: Ints | Flags) -> Prior:
-        """The prior of some of the rows that it was made for. Only a learned one differs from row to row."""
+    def for_suspects(self, picked: Flags, stats: Statistics) -> Prior:
+        """The prior by which an alert judges the `picked` rows. Only a learned one differs from row to row."""
         return self
 
     def posterior(self, stats: Statistics) -> Posterior:

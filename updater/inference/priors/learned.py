@@ -23,6 +23,7 @@ from updater.inference.specs import PriorError
 
 FAMILIES = ("bernoulli", "poisson", "categorical")
 WEIGHTS = np.array([0.95, 0.05])  # of the fitted component and the weak one
+BROKEN = 0.9  # the weak component's weight at which a key is clearly unlike the rest
 FEWEST_KEYS = 20  # With fewer, the fit's own error would make intervals too narrow.
 
 
@@ -87,8 +88,14 @@ class ByRow(Prior):
         self.fitted = fitted
         self.cohorts = cohorts
 
-    def take(self, rows: Ints | Flags) -> Prior:
-        return self if len(self.cohorts) == 1 else ByRow(self.default, self.fitted, self.cohorts[rows])
+    def for_suspects(self, picked: Flags, stats: Statistics) -> Prior:
+        """A key that has clearly left the rest gets the default, so that they cannot delay its page."""
+        stats = stats[picked]
+        cohorts = self.cohorts[picked]
+        components = self.fitted.mixture(cohorts, stats).posterior(stats).belief.components()
+        assert components
+        (_, of_weak), _ = components
+        return ByRow(self.default, self.fitted, np.where(of_weak < BROKEN, cohorts, -1))
 
     def posterior(self, stats: Statistics) -> Posterior:
         stats = floats(stats)
