@@ -1,11 +1,13 @@
-"""Print the tables of docs/alerts.md, which compare threshold alerts with Prometheus's rules. It needs promtool.
+"""Print the tables of docs/alerts.md, which compare alerts with Prometheus's rules. It needs promtool.
 
 python -m benchmarks.situations
 """
 
 import statistics
 
-from tests.situations import telemetry
+import numpy as np
+
+from tests.situations import kinds, telemetry
 from tests.situations.pages import delays, our_pages, prometheus_pages
 
 LEAKS = [(1000, 4), (100, 1), (100, 4), (10, 1), (10, 4)]  # requests a second, and the hours in which errors reach 10%
@@ -43,6 +45,27 @@ def quiet_times() -> None:
         row(situation.title, in_words(situation.rule), len(our_pages(situation)), len(prometheus_pages(situation)))
 
 
+def other_kinds() -> None:
+    heading("Alert", "Outage", "Minutes to page", "Prometheus", "Pages", "Prometheus")
+    for make in kinds.OUTAGES:
+        situation = make()
+        both = (our_pages(situation), prometheus_pages(situation))
+        minutes = [", ".join(f"{delay / 60:.1f}" for delay in delays(situation, pages)) for pages in both]
+        row(f"`{situation.rule.settings}`", situation.title, *minutes, *map(len, both))
+    heading("Alert", "No outage", "Pages", "Prometheus")
+    for make in kinds.QUIET:
+        situation = make()
+        counts = (len(our_pages(situation)), len(prometheus_pages(situation)))
+        row(f"`{situation.rule.settings}`", situation.title, *counts)
+
+
+def burns() -> None:
+    heading("Requests a minute", "That fail", "Paged, of 20", "Budget spent by then: median", "Most")
+    for (per_minute, chance), spent in kinds.budgets_spent().items():
+        paged = spent[np.isfinite(spent)]
+        row(f"{per_minute:g}", f"{100 * chance:g}%", len(paged), f"{np.median(spent):.0%}", f"{paged.max():.0%}")
+
+
 def leaks() -> None:
     heading("Requests a second", "Errors reach 10% in", "Seconds after Prometheus: median", "Most")
     for rate, hours in LEAKS:
@@ -55,3 +78,5 @@ if __name__ == "__main__":
     outages()
     quiet_times()
     leaks()
+    other_kinds()
+    burns()

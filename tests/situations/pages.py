@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests.situations.telemetry import MONDAY
+from tests.situations.telemetry import MONDAY, Written
 from updater.config import parse_config
 from updater.replay import Replay
 
@@ -20,7 +20,13 @@ STREAMS = {
 
 def config(rule, memory=None):
     """The rule as a config. `memory` is a line that takes the place of its window."""
-    stream = "errors" if rule.above else "traffic"
+    if isinstance(rule, Written):
+        stream = rule.stream
+        condition = rule.settings
+    else:
+        stream = "errors" if rule.above else "traffic"
+        condition = f"above = {rule.above}" if rule.above else f"below = {rule.below}"
+        condition += "\n" + (memory or f'window = "{rule.window_s}s"')
     return f"""
 [streams.{stream}]
 labels = ["service"]
@@ -28,8 +34,7 @@ labels = ["service"]
 
 [alerts.page]
 stream = "{stream}"
-{f"above = {rule.above}" if rule.above else f"below = {rule.below}"}
-{memory or f'window = "{rule.window_s}s"'}
+{condition}
 for = "{rule.hold_s}s"
 """
 
@@ -47,6 +52,8 @@ def our_pages(situation, memory=None):
 
 
 def expression(rule):
+    if isinstance(rule, Written):
+        return rule.expression
     requests = f"rate(requests_total[{rule.window_s}s])"
     if rule.above:
         return f"rate(errors_total[{rule.window_s}s]) / {requests} > {rule.above}"

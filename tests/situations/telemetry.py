@@ -25,6 +25,16 @@ class Rule:
     below: float | None = None
 
 
+@dataclass(frozen=True)
+class Written:
+    """Any other rule: an alert's settings, and the expression that an engineer would write for Prometheus."""
+
+    stream: str
+    settings: str
+    expression: str
+    hold_s: int = 0
+
+
 ERRORS = Rule("errors", 5 * MINUTE, MINUTE, above=0.02)
 HOURLY_ERRORS = Rule("hourly errors", HOUR, 2 * MINUTE, above=0.02)
 STOPPED = Rule("stopped", MINUTE, MINUTE, below=0.1)
@@ -37,7 +47,7 @@ class Situation:
     """Counts with a row for each interval and a column for each service. Without `outages`, every page is needless."""
 
     title: str
-    rule: Rule
+    rule: Rule | Written
     requests: np.ndarray
     errors: np.ndarray
     outages: tuple[int, ...] = ()  # when each began, in seconds from the start
@@ -56,7 +66,7 @@ def _seconds(length_s, interval_s=10):
     return np.arange(0, length_s, interval_s)[:, None]
 
 
-def _drawn(title, rule, rate, chance, outages=(), services=1, noise=0.0, seed=1):
+def drawn(title, rule, rate, chance, outages=(), services=1, noise=0.0, seed=1):
     """Poisson requests at a rate a second, scattered further by `noise`, of which each fails with a chance."""
     rng = np.random.default_rng(seed)
     shape = np.broadcast_shapes(np.shape(rate), np.shape(chance), (1, services))
@@ -69,7 +79,7 @@ def dead_service(rate=100, noise=0.09, seed=1):
     """No requests after the first hour. A second service goes on, so that a replay's clock does."""
     time = _seconds(HOUR + 20 * MINUTE)
     rates = np.where(time < HOUR, rate, [0, 10])
-    return _drawn("A dead service", STOPPED, rates, 0, (HOUR,), noise=noise, seed=seed)
+    return drawn("A dead service", STOPPED, rates, 0, (HOUR,), noise=noise, seed=seed)
 
 
 def earlier_outages(rate=100):
@@ -77,21 +87,21 @@ def earlier_outages(rate=100):
     time = _seconds(5 * HOUR + 30 * MINUTE)
     is_out = np.isin(time // HOUR, (1, 2, 3)) & (time % HOUR < MINUTE)
     chance = np.select([is_out, time >= 5 * HOUR], [1, 0.05], 0.001)
-    return _drawn("Three short outages, then 5% errors", ERRORS, rate, chance, (HOUR, 2 * HOUR, 3 * HOUR, 5 * HOUR))
+    return drawn("Three short outages, then 5% errors", ERRORS, rate, chance, (HOUR, 2 * HOUR, 3 * HOUR, 5 * HOUR))
 
 
 def crash_loop(rate=100):
     """After the first hour every request fails for 10 seconds of each 2 minutes."""
     time = _seconds(3 * HOUR)
     chance = np.where((time >= HOUR) & (time % (2 * MINUTE) < 10), 1, 0.001)
-    return _drawn("A crash loop", ERRORS, rate, chance, (HOUR,))
+    return drawn("A crash loop", ERRORS, rate, chance, (HOUR,))
 
 
 def slow_leak(rate=100, hours=1, seed=1):
     """After half an hour, errors climb evenly from 0.1% to 10% in so many hours."""
     start = 30 * MINUTE
     chance = np.interp(_seconds(start + hours * HOUR // 2), [start, start + hours * HOUR], [0.001, 0.1])
-    return _drawn("A slow leak", ERRORS, rate, chance, (start,), noise=0.09, seed=seed)
+    return drawn("A slow leak", ERRORS, rate, chance, (start,), noise=0.09, seed=seed)
 
 
 def flapping_dependency():
@@ -100,25 +110,25 @@ def flapping_dependency():
     turns = HOUR + np.append(0, np.cumsum(rng.exponential([MINUTE, 3 * MINUTE] * 50)))
     time = _seconds(2 * HOUR + 30 * MINUTE)
     is_down = (np.searchsorted(turns, time, side="right") % 2 == 1) & (time < 2 * HOUR)
-    return _drawn("A flapping dependency", ERRORS, 100, np.where(is_down, 0.15, 0.001), (HOUR,), noise=0.09)
+    return drawn("A flapping dependency", ERRORS, 100, np.where(is_down, 0.15, 0.001), (HOUR,), noise=0.09)
 
 
 def halved_traffic():
     """A deploy after an hour loses half of 100 requests a second."""
     rate = np.where(_seconds(HOUR + 30 * MINUTE) < HOUR, 100, 50)
-    return _drawn("A deploy that halves traffic", LOW, rate, 0.001, (HOUR,), noise=0.09)
+    return drawn("A deploy that halves traffic", LOW, rate, 0.001, (HOUR,), noise=0.09)
 
 
 def long_window():
     """Errors go to 5% after two hours, under a rule that looks back an hour."""
     chance = np.where(_seconds(3 * HOUR) < 2 * HOUR, 0.001, 0.05)
-    return _drawn("5% errors, with a window of an hour", HOURLY_ERRORS, 100, chance, (2 * HOUR,), noise=0.09)
+    return drawn("5% errors, with a window of an hour", HOURLY_ERRORS, 100, chance, (2 * HOUR,), noise=0.09)
 
 
 def thin_outage():
     """A service with a request every five seconds fails half of them after an hour."""
     chance = np.where(_seconds(HOUR + 30 * MINUTE) < HOUR, 0.001, 0.5)
-    return _drawn("Half of 12 requests a minute fail", ERRORS, 0.2, chance, (HOUR,))
+    return drawn("Half of 12 requests a minute fail", ERRORS, 0.2, chance, (HOUR,))
 
 
 def three_requests():
@@ -133,20 +143,20 @@ def three_requests():
 def holiday():
     """Ten services sink within an hour from two requests a second to 0.15, which is still above the threshold."""
     rate = np.interp(_seconds(6 * HOUR), [HOUR, 2 * HOUR], [2, 0.15])
-    return _drawn("A holiday: 10 services at 0.15 a second, 6 hours", TRICKLE, rate, 0.001, services=10)
+    return drawn("A holiday: 10 services at 0.15 a second, 6 hours", TRICKLE, rate, 0.001, services=10)
 
 
 def thin_traffic():
     """Ten services with six requests a minute, of which 0.5% fail."""
     rate = np.full((6 * HOUR // 10, 1), 0.1)
-    return _drawn("Thin traffic: 10 services, 0.5% of 6 a minute fail, 6 hours", ERRORS, rate, 0.005, services=10)
+    return drawn("Thin traffic: 10 services, 0.5% of 6 a minute fail, 6 hours", ERRORS, rate, 0.005, services=10)
 
 
 def near_the_threshold():
     """Ten services with five requests a second, of which 1.6% fail."""
     rate = np.full((6 * HOUR // 10, 1), 5)
     title = "Near the threshold: 10 services, 1.6% of 5 a second fail, 6 hours"
-    return _drawn(title, ERRORS, rate, 0.016, services=10, noise=0.09)
+    return drawn(title, ERRORS, rate, 0.016, services=10, noise=0.09)
 
 
 def quiet_days(days=1, seed=1):

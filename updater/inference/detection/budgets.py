@@ -1,9 +1,8 @@
 """Whether an error budget is burning, by a long and a short window together.
 
 The windows and rates are those of Beyer et al., 2018, "The Site Reliability Workbook", chapter 5. That rule pages for
-one failure among a few requests. So it must also be sure that the objective is being missed: a service that just meets
-it would show such a window in only `1 - probability` of all periods. With plenty of traffic that is always sure by the
-time the rule is met, and costs no delay.
+one failure among a few requests. So it must also be sure that the objective is being missed, allowing for the number of
+windows in a period. With plenty of traffic that is always sure by the time the rule is met, and costs no delay.
 """
 
 from typing import NamedTuple
