@@ -11,12 +11,30 @@ from benchmarks.harness import Row
 from tests.situations import numenta
 
 
+def simulated() -> Iterator[Row]:
+    series = list(numenta.simulated())
+    for name, alarms in {
+        "The record rule": map(numenta.record_alarms, series),
+        "A spike alert": numenta.spike_alarms(series),
+    }.items():
+        total = numenta.score(zip(series, alarms, strict=True))
+        yield Row(f"{name} on simulated series: {_counts(total)}", total.score, "points")
+
+
+def _counts(total: numenta.Score) -> str:
+    return f"{total.found} of {total.windows} windows, {total.false_alarms} false alarms"
+
+
 def run() -> Iterator[Row]:
-    if not (folder := os.environ.get("UPDATER_TEST_DATA")):
-        return
-    series = list(numenta.read(Path(folder)))
-    spikes = [numenta.our_alarms(own, Path(folder), "spike = true") for own in series]
-    changes = [numenta.our_alarms(own, Path(folder), "change = true") for own in series]
+    yield from simulated()
+    if folder := os.environ.get("UPDATER_TEST_DATA"):
+        yield from real(Path(folder))
+
+
+def real(folder: Path) -> Iterator[Row]:
+    series = list(numenta.read(folder))
+    spikes = [numenta.our_alarms(own, folder, "spike = true") for own in series]
+    changes = [numenta.our_alarms(own, folder, "change = true") for own in series]
     detectors = {
         "The record rule": [numenta.record_alarms(own) for own in series],
         "A spike alert": spikes,
@@ -27,5 +45,4 @@ def run() -> Iterator[Row]:
         pairs = list(zip(series, alarms, strict=True))
         total = numenta.score(pairs)
         each = ", ".join(f"{own.name} {numenta.score([(own, rows)]).score:.0f}" for own, rows in pairs)
-        counts = f"{total.found} of {total.windows} windows, {total.false_alarms} false alarms"
-        yield Row(f"{name}: {counts}; {each}", total.score, "points")
+        yield Row(f"{name}: {_counts(total)}; {each}", total.score, "points")

@@ -10,7 +10,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.signal import lfilter
 
+from tests.situations.telemetry import MONDAY
+from updater.inference.detection import spikes
+from updater.inference.detection.changes import Steps
+from updater.inference.detection.incidents import Turn
+from updater.inference.families import make_family
 from updater.config import parse_config
 from updater.replay import Replay
 
@@ -23,10 +29,6 @@ class Series(NamedTuple):
     times: np.ndarray
     values: np.ndarray
     windows: list[tuple[int, int]]  # the first and last row of each
-
-    @property
-    def step_s(self):
-        return int(np.median(np.diff(self.times)))
 
 
 class Score(NamedTuple):
@@ -91,3 +93,39 @@ def our_alarms(series, folder, setting):
         notice["time"] for notice in Replay(config, [folder / series.name]).alerts() if notice["state"] == "firing"
     ]
     return (np.searchsorted(series.times, fired, side="right") - 1).tolist()
+
+
+def simulated(each=30):
+    """Five weeks of smooth, noisy, thin and heavy-tailed counts, with three spikes in each series.
+
+    The spike alert's constants were chosen on these, before it was scored on any real series.
+    """
+    rng = np.random.default_rng(7)
+    times = MONDAY + 300 * np.arange(35 * 288)
+    day = 1 + 0.6 * np.sin(2 * np.pi * times / 86_400)
+
+    def wander(spread, kept):
+        return np.exp(spread * lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.normal(size=(each, len(times)))))
+
+    smooth = 1000 * wander(0.1, 0.9)
+    noisy = 50 * wander(0.6, 0.3)
+    heavy = 30 * wander(0.3, 0.9) * (1 + rng.pareto(3, smooth.shape))
+    for rate in day * np.vstack([smooth, noisy, np.full(smooth.shape, 0.5), heavy]):
+        top = np.quantile(rng.poisson(rate), 0.999)
+        starts = np.sort(rng.choice(np.arange(1000, len(times) - 400, 400), 3, replace=False)).tolist()
+        for start in starts:
+            height = top * np.exp(rng.uniform(np.log(1.2), np.log(30)))
+            rate[start : start + 60] += height * np.exp(-np.arange(60) / rng.uniform(0.3, 6))
+        yield Series("", times, rng.poisson(rate).astype(float), [(start - 150, start + 150) for start in starts])
+
+
+def spike_alarms(series):
+    """The detector by itself, on many series with the same times."""
+    state = np.zeros(len(series), spikes.SPIKES)
+    ones = np.ones(len(series))
+    family = make_family("poisson", ())
+    turns = [
+        spikes.follow(state, Steps(values, ones, time * ones, (time + 10) * ones), family)
+        for time, values in zip(series[0].times, np.transpose([own.values for own in series]), strict=True)
+    ]
+    return [np.flatnonzero(own == Turn.OPENED).tolist() for own in np.transpose(turns)]

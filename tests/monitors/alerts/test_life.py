@@ -98,7 +98,7 @@ def test_a_key_that_went_just_before_a_crash_is_resolved_once():
     assert world.states == ["firing", "resolved"]
 
 
-@BOTH
+@pytest.mark.parametrize("alert", [HIGH, "change = true", "spike = true", 'objective = 0.998; period = "1d"'])
 def test_a_clock_that_was_a_year_ahead_leaves_no_deafness(alert):
     world = World(STREAM, alert)
     world.run([1] * 20, trials=100, **WEB)

@@ -31,7 +31,7 @@ from updater.inference.detection.changes import Steps
 from updater.inference.detection.incidents import DAY_S, SETTLE_S, SETTLE_STEPS, Turn
 from updater.inference.detection.thresholds import exact_law
 from updater.inference.families import Family
-from updater.inference.numerics import floats, quietly
+from updater.inference.numerics import TINY, floats, quietly
 
 DAYS = 21  # that had data
 RETURN_S = 90 * DAY_S  # Chance alone should pass the limit about once in this time,
@@ -40,6 +40,7 @@ HALF_LIFE_S = DAY_S  # of a record that only one day reached
 SPIKE_MARGIN = 1.25  # about that of a series with three weeks behind it
 LEARNING_STEPS = 30
 DOUBT = 0.01  # of a confidence bound
+SMALL_STEP = 0.1  # of the usual trials; a share of fewer counts for less as a record
 CALM_S = 300.0  # Bursts that are closer than this are one spike.
 
 SPIKES = np.dtype(
@@ -139,8 +140,9 @@ def follow(series: Array, steps: Steps, family: Family) -> Ints:
 
 def _turn_day(series: Array, ended: Floats) -> None:
     day = ended // DAY_S
-    # A spike that lasts past midnight was still reached only once.
-    is_new_day = ((day != series["day"]) & (series["open_steps"] == 0)) | (series["days"] == 0)
+    # A short spike that spans midnight was still reached only once. One that has settled must count as usual.
+    is_in_spike = (series["open_steps"] > 0) & (ended - series["found_at"] < SETTLE_S / 2)
+    is_new_day = ((day != series["day"]) & ~is_in_spike) | (series["days"] == 0)
     if len(rows := np.flatnonzero(is_new_day)):
         for name in ("peaks", "peaked_at", "was_spike"):
             series[name][rows] = np.roll(series[name][rows], 1, axis=1)
@@ -157,6 +159,10 @@ def _note_peaks(series: Array, steps: Steps, family: Family) -> None:
     if family.counts_events and height.any():
         law = exact_law(np.maximum(steps.y[rows], 1), steps.t[rows], family.bounded, "above")
         height = np.minimum(height, law.quantile(floats(DOUBT)))
+    if family.bounded:  # Even its bound makes much of a step with a few trials, among steps with thousands.
+        height *= np.minimum(
+            steps.t[rows] * series["steps"][rows] / np.maximum(SMALL_STEP * series["t"][rows], TINY), 1
+        )
     is_higher = height > series["peaks"][rows, 0]
     rows = rows[is_higher]
     series["peaks"][rows, 0] = height[is_higher]
