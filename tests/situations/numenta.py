@@ -13,11 +13,11 @@ import numpy as np
 from scipy.signal import lfilter
 
 from tests.situations.telemetry import MONDAY
+from updater.config import parse_config
 from updater.inference.detection import spikes
 from updater.inference.detection.changes import Steps
 from updater.inference.detection.incidents import Turn
 from updater.inference.families import make_family
-from updater.config import parse_config
 from updater.replay import Replay
 
 FALSE_ALARM = 0.11  # A window that is found at its start gains 1, and one that is missed loses 1.
