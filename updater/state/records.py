@@ -1,11 +1,17 @@
 """Every change to the state is a record: a delta, or one of these. A new field needs a default."""
 
+import math
 from typing import Any
 
+from msgspec import field
+
 from updater.arrays.keys import KeyList
+from updater.arrays.types import Array
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
+from updater.config.settings import Where
 from updater.ingest.delta import Delta, Record
 from updater.state.cohorts import Lessons
+from updater.state.history.segments import Segment
 
 
 class Declare(Record, kw_only=True):
@@ -25,6 +31,31 @@ class Reset(Record, kw_only=True):
 class Remove(Record, kw_only=True):
     stream: str
     keys: KeyList
+
+
+class Erase(Record, kw_only=True):
+    """These keys have been reset, so their history goes too. That of a key which only expires stays."""
+
+    stream: str
+    where: Where
+
+
+class Shelve(Record, kw_only=True):
+    """A change to one history, whose blocks are already written. See `History.shelve`."""
+
+    name: str
+    added: list[Segment] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)
+    through: int = 0
+    kept_from: float = -math.inf
+
+
+class Lifts(Record, kw_only=True):
+    """Figures for an experiment's history. A key is a test's labels and an arm."""
+
+    name: str
+    keys: KeyList
+    figures: Array
 
 
 class Learn(Record, kw_only=True):
@@ -72,4 +103,19 @@ class Delivered(Record, kw_only=True):
     serials: list[int]
 
 
-AnyRecord = Delta | Declare | Reset | Remove | Learn | Tick | Join | Leave | Decision | Announce | Delivered
+AnyRecord = (
+    Delta
+    | Declare
+    | Reset
+    | Remove
+    | Erase
+    | Shelve
+    | Lifts
+    | Learn
+    | Tick
+    | Join
+    | Leave
+    | Decision
+    | Announce
+    | Delivered
+)
