@@ -113,7 +113,6 @@ def test_servers_keep_answering_and_each_event_is_counted_once_or_reported(start
     for server in servers:
         log = server.log.read_text()
         assert "Traceback" not in log and "WORKER TIMEOUT" not in log, log
-        print(server.name, len(counted(server)), reported(log))
         assert set(counted(server)) == {1}
         assert reported(log) >= ROUND
         assert len(counted(server)) + reported(log) == next(server.numbers), log

@@ -203,6 +203,8 @@ export interface Status {
 export class Client {
   /** Connects in the background. The default address is tcp://127.0.0.1:7401. */
   constructor(address?: string, options?: ClientOptions);
+  /** How many events did not count, or may not have, by reason. */
+  get lost(): Record<string, number>;
   /** Queues one event and returns at once. False if the client had to reject it, which is also reported. */
   observe(stream: string, value?: Scalar, fields?: Fields): boolean;
   /** Resolves once all that was observed is on disk. Throws Rejected or InDoubt once, or TimeoutError. */

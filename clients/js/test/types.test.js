@@ -18,5 +18,6 @@ test("the types declare what exists, and no more", () => {
   const names = (text, pattern) => new Set([...text.matchAll(pattern)].map(([, name]) => name));
   assert.deepEqual(names(types, /^export (?:class|function) (\w+)/gm), new Set(Object.keys(exported)));
   const [client] = types.match(/^export class Client \{.*?^\}/ms);
-  assert.deepEqual(names(client, /^ {2}(\w+)[(<]/gm), new Set(Object.getOwnPropertyNames(exported.Client.prototype)));
+  const members = new Set(Object.getOwnPropertyNames(exported.Client.prototype));
+  assert.deepEqual(names(client, /^ {2}(?:get )?(\w+)[(<]/gm), members);
 });
