@@ -120,6 +120,8 @@ export interface Arm {
   status?: "better" | "worse" | "undecided";
   /** Only in a metric that has a guardrail. */
   guardrail?: "passed" | "breached" | "undecided";
+  /** In such a metric, the users whose figure is not zero. */
+  affected?: number;
 }
 
 export interface Split {
@@ -163,6 +165,8 @@ export interface ExperimentResult {
   segments?: Record<string, Record<string, { arms: Record<string, Arm>; split: Split }>>;
   /** With `unit`. */
   events_without_unit?: number;
+  exposures_left_out?: number;
+  events_dropped?: number;
   users_in_two_arms?: number;
   early_conversions?: number;
   waiting_successes?: number;
@@ -199,6 +203,8 @@ export interface Status {
 export class Client {
   /** Connects in the background. The default address is tcp://127.0.0.1:7401. */
   constructor(address?: string, options?: ClientOptions);
+  /** How many events did not count, or may not have, by reason. */
+  get lost(): Record<string, number>;
   /** Queues one event and returns at once. False if the client had to reject it, which is also reported. */
   observe(stream: string, value?: Scalar, fields?: Fields): boolean;
   /** Resolves once all that was observed is on disk. Throws Rejected or InDoubt once, or TimeoutError. */
