@@ -33,7 +33,7 @@ def is_varied(cells: Cells) -> bool:
     if isinstance(cells, Coded):
         return len(cells.values) > SAMPLE_ROWS // 2
     # The sample is spread out, since times in order repeat among their neighbours and nowhere else.
-    rows = np.arange(0, len(cells), max(1, len(cells) // SAMPLE_ROWS), np.int64)
+    rows = np.arange(0, len(cells), max(1, len(cells) // SAMPLE_ROWS), dtype=np.int64)
     sample = cells.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)]))
     return len(pc.unique(sample)) > SAMPLE_ROWS // 2
 
