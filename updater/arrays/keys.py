@@ -86,6 +86,10 @@ class KeyList(Struct, frozen=True):
         places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
         return KeyList(self.labels, self.words[places], offsets)
 
+    def between(self, first: int, end: int) -> KeyList:
+        offsets = self.offsets[first : end + 1]
+        return KeyList(self.labels, self.words[offsets[0] : offsets[-1]], offsets - offsets[0])
+
     def columns(self) -> list[list[str]]:
         texts = self.words.tobytes().translate(None, b"\xff").decode().split("\0")
         return [texts[label : -1 : self.labels] for label in range(self.labels)]

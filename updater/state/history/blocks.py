@@ -16,7 +16,7 @@ from updater.state.history.history import History, cells_from
 from updater.state.history.segments import Blocks, Segment
 from updater.state.history.shelf import Shelf
 
-BLOCK = 4096  # the size of the cells in one; a question about one key reads one from each segment
+BLOCK = 2048  # the size of the cells in one; a question about one key reads one from each segment
 WORTH_TOTALS = 4  # rows for each key
 DELETED_AT_ONCE = 64
 

@@ -14,6 +14,7 @@ from updater.inference.sketch import BINS
 type Pool = Callable[[Floats, Ints, int], Floats]  # merges the rows of statistics that share a group
 
 BATCH = 2**15  # the size of cells that are merged between two yields
+MOST_PARTS = 100  # likewise, since each may have been read from the disk
 
 
 class Cells(Struct, frozen=True):
@@ -34,7 +35,7 @@ class Cells(Struct, frozen=True):
         """The number of rows, where a wide one counts as several."""
         return len(self.key) * max(1, self.stats.shape[1] // 4)
 
-    def take(self, rows: Ints | slice) -> Cells:
+    def take(self, rows: Ints) -> Cells:
         """These rows, with only the keys that they use."""
         key, used = number_integers(self.key[rows])
         bins = None if self.bin is None else self.bin[rows]
@@ -46,7 +47,17 @@ class Cells(Struct, frozen=True):
 
     def of_keys(self, first: int, end: int) -> Cells:
         """A run of the keys of merged cells."""
-        return self.take(slice(*self.key.searchsorted([first, end])))
+        rows = slice(*self.key.searchsorted([first, end]))
+        bins = None if self.bin is None else self.bin[rows]
+        hashes = None if self.hashes is None else self.hashes[first:end]
+        return Cells(
+            self.keys.between(first, end), self.key[rows] - first, self.time[rows], self.stats[rows], bins, hashes
+        )
+
+    def of_key(self, hash: np.uint64, seed: int) -> Cells:
+        """The rows of one key of merged cells, if they have it."""
+        hashes = self.keys.hashes(seed)
+        return self.of_keys(int(hashes.searchsorted(hash)), int(hashes.searchsorted(hash, side="right")))
 
     def widened(self, columns: Sequence[int] | Ints, width: int) -> Cells:
         """With each statistic moved to its place among more categories."""
@@ -93,7 +104,7 @@ def batches(parts: Iterable[Cells]) -> Iterator[list[Cells]]:
     batch: list[Cells] = []
     size = 0
     for part in parts:
-        if batch and size + part.size > BATCH:
+        if batch and (size + part.size > BATCH or len(batch) == MOST_PARTS):
             yield batch
             batch = []
             size = 0

@@ -109,7 +109,10 @@ def _read(
         return library.read(history, segment, segment.pooled.ids)
     if segment.totals.ids and not ((segment.start < edges) & (edges < segment.end)).any():
         blocks = segment.totals
-    return library.read(history, segment, blocks.holding(hashes))
+    found = library.read(history, segment, blocks.holding(hashes))
+    if hashes is None or len(hashes) > 1:
+        return found
+    return (cells.of_key(hashes[0], history.seed) for cells in found)
 
 
 def _picked(cells: Cells, labels: Sequence[str], edges: Floats, where: Where, by: Sequence[str]) -> Cells:
