@@ -1,5 +1,6 @@
 """The `[inputs.NAME]` tables. Each kind of input has a class here, named by the setting that says where it reads."""
 
+import glob
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,7 +36,7 @@ class FollowConfig(InputConfig, frozen=True, kw_only=True):
             yield f"topic: at most {limits.LABEL_CHARACTERS} bytes are allowed"
 
     def with_paths_from(self, folder: Path) -> Self:
-        return replace(self, follow=str(folder / self.follow))
+        return replace(self, follow=str(Path(glob.escape(str(folder))) / self.follow))
 
 
 class StatsdConfig(InputConfig, frozen=True, kw_only=True):

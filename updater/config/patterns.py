@@ -39,6 +39,8 @@ def faults(pattern: str) -> Iterator[str]:
         cause = str(error).removeprefix("Invalid regular expression: ")
         yield f"{cause}; this is RE2, with no lookaround or backreference"
         return
+    if any(part[0] == r"\C" for part in PARTS.finditer(pattern)):
+        yield r"\C could cut a character in two; use a dot"
     if not names:
         yield "name a group for each field, as in (?P<status>\\d+)"
     yield from (f"two groups are named {name!r}" for name in sorted(set(names)) if names.count(name) > 1)

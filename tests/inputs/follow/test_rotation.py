@@ -8,6 +8,7 @@ import random
 import shutil
 from compression import zstd
 from itertools import chain
+from unittest.mock import Mock
 
 import pytest
 
@@ -222,6 +223,51 @@ def test_a_folder_that_is_away_for_long_is_not_read_again(tmp_path, monkeypatch)
     rig.look().look()
     (tmp_path / "away").rename(tmp_path / "disk")
     rig.has_exactly(0, 20)
+
+
+@up_or_down
+@pytest.mark.parametrize("rotate", [os.rename, shutil.copy])
+def test_rotation_into_another_folder_that_the_glob_matches(tmp_path, log, is_down, rotate):
+    (tmp_path / "old").mkdir()
+    rig = Rig(tmp_path / "**" / "a.log*")
+    for first in range(0, 60, 20):
+        append(log, lines(first, first + 10))
+        rig.has_exactly(0, first + 10)
+        if is_down:
+            rig.stop()
+        append(log, lines(first + 10, first + 20))
+        if first:
+            compress((tmp_path / "old" / "a.log.1").rename(tmp_path / "old" / f"a.log.{first}"))
+        rotate(log, tmp_path / "old" / "a.log.1")
+        log.write_text("")
+        rig.has_exactly(0, first + 20)
+
+
+def test_lines_that_went_out_of_reach_are_warned_of(log, caplog):
+    rig = started(log, is_down=True)
+    log.rename(beside(log, ".1"))
+    append(log, lines(20, 30))
+    rig.look().stop()
+    beside(log, ".1").unlink()
+    rig.look().stop()
+    assert not caplog.messages
+    log.write_text(lines(30, 31))
+    rig.has_exactly(0, 31)
+    assert ["any lines after the first 110 bytes" in message for message in caplog.messages] == [True]
+
+
+def test_a_log_that_may_not_be_read_at_first_counts_from_where_it_ended_then(log, monkeypatch):
+    append(log, lines(-5, 0))
+    with monkeypatch.context() as denied:  # The tests may run as root, whom no mode stops.
+        denied.setattr(tail, "_open", Mock(side_effect=PermissionError(13, "Permission denied")))
+        rig = Rig(log)
+        assert rig.follower.status()["error"] == f"cannot read '{log}': Permission denied"
+        append(log, lines(0, 5))
+        log.rename(beside(log, ".1"))
+        append(log, lines(5, 10))
+        rig.look().stop()
+    rig.has_exactly(0, 10)
+    assert rig.follower.status()["error"] is None
 
 
 def test_a_half_written_line_waits_and_is_rejected_only_when_its_file_is_done_with(log, monkeypatch):

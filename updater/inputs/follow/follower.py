@@ -80,7 +80,7 @@ class Follower(Input):
         if not (self._has_moved or self.is_backlogged):
             return None
         delta = Delta(time=now)
-        data = self._read_lines(delta) if self._streams else b""
+        data = self._read_lines(delta)
         delta.positions = self._moved_positions()
         if not data:
             return Arrivals([], delta) if delta.positions else None
@@ -118,7 +118,7 @@ class Follower(Input):
 
     def _next_tails(self) -> list[Tail]:
         """The logs take turns, and each is read in the order in which it was written."""
-        waiting = [tail for tail in self._logs.tails.values() if tail.has_more]
+        waiting = [tail for tail in self._logs.tails.values() if tail.has_more and self._streams]
         waiting.sort(key=lambda tail: (tail.is_live, tail.stamp and tail.stamp[1]), reverse=True)
         oldest = list({(tail.position.log, tail.is_seeking): tail for tail in waiting}.values())
         first = self._turn % max(1, len(oldest))

@@ -24,6 +24,7 @@ DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 PASSED_OVER = (".zip", ".lz4", ".lzo", ".br", ".7z", ".Z", ".gz.tmp")  # archives that cannot be read here
 SET_ASIDE = re.compile(r"-\d+\.backup$")  # what logrotate adds to the name of a file that is in its way
 ROTATED_SUFFIX = re.compile(r"(?:[._-]\d[\d._:T-]*)?(?:\.gz|\.bz2|\.xz|\.zst)?")  # .1, -20260101, .2.gz
+WILDCARD = re.compile(r"[*?[]")
 SEPARATOR = re.compile(r"[._~-]")
 
 type FileId = tuple[int, int]  # device and inode
@@ -85,11 +86,13 @@ def cannot_read(path: str, error: Exception) -> str:
 
 def list_files(follow: str, known_logs: Collection[str] = (), inodes: Collection[int] = ()) -> Listing:
     """What `follow` matches, and the files beside it or a known log that are named after one or have a known inode."""
-    given = glob.glob(follow, recursive=True) if re.search(r"[*?[]", follow) else [follow]
+    given = glob.glob(follow, recursive=True) if WILDCARD.search(follow) else [follow]
     matched = {os.path.realpath(path) for path in given if not path.endswith(PASSED_OVER)}
     names: defaultdict[str, set[str]] = defaultdict(set)  # of the logs in each folder
     for folder, name in map(os.path.split, matched.union(known_logs)):
         names[folder].add(name)
+    if not WILDCARD.search(folder := os.path.dirname(follow)):  # A glob says nothing of a folder that it may not read.
+        names.setdefault(os.path.realpath(folder), set())
 
     listing = Listing()
     for path in sorted(matched):

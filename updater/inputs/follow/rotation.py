@@ -13,10 +13,14 @@ The heads of new files are read before the tails are checked. So if a copy is se
 whole and is seen to be alike, or the original's tail is lost and moves to it. In no order does the copy pass for new.
 """
 
+import logging
+import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
 
 from updater import limits
 from updater.inputs.follow.listing import (
@@ -33,6 +37,8 @@ from updater.inputs.follow.listing import (
 )
 from updater.inputs.follow.tail import Position, Tail, new_tail, read_head
 
+log = logging.getLogger("updater")
+
 LOST_S = 60.0  # A listing can miss a file that is being renamed, so a lost tail goes on looking for this long.
 CLOCK_SLACK_S = 60.0  # between the times of files and ours
 
@@ -47,6 +53,7 @@ class Logs:
         self.tails = {serial: Tail(position) for serial, position in positions.items()}
         self.errors: list[str] = []
         self._heads: dict[tuple[FileId, Stamp], bytes] = {}  # of the files without a tail
+        self._unreadable: dict[str, str] = {}  # why not, by path
         if began is None and self.tails:
             self._keep_matching()
 
@@ -100,6 +107,7 @@ class Logs:
         """Oldest first, but a compressed file after any plain one that it may be made from. None if unreadable."""
         known = self._heads
         self._heads = {}
+        self._unreadable = {}
         heads: dict[Found, bytes | None] = {}
         ordered = sorted(files, key=lambda it: (not it.is_live, bool(decompressor(it.path)), it.status.st_mtime))
         if len(ordered) > limits.FOLLOWED_FILES:
@@ -110,8 +118,9 @@ class Logs:
                 heads[found] = self._heads[version] = known.get(version) or read_head(found)
             except FileNotFoundError:
                 pass
-            except OSError:
+            except OSError as error:
                 heads[found] = None
+                self._unreadable[found.path] = cannot_read(found.path, error)
         return heads
 
     def _move_tails(self, new: dict[Found, bytes | None]) -> None:
@@ -137,36 +146,50 @@ class Logs:
         return int(is_in_place and tail.likeness(found, head) == 2)
 
     def _add_tails(self, new: dict[Found, bytes | None], listing: Listing) -> None:
+        wanted = [(found, head) for found, head in new.items() if found.log and (head != b"" or found.is_live)]
+        if not wanted:
+            return
+        wanted.sort(key=lambda item: len(item[0].path) if item[0].is_live else math.inf)  # originals before copies
+        by_name: defaultdict[str, list[Tail]] = defaultdict(list)
+        for tail in self.tails.values():
+            for name in _names(tail):
+                by_name[name].append(tail)
         renamed_logs = {  # These rotate by rename, so what stands beside them is no copy.
             found.path
-            for found in new
-            if found.is_live and any(_had_another_file(tail, found) for tail in self.tails.values())
+            for found, _ in wanted
+            if found.is_live and any(_had_another_file(it, found) for it in by_name[os.path.basename(found.path)])
         }
         room = limits.FOLLOWED_FILES - sum(tail.lost_at is None for tail in self.tails.values())
-        for found, head in sorted(new.items(), key=lambda item: len(item[0].path) if item[0].is_live else 2**20):
-            if found.log is None or (head == b"" and not found.is_live):
-                continue
-            if head is not None and any(_is_copy(found, head, it, renamed_logs) for it in self.tails.values()):
+        serials = count(max(self.tails, default=0) + 1)
+        for found, head in wanted:
+            originals = (tail for name in namesakes(os.path.basename(found.path)) for tail in by_name.get(name, ()))
+            if head is not None and any(_is_copy(found, head, it, renamed_logs) for it in originals):
                 continue
             if room <= 0:
                 listing.errors.append(_too_many())
                 return
-            try:
-                self._add_tail(found, head)
+            if tail := self._new_tail(found, head, listing):
+                _succeed(by_name[os.path.basename(found.path)], found)
+                self.tails[next(serials)] = tail
                 room -= 1
-            except FileNotFoundError:
-                pass
-            except OSError as error:
-                listing.errors.append(cannot_read(found.path, error))
+                for name in _names(tail):
+                    by_name[name].append(tail)
 
-    def _add_tail(self, found: Found, head: bytes | None) -> None:
+    def _new_tail(self, found: Found, head: bytes | None, listing: Listing) -> Tail | None:
         is_old = self.began is None or (not found.is_live and found.status.st_mtime < self.began - CLOCK_SLACK_S)
-        tail = new_tail(found, head, at_end=is_old and not (self._from_start and found.is_matched))
-        for earlier in self.tails.values():
-            if earlier.path == found.path and found.is_live:
-                earlier.path = ""
-        self.tails[max(self.tails, default=0) + 1] = tail
+        at_end = is_old and not (self._from_start and found.is_matched)
+        if head is None and not at_end:  # It may yet turn out to be a copy.
+            listing.errors.append(self._unreadable[found.path])
+            return None
+        try:
+            tail = new_tail(found, head, at_end)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            listing.errors.append(cannot_read(found.path, error))
+            return None
         tail.check(found)
+        return tail
 
     def close(self) -> None:
         for tail in self.tails.values():
@@ -175,6 +198,25 @@ class Logs:
 
 def _too_many() -> str:
     return f"there are more than {limits.FOLLOWED_FILES:,} files, with the rotated ones; the rest are not read"
+
+
+def _names(tail: Tail) -> set[str]:
+    """What a copy of its file would be named after."""
+    return {os.path.basename(path) for path in (tail.path, os.fsdecode(tail.position.log))}
+
+
+def _succeed(earlier: list[Tail], found: Found) -> None:
+    """A new log has this path now, so no earlier content will come back to it."""
+    for tail in earlier:
+        if tail.path == found.path and found.is_live:
+            tail.path = ""
+            if tail.lost_at is not None and not tail.head:
+                log.warning(
+                    "%r was replaced while it was not followed, and its old content is not beside it; "
+                    "any lines after the first %s bytes are not counted",
+                    found.path,
+                    f"{tail.position.offset:,}",
+                )
 
 
 def _had_another_file(tail: Tail, found: Found) -> bool:

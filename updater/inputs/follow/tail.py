@@ -29,6 +29,7 @@ class Position(Struct, frozen=True, kw_only=True):
     head: int = 0  # the CRC-32 of the first `head_size` bytes
     first_line: int = 0  # and of their first line, by which a copy that is shorter than that is known
     before: int | None = None  # and of the bytes just before the offset
+    is_rotated: bool = False  # The file has had another name than the log's since.
     is_in_long_line: bool = False  # The offset is within a line that has been rejected for its length.
     is_finished: bool = False  # The file is compressed, so it cannot grow, and nothing is left to read.
 
@@ -80,8 +81,8 @@ class Tail:
 
     def __init__(self, position: Position) -> None:
         self.position = position
-        self.path = os.fsdecode(position.log)  # where it was last seen
-        self.head = b""
+        self.path = "" if position.is_rotated else os.fsdecode(position.log)  # where it was last seen, if that is known
+        self.head = b""  # once this process has seen it
         self.is_live = False
         self.is_deleted = False
         self.lost_at: float | None = None  # when its file was found to be gone, or to hold something else
@@ -114,8 +115,9 @@ class Tail:
     def check(self, found: Found | None) -> None:
         """Take note of how its file is now. `found` is None if no listing has it."""
         self.is_live = bool(found and found.is_live)
-        if found:
+        if found and found.path != self.path:
             self.path = found.path
+            self.position = replace(self.position, is_rotated=os.fsencode(found.path) != self.position.log)
         try:
             if self._file:
                 self._check_open(os.fstat(self._file.fileno()))
@@ -165,7 +167,8 @@ class Tail:
         """A file that was truncated may have grown past the offset again, so its size alone does not tell."""
         assert self._file
         head = os.pread(self._file.fileno(), HEAD_BYTES, 0)
-        if not (self.position.begins_like(head) and self.position.comes_after(before)):
+        is_long_enough = len(before) == min(self.position.offset, BEFORE_BYTES)
+        if not (is_long_enough and self.position.begins_like(head) and self.position.comes_after(before)):
             self._lose()
             return False
         if head != self.head:
