@@ -327,6 +327,7 @@ def logrotate(log, random, kept=30):
             if beside(log, f".{number}{extension}").exists():
                 beside(log, f".{number}{extension}").rename(beside(log, f".{number + 1}{extension}"))
                 yield
+    log.touch()
     if log.with_name("copies").exists():
         for share in (0, random.random(), 1):
             beside(log, ".1").write_bytes((whole := log.read_bytes())[: round(share * len(whole))])
@@ -343,7 +344,7 @@ def logrotate(log, random, kept=30):
         plain.unlink()
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(20), 79, 107, 109, 151])
 def test_any_order_of_writes_looks_kills_and_logrotates_steps(log, seed, monkeypatch):
     chance = random.Random(seed)
     if seed % 2:

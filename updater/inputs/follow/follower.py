@@ -21,9 +21,9 @@ log = logging.getLogger("updater")
 
 SCAN_EVERY_S = 0.1
 SCAN_SHARE = 0.02  # With many files, scans are spaced so that they take this much of the time.
-ROUND_BYTES = 2**22
-LINE_COST_BYTES = 100  # A line costs as much time as this much of its text.
-READ_COST_BYTES = 2**14
+ROUND_BYTES = 2**23  # with the costs below; some 20,000 lines
+LINE_COST_BYTES = 400  # A line, above all a bad one, costs as much time as this much text.
+READ_COST_BYTES = 2**15
 
 type Parse = Callable[[bytes, set[str], float], Columns]  # given lines, the wanted fields and the time
 

@@ -68,6 +68,7 @@ class Logs:
         }
 
     def scan(self) -> None:
+        files_before = {tail.path: tail.position.file for tail in self.tails.values()}
         while True:
             self._forget()
             held = [tail for tail in self.tails.values() if tail.lost_at is None]
@@ -79,7 +80,7 @@ class Logs:
             if all(tail.lost_at is None for tail in held):  # Or else the listing is out of date.
                 break
         self._move_tails(new)
-        self._add_tails(new, listing)
+        self._add_tails(new, files_before, listing)
         self.errors = list(listing.errors)
         if not listing.errors and not any(found.is_matched for found in listing.files.values()):
             self.errors.append(f"no file matches {self._follow!r} yet")
@@ -145,7 +146,7 @@ class Logs:
         is_in_place = found.path == tail.path or found.status.st_ino == tail.position.file[1]
         return int(is_in_place and tail.likeness(found, head) == 2)
 
-    def _add_tails(self, new: dict[Found, bytes | None], listing: Listing) -> None:
+    def _add_tails(self, new: dict[Found, bytes | None], files_before: dict[str, FileId], listing: Listing) -> None:
         wanted = [(found, head) for found, head in new.items() if found.log and (head != b"" or found.is_live)]
         if not wanted:
             return
@@ -154,11 +155,8 @@ class Logs:
         for tail in self.tails.values():
             for name in _names(tail):
                 by_name[name].append(tail)
-        renamed_logs = {  # These rotate by rename, so what stands beside them is no copy.
-            found.path
-            for found, _ in wanted
-            if found.is_live and any(_had_another_file(it, found) for it in by_name[os.path.basename(found.path)])
-        }
+        # Where the log's name has passed to another file, rotation is by rename, so what stands beside it is no copy.
+        renamed_logs = {it.path for it, _ in wanted if files_before.get(it.path) not in (None, file_id(it.status))}
         room = limits.FOLLOWED_FILES - sum(tail.lost_at is None for tail in self.tails.values())
         serials = count(max(self.tails, default=0) + 1)
         for found, head in wanted:
@@ -217,10 +215,6 @@ def _succeed(earlier: list[Tail], found: Found) -> None:
                     found.path,
                     f"{tail.position.offset:,}",
                 )
-
-
-def _had_another_file(tail: Tail, found: Found) -> bool:
-    return tail.position.log == os.fsencode(found.path) and tail.position.file != file_id(found.status)
 
 
 def _is_named_after(found: Found, tail: Tail) -> bool:
