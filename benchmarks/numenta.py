@@ -1,6 +1,7 @@
 """Spike and change alerts on three series of the Numenta Anomaly Benchmark, beside the simple record rule.
 
 The figures are the same on any machine. `UPDATER_TEST_DATA` names the folder with the series.
+`python -m benchmarks.numenta` scores the simulated series on which the spike alert's constants were chosen.
 """
 
 import os
@@ -26,7 +27,6 @@ def _counts(total: numenta.Score) -> str:
 
 
 def run() -> Iterator[Row]:
-    yield from simulated()
     if folder := os.environ.get("UPDATER_TEST_DATA"):
         yield from real(Path(folder))
 
@@ -46,3 +46,7 @@ def real(folder: Path) -> Iterator[Row]:
         total = numenta.score(pairs)
         each = ", ".join(f"{own.name} {numenta.score([(own, rows)]).score:.0f}" for own, rows in pairs)
         yield Row(f"{name}: {_counts(total)}; {each}", total.score, "points")
+
+
+if __name__ == "__main__":
+    print(*simulated(), sep="\n")

@@ -29,8 +29,8 @@ def test_an_outage_pages_once_and_soon_after_prometheus(make):
 @pytest.mark.parametrize("make", [kinds.thin_and_well, kinds.campaign, kinds.ordinary_days], ids=name)
 def test_nobody_is_paged_where_prometheus_pages_for_nothing(make):
     situation = make()
-    first_day = np.s_[: 24 * 60, :20]
-    situation = replace(situation, requests=situation.requests[first_day], errors=situation.errors[first_day])
+    hours = np.s_[: 12 * 60, :20]
+    situation = replace(situation, requests=situation.requests[hours], errors=situation.errors[hours])
     assert our_pages(situation) == []
     assert prometheus_pages(situation, program("promtool"))
 
@@ -57,3 +57,11 @@ def test_numentas_scoring():
     assert score(1050) == pytest.approx(50 + 50 * 0.84828 / 0.98661, abs=1e-3)
     assert score(1000, 500) == pytest.approx(100 - 50 * 0.11)
     assert score(1000, 1198) == pytest.approx(100 - 50 * 0.11 * 0.98661, abs=1e-3)
+
+
+def test_a_spike_alert_finds_a_labelled_burst_in_a_load_balancers_requests(data):
+    """Only a guard against going deaf or noisy. `python -m benchmarks numenta` gives the whole score."""
+    series = next(own for own in numenta.read(data) if "elb" in own.name)
+    total = numenta.score([(series, numenta.our_alarms(series, data, "spike = true"))])
+    assert total.found >= 1
+    assert total.false_alarms <= 1

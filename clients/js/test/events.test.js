@@ -19,6 +19,9 @@ time_format = "ms"
 [streams.many]
 family = "bernoulli"
 labels = ["variant"]
+[alerts.slow]
+stream = "latency"
+absent = "1h"
 [experiments.button]
 stream = "checkout"
 arm = "variant"
@@ -63,6 +66,15 @@ test("events and requests", async (t) => {
     client.observe("checkout", true, { variant: "A" });
     await client.flush();
     assert.deepEqual(await client.request("experiment", { name: "button" }), [final]);
+  });
+
+  await t.test("an alert is explained", async () => {
+    client.observe("latency", 1);
+    await client.flush();
+    const { kind, groups } = await client.explain("slow", { limit: 1 });
+    assert.deepEqual([kind, groups.map((group) => group.state)], ["absent", ["ok"]]);
+    await assert.rejects(client.explain("slow", { where: { host: "a" } }), /unknown label/);
+    await client.request("reset", { name: "latency" });
   });
 
   await t.test("numbers arrive exactly", async () => {

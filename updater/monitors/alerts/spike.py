@@ -56,10 +56,11 @@ class SpikeAlert(StepwiseAlert):
         if self.stream.uptime:
             return
         is_firing = groups["firing"][rows]
-        if len(lost := rows[is_firing & was_silent]):
+        is_lost = is_firing & was_silent & (at > groups["told"][rows])  # After a crash, older silences come again.
+        if len(lost := rows[is_lost]):
             groups["series"]["is_open"][lost] = False
             details = [({"cause": "expired"}, wording.NO_DATA)] * len(lost)
-            self.tell(lost, "resolved", np.maximum(at[is_firing & was_silent], groups["told"][lost]), details)
+            self.tell(lost, "resolved", at[is_lost], details)
         if len(waiting := rows[is_firing & ~was_silent]):
             series = groups["series"][waiting]
             patience_s = LONG_SILENCE * series["seconds"] / np.maximum(series["steps"], 1)
