@@ -4,6 +4,7 @@ import csv
 import json
 import re
 
+import msgpack
 import numpy as np
 import pytest
 from playwright.sync_api import expect
@@ -11,11 +12,15 @@ from prometheus_client.parser import text_string_to_metric_families
 from pytest import approx
 
 from tests.cluster.plain import Plain
-from tests.support import PATIENCE_S, Daemon, receive, updater, wait_for
+from tests.support import PATIENCE_S, Daemon, engine, receive, updater, wait_for
 from tests.web.browser import chromium
 from tests.web.calls import call, get
+from updater.cluster import folding
+from updater.ingest.delta import Delta
+from updater.ingest.pipeline import Pipeline, Published
 from updater_client import RequestError, watch
 from updater_client.verbs import as_rows
+from updater_client.watching import _table_of
 
 CONFIG = """
 [streams.latency]
@@ -63,6 +68,12 @@ def test_client_http_and_snapshots(daemon):
     check(as_rows(receive(daemon.subscriber("snapshot/latency/"), lambda message: message["full"])))
     check(next(watch(daemon.publish, "latency")))
     assert daemon.ask("summary", "latency", sort="-p99", limit=1)[0]["labels"] == {"route": "/rare"}
+
+
+def test_a_watcher_that_mends_a_gap_keeps_the_quantiles(daemon):
+    snapshot = receive(daemon.subscriber("snapshot/latency/"), lambda message: message["full"])
+    with daemon.client() as client:
+        assert _table_of(client, "latency") == as_rows(snapshot)
 
 
 def test_csv(daemon):
@@ -139,3 +150,22 @@ def test_a_clusters_workers_fold_the_bins(tmp_path, forgetting):
             client.flush()
             check(client.summary("latency"))
             assert client.experiment("faster")[0]["arms"]["/busy"]["total"] == 100
+
+
+@pytest.mark.parametrize("forgetting", ["", 'half_life = "1m"', 'window = "10m"'])
+def test_the_pieces_of_a_clusters_round_merge_into_the_same_figures(forgetting):
+    whole, merged = (engine(CONFIG.replace('["route"]', f'["route"]\n{forgetting}')) for _ in range(2))
+    now = whole.clock.now
+    random = np.random.default_rng(0)
+    ages = random.uniform(0, 300, len(VALUES)).tolist()
+    events = [
+        {"route": it, "value": value, "time": now - age} for it, value, age in zip(ROUTES, VALUES, ages, strict=True)
+    ]
+    bodies = [msgpack.packb(events[start::7]) for start in range(7)]
+    for made, pieces in ((whole, [bodies]), (merged, [[body] for body in bodies])):
+        state = made.node.state
+        worker = Pipeline(state.plans)
+        parts = [part for own in pieces for part in worker.published(Published(("latency",), own, now), now)]
+        state.replay(Delta(time=now, streams=folding.merged(state.plans, parts)))
+    assert merged.summary("latency", fields=["quantiles"]) == whole.summary("latency", fields=["quantiles"]) != []
+    assert merged.experiment("faster") == whole.experiment("faster")

@@ -39,7 +39,7 @@ def test_the_count_is_exact_where_a_bin_could_not_tell():
     world.step(np.full(100, 300.001))
     (notice,) = world.notices
     assert [notice[name] for name in ("quantile", "above", "share", "n", "total")] == [0.99, 300, 0.1, 1000, 100]
-    assert notice["text"] == "a is firing: s has its p99 above 300: 10% of its values are over 300."
+    assert notice["text"] == "a is firing: s has its p99 above 300: 10% of 1,000 recent values are over 300."
 
 
 def test_one_slow_request_among_few_pages_nobody_but_three_in_a_row_do():

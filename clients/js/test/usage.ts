@@ -20,6 +20,7 @@ try {
 
 const [row] = await client.summary("checkout", { by: ["variant"], where: { country: ["DE", "FR"] } });
 row.total satisfies number;
+row.quantiles?.["0.99"].upper satisfies number | null | undefined;
 (await client.summary<ByCategory>("status"))[0].mean["200"] satisfies number | null;
 (await client.status()).streams.checkout.accepted satisfies number;
 (await client.request<number>("probability", { stream: "checkout", below: 0.5 })) satisfies number;

@@ -77,6 +77,19 @@ describe("watch", { concurrency: 3 }, () => {
     assert.equal(relay.subscriptions, 2);
   });
 
+  test("keeps a histogram's quantiles when it mends a gap", async (t) => {
+    const daemon = await Daemon.start(t, '[streams.checkout]\nfamily = "histogram"\nlabels = ["variant"]');
+    const relay = await lossyRelay(t, daemon);
+    const { client, see } = follow(t, daemon, relay.address);
+    await see({});
+    relay.toDrop = 1;
+    client.observe("checkout", 300, { variant: "A" });
+    await client.flush();
+    const [{ quantiles }] = await see({ A: [1, 300] });
+    assert.ok(Math.abs(quantiles["0.99"].median - 300) < 6);
+    assert.equal(quantiles["0.99"].upper, null);
+  });
+
   test("says so when it cannot ask", async (t) => {
     const daemon = await Daemon.start(t);
     const relay = await lossyRelay(t, daemon);

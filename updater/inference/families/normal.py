@@ -24,7 +24,7 @@ class Normal(Family):
     name = "normal"
     statistics = ("count", "mean", "residue", "squares")
     law = NormalGamma
-    optional = ("sample_size", "sample_variance")
+    optional: ClassVar[tuple[str, ...]] = ("sample_size", "sample_variance")
     defaults: ClassVar[Mapping[str, float]] = {"sample_variance": NO_VARIANCE}
 
     def features(self, events: Events) -> tuple[Array | float, ...]:

@@ -45,6 +45,8 @@ class Conjugate(Prior):
         return ConjugateBelief(self, stats, self.family.update(self.law, stats))
 
     def describe(self) -> list[str]:
+        if self.family.has_sketch:
+            return ["no prior: the quantiles and the mean come from the values alone"]
         if not self.law.proper:
             return [f"{self.law}, which is improper: there are no estimates until there is data"]
         worth = self.family.worth(self.law)

@@ -61,7 +61,7 @@ class QuantileAlert(ThresholdAlert):
     def level_text(self, figures: Notice) -> str:
         limit = self.shown(self.limit)
         beyond = f"{limit} or more" if self.config.above is None else f"over {limit}"
-        return f"{wording.percent(figures['share'])} of its values are {beyond}"
+        return f"{wording.percent(figures['share'])} of {figures['n']:,.0f} recent values are {beyond}"
 
     def recovery(self, figures: Notice) -> str:
         back = f"has its {percentile_name(self.quantile)} back"
