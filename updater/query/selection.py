@@ -18,7 +18,6 @@ from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
 from updater.inference.numerics import floats
 from updater.inference.priors import Prior
-from updater.inference.priors.learned import Fitted
 from updater.inference.sketch import BINS, Counts
 from updater.jobs import SLICE_KEYS, Job, slices
 from updater.state.cohorts import shared
@@ -87,10 +86,10 @@ class Selection:
 
 def prior_of(stream: Stream, data: Slice) -> Prior:
     """The prior of each row, learned or not. Its `posterior` takes their statistics."""
-    return stream.prior_of(_cohorts(stream, data))
+    return stream.prior_of(cohorts_in(stream, data))
 
 
-def _cohorts(stream: Stream, data: Slice) -> Ints:
+def cohorts_in(stream: Stream, data: Slice) -> Ints:
     return stream.cohorts.of(data.keys) if data.cohorts is None else data.cohorts
 
 
@@ -98,8 +97,10 @@ def slice_keys(stream: Stream) -> int:
     """How many keys to summarise between two yields."""
     if stream.sketches:
         return stream.sketches.slice_keys
-    prior = stream.prior if stream.cohorts.by is None else Fitted
-    return max(1, 4096 // (max(1, len(stream.config.categories)) * (1 if prior.is_conjugate else 6 * prior.cost)))
+    cost = 1 if stream.prior.is_conjugate else 6 * stream.prior.cost
+    if stream.cohorts.by is not None:
+        cost = 4  # Much of the cost of so small a mixture is the same for a slice of any size.
+    return max(1, 4096 // (max(1, len(stream.config.categories)) * cost))
 
 
 def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "") -> Job[Selection]:
@@ -139,7 +140,7 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
         before = np.where(rows < known, groups["updated"][rows], -np.inf)
         groups["updated"][rows] = np.maximum(before, latest(data.updated, group, len(rows)))
         if stream.cohorts.by is not None:
-            groups["cohort"][rows] = shared(_cohorts(stream, data), group, groups["cohort"][rows], rows >= known)
+            groups["cohort"][rows] = shared(cohorts_in(stream, data), group, groups["cohort"][rows], rows >= known)
         if sketches and data.counts:
             counts = data.counts()
             cell, own, bins = number_pairs(group[counts.sketch], counts.bin, BINS)
@@ -148,11 +149,6 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
     return Selection(
         stream, tuple(by), groups.index, np.arange(len(groups)), groups, sketches, cohorts=groups["cohort"]
     )
-
-
-def pool_all(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Floats]:
-    """One row of statistics for all the keys that `where` picks."""
-    return (yield from pool_one(stream, where, now)).stats
 
 
 def pool_one(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Slice]:
