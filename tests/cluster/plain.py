@@ -16,7 +16,8 @@ from updater.cluster.hub import Hub
 from updater.cluster.worker import Worker
 
 PROGRAM = [sys.executable, "-m", "tests.cluster.plain"]
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "OPENBLAS_NUM_THREADS": "1"}
+ROOT = Path(__file__).parents[2]
+ENVIRONMENT = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT}/clients/python", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Clustered(Daemon):
