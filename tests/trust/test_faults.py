@@ -183,6 +183,27 @@ def test_a_full_disk_stops_acknowledgements_but_not_answers_and_mends_itself(cra
     assert "Traceback" not in daemon.log
 
 
+def test_the_time_of_a_full_disk_is_no_absence(cramped):
+    daemon, make_full = cramped
+    daemon.reload(CONFIG + '[alerts.quiet]\nstream = "s"\nabsent = "1h"\nwhere = { k = "before" }\n')
+    with daemon.client() as client:
+        client.observe("s", True, k="before")
+        client.flush()
+        make_full(True)
+        client.observe_many("s", True, k=np.arange(100_000))
+        wait_for(lambda: readiness(daemon) == 503)
+        make_full(False)
+        client.flush()
+
+        def explained():
+            found = client.explain("quiet")
+            return found["time"], found["groups"][0]
+
+        mended, _ = explained()
+        wait_for(lambda: (own := explained()[1])["last_event"] + own["silence"] > mended)
+        assert "not counting the time that the daemon was down" in explained()[1]["reason"]
+
+
 def test_a_damaged_state_stops_the_daemon_with_the_cause(start):
     daemon = start(CONFIG)
     daemon.ask("observe", "s", True, k="needle")

@@ -209,6 +209,7 @@ class Daemon:
             log.error("cannot write the state (%s); acknowledging nothing until that works again", self.node.failure)
         elif self._failure and not self.node.failure:
             log.info("the state can be written again")
+            self._since = now  # No events were taken meanwhile, so their absence says nothing.
         self._failure = self.node.failure
 
     def _reply(self) -> None:

@@ -60,6 +60,13 @@ def test_one_event_after_none_is_no_spike():
     assert hours_fired([0] * 100 + [1] + [0] * 100 + [30]) == [201]
 
 
+def test_a_gauge_that_is_stuck_has_no_spikes():
+    world = World('family = "normal"', SPIKE)
+    for readings in [1] * 31 + list(range(2, 20)):
+        world.step([0.1] * readings)
+    assert world.notices == []
+
+
 def test_a_nightly_job_is_usual_from_its_third_night():
     values = noise(10 * 24)
     values[48::24] = 2000

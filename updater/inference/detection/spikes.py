@@ -37,10 +37,11 @@ DAYS = 21  # that had data
 RETURN_S = 90 * DAY_S  # Chance alone should pass the limit about once in this time,
 FEWEST_RETURN_STEPS = 1000  # or in so many steps, if they are far apart.
 HALF_LIFE_S = DAY_S  # of a record that only one day reached
-SPIKE_MARGIN = 1.25  # about that of a series with three weeks behind it
+SPIKE_MARGIN = 1.25  # about that of a series with a week behind it
 LEARNING_STEPS = 30
 DOUBT = 0.01  # of a confidence bound
 SMALL_STEP = 0.1  # of the usual trials; a share of fewer counts for less as a record
+ROUNDING = 1e-9  # The means of a constant differ in their last digits.
 CALM_S = 300.0  # Bursts that are closer than this are one spike.
 
 SPIKES = np.dtype(
@@ -115,7 +116,7 @@ def follow(series: Array, steps: Steps, family: Family) -> Ints:
     level = steps.y / steps.t
     was_open = series["is_open"].copy()
     before = bar(series)
-    is_over = level > np.where(was_open, series["limit"], before.limit)
+    is_over = level - ROUNDING * np.abs(level) > np.where(was_open, series["limit"], before.limit)
     if is_over.any() and family.counts_events:
         before = before._replace(limit=np.where(was_open, series["limit"], _limit(series, before, family)))
         is_over &= _p_value(steps, before.limit, family.bounded) < 1 / _return_steps(series)
