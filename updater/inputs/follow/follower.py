@@ -21,9 +21,9 @@ log = logging.getLogger("updater")
 
 SCAN_EVERY_S = 0.1
 SCAN_SHARE = 0.02  # With many files, scans are spaced so that they take this much of the time.
-ROUND_BYTES = 2**22
-LINE_COST_BYTES = 100  # A line costs as much time as this much of its text.
-READ_COST_BYTES = 2**14
+ROUND_BYTES = 2**23  # with the costs below; some 20,000 lines
+LINE_COST_BYTES = 400  # A line, above all a bad one, costs as much time as this much text.
+READ_COST_BYTES = 2**15
 
 type Parse = Callable[[bytes, set[str], float], Columns]  # given lines, the wanted fields and the time
 
@@ -80,7 +80,7 @@ class Follower(Input):
         if not (self._has_moved or self.is_backlogged):
             return None
         delta = Delta(time=now)
-        data = self._read_lines(delta) if self._streams else b""
+        data = self._read_lines(delta)
         delta.positions = self._moved_positions()
         if not data:
             return Arrivals([], delta) if delta.positions else None
@@ -118,7 +118,7 @@ class Follower(Input):
 
     def _next_tails(self) -> list[Tail]:
         """The logs take turns, and each is read in the order in which it was written."""
-        waiting = [tail for tail in self._logs.tails.values() if tail.has_more]
+        waiting = [tail for tail in self._logs.tails.values() if tail.has_more and self._streams]
         waiting.sort(key=lambda tail: (tail.is_live, tail.stamp and tail.stamp[1]), reverse=True)
         oldest = list({(tail.position.log, tail.is_seeking): tail for tail in waiting}.values())
         first = self._turn % max(1, len(oldest))
