@@ -27,8 +27,8 @@ def command(client: Client, stream: str, value: str, fields: tuple[str, ...], as
     updater send seen user=u17 variant=B
     """
     streams = client.request({"op": "describe"})["streams"]
-    if stream not in streams:
-        raise RequestError("not_found", unknown("stream", stream, streams))
+    if stream not in streams:  # The daemon refuses it, and counts it among the rejections.
+        client.request({"op": "ingest", "stream": stream, "columns": {}, "size": 1})
     settings = streams[stream]
     # An event that only counts, such as an exposure, needs no value.
     given = dict(pairs((value, *fields))) if settings["per"] and "=" in value else dict(pairs(fields), value=value)

@@ -1,11 +1,9 @@
-from collections.abc import Iterator
-from typing import Any
-
 import click
 
 from updater.cli.learned import learned_lines
 from updater.cli.options import connected, json_option, print_json
 from updater.clock import moment_text
+from updater.query.health import input_figures, troubles
 from updater_client import Client
 
 
@@ -23,7 +21,7 @@ def command(client: Client, as_json: bool) -> None:
     screen = console()
     streams = status["streams"]
     screen.print(safe(f"{'ready' if status['ready'] else 'NOT READY'}, running since {moment_text(status['started'])}"))
-    for trouble in _troubles(status):
+    for trouble in troubles(status):
         screen.print(safe(trouble, "red"))
     tables = {
         (("stream", "family"), ("keys", "accepted", "rejected", "ignored")): [
@@ -46,7 +44,7 @@ def command(client: Client, as_json: bool) -> None:
             [name, line] for name, it in streams.items() if "prior" in it for line in learned_lines(it["prior"])
         ],
         (("input", "kind", "health", "figures"), ()): [
-            [name, it["kind"], "FAILING" if it["error"] else "ok", _figures(it)]
+            [name, it["kind"], "FAILING" if it["error"] else "ok", input_figures(it)]
             for name, it in status["inputs"].items()
         ],
         (("alertmanager", "last reached"), ("firing", "omitted")): [
@@ -64,32 +62,3 @@ def command(client: Client, as_json: bool) -> None:
     for (names, numbers), rows in tables.items():
         if rows:
             screen.print("", table(names, numbers, rows))
-
-
-def _figures(health: dict[str, Any]) -> str:
-    """An input's own counts."""
-    return ", ".join(f"{name.replace('_', ' ')} {it:,}" for name, it in health.items() if type(it) is int)
-
-
-def _troubles(status: dict[str, Any]) -> Iterator[str]:
-    if status["write_error"]:
-        yield f"cannot write the state: {status['write_error']}"
-    if status["reload"]["error"]:
-        yield f"the last reload was refused: {status['reload']['error']}"
-    for name, error in status["failed"].items():
-        yield f"{name} has failed with {error}; reset an experiment, or reload for an alert"
-    for name, health in status["inputs"].items():
-        if health["error"]:
-            yield f"the input {name} is failing: {health['error']}"
-    for it in status["alertmanagers"]:
-        if it["error"]:
-            yield f"the Alertmanager at {it['address']} is failing ({it['error']}); firing: {it['firing']:,}"
-    hooks = status["webhooks"]
-    for name, error in hooks["errors"].items():
-        yield f"the webhook of {name} is failing ({error}); waiting: {hooks['waiting']:,}"
-    if hooks["dropped"]:
-        yield f"{hooks['dropped']:,} notices never reached their webhook"
-    if status["refused_connections"]:
-        yield f"{status['refused_connections']:,} connections were refused, for their key or for lack of room"
-    if status["retired"]:
-        yield f"stored but not in the config: {', '.join(status['retired'])}"

@@ -1,5 +1,6 @@
 """Summaries, results and alerts as tables in the terminal. Labels stay text: never markup or control codes."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,14 +10,14 @@ from rich.text import Text
 
 from updater.clock import moment_text
 from updater_client.errors import printable
-from updater_client.protocol import percentile_name
+from updater_client.protocol import ACTIONS, percentile_name
 
 Row = Mapping[str, Any]
 FIGURES = ("n", "total", "mean", "lower", "upper")
 SHOWN_CATEGORIES = 20
 SHOWN_SEGMENTS = 20
 ADJUSTED = "means and chances compare the arms within periods, and allow for overdispersion or a covariate"
-COLOURS = {"winner": "green", "equivalent": "blue", "inconclusive": "yellow", "invalid": "red", "firing": "red"}
+COLOURS = {"ship": "green", "stop": "blue", "check": "yellow", "fix": "red", "firing": "red"}
 
 
 def safe(value: object, style: str = "") -> Text:
@@ -120,7 +121,8 @@ def _chance(value: float | None) -> str:
 def result_view(result: Row) -> RenderableType:
     labels = "".join(f" {label}={value}" for label, value in result["labels"].items())
     heading = safe(result["experiment"] + labels, "bold cyan") + Text(": ")
-    heading += safe(result["verdict"], COLOURS.get(result["verdict"], ""))
+    colour = COLOURS.get(result["action"], "")
+    heading += safe(result["verdict"], colour)
     if (decided := result.get("decided")) and decided.get("time") is not None:
         heading += Text(f", decided at {moment_text(decided['time'])}")
     if result["ended"] is not None:
@@ -132,7 +134,7 @@ def result_view(result: Row) -> RenderableType:
     lines = [
         [
             name,
-            arm.get("status", ""),
+            "" if result["verdict"] == "invalid" else arm.get("status", ""),
             *(figure(arm.get(field)) for field in ("n", "total", "mean")),
             _chance(arm.get("p_best")),
             _span(arm.get("safe_lift")),
@@ -150,7 +152,7 @@ def result_view(result: Row) -> RenderableType:
     for old in result["withdrawn"]:
         claim = "equivalent" if old["winner"] is None else f"{old['winner']} wins"
         notes.append(safe(f"withdrawn at {moment_text(old['withdrawn_at'])}: {claim}. {old['reason']}", "dim"))
-    return Group(heading, safe(result["reason"]), *arms, *notes)
+    return Group(heading, safe(result["advice"], f"bold {colour}"), safe(result["reason"]), *arms, *notes)
 
 
 def _metrics_view(metrics: Mapping[str, Row]) -> Table:
@@ -203,6 +205,10 @@ def overview(
         stream_view(name, rows[:most], (matched or {}).get(name, len(rows))) for name, rows in found["streams"].items()
     ]
     for name, results in found["experiments"].items():
+        results = sorted(results, key=lambda result: ACTIONS.index(result["action"]))
+        if len(results) > 1:
+            tally = Counter(result["action"] for result in results)
+            views.append(safe(f"{name}: " + ", ".join(f"{it} {count:,}" for it, count in tally.items()), "bold"))
         views += map(result_view, results[:most])
         if more := len(results[most:]) if most else 0:
             views.append(safe(f"and {more:,} more results of {name}; see --limit or --json", "dim"))

@@ -65,6 +65,8 @@ def _addresses(config: Config) -> Iterator[str]:
             needs, has = ("tokens", access.tokens) if key == "http" else ("key and clients", access.clients)
             if not any(has.values()):
                 yield f"{key}: {address} is open to other machines; give [access] {needs}, or set insecure = true"
+    if daemon.public_url is not None and not re.fullmatch(r"https?://[^/\s#?]+[^\s#?]*", daemon.public_url):
+        yield f'public_url: expected an address such as "https://example.com/updater/", got {daemon.public_url!r}'
     for origin in daemon.origins:
         if not re.fullmatch(r"https?://[^/\s]+", origin):
             yield f'origins: expected a site such as "https://example.com", with no path, got {origin!r}'

@@ -244,6 +244,7 @@ class DaemonConfig(Struct, frozen=True, kw_only=True):
     subscribe: tuple[str, ...] = ()
     publish: str = "tcp://127.0.0.1:7403"
     http: str = "127.0.0.1:7480"
+    public_url: str | None = None  # of the dashboard, for links
     publish_every: float = 0.25
     history_bytes: int = 10**9
     insecure: bool = False

@@ -6,6 +6,8 @@ disk: what is firing is in the state, and an end that is never delivered comes b
 """
 
 import logging
+import re
+import socket
 import time
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import batched, islice
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
@@ -75,12 +78,12 @@ class Receiver:
         waiting = pages | self.waiting.get(name, {})
         self.waiting[name] = waiting | pages
 
-    def send(self) -> None:
+    def send(self, dashboard: str | None) -> None:
         turn = []
         for pages in sorted(self.waiting.values(), key=len):
             turn += [pages.pop(identity) for identity in list(islice(pages, ALERTS_A_TURN))]
         self.waiting = {name: pages for name, pages in self.waiting.items() if pages}
-        self.sending = in_background(_post_all(self.address, turn))
+        self.sending = in_background(_post_all(self.address, turn, dashboard))
 
     def note_outcome(self, now: float) -> None:
         if not (self.sending and self.sending.done()):
@@ -112,13 +115,14 @@ class Alertmanagers:
         finish(self._look(now))
 
     def configure(self, config: Config) -> None:
+        self._public_url = config.daemon.public_url
         addresses = config.daemon.alertmanager
         self._receivers = {address: self._receivers.get(address) or Receiver(address) for address in addresses}
         self._changed = {*self._pages, *(name for kind, name in self._state.monitors if kind == "alert")}
         for receiver in self._receivers.values():
             receiver.backoff.reset()
 
-    def attend(self, now: float) -> Job[None]:
+    def attend(self, now: float, http: str | None) -> Job[None]:
         if not self._receivers:
             self._pages.clear()
             return
@@ -132,7 +136,7 @@ class Alertmanagers:
                 receiver.repeat_at = time.monotonic() + RESEND_S
                 receiver.waiting = {name: pages.all() for name, pages in self._pages.items()}
             if is_due or receiver.waiting:  # An empty list is sent too: it shows a wrong address before a page does.
-                receiver.send()
+                receiver.send(self._public_url or _reachable(http))
             yield
 
     def _look(self, now: float) -> Job[None]:
@@ -206,14 +210,14 @@ def _overflow(first: Notice, groups: int) -> Notice:
     return {"labels": {"overflow": "true"}, "time": first["time"], "text": text}
 
 
-async def _post_all(address: str, pages: list[Page]) -> HttpError | None:
+async def _post_all(address: str, pages: list[Page], dashboard: str | None) -> HttpError | None:
     """Alertmanager takes the good alerts of a request that it answers with 400, so the other requests still go."""
     refusal = None
     async with Connection(address) as connection:
         for part in list(batched(pages, ALERTS_A_REQUEST, strict=False)) or [()]:
             now = time.time()
             try:
-                await connection.post(msgspec.json.encode([_postable(page, now) for page in part]))
+                await connection.post(msgspec.json.encode([_postable(page, now, dashboard) for page in part]))
             except HttpError as error:
                 if error.status not in BAD_BODY:
                     return error
@@ -221,7 +225,7 @@ async def _post_all(address: str, pages: list[Page]) -> HttpError | None:
     return refusal
 
 
-def _postable(page: Page, now: float) -> dict[str, Any]:
+def _postable(page: Page, now: float, dashboard: str | None) -> dict[str, Any]:
     """A `postableAlert`. Its labels must be the same from its start to its end."""
     config, notice, end = page
     own = {"alertname": config.name, "stream": config.stream, "severity": config.severity}
@@ -234,7 +238,21 @@ def _postable(page: Page, now: float) -> dict[str, Any]:
     starts = min(notice["time"], now)
     ends = min(max(end["time"], starts), now) if end else now + LEASE_S
     times = {"startsAt": datetime.fromtimestamp(starts, UTC), "endsAt": datetime.fromtimestamp(ends, UTC)}
-    return {"labels": labels, "annotations": annotations, **times}
+    link = {"generatorURL": _link(dashboard, config, notice)} if dashboard else {}
+    return {"labels": labels, "annotations": annotations, **times, **link}
+
+
+def _reachable(http: str | None) -> str | None:
+    """Nobody can browse to the address that stands for every interface."""
+    return http and re.sub(r"(?<=//)(0\.0\.0\.0|\[::\])(?=:)", socket.gethostname(), http)
+
+
+def _link(dashboard: str, config: AlertConfig, notice: Notice) -> str:
+    """To the group's page, or to the alert's from the page that stands for many groups."""
+    page = f"{dashboard.rstrip('/')}/#/alerts/{quote(config.name, safe='')}"
+    if "alert" not in notice:
+        return page
+    return f"{page}?key={quote(msgspec.json.encode(list(notice['labels'].values())), safe='')}"
 
 
 def _joined(ours: dict[str, Any], theirs: dict[str, str]) -> dict[str, str]:

@@ -228,7 +228,9 @@ class Daemon:
                 self.scheduler.start(name, partial(make, now))
         self._publish()
         self.webhooks.attend(now)
-        self.scheduler.start("telling Alertmanager", partial(self.alertmanagers.attend, now))
+        self.scheduler.start(
+            "telling Alertmanager", partial(self.alertmanagers.attend, now, self.addresses.get("http"))
+        )
         if self.store.is_checkpoint_due(self.node.state) and moment >= self._checkpoint_at:
             self.scheduler.start("checkpoint", self._checkpoint)
 

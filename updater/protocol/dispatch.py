@@ -8,7 +8,7 @@ import msgspec
 from updater.config import values
 from updater.config.settings import Role, allows
 from updater.jobs import Job, slices
-from updater.protocol.writes import ingest, writable
+from updater.protocol.writes import ingest, refuse, writable
 from updater.query import requests
 from updater.query.queries import Summaries, ask, checked_where
 from updater.query.ranges import span
@@ -64,7 +64,8 @@ class Dispatcher:
         state = self.node.state
         match request:
             case requests.Ingest():
-                self.stream(request.stream)
+                if request.stream not in state.streams:
+                    refuse(node, unknown("stream", request.stream, state.streams), request.json or request.size, now)
                 return (yield from ingest(node, request, now))
             case requests.Progress():
                 node.settle()

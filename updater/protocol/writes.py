@@ -1,12 +1,14 @@
 """Events that come as a request, from HTTP or from a file, and are answered once they are on disk."""
 
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NoReturn
 
+import msgspec
 import numpy as np
 
 from updater.ingest.columns import Columns, numbers
-from updater.ingest.delta import Delta, Receipt, Rejections, StreamDelta, add_rejections
+from updater.ingest.delta import Delta, Receipt, Rejected, Rejections, StreamDelta, add_rejections
 from updater.ingest.faults import Faults
 from updater.ingest.packed import read_column, read_columns
 from updater.ingest.plan import Plan
@@ -16,9 +18,29 @@ from updater.state.node import Node
 from updater_client.errors import RequestError
 
 
+class Unread(msgspec.Struct, gc=False):
+    """An event whose fields are skipped."""
+
+
 def writable(node: Node) -> None:
     if node.failure:
         raise RequestError("unavailable", f"the daemon cannot write its state: {node.failure}")
+
+
+def refuse(node: Node, message: str, events: bytes | int, now: float) -> NoReturn:
+    """For events that no stream takes, given as JSON or as their number. A sender may not read its errors."""
+    count = events if isinstance(events, int) else _count_json(events)
+    if count and not node.failure:
+        node.stage(Delta(time=now, rejected={"unknown_stream": Rejected(count, message)}))
+    raise RequestError("not_found", message)
+
+
+def _count_json(body: bytes) -> int:
+    with suppress(msgspec.DecodeError, RecursionError):
+        if body.lstrip().startswith(b"["):
+            return len(msgspec.json.decode(body, type=list[Unread]))
+        return len(msgspec.json.Decoder(Unread).decode_lines(body))
+    return 1
 
 
 def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:

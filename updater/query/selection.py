@@ -19,6 +19,7 @@ from updater.inference.numerics import floats
 from updater.inference.priors import Prior
 from updater.inference.sketch import BINS, Counts
 from updater.jobs import SLICE_KEYS, Job, slices
+from updater.query.search import holding
 from updater.state.cohorts import shared
 from updater.state.stream import Stream
 
@@ -109,7 +110,7 @@ def slice_keys(stream: Stream) -> int:
 
 
 def select(stream: Stream, where: Mapping[str, Sequence[str]], search: str = "") -> Job[Selection]:
-    """The keys that match `where` and, in any label and either case, hold the text `search`."""
+    """The keys that match `where` and, in any of their labels, hold every word of `search`."""
     if (whole := spelled_out(stream.config.labels, where)) is not None:
         rows = stream.rows_of(whole)
         return narrowed(Selection.of(stream, np.sort(rows[rows >= 0])), {}, search)
@@ -120,13 +121,12 @@ def narrowed(found: Selection, where: Mapping[str, Sequence[str]], search: str) 
     if not where and not search:
         return found
     picked = np.zeros(len(found), bool)
-    search = search.casefold()
     for part in slices(len(found)):
         columns = found.keys(part).columns()
         size = part.stop - part.start
         picked[part] = matches(dict(zip(found.labels, columns, strict=True)), where, size)
         if search:
-            picked[part] &= np.any([[search in text.casefold() for text in column] for column in columns], axis=0)
+            picked[part] &= holding(search, zip(*columns, strict=True)) if columns else False
         yield
     return found.take(np.flatnonzero(picked))
 

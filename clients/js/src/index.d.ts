@@ -125,6 +125,8 @@ export interface Arm {
 }
 
 export interface Split {
+  /** By arm, in a test whose split is checked. */
+  shares?: Record<string, { seen: number; intended: number }>;
   status: "ok" | "doubtful" | "mismatch" | "unchecked";
   log_e: Figure;
   mismatch: boolean;
@@ -146,6 +148,9 @@ export interface ExperimentResult {
   /** What holds now. */
   verdict: "collecting" | "winner" | "equivalent" | "inconclusive" | "invalid";
   winner: string | null;
+  /** What to do, as a word and as a sentence. */
+  action: "ship" | "check" | "fix" | "stop" | "wait";
+  advice: string;
   reason: string;
   split: Split;
   /** Whether the posterior figures compare within periods and allow for overdispersion, rather than use the totals. */

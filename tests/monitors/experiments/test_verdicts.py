@@ -95,7 +95,7 @@ def test_the_likeliest_of_the_better_variants_wins_and_the_control_only_over_all
     send(engine, test=3, A=(1000, 10_000), B=(700, 10_000), C=(750, 10_000))
     found = engine.experiment("e")
     assert [it["winner"] for it in found] == ["C", None, "A"]
-    assert "that C differs from A" in found[1]["reason"] and found[2]["reason"].startswith("A beats every variant")
+    assert "the lift of C is" in found[1]["reason"] and found[2]["reason"].startswith("A beats every variant")
 
 
 def test_equivalence():
@@ -133,13 +133,13 @@ def test_equivalence():
         (
             {},
             [{"A": (100, 1000), "B": (125, 1000)}],
-            "Still collecting: the evidence that B differs from A is 1.1 of the 20 needed, "
-            "and the present lift of +25% would take about 5,300 more trials.",
+            "Still collecting: the lift of B is between -17.9% and +90.5%, "
+            "and the present lift of +25% would take about 5,300 more trials to confirm.",
         ),
         (
             {},
             [{"A": (100, 1000), "B": (100, 1000)}],
-            "Still collecting: the evidence that B differs from A is 0.56 of the 20 needed, "
+            "Still collecting: the lift of B is between -36% and +56.3%, "
             "and the present lift of 0% is too small to show.",
         ),
     ],
@@ -158,7 +158,8 @@ def test_a_broken_split_withholds_the_verdict_and_after_five_minutes_is_invalid(
     send(engine, A=(5100, 51_000), B=(9800, 49_000))
     found = result(engine)
     assert found["verdict"] == "collecting"
-    assert found["split"] == {"status": "mismatch", "log_e": approx(16.37503), "mismatch": True}
+    shares = {"A": {"seen": 0.51, "intended": 0.5}, "B": {"seen": 0.49, "intended": 0.5}}
+    assert found["split"] == {"status": "mismatch", "log_e": approx(16.37503), "mismatch": True, "shares": shares}
     engine.clock.now += 299
     assert result(engine)["verdict"] == "collecting"
     engine.clock.now += 1

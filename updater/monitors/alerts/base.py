@@ -250,10 +250,14 @@ class Alert(Monitor[AlertConfig]):
     def results(self, now: float) -> Job[list[Notice]]:
         return done(list(self._firing.values()))
 
-    def explain(self, now: float, where: Mapping[str, Sequence[str]], limit: int) -> Job[dict[str, Any]]:
+    def explain(
+        self, now: float, where: Mapping[str, Sequence[str]], limit: int, search: str = ""
+    ) -> Job[dict[str, Any]]:
         config = self.config
         groups = self.groups
-        found = yield from shortlist(groups, where, limit, self.slice_groups, lambda rows: self.nearness(rows, now))
+        found = yield from shortlist(
+            groups, where, search, limit, self.slice_groups, lambda rows: self.nearness(rows, now)
+        )
         explained = []
         for part in slices(len(found.labels), SLICE_EXPLAINED):
             rows = groups.find_all(found.labels[part])

@@ -10,6 +10,7 @@ import numpy as np
 from updater.arrays.types import Floats, Ints
 from updater.jobs import Job, slices
 from updater.monitors.alerts.groups import Groups, Labels
+from updater.query.search import holding
 
 type State = Literal["firing", "pending", "unsure", "learning", "history", "ok"]
 
@@ -31,13 +32,20 @@ class Shortlist(NamedTuple):
 
 
 def shortlist(
-    groups: Groups, where: Mapping[str, Sequence[str]], limit: int, size: int, nearness: Callable[[Ints], Floats]
+    groups: Groups,
+    where: Mapping[str, Sequence[str]],
+    search: str,
+    limit: int,
+    size: int,
+    nearness: Callable[[Ints], Floats],
 ) -> Job[Shortlist]:
     """Those that are firing, and then those nearest to it. They go by label, since rows may move while it yields."""
     best: list[tuple[bool, float, Labels]] = []
     matched = firing = 0
     for part in slices(len(groups["members"]), size):
         rows = groups.picked(part.start + np.flatnonzero(groups["members"][part]), where)
+        if search and len(rows):
+            rows = rows[holding(search, groups.labels(rows))]
         if len(rows):
             is_calm = ~groups["firing"][rows]
             distance = np.nan_to_num(-nearness(rows), nan=math.inf)

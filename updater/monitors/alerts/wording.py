@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from updater.config.values import duration_text
+from updater.query.units import units_of
 from updater.state.stream import Stream
 
 LABEL_CHARACTERS = 80
@@ -28,8 +28,7 @@ def level(value: float, stream: Stream) -> str:
     """A share as a percentage, and a rate by the clock with its unit."""
     if stream.family.bounded:
         return percent(value)
-    per = stream.config.per
-    return _digits(value, 4) + (f" per {duration_text(per)}" if per else "")
+    return _digits(value, 4) + (f" {units_of(stream.config).rate}" if stream.config.per else "")
 
 
 def percent(share: float) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from updater.arrays.types import Floats
 from updater.inference.numerics import quietly
 from updater.monitors.experiments import sentences
+from updater.monitors.experiments.advice import FIX_DATA, advice
 from updater.monitors.experiments.figures import Figures
 from updater.monitors.experiments.look import NO_WINNER, Contest, Look
 from updater.monitors.experiments.mean_figures import MeanFigures
@@ -165,6 +166,9 @@ class Report:
             awaits_files=bool(look.stage.awaits_files[row]),
         )
         result["reason"] = sentences.reason(facts)
+        result["action"], result["advice"] = advice(facts)
+        if result["split"]["status"] != "unchecked":
+            result["split"]["shares"] = {name: {"seen": seen, "intended": meant} for name, seen, meant in facts.shares}
         return result
 
     def _leader(self, row: int) -> str | None:
@@ -195,6 +199,8 @@ def bare_result(name: str, labels: dict[str, str], record: Record, invalid: bool
         "labels": labels,
         "verdict": "invalid" if invalid else standing["verdict"],
         "winner": None if invalid else standing["winner"],
+        "action": "fix",
+        "advice": FIX_DATA,
         "reason": "",
         "split": {"status": "unchecked", "log_e": None, "mismatch": False},
         "adjusted": False,

@@ -89,6 +89,23 @@ class Facts:
     def contenders(self) -> list[Rival]:
         return [rival for rival in self.rivals if not rival.is_stray]
 
+    @property
+    def measured(self) -> list[Rival]:
+        """The variants that may yet win, and have enough data to be compared."""
+        return [it for it in self.contenders if it.figures["status"] != "worse" and it.information >= LEAST_INFORMATION]
+
+    @property
+    def awaited(self) -> Rival:
+        """Of those, the one that the verdict waits for: the most promising, or the last that may yet not be worse."""
+        if ahead := [rival for rival in self.measured if rival.is_ahead]:
+            return max(ahead, key=lambda rival: rival.figures["log_e"])
+        return min(self.measured, key=lambda rival: rival.figures["log_e"])
+
+    @property
+    def still_needed(self) -> float:
+        """The further units, over all arms, that would confirm its present lift."""
+        return float(self.awaited.growth_needed * sum(arm["n"] for arm in self.result["arms"].values()))
+
 
 def reason(facts: Facts) -> str:
     verdict = facts.result["verdict"]
@@ -104,7 +121,7 @@ def reason(facts: Facts) -> str:
         clauses = [_standing(facts), *_doubts(facts), *_caveats(facts)]
     if facts.strays and verdict != "invalid":
         left_out = "is left out as a stray arm" if len(facts.strays) == 1 else "are left out as stray arms"
-        clauses.append(f"{_listed(sorted(facts.strays), 3)} {left_out}")
+        clauses.append(f"{listed(sorted(facts.strays), 3)} {left_out}")
     for name, (one, many) in COUNTS.items():
         if count := facts.result.get(name):
             clauses.append(f"{count:,} {one if count == 1 else many}")
@@ -150,7 +167,7 @@ def _standing(facts: Facts) -> str:
             return f"The arms were found equivalent, though the evidence has weakened since: {_lifts(rivals)}"
         return f"No variant beats {control} by as much as {_percent(facts.config.margin or 0)}: {_lifts(close)}"
     if winner == control and (breaches := list(_breaches(facts))):
-        return f"{control} wins, since {_listed(breaches, 3)}"
+        return f"{control} wins, since {listed(breaches, 3)}"
     if winner == control:
         is_decisive = all(worse)
         beaten = rivals[0].name if len(rivals) == 1 else "every variant"
@@ -166,7 +183,7 @@ def _standing(facts: Facts) -> str:
 def _breaches(facts: Facts) -> Iterator[str]:
     for rival in facts.contenders:
         if breached := facts.guardrails(rival, "breached"):
-            yield f"{rival.name} breaches the guardrail on {_listed(breached)}"
+            yield f"{rival.name} breaches the guardrail on {listed(breached)}"
 
 
 def _obstacles(facts: Facts) -> Iterator[str]:
@@ -177,7 +194,7 @@ def _obstacles(facts: Facts) -> Iterator[str]:
             claim = f"{rival.name} {'beats' if status == 'better' else 'is as good as'} {facts.config.control}"
             if undecided := facts.guardrails(rival, "undecided"):
                 named = [_with_counts(facts, metric, rival) for metric in undecided]
-                yield f"{claim}, but has not passed the guardrail on {_listed(named)}"
+                yield f"{claim}, but has not passed the guardrail on {listed(named)}"
             elif facts.is_young:
                 runtime = duration_text(facts.config.min_runtime or DEFAULT_RUNTIME_S)
                 yield f"{claim}, but the test has run for less than its `min_runtime` of {runtime}"
@@ -238,11 +255,11 @@ def _collecting(facts: Facts) -> str:
     if control is None:
         return "No `control` is set, so the figures describe the arms and there will be no verdict"
     if control not in facts.seen:
-        return f"There is no control yet: {control} has had no events, only {_listed(sorted(facts.seen))}"
+        return f"There is no control yet: {control} has had no events, only {listed(sorted(facts.seen))}"
     met = [rival for rival in facts.contenders if rival.name in facts.seen]
     if met and not any(rival.overlaps for rival in met):
         return (
-            f"{control} and {_listed([rival.name for rival in met])} never overlap in time, so they cannot be compared"
+            f"{control} and {listed([rival.name for rival in met])} never overlap in time, so they cannot be compared"
         )
     if facts.result["split"]["mismatch"]:
         return f"The verdict waits, since the split looks wrong: {_shares(facts)}"
@@ -254,19 +271,18 @@ def _collecting(facts: Facts) -> str:
 
 
 def _progress(facts: Facts) -> str:
-    """Of the variant that the verdict waits for: the most promising, or the last that may yet not be worse."""
     control = facts.config.control
     waiting = [rival for rival in facts.contenders if rival.figures["status"] != "worse"]
-    measured = [rival for rival in waiting if rival.information >= LEAST_INFORMATION]
+    measured = facts.measured
     if challengers := [rival.name for rival in waiting if rival.challenges_leader]:
         return (
-            f"The verdict waits: {facts.leader} beats {control}, but is behind {_listed(challengers, 3)} "
+            f"The verdict waits: {facts.leader} beats {control}, but is behind {listed(challengers, 3)} "
             "in the periods that they share"
         )
     if facts.config.look == "once":
         return f"The test is looked at once, at its end, so there is no verdict yet{_plan(facts)}"
     if obstacles := list(_obstacles(facts)):
-        return f"The verdict waits: {_listed(obstacles, 3)}"
+        return f"The verdict waits: {listed(obstacles, 3)}"
     if not waiting or any(rival.figures["status"] == "better" for rival in waiting):
         return "The evidence has just become decisive, and the verdict is about to be recorded"
     if not measured:
@@ -278,23 +294,13 @@ def _progress(facts: Facts) -> str:
         return f"There is too little data to compare {rival.name} with {control}"
     if facts.config.effect:
         return f"Still collecting: {_lifts(measured)}{_plan(facts)}"
-    if ahead := [rival for rival in measured if rival.is_ahead]:
-        rival = max(ahead, key=lambda rival: rival.figures["log_e"])
-    else:
-        rival = min(measured, key=lambda rival: rival.figures["log_e"])
-    evidence = (
-        f"{_rough(math.exp(rival.figures['log_e']))} of the {_rough(len(facts.rivals) / facts.config.alpha, 3)} needed"
-    )
-    said = f"Still collecting: the evidence that {rival.name} differs from {control} is {evidence}, and "
-    lift = (
-        f"the present lift of {_percent(rival.present_lift, '+')}"
-        if rival.present_lift < math.inf
-        else "the present lift"
-    )
-    more = rival.growth_needed * sum(arm["n"] for arm in facts.result["arms"].values())
-    if not math.isfinite(more):
-        return f"{said}{lift} is too small to show"
-    return f"{said}{lift} would take about {_rough(more)} more {facts.unit}"
+    rival = facts.awaited
+    said = f"Still collecting: {_lifts([rival])}, and the present lift"
+    if rival.present_lift < math.inf:
+        said += f" of {_percent(rival.present_lift, '+')}"
+    if not math.isfinite(more := facts.still_needed):
+        return f"{said} is too small to show"
+    return f"{said} would take about {rough(more)} more {facts.unit} to confirm"
 
 
 def _plan(facts: Facts) -> str:
@@ -302,10 +308,11 @@ def _plan(facts: Facts) -> str:
         return ""
     said = f"; the test has {_percent(facts.result['progress'], digits=2)} of its planned size"
     days = facts.result["days_left"]
-    if days is None:
-        return said
-    left = "a day or less" if round(days, 1) <= 1 else f"about {_rough(days)} days"
-    return f"{said}, and {left} left"
+    return said if days is None else f"{said}, and {days_left(days)} left"
+
+
+def days_left(days: float) -> str:
+    return "a day or less" if round(days, 1) <= 1 else f"about {rough(days)} days"
 
 
 def _lifts(rivals: list[Rival]) -> str:
@@ -319,7 +326,7 @@ def _lifts(rivals: list[Rival]) -> str:
         else:
             span = f"between {_percent(lower, '+')} and {_percent(upper, '+')}"
         said.append(f"the lift of {rival.name} is {span}")
-    return _listed(said, 3)
+    return listed(said, 3)
 
 
 def _shares(facts: Facts) -> str:
@@ -330,12 +337,12 @@ def _shares(facts: Facts) -> str:
         for name, seen, intended in furthest
         if seen or intended
     ]
-    return _listed(said)
+    return listed(said)
 
 
-def _listed(parts: list[str], most: int = 6) -> str:
+def listed(parts: list[str], most: int = 6) -> str:
     """
-    >>> _listed(["A"]), _listed(["A", "B", "C"]), _listed(["A", "B", "C", "D"], 2)
+    >>> listed(["A"]), listed(["A", "B", "C"]), listed(["A", "B", "C", "D"], 2)
     ('A', 'A, B and C', 'A, B and 2 more')
     """
     parts = parts if len(parts) <= most else [*parts[:most], f"{len(parts) - most} more"]
@@ -343,12 +350,13 @@ def _listed(parts: list[str], most: int = 6) -> str:
 
 
 def _percent(share: float, sign: str = "", digits: int = 3) -> str:
-    return f"{sign if share > 0 else ''}{_rough(100 * share, digits)}%"
+    share = round(share, 6) + 0.0  # What is less is the arithmetic's noise, and a zero has no sign.
+    return f"{sign if share > 0 else ''}{rough(100 * share, digits)}%"
 
 
-def _rough(number: float, digits: int = 2) -> str:
+def rough(number: float, digits: int = 2) -> str:
     """
-    >>> _rough(123_456), _rough(0.04567), _rough(20.0, 3)
+    >>> rough(123_456), rough(0.04567), rough(20.0, 3)
     ('120,000', '0.046', '20')
     """
     rounded = float(f"{number:.{digits}g}")

@@ -20,6 +20,7 @@ from updater.inference.priors import Posterior
 from updater.ingest.delta import Rows
 from updater.monitors.experiments.periods import Periods
 from updater.monitors.experiments.roster import Roster, shares_of
+from updater.query.units import units_of
 from updater.state.monitor import family_for, prior_for
 from updater.state.stream import Stream
 
@@ -217,7 +218,7 @@ class RateTally(Tally):
         roster = Roster(config, columns, stats=(float, (family.width,)))
         super().__init__(roster, stream, Periods(roster, timed=bool(stream.config.per)))
         self.has_moments = not family.bounded and not stream.config.per
-        self.unit = "trials" if family.bounded else "units of exposure"
+        self.unit = units_of(stream.config).n
 
     @property
     def checks_split(self) -> bool:

@@ -12,7 +12,7 @@ from updater import limits
 from updater.inputs.topics import Topics
 from updater.jobs import Job
 from updater.protocol.dispatch import permit
-from updater.protocol.writes import ingest_on_topic
+from updater.protocol.writes import ingest_on_topic, refuse
 from updater.query.requests import Once
 from updater.web.http import bodies
 from updater.web.http.bridge import Bridge, as_json
@@ -49,7 +49,8 @@ class Posting:
         daemon = self._bridge.daemon
         declared = daemon.config.streams.values()
         if not (streams := Topics(declared).streams(topic.encode(errors="replace"))):
-            raise RequestError("not_found", unknown("topic", topic, {it.topic or it.name: None for it in declared}))
+            topics = {it.topic or it.name: None for it in declared}
+            refuse(daemon.node, unknown("topic", topic, topics), body, daemon.clock())
         return (yield from ingest_on_topic(daemon.node, topic, streams, body, once, daemon.clock()))
 
     async def _post(self, request: web.Request, write: Write) -> web.Response:
