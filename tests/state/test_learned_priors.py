@@ -189,6 +189,19 @@ def test_a_pool_has_the_prior_that_all_its_keys_share():
     assert ["mixture" in row["posterior"] for row in pools] == [True, True, False, False]
 
 
+@pytest.mark.parametrize("by", [None, [], ["route"], ["service"], ["route", "service"]])
+@pytest.mark.parametrize("routes", [["r00600"], ["r00000", "r00001", "r00600"]])
+def test_the_past_has_the_same_priors_as_the_present(by, routes):
+    made = fed_services()
+    made.clock.now += 5
+    asked = {"where": {"route": routes}, "by": by}
+    means = approx([row["mean"] for row in made.summary("s", **asked)])
+    assert [row["mean"] for row in made.summary("s", since="1h", **asked)] == means
+    assert [row["mean"] for row in made.series("s", step="30m", since="1h", **asked)] == means
+    chance = made.probability("s", above=0.1, where=asked["where"])
+    assert made.probability("s", above=0.1, where=asked["where"], since="1h") == approx(chance)
+
+
 def test_only_the_largest_values_get_a_prior(monkeypatch):
     monkeypatch.setattr(limits, "LEARNED_PRIORS", 1)
     made = fed_services()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from updater import limits
+from updater.arrays.keys import KeyList
 from updater.arrays.pages import Pages
 from updater.arrays.table import Table
 from updater.arrays.types import Ints
@@ -19,6 +20,7 @@ from updater.inference.priors.summed import KEYS
 from updater.inference.sketch import BINS
 from updater.jobs import Job, slices
 from updater.query.selection import Selection, Slice, no_key
+from updater.state.cohorts import NONE, shared
 from updater.state.history.archive import Archive
 from updater.state.history.history import History
 from updater.state.history.past import SKETCHES, STATISTICS
@@ -140,7 +142,7 @@ class Range:
         table["updated"] = np.full(len(table), np.nan)
         sketches = (yield from self._sketches(table, rows, found, where, by)) if stream.sketches else None
         is_pooled = tuple(by) != stream.config.labels and stream.cohorts.by is not None
-        cohorts = stream.cohorts.named(table.keys(), by, where) if is_pooled else None
+        cohorts = (yield from self._cohorts(table.keys(), where, by)) if is_pooled else None
         return Selection(stream, tuple(by), table.index, rows, table, sketches, is_past=True, cohorts=cohorts)
 
     def pool_one(self, where: Where) -> Job[Slice]:
@@ -151,6 +153,24 @@ class Range:
         spans = np.array([list(self.covered.values())])
         nothing = self._stream.exposure.during(np.zeros((1, self._stream.family.width)), spans)
         return no_key(self._stream, where, nothing)
+
+    def _cohorts(self, keys: KeyList, where: Where, by: Sequence[str]) -> Job[Ints]:
+        """Which learned prior these groups have. Where their labels do not say, their keys in the range do."""
+        cohorts = self._stream.cohorts
+        named = cohorts.named(keys, by, where)
+        if cohorts.fitted is None or (named != NONE).all():
+            return named
+        labels = list(dict.fromkeys([*by, *(cohorts.by or ())]))
+        whole = yield from gather(self._archive.library, self._history, self.edges[[0, -1]], where, labels)
+        groups = Table(len(by), cohort=np.int64)
+        for part in slices(len(whole.group)):
+            members = whole.groups.keys().take(whole.group[part])
+            group, distinct = members.project(labels, by, {})
+            known = len(groups)
+            rows = groups.add(distinct)
+            groups["cohort"][rows] = shared(cohorts.of(members, labels), group, groups["cohort"][rows], rows >= known)
+            yield
+        return np.append(groups["cohort"], NONE)[groups.find(keys)]
 
     def _counted_groups(self, where: Where, by: Sequence[str]) -> Job[Table]:
         """The groups, with the number of keys that each has in the whole range: each key brings its own prior."""
