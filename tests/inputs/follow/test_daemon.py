@@ -1,6 +1,7 @@
 """The daemon itself, with nginx writing and logrotate turning."""
 
 import http.client
+import os
 import random
 import socket
 import subprocess
@@ -39,6 +40,12 @@ http {
     }
 }
 """
+
+
+@pytest.fixture(autouse=True)
+def system_programs(monkeypatch):
+    """Debian keeps nginx and logrotate where only root looks."""
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:/usr/sbin")
 
 
 def is_listening(port):
