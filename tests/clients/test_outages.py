@@ -145,8 +145,8 @@ updater_client.buffer.EXIT_S = 0
 def test_an_abandoned_client_gives_up_after_its_timeout_and_says_so(caplog):
     before = threads()
     flood(Client(f"tcp://127.0.0.1:{free_port()}", timeout=0.2), 3)
+    assert wait_for(lambda: reported(caplog.text)) == 3
     wait_for(lambda: threads() <= before)
-    assert reported(caplog.text) == 3
 
 
 def test_a_client_and_a_watch_that_were_refused_return_once_their_key_is_listed(start, tmp_path):

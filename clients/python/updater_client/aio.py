@@ -4,14 +4,13 @@ The threads are not those of the loop's default executor, which an outage would 
 """
 
 import asyncio
-import inspect
 import os
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial, wraps
-from typing import Any, Self
+from typing import Any, Self, get_origin
 
 from updater_client.asking import MOST_AT_ONCE
 from updater_client.client import Client
@@ -58,12 +57,12 @@ class AsyncClient:
         await self._close(partial(self._client.__exit__, kind, error, traceback))
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        """Any verb, as a coroutine function or, if it yields, as an asynchronous generator."""
+        """Any verb, as a coroutine function or, if it returns an iterator, as an asynchronous generator."""
         if name.startswith("_") or not hasattr(Verbs, name):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         verb = getattr(self._client, name)
-        if inspect.isgeneratorfunction(verb):
-            return wraps(verb)(lambda *arguments, **options: _iterate(verb(*arguments, **options)))
+        if get_origin(verb.__annotations__.get("return")) in (Iterator, Generator):
+            return wraps(verb)(lambda *arguments, **options: _iterate(partial(verb, *arguments, **options)))
 
         @wraps(verb)
         async def ask(*arguments: Any, **options: Any) -> Any:
@@ -88,10 +87,14 @@ class AsyncClient:
 
 def watch_async(endpoint: str, stream: str, **options: Any) -> AsyncGenerator[list[Row]]:
     """`watch`, for `async for`."""
-    return _iterate(watch(endpoint, stream, **options))
+    return _iterate(partial(watch, endpoint, stream, **options))
 
 
-async def _iterate[T](items: Generator[T]) -> AsyncGenerator[T]:
+async def _iterate[T](call: Callable[[], Iterator[T]]) -> AsyncGenerator[T]:
+    def lazily() -> Generator[T]:
+        yield from call()
+
+    items = lazily()
     executor = ThreadPoolExecutor(1, THREAD_NAME)
     end: Any = object()
     try:
