@@ -205,12 +205,14 @@ test("events and requests", async (t) => {
     assert.match(errors[0].message, /^1 event rejected: 1 missing_label/);
   });
 
-  await t.test("close flushes, and frees the id", async () => {
+  await t.test("close flushes, and frees the id", async (t) => {
+    const daemon = await Daemon.start(t); // its own, as the ids of idle clients go too
+    const client = daemon.client();
     const { producers } = await client.status();
     const brief = daemon.client();
     brief.observe("checkout", true, { variant: "A" });
     await brief[Symbol.asyncDispose]();
-    assert.deepEqual(await observed(), { A: [1, 1] });
+    assert.deepEqual(counts(await client.summary("checkout")), { A: [1, 1] });
     await waitFor(async () => (await client.status()).producers === producers);
     assert.throws(() => brief.observe("checkout", true), { code: "closed" });
     await assert.rejects(brief.status(), { code: "closed" });
