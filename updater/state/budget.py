@@ -1,0 +1,268 @@
+"""Keeps the state within its share of `max_memory`, by refusing new keys and users before they are committed.
+
+Only admission asks the budget. A replay of the log does not, so whatever was committed opens under any budget.
+
+Streams are weighed now and then, and in between are charged for what they admit. A batch that would fit even if all of
+it were new costs a few multiplications. Only the others are looked up.
+"""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from updater.arrays.grouping import number_integers, number_pairs
+from updater.arrays.keys import KeyList
+from updater.arrays.types import Array, Flags, Floats, Ints
+from updater.ingest.batch import Batch
+from updater.ingest.faults import Faults
+from updater.ingest.ids import NO_USER, unit_hashes, user_events
+from updater.jobs import Job
+from updater.memory import Allowance, size_text
+from updater.state.footprint import Footprint, weigh
+from updater.state.increments import UserTrials
+from updater.state.stream import Stream
+
+if TYPE_CHECKING:
+    from updater.state.state import State
+
+REASON = "max_memory"
+NOTABLE_BYTES = 2**20  # Less is not worth weighing a stream for, or reading the size of the process.
+WEIGHING_SHARE = 0.005  # of the time
+LONGEST_REST_S = 10.0
+OVERDRAFT = 1.25  # By this factor known keys and users may grow past the state's share.
+
+
+@dataclass
+class Account:
+    """A stream's footprint as of a `layout` of the state and a `version` of the stream, and its charges since."""
+
+    footprint: Footprint
+    layout: int
+    version: tuple[int, int]
+    charged: int = 0
+    in_flight: int = 0  # the part of the charges that is for deltas not yet applied, which no weighing can see
+
+
+class Budget:
+    """Stands before `Stream.admit`."""
+
+    def __init__(self, state: State, allowance: Allowance) -> None:
+        self._state = state
+        self.allowance = allowance
+        self._accounts: dict[str, Account] = {}
+        self._shared: dict[str, int] = {}  # what belongs to no one stream
+        self._weigh_at = 0.0
+        for _ in self.weigh():
+            pass
+        self._opened_with = allowance.needed
+
+    def admit(self, stream: Stream, batch: Batch, faults: Faults) -> Batch:
+        account = self._account(stream)
+        footprint = account.footprint
+        if not self.has_room(stream, batch.keys, len(batch)):
+            batch = self._affordable(stream, batch, faults)
+            account = self._account(stream)
+        if footprint.folding * len(batch) > NOTABLE_BYTES:
+            batch = self._foldable(stream, batch, faults)
+        account.in_flight *= stream.has_deltas_in_flight
+        known = len(stream.table)
+        batch = stream.admit(batch, faults)
+        new_share = (len(stream.table) - known) / max(1, len(batch.keys))
+        self._charge(account, int(new_share * _if_all_new(footprint, batch.keys)) + footprint.user_price * len(batch))
+        return batch
+
+    def has_room(self, stream: Stream, keys: KeyList, events: int) -> bool:
+        """Whether there is, even if every key and every event's user is new."""
+        footprint = self._account(stream).footprint
+        most = _if_all_new(footprint, keys) + footprint.user_price * events
+        if most > NOTABLE_BYTES:
+            self.allowance.read()
+        return most <= self.room
+
+    @property
+    def room(self) -> int:
+        """For new keys and users. The real size of the process stands in for whatever is not weighed."""
+        allowance = self.allowance
+        return min(allowance.state - allowance.needed, allowance.limit - allowance.resident - allowance.copy)
+
+    def _affordable(self, stream: Stream, batch: Batch, faults: Faults) -> Batch:
+        """The events that need nothing new, and those of the others that come before the room is used up."""
+        for name, account in list(self._accounts.items()):
+            if account.charged - account.in_flight > NOTABLE_BYTES:  # A charge is an upper bound.
+                self._weigh(name)
+        footprint = self._account(stream).footprint
+        new_keys = np.flatnonzero(stream.table.find(batch.keys) < 0)
+        prices = np.zeros(len(batch.keys) + 1)  # The last is for events with no key.
+        prices[new_keys] = _prices(footprint, batch.keys.take(new_keys), stream.config.labels)
+        cost = np.zeros(len(batch))
+        firsts = [_firsts(batch.key)]  # For each event, the one that would pay for its key, and for its user.
+        cost[firsts[0]] = prices[batch.key]
+        is_new = [prices[batch.key] > 0]
+        for users, is_unknown in self._users(stream, batch, faults):
+            firsts.append(_firsts(users))
+            is_new.append(is_unknown)
+            cost[np.unique(firsts[-1][is_unknown])] += footprint.user_price
+        fitting = np.searchsorted(np.cumsum(cost), max(0, self.room), side="right")
+        is_refused = np.any([new & (first >= fitting) for new, first in zip(is_new, firsts, strict=True)], axis=0)
+        limit = size_text(self.allowance.limit)
+        message = f"max_memory ({limit}) has no room for new keys or users; raise it, or set expire"
+        if self._is_overdrawn and (stream.config.window or stream.sketches or footprint.user_price):
+            is_refused[:] = True
+            message = f"max_memory ({limit}) is used up, and any event makes this stream grow; raise it"
+        return batch.without(is_refused, faults, REASON, message) if is_refused.any() else batch
+
+    @property
+    def _is_overdrawn(self) -> bool:
+        """Windows, sketches and waiting events grow with no new key, though hardly ever by more than was set aside."""
+        allowance = self.allowance
+        return allowance.needed - self._shared["history"] > OVERDRAFT * max(allowance.state, self._opened_with)
+
+    def _users(self, stream: Stream, batch: Batch, faults: Faults) -> list[tuple[Array, Flags]]:
+        """For each table of users that these events reach: every event's user, and whether that is new to it."""
+        found = []
+        if isinstance(stream.increments, UserTrials) and len(batch):
+            events = user_events(batch)
+            found.append((events.user, stream.increments.users.is_new(events.ids)[events.user]))
+        for monitor in self._state.followers(stream.config.name):
+            if joined := monitor.joined_users():
+                unit, table = joined
+                users = unit_hashes(batch, faults.columns, unit)
+                found.append((users, (table.find(KeyList.of_words(users)) < 0) & (users != NO_USER)))
+        return found
+
+    def _foldable(self, stream: Stream, batch: Batch, faults: Faults) -> Batch:
+        """There is room to fold a wide row for each key, but dated events make one for each key and step of time."""
+        folding = self._account(stream).footprint.folding
+        self.allowance.read()
+        most = max(self.allowance.free, self.allowance.work // 4) // folding
+        if len(batch) <= most:
+            return batch
+        specs = self._state.plans[stream.config.name].specs.values()
+        step_s = min((spec.bucket_s for spec in specs if spec.bucket_s), default=math.inf)
+        times = batch.times() if batch.stamp is None else np.where(np.isnan(batch.stamp), batch.time, batch.stamp)
+        step, steps = number_integers(np.floor(np.maximum(times, 0) / step_s).astype(np.int64))
+        first = _firsts(number_pairs(batch.key + 1, step, len(steps))[0])
+        is_refused = np.cumsum(first == np.arange(len(batch)))[first] > most
+        limit = size_text(self.allowance.limit)
+        message = f"max_memory ({limit}) has no room for so many keys and times at once; send fewer in a batch"
+        return batch.without(is_refused, faults, REASON, message) if is_refused.any() else batch
+
+    def reserve(self, stream: Stream, keys: KeyList) -> None:
+        """In place of `admit`, for a delta that was folded elsewhere and for which `has_room` holds."""
+        account = self._account(stream)
+        account.in_flight *= stream.has_deltas_in_flight
+        known = len(stream.table)
+        stream.reserve(keys)
+        self._charge(account, _if_all_new(account.footprint, keys) * (len(stream.table) - known) // max(1, len(keys)))
+
+    def _charge(self, account: Account, size: int) -> None:
+        account.charged += size
+        account.in_flight += size
+        self.allowance.needed += size
+
+    def _account(self, stream: Stream) -> Account:
+        account = self._accounts.get(stream.config.name)
+        return account if account and account.layout == self._state.layout else self._weigh(stream.config.name)
+
+    def _weigh(self, name: str) -> Account:
+        state = self._state
+        old = self._close(name)
+        stream = state.streams.get(name) or state.retired.get(name)
+        if stream is None:  # It has left the state since it was last weighed.
+            assert old
+            return old
+        retired = [monitor for monitor in state.retired_experiments.values() if monitor.stream is stream]
+        monitors = [*(state.followers(name) if name in state.streams else ()), *retired]
+        account = Account(Footprint(stream, state.plans.get(name), monitors), state.layout, _version(stream))
+        self._accounts[name] = account
+        self.allowance.needed += account.footprint.needs
+        self.allowance.copy += account.footprint.copy
+        if old and stream.has_deltas_in_flight:
+            self._charge(account, old.in_flight)
+        return account
+
+    def _close(self, name: str) -> Account | None:
+        account = self._accounts.pop(name, None)
+        if account:
+            self.allowance.needed -= account.footprint.needs + account.charged
+            self.allowance.copy -= account.footprint.copy
+        return account
+
+    @property
+    def is_weighing_due(self) -> bool:
+        return time.monotonic() >= self._weigh_at
+
+    def weigh(self) -> Job[None]:
+        """Bring all accounts up to date. Those of small streams that have not changed are."""
+        state = self._state
+        spent_s = 0.0
+        for name in {*state.streams, *state.retired, *self._accounts}:
+            stream = state.streams.get(name) or state.retired.get(name)
+            account = self._accounts.get(name)
+            if stream is None:
+                self._close(name)
+            elif not account or _is_stale(account, stream, state.layout):
+                began = time.thread_time()
+                self._weigh(name)
+                spent_s += time.thread_time() - began
+                yield
+        began = time.thread_time()
+        histories = state.past.histories.values()
+        shared = {
+            "history": weigh([it for it in histories if it.recent or it.segments]).held,
+            "senders": weigh(state.senders).held,
+            "notices": weigh([state.outbox, state.past.notices]).held,
+        }
+        self.allowance.needed += sum(shared.values()) - sum(self._shared.values())
+        self._shared = shared
+        spent_s += time.thread_time() - began
+        self._weigh_at = time.monotonic() + min(LONGEST_REST_S, spent_s / WEIGHING_SHARE)
+
+    def status(self) -> dict[str, Any]:
+        allowance = self.allowance
+        parts = [it for account in self._accounts.values() for it in account.footprint.held.items()]
+        parts += [((kind, ""), size) for kind, size in self._shared.items()]
+        return {
+            "limit": allowance.limit,
+            "resident": allowance.read(),
+            "shares": allowance.shares,
+            "needed": allowance.needed,
+            "room": max(0, self.room),
+            "parts": [
+                {"kind": kind, "name": name, "bytes": size}
+                for (kind, name), size in sorted(parts, key=lambda part: -part[1])
+            ],
+        }
+
+
+def _version(stream: Stream) -> tuple[int, int]:
+    return stream.version, stream.size
+
+
+def _is_stale(account: Account, stream: Stream, layout: int) -> bool:
+    """A review may free or fill a monitor with no change to its stream, which matters only in a large one."""
+    is_large = account.footprint.needs > NOTABLE_BYTES
+    return is_large or bool(account.charged) or (account.layout, account.version) != (layout, _version(stream))
+
+
+def _if_all_new(footprint: Footprint, keys: KeyList) -> int:
+    return sum(price.row * len(keys) + price.texts * keys.words.nbytes for price in footprint.prices)
+
+
+def _prices(footprint: Footprint, keys: KeyList, labels: tuple[str, ...]) -> Floats:
+    """Of new keys. The first of each group pays for the group, though that may be known already."""
+    total = np.zeros(len(keys))
+    text_bytes = 8 * np.diff(keys.offsets)
+    for price in footprint.prices:
+        group, _ = keys.project(labels, price.by, {})
+        total += (_firsts(group) == np.arange(len(keys))) * (price.row + price.texts * text_bytes)
+    return total
+
+
+def _firsts(values: Array) -> Ints:
+    """For each value, where it first occurs."""
+    _, first, own = np.unique(values, return_index=True, return_inverse=True)
+    return first[own]
