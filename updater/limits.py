@@ -6,6 +6,7 @@ __all__ = ["MESSAGE_BYTES", "MESSAGE_EVENTS"]
 
 # Events
 RESCUED_BYTES = 4 * 2**20  # the largest message that is walked byte by byte to save the neighbours of a bad event
+MESSAGE_VALUES = 6_000_000  # items of lists, with each list or map counted twice more: under 250 MB once decoded
 NESTING_LEVELS = 1000  # of lists and maps in an event; the decoders go on beyond it for as long as their stack lasts
 LINE_BYTES = 16 * 2**20  # one line of a file
 FOLLOWED_LINE_BYTES = 2**20  # one line of a followed log

@@ -26,6 +26,10 @@ def grown(array: Array, size: int) -> Array:
 
 
 class Index:
+    """Gives each key a row number, in order of arrival."""
+
+    ROW_BYTES = 28  # an offset, a hash, and up to four slots
+
     def __init__(
         self, keys: KeyList, hashes: Array | None = None, seed: int | None = None, slots: Array | None = None
     ) -> None:

@@ -1,5 +1,6 @@
 """Named columns with a row for each key."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,20 @@ class Table:
     def __setitem__(self, name: str, column: Array) -> None:
         self._columns[name] = column
 
+    @property
+    def labels(self) -> int:
+        return self.keys().labels
+
+    @property
+    def row_bytes(self) -> int:
+        """Without the key itself."""
+        return Index.ROW_BYTES + sum(column.itemsize * prod(column.shape[1:]) for column in self._columns.values())
+
+    @property
+    def nbytes(self) -> int:
+        """Room for rows to come is untouched, and so takes no memory."""
+        return len(self) * self.row_bytes + self.keys().words.nbytes
+
     def declare(self, name: str, kind: DTypeLike) -> None:
         """Add a column of zeros, unless it is there."""
         if name not in self._columns:
@@ -61,7 +76,8 @@ class Table:
         return self._with_room(self.index.append(keys))
 
     def _with_room(self, rows: Ints) -> Ints:
-        self._columns = {name: grown(column, len(self)) for name, column in self._columns.items()}
+        for name, column in self._columns.items():  # one by one, so that only one is ever held twice
+            self._columns[name] = grown(column, len(self))
         return rows
 
     def put(self, name: str, rows: Ints, values: Array) -> None:

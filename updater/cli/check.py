@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from updater.cli.learned import explain_learned
+from updater.cli.memory import forecast, forecast_lines
 from updater.cli.options import json_option, key_options, print_json
 from updater.config import load_config
 from updater.sockets.access import Access
@@ -13,7 +14,7 @@ from updater.sockets.access import Access
 @json_option
 @key_options
 def command(config: Path, as_json: bool, key: str | None, server_key: str | None) -> None:
-    """Report every fault in CONFIG, and say what each prior means.
+    """Report every fault in CONFIG, and say what each prior means and where the memory goes.
 
     For a prior that is learned, the daemon that runs CONFIG is asked what it is now.
     """
@@ -21,8 +22,10 @@ def command(config: Path, as_json: bool, key: str | None, server_key: str | None
     Access(settings.access)
     priors = {name: stream.make_prior().explain(stream.level) for name, stream in settings.streams.items()}
     priors |= explain_learned(settings, priors, key, server_key)
+    memory = forecast(settings)
     if as_json:
-        print_json({"priors": priors, "experiments": list(settings.experiments), "alerts": list(settings.alerts)})
+        monitors = {"experiments": list(settings.experiments), "alerts": list(settings.alerts)}
+        print_json({"priors": priors, **monitors, "memory": memory})
         return
     for name, source in settings.inputs.items():
         click.echo(f"{name}: {source.kind} input")
@@ -38,4 +41,6 @@ def command(config: Path, as_json: bool, key: str | None, server_key: str | None
             click.echo(f"  {own}: {metric.measure} of {metric.stream}{guardrail}")
     for name, alert in settings.alerts.items():
         click.echo(f"{name}: {alert.kinds[0]} alert on {alert.stream}")
+    for line in forecast_lines(memory):
+        click.echo(line)
     click.echo(f"{config} is valid")

@@ -1,10 +1,15 @@
+from typing import Any
+
 import click
 
 from updater.cli.learned import learned_lines
 from updater.cli.options import connected, json_option, print_json
 from updater.clock import moment_text
+from updater.memory import size_text
 from updater.query.health import input_figures, troubles
 from updater_client import Client
+
+LISTED_PARTS = 8
 
 
 @click.command("status")
@@ -52,6 +57,7 @@ def command(client: Client, as_json: bool) -> None:
             for it in status["alertmanagers"]
             if it["reached"]
         ],
+        (("memory",), ("size",)): _memory(status["memory"]),
         (("publisher",), ("last number", "missed", "gaps", "restarts")): [
             [name, *map(figure, it.values())] for name, it in status["publishers"].items()
         ],
@@ -62,3 +68,14 @@ def command(client: Client, as_json: bool) -> None:
     for (names, numbers), rows in tables.items():
         if rows:
             screen.print("", table(names, numbers, rows))
+
+
+def _memory(memory: dict[str, Any]) -> list[list[str]]:
+    """The largest parts; `--json` has them all."""
+    rows = [(f"{it['kind']} {it['name']}".strip(), it["bytes"]) for it in memory["parts"][:LISTED_PARTS]]
+    rows += [
+        ("unread replies and snapshots", memory["unread"]),
+        (f"the whole process, of {size_text(memory['limit'])}", memory["resident"]),
+        ("room for new keys and users", memory["room"]),
+    ]
+    return [[name, size_text(size)] for name, size in rows]

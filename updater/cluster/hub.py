@@ -144,8 +144,11 @@ class Hub(Service):
         parts = [(self._node.state.streams[part.stream], part.keys) for part in delta.streams]
         if any(stream.beyond_limit(keys).any() for stream, keys in parts):
             return False
+        budget = self._daemon.bounds.budget
+        if not budget.has_room(parts):
+            return False
         for stream, keys in parts:
-            stream.reserve(keys)
+            budget.reserve(stream, keys)
         return True
 
     def _briefing(self, name: str) -> Briefing:

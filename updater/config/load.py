@@ -32,6 +32,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("start", "end"), values.moment),
     "history": values.duration_or_false,
     "history_bytes": values.size,
+    "max_memory": values.memory,
     "where": values.where,
     "fields": values.sources,
     "success": values.success,

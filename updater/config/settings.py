@@ -247,6 +247,7 @@ class DaemonConfig(Struct, frozen=True, kw_only=True):
     public_url: str | None = None  # of the dashboard, for links
     publish_every: float = 0.25
     history_bytes: int = 10**9
+    max_memory: int | None = None  # by default half of what the process may have
     insecure: bool = False
     origins: tuple[str, ...] = ()
     alertmanager: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ import msgspec
 
 from updater import limits
 from updater.config.settings import Range, Source, Where
+from updater.memory import LEAST_BYTES
 from updater_client.errors import shown, unknown
 
 TIME_UNITS = {"ms": 1e3, "us": 1e6, "ns": 1e9}  # in a second, by `time_format`
@@ -93,6 +94,12 @@ def size(value: object) -> int:
         raise ValueError(f'expected a size such as "500MB" or "2GB", got {shown(value)}')
     power = " kmgt".index(match[2] or " ")
     return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def memory(value: object) -> int:
+    if size(value) < LEAST_BYTES:
+        raise ValueError(f'the daemon needs at least "{LEAST_BYTES // 10**6}MB", got {shown(value)}')
+    return size(value)
 
 
 def number(value: object) -> float:

@@ -14,6 +14,7 @@ import zmq
 from updater.clock import Clock
 from updater.config import Config, ConfigError, StreamConfig, load_config
 from updater.daemon.alertmanager import Alertmanagers
+from updater.daemon.bounds import Bounds
 from updater.daemon.inputs import Inputs
 from updater.daemon.publisher import Publisher
 from updater.daemon.reporting import Digest, tell_systemd
@@ -23,7 +24,6 @@ from updater.daemon.webhooks import Webhooks
 from updater.inputs.base import Host, Input
 from updater.inputs.zeromq import Subscriptions
 from updater.jobs import Job, finish
-from updater.memory import release_free_memory
 from updater.protocol.dispatch import Dispatcher
 from updater.protocol.server import Server
 from updater.sockets.access import Access
@@ -84,9 +84,10 @@ class Daemon:
         self._digest = Digest()
         self.node.listeners.append(self._digest.hear)
         self.scheduler = Scheduler(self.server.jobs)
-        self.gate = Gate(access)
+        self.gate = Gate(access, settings.max_memory)
         stack.callback(self.scheduler.close)
         stack.callback(self.gate.close)
+        self.bounds = Bounds(self.node.state, self.gate)
         self.publisher = Publisher(self.gate, self.node, self.clock)
         self._subscriptions = Subscriptions(self.gate, self._subscribed)
         self._declared = Inputs(Host(self.node.state, self.scheduler.wake))
@@ -150,6 +151,7 @@ class Daemon:
         if self.node.failure is None or moment >= self._retry_at:
             self._retry_at = moment + RETRY_S
             is_wanted = self.server.has_pending_replies or (self._router in ready and not self._is_backlogged)
+            is_wanted |= bool(self.node.staged) and self.bounds.allowance.is_tight
             if is_due or is_wanted or self.node.failure or len(self.node.staged) > MOST_STAGED:
                 self._commit(now)
         if is_reloading:
@@ -184,6 +186,8 @@ class Daemon:
         return any(source.is_backlogged for source in self._inputs)
 
     def _take_published(self, now: float, at_once: bool) -> None:
+        if self.node.failure and self.bounds.allowance.is_short:
+            self._subscriptions.shed()
         for source in () if self.node.failure else self._inputs:
             was_blind = source.is_blind
             if arrivals := source.read(now, at_once):
@@ -199,7 +203,8 @@ class Daemon:
         size = 0
         for count, (peer, frames, role) in enumerate(self.gate.messages(self._router)):
             self.server.receive(peer, frames, now, role)
-            if (size := size + sum(map(len, frames))) >= SERVED_BYTES + count * MESSAGE_ALLOWANCE_BYTES:
+            size += sum(map(len, frames))
+            if size >= SERVED_BYTES + count * MESSAGE_ALLOWANCE_BYTES or self.server.is_full:
                 break
 
     def _commit(self, now: float) -> None:
@@ -211,10 +216,11 @@ class Daemon:
             log.info("the state can be written again")
             self._since = now  # No events were taken meanwhile, so their absence says nothing.
         self._failure = self.node.failure
+        self.gate.paused = {"listen"} if self._failure else set()
 
     def _reply(self) -> None:
         for peer, reply in self.server.outbox:
-            self._router.send_multipart([peer, reply])
+            self.gate.unread.send(self._router, peer, reply)
         self.server.outbox.clear()
 
     def _every_interval(self, now: float, moment: float) -> None:
@@ -232,7 +238,7 @@ class Daemon:
             "telling Alertmanager", partial(self.alertmanagers.attend, now, self.addresses.get("http"))
         )
         if self.store.is_checkpoint_due(self.node.state) and moment >= self._checkpoint_at:
-            self.scheduler.start("checkpoint", self._checkpoint)
+            self.scheduler.start("checkpoint", lambda: self.bounds.copying(self._checkpoint()))
 
     def _tick(self, now: float) -> None:
         self.node.note_watch(self._declared.tick(self._since, now))
@@ -249,7 +255,9 @@ class Daemon:
         self.dispatcher.summaries.expire(now)
         self.node.dismiss_idle_producers(now)
         self._digest.write()
-        release_free_memory()
+        self.bounds.attend()
+        if self.bounds.budget.is_weighing_due:
+            self.scheduler.start("weighing the state", self.bounds.budget.weigh)
         tell_systemd("WATCHDOG=1")
 
     def _checkpoint(self) -> Job[None]:
@@ -278,6 +286,7 @@ class Daemon:
         else:
             self.config = config
             self.gate.access = access
+            self.bounds.resize(config.daemon.max_memory)
             self._reload = {"count": self._reload["count"] + 1, "time": now, "error": None}
             self._tick(now)
             self._follow_config()
@@ -328,6 +337,7 @@ class Daemon:
             "state_dir": self.config.daemon.state_dir,
             "connections": self.gate.connections,
             "refused_connections": self.gate.refused,
+            "memory": self.bounds.status(),
             "inputs": self._declared.status(),
             "webhooks": self.webhooks.status(),
             "alertmanagers": self.alertmanagers.status(),

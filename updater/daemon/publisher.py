@@ -24,6 +24,7 @@ class Publisher:
 
     def __init__(self, gate: Gate, node: Node, clock: Callable[[], float]) -> None:
         self.socket = gate.socket(zmq.XPUB, QUEUED_MESSAGES)
+        self._unread = gate.unread
         self._node = node
         self._clock = clock
         self.socket.xpub_verbose = 1
@@ -94,7 +95,7 @@ class Publisher:
         if topic in self._sequences:
             self._sequences[topic] += 1
             body = msgspec.msgpack.encode(message | {"run": self.run, "sequence": self._sequences[topic]})
-            self.socket.send_multipart([topic.encode(), body])
+            self._unread.send(self.socket, topic.encode(), body)
 
     def _hear(self, record: records.AnyRecord) -> None:
         match record:

@@ -12,8 +12,10 @@ FEW_FIELDS = 32
 
 
 class TooManyValuesError(ValueError):
-    def __init__(self) -> None:
-        super().__init__(f"a message may hold at most {limits.MESSAGE_VALUES:,} values; split it")
+    """Raised in place of decoding."""
+
+    def __init__(self, most: str = f"{limits.MESSAGE_VALUES:,} values") -> None:
+        super().__init__(f"a message may hold at most {most}; split it")
 
 
 def check_values(body: bytes, format: str = "msgpack") -> None:
@@ -61,4 +63,4 @@ def _count_msgpack(body: bytes) -> None:
         if left < 0:
             raise
         if "exceeds max_" in str(error):
-            raise ValueError(f"a list may hold at most {limits.MESSAGE_EVENTS:,} items; split it") from None
+            raise TooManyValuesError(f"{limits.MESSAGE_EVENTS:,} items in a list, or half as many in a map") from None

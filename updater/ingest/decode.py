@@ -12,6 +12,7 @@ from updater import limits
 from updater.arrays.types import Floats, Ints
 from updater.ingest import rescue
 from updater.ingest.builders import NumberBuilder, TextBuilder
+from updater.ingest.bulk import TooManyValuesError, check_values
 from updater.ingest.collapse import collapse, declared_events
 from updater.ingest.columns import Columns, FieldPath
 from updater.ingest.fields import EventFields, explained, is_plain
@@ -141,16 +142,17 @@ class Decoder:
 
     def _with_care(self, body: bytes, first_row: int, malformed: dict[int, str]) -> Any:
         """The body's event or events, with an empty one in place of each that is malformed."""
-        too_many = ValueError(f"a message may hold at most {limits.MESSAGE_EVENTS:,} events")
+        too_many = TooManyValuesError(f"{limits.MESSAGE_EVENTS:,} events")
         try:
             if self._format == "msgpack" and declared_events(body) > limits.MESSAGE_EVENTS:
                 raise too_many
+            check_values(body, self._format)
             found = self._untyped.decode(body)
             if isinstance(found, list) and len(found) > limits.MESSAGE_EVENTS:
                 raise too_many
             return found
         except UNDECODABLE as error:
-            items = None if error is too_many else rescue.items(body, self._format)
+            items = None if isinstance(error, TooManyValuesError) else rescue.items(body, self._format)
             if items is None or len(items) > limits.MESSAGE_EVENTS:
                 malformed[first_row] = self._explain(error)
                 return self._event()

@@ -62,12 +62,16 @@ def unit_events(
         keys=batch.keys,
         key=batch.key,
         time=np.array(batch.times()),
-        users={name: _of_batch(batch, columns.once(_hashes, columns.column(name))) for name in units},
+        users={name: unit_hashes(batch, columns, name) for name in units},
         covariates={name: _of_batch(batch, _covariate(columns.column(name))) for name in covariates},
         total=values * events["value"],
         size=count * events.get("exposure", 1),
         count=count,
     )
+
+
+def unit_hashes(batch: Batch, columns: Columns, unit: str) -> Array:
+    return _of_batch(batch, columns.once(_hashes, columns.column(unit)))
 
 
 def _of_batch(batch: Batch, column: Array) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 
 from updater.arrays.types import Ints
 from updater.ingest.batch import Batch
+from updater.ingest.bulk import check_values
 from updater.ingest.columns import Columns
 from updater.ingest.decode import UNDECODABLE, Decoder
 from updater.ingest.delta import Delta, Rejected, Span, StreamDelta, add_rejections
@@ -159,6 +160,7 @@ class Pipeline:
 
 def _unpacked(plan: Plan, message: Message) -> tuple[Columns, Ints]:
     try:
+        check_values(message.body)
         given: Any = msgspec.msgpack.decode(message.body)
         if not isinstance(given, dict):
             raise ValueError(f"expected a map of columns, got {shown(given)}")

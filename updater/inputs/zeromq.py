@@ -11,20 +11,22 @@ import zmq
 
 from updater import limits
 from updater.config import Config, StreamConfig
-from updater.ingest.delta import Delta, Rejected, add_rejections
+from updater.ingest.delta import Delta, Rejected, Rejections, add_rejections
 from updater.ingest.pipeline import Published
 from updater.inputs.base import Arrivals, Input
 from updater.inputs.topics import Sorted, Topics
-from updater.sockets.gate import Gate, Socket
+from updater.sockets.gate import FRAME_BYTES, Gate, Socket
 from updater_client.errors import shown
-from updater_client.link import monitor_events
+from updater_client.link import monitor_reports
 
 log = logging.getLogger("updater")
 
-QUEUED_MESSAGES = 10_000
+QUEUED_MESSAGES = 1000  # The kernel holds some megabytes more, which for small messages is far more.
+REFILL_S = 0.0003  # in which ZeroMQ fills that queue again from the kernel's
 ROUND_BYTES = 2**22  # Some 30 ms of work. Each key of a round has a cost too, so larger rounds are cheaper.
 MESSAGE_COST_BYTES = 250  # Taking a message costs as much time as this much of a body.
 HOLD_S = 0.1
+LAST_WORD_S = 0.5  # ZeroMQ announces its next try to connect at once, if it means to make one.
 NAP_S = 0.004  # after the sockets are drained, so that their next events are taken together
 STREAMS_A_ROUND = 16  # Each stream in a round has a fixed cost, so with more of them a round is held longer.
 LONGEST_HOLD = 4  # times the usual
@@ -43,7 +45,9 @@ class Subscriptions(Input):
         self._held_bytes = 0
         self._held_since = 0.0
         self._nap_until = 0.0
-        self._cut: set[str] = set()
+        self._cut: dict[str, float] = {}  # since when each address has had no try to connect
+        self._descriptors: dict[str, int] = {}
+        self._dropped: Rejections = {}
         self._turn = self._last_streams = 0
         self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
 
@@ -65,6 +69,7 @@ class Subscriptions(Input):
             socket.disable_monitor()
             monitor.close(0)
             socket.close(0)
+            self._gate.dialled.discard(self._descriptors.pop(address, -1))
         for address in addresses:
             had = before if address in self._connecting else set()
             socket = self._connecting[address][0] if address in self._connecting else self._connect(address)
@@ -79,7 +84,7 @@ class Subscriptions(Input):
         socket.linger = 0
         self._connecting[address] = (
             socket,
-            socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED),
+            socket.get_monitor_socket(zmq.EVENT_CONNECTED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED),
         )
         try:
             socket.connect(address)
@@ -92,7 +97,8 @@ class Subscriptions(Input):
         return [*filter(None, [self._bound]), *(socket for socket, _ in self._connecting.values())]
 
     def watched(self) -> list[Socket]:
-        return [] if time.monotonic() < self._nap_until else self._sockets
+        monitors = [monitor for _, monitor in self._connecting.values()]
+        return monitors if time.monotonic() < self._nap_until else monitors + self._sockets
 
     def wakes_at(self) -> float:
         if self.is_backlogged:
@@ -101,6 +107,7 @@ class Subscriptions(Input):
         return self._nap_until if moment < self._nap_until else moment + HOLD_S / 4 if self.is_holding else math.inf
 
     def read(self, now: float, at_once: bool) -> Arrivals | None:
+        self._hear_monitors()
         scale = min(LONGEST_HOLD, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
         if at_once or time.monotonic() >= self._nap_until:
             self._drain(now, ROUND_BYTES * scale)
@@ -115,6 +122,10 @@ class Subscriptions(Input):
         for number in range(len(sockets)):
             socket = sockets[(self._turn + number) % len(sockets)]
             messages, size = _messages(socket, most_bytes - self._held_bytes)
+            if size > FRAME_BYTES and sum(map(len, messages[-1])) > FRAME_BYTES:  # Only the last can be so large.
+                messages.pop()
+                example = f"a message has more than {FRAME_BYTES:,} bytes in all its frames; split it"
+                add_rejections(self._dropped, {"too_large": Rejected(1, example)})
             self._topics.sort(messages, self._held, count_strays=socket is self._bound)
             self._held_bytes += size
         self.is_backlogged = self._held_bytes >= most_bytes
@@ -130,7 +141,8 @@ class Subscriptions(Input):
         self._held = Sorted()
         self._held_bytes = 0
         self._last_streams = len(held.bodies)
-        rest = Delta(time=now, numbers=held.numbers)
+        rest = Delta(time=now, numbers=held.numbers, rejected=self._dropped)
+        self._dropped = {}
         if held.strays:
             example = f"no stream takes the topic {shown(held.stray_topic[:100].decode(errors='replace'))}"
             rest.rejected["unknown_stream"] = Rejected(held.strays, example)
@@ -144,16 +156,31 @@ class Subscriptions(Input):
                 arrivals.append(Published(streams, fitting, self._held_since))
         return Arrivals(arrivals, rest)
 
+    def shed(self) -> None:
+        """Drop some of what waits, when it can be neither committed nor kept. It is counted with the next round."""
+        for socket in self._sockets:
+            if messages := _messages(socket, FRAME_BYTES)[0]:
+                example = "messages were dropped for want of memory while the state could not be written"
+                add_rejections(self._dropped, {"max_memory": Rejected(len(messages), example)})
+
+    def _hear_monitors(self) -> None:
+        for address, (_, monitor) in self._connecting.items():
+            for event, value in monitor_reports(monitor):
+                self._cut.pop(address, None)
+                self._gate.dialled.discard(self._descriptors.pop(address, -1))
+                if event == zmq.EVENT_DISCONNECTED:
+                    self._cut[address] = time.monotonic()
+                elif event == zmq.EVENT_CONNECTED:
+                    self._descriptors[address] = value
+                    self._gate.dialled.add(value)
+
     def mend(self) -> None:
         """ZeroMQ reconnects by itself, except after an oversized frame. Then a disconnect is its last word."""
-        for address, (socket, monitor) in self._connecting.items():
-            was_cut = address in self._cut
-            for event in monitor_events(monitor):
-                (self._cut.add if event == zmq.EVENT_DISCONNECTED else self._cut.discard)(address)
-                was_cut = False
-            if was_cut and not socket.poll(0):
+        self._hear_monitors()
+        for address, (socket, _) in self._connecting.items():
+            if time.monotonic() - self._cut.get(address, math.inf) > LAST_WORD_S and not socket.poll(0):
                 log.warning("%s broke the protocol, or sent a message far over the size limit; reconnecting", address)
-                self._cut.discard(address)
+                del self._cut[address]
                 with suppress(zmq.ZMQError):
                     socket.disconnect(address)
                 socket.connect(address)
@@ -165,12 +192,16 @@ def _messages(socket: Socket, room: int) -> tuple[list[list[bytes]], int]:
     size = 0
     receive = partial(socket.recv, int(zmq.NOBLOCK))  # This loop takes half the time of `recv_multipart`.
     has_more = partial(socket.get, int(zmq.RCVMORE))
-    with suppress(zmq.Again):
-        while size < room:
-            frames = [frame := receive()]
-            size += len(frame) + MESSAGE_COST_BYTES
-            while has_more():
-                frames.append(frame := receive())
-                size += len(frame)
-            messages.append(frames)
-    return messages, size
+    while True:
+        before = len(messages)
+        with suppress(zmq.Again):
+            while size < room:
+                frames = [frame := receive()]
+                size += len(frame) + MESSAGE_COST_BYTES
+                while has_more():
+                    frames.append(frame := receive())
+                    size += len(frame)
+                messages.append(frames)
+        if size >= room or len(messages) - before < int(socket.rcvhwm) // 2:
+            return messages, size
+        time.sleep(REFILL_S)  # The queue was about full, so more is likely to be waiting behind it.

@@ -48,6 +48,7 @@ class Dispatcher:
         self.node = node
         self.summaries = Summaries(node.state, node.archive)
         self._more_status = more_status
+        self._reading = 0  # queries under way, each of which may hold a row for every key
 
     def answer(self, given: dict[str, Any], now: float, role: Role = "admin") -> Job[Any]:
         """Raises RequestError when the caller is at fault or must try again."""
@@ -57,7 +58,18 @@ class Dispatcher:
             raise RequestError("bad_request", str(error).replace("$.", "")[:300]) from None
         permit(role, request.role)
         job = self._run(request, now)
-        return (yield from unbroken(self.node.state, job) if request.role == "read" else job)
+        if request.role != "read":
+            return (yield from job)
+        budget = self.node.state.budget
+        while budget and self._reading and not isinstance(request, requests.Status) and budget.must_wait():
+            yield
+        self._reading += 1
+        try:
+            return (yield from unbroken(self.node.state, job))
+        finally:
+            self._reading -= 1
+            if budget and budget.allowance.is_short:
+                self.summaries.shed()
 
     def _run(self, request: requests.AnyRequest, now: float) -> Job[Any]:
         node = self.node

@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 
 from updater import limits
 from updater.config.settings import Role
+from updater.ingest.bulk import TooManyValuesError, check_values
 from updater.ingest.decode import UNDECODABLE
 from updater.ingest.delta import Delta, Span
 from updater.ingest.pipeline import Message
@@ -26,6 +27,9 @@ from updater_client.errors import RequestError
 from updater_client.protocol import VERSION
 
 log = logging.getLogger("updater")
+
+ROUND_CELLS = 2**20
+NARROW = 8  # statistics of a key
 
 type Operation = Callable[[dict[str, Any], Sequence[bytes], float, Role], Job[Any]]
 
@@ -59,7 +63,10 @@ class PendingReply(NamedTuple):
 def open_header(frames: Sequence[bytes]) -> dict[str, Any]:
     """The first frame of a message, if it is of this protocol."""
     try:
+        check_values(frames[0])
         header = msgspec.msgpack.decode(frames[0], type=dict[str, Any])
+    except TooManyValuesError as error:
+        raise RequestError("too_large", str(error)) from None
     except UNDECODABLE:
         raise RequestError("bad_request", "the first frame must be a msgpack map") from None
     if header.pop("v", None) != VERSION:
@@ -104,12 +111,18 @@ class Server:
         self._staged: dict[str, int] = {}  # the last sequence of each producer that is not yet applied
         self._pending: dict[PendingReply, None] = {}
         self._leaving: list[str] = []
+        self._cells = 0  # the most statistics that the wide ones among those messages fold into
         self.node.listeners.append(lambda record: self._staged.clear())
 
     @property
     def has_pending_replies(self) -> bool:
         """Whether a producer waits for a commit."""
         return bool(self._pending or self._leaving)
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the round should end here, since a few bytes of events on many categories fold into many more."""
+        return self._cells > ROUND_CELLS
 
     def receive(self, peer: bytes, frames: Sequence[bytes], now: float, role: Role = "admin") -> None:
         header: dict[str, Any] = {}
@@ -156,6 +169,7 @@ class Server:
             self._staged |= {name: span.last for name, span in self._spans.items()}
         self._messages = []
         self._spans = {}
+        self._cells = 0
 
     def stage_delta(self, delta: Delta) -> None:
         """Stage a delta that was folded elsewhere, whose spans have been checked against `last_sequence`."""
@@ -192,6 +206,8 @@ class Server:
             span = self._spans.setdefault(name, Span(name, events.sequence, events.sequence))
             span.last = events.sequence
             self._messages.append(Message(events.stream, body, events.columns, events.count, now - events.age, span))
+            if (stream := self.node.state.streams.get(events.stream)) and stream.family.width > NARROW:
+                self._cells += events.count * stream.family.width
         self._pending[PendingReply(peer, name, "ack")] = None
 
     def _start(self, peer: bytes, header: dict[str, Any], frames: Sequence[bytes], now: float, role: Role) -> None:

@@ -29,5 +29,10 @@ def troubles(status: dict[str, Any]) -> Iterator[str]:
         yield f"{hooks['dropped']:,} notices never reached their webhook"
     if status["refused_connections"]:
         yield f"{status['refused_connections']:,} connections were refused, for their key or for lack of room"
+    memory = status["memory"]
+    if memory["room"] < memory["shares"]["state"] // 100:
+        yield "max_memory has next to no room left for new keys and users; raise it, or set expire"
+    if memory["hung_up"]:
+        yield f"{memory['hung_up']:,} connections were hung up on, for what they sent or left unread"
     if status["retired"]:
         yield f"stored but not in the config: {', '.join(status['retired'])}"

@@ -132,6 +132,11 @@ class Summaries:
     def expire(self, now: float) -> None:
         self._cursors = {name: cursor for name, cursor in self._cursors.items() if now - cursor.used < 60}
 
+    def shed(self) -> None:
+        """For want of memory, the summary that has waited longest for its next page starts over."""
+        if len(self._cursors) > 1:
+            del self._cursors[next(iter(self._cursors))]
+
     def _page(self, name: str, cursor: Cursor, offset: int, now: float) -> dict[str, Any]:
         found = cursor.found
         stream = cursor.found.stream

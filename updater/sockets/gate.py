@@ -17,7 +17,9 @@ from zmq.utils import z85
 
 from updater import limits
 from updater.config.settings import Role
+from updater.memory import Allowance
 from updater.sockets.access import Access
+from updater.sockets.queues import FloodWatch, Unread, hang_up
 from updater_client.errors import UpdaterError
 from updater_client.link import keep_alive, monitor_reports
 
@@ -51,28 +53,31 @@ class Binding:
             (self.descriptors.add if event == zmq.EVENT_ACCEPTED else self.descriptors.discard)(descriptor)
 
     def hang_up(self) -> None:
-        """The descriptors stay ZeroMQ's to close. Unbinding would do as well, but might lose the port."""
+        """Unbinding would do as well, but might lose the port."""
         self.count()
         self.keys.clear()
-        for descriptor in self.descriptors:
-            with suppress(OSError):  # it has just ended
-                connection = sockets.socket(fileno=descriptor)
-                try:
-                    connection.shutdown(sockets.SHUT_RDWR)
-                finally:
-                    connection.detach()
+        hang_up(self.descriptors)
 
 
 class Gate:
     """Owns the sockets, and answers ZeroMQ's authentication requests (ZAP, ZeroMQ RFC 27)."""
 
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, max_memory: int | None = None) -> None:
         self._access = access
         self.context = zmq.Context()
         self.refused = 0
         self._bindings: dict[str, Binding] = {}  # by setting
         self._handshakes = self.context.socket(zmq.REP)
         self._handshakes.bind("inproc://zeromq.zap.01")
+        self.dialled: set[int] = set()  # the descriptors of the connections that its sockets have made
+        self.paused: set[str] = set()  # settings whose sockets are not being read, and so take no new connection
+        self.allowance = Allowance(max_memory)
+        self.unread = Unread(self.allowance, self._descriptors)
+        self.flood_watch = FloodWatch(self.allowance, self._descriptors)
+
+    def _descriptors(self) -> set[int]:
+        """Any thread may call it."""
+        return self.dialled.union(*(binding.descriptors for binding in list(self._bindings.values())))
 
     @property
     def access(self) -> Access:
@@ -98,11 +103,12 @@ class Gate:
         return sum(len(binding.descriptors) for binding in self._bindings.values())
 
     def socket(self, kind: int, queued: int) -> Socket:
-        """`queued` messages are held for each connection, in either direction."""
+        """`queued` messages are held for each connection, in either direction, or fewer if memory has no room."""
         made: Socket = self.context.socket(kind)
         made.linger = 200
         made.maxmsgsize = FRAME_BYTES
-        made.hwm = queued
+        made.sndhwm = queued
+        made.rcvhwm = min(queued, self.allowance.queued_messages)
         made.backlog = 1024
         keep_alive(made)
         return made
@@ -129,7 +135,8 @@ class Gate:
                 break
             version, request, setting, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
             key = z85.encode(keys[0]) if keys else b""
-            code = self._decide(self._bindings[setting.decode()], key)
+            # What a connection has queued outlasts it, so each return of a publisher would add another queue.
+            code = b"300" if setting.decode() in self.paused else self._decide(self._bindings[setting.decode()], key)
             self.refused += code != b"200"
             self._handshakes.send_multipart([version, request, code, b"", key, b""])
 
@@ -158,6 +165,7 @@ class Gate:
         return parts[0].bytes, [part.bytes for part in parts[1:]], role
 
     def close(self) -> None:
+        self.flood_watch.close()
         self.context.destroy()
 
 

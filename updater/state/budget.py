@@ -8,6 +8,7 @@ it were new costs a few multiplications. Only the others are looked up.
 
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.ingest.batch import Batch
 from updater.ingest.faults import Faults
 from updater.ingest.ids import NO_USER, unit_hashes, user_events
-from updater.jobs import Job
+from updater.jobs import Job, finish
 from updater.memory import Allowance, size_text
 from updater.state.footprint import Footprint, weigh
 from updater.state.increments import UserTrials
@@ -55,14 +56,13 @@ class Budget:
         self._accounts: dict[str, Account] = {}
         self._shared: dict[str, int] = {}  # what belongs to no one stream
         self._weigh_at = 0.0
-        for _ in self.weigh():
-            pass
+        finish(self.weigh())
         self._opened_with = allowance.needed
 
     def admit(self, stream: Stream, batch: Batch, faults: Faults) -> Batch:
         account = self._account(stream)
         footprint = account.footprint
-        if not self.has_room(stream, batch.keys, len(batch)):
+        if not self._fits(_if_all_new(footprint, batch.keys) + footprint.user_price * len(batch)):
             batch = self._affordable(stream, batch, faults)
             account = self._account(stream)
         if footprint.folding * len(batch) > NOTABLE_BYTES:
@@ -74,13 +74,21 @@ class Budget:
         self._charge(account, int(new_share * _if_all_new(footprint, batch.keys)) + footprint.user_price * len(batch))
         return batch
 
-    def has_room(self, stream: Stream, keys: KeyList, events: int) -> bool:
-        """Whether there is, even if every key and every event's user is new."""
-        footprint = self._account(stream).footprint
-        most = _if_all_new(footprint, keys) + footprint.user_price * events
-        if most > NOTABLE_BYTES:
+    def has_room(self, parts: Sequence[tuple[Stream, KeyList]]) -> bool:
+        """For all the new keys among these. Users are admitted only by the owner of the state."""
+        new = ((stream, keys.take(np.flatnonzero(stream.table.find(keys) < 0))) for stream, keys in parts)
+        size = sum(_if_all_new(self._account(stream).footprint, keys) for stream, keys in new)
+        return size == 0 or self._fits(size)
+
+    def must_wait(self) -> bool:
+        """Whether a query should wait for those under way."""
+        self.allowance.read()
+        return self.allowance.is_tight
+
+    def _fits(self, size: int) -> bool:
+        if size > NOTABLE_BYTES:
             self.allowance.read()
-        return most <= self.room
+        return size <= self.room
 
     @property
     def room(self) -> int:
@@ -90,9 +98,10 @@ class Budget:
 
     def _affordable(self, stream: Stream, batch: Batch, faults: Faults) -> Batch:
         """The events that need nothing new, and those of the others that come before the room is used up."""
-        for name, account in list(self._accounts.items()):
-            if account.charged - account.in_flight > NOTABLE_BYTES:  # A charge is an upper bound.
-                self._weigh(name)
+        for name, own in self._state.streams.items():
+            account = self._accounts.get(name)
+            if account and account.charged - account.in_flight * own.has_deltas_in_flight > NOTABLE_BYTES:
+                self._weigh(name)  # A charge is only an upper bound.
         footprint = self._account(stream).footprint
         new_keys = np.flatnonzero(stream.table.find(batch.keys) < 0)
         prices = np.zeros(len(batch.keys) + 1)  # The last is for events with no key.
@@ -170,10 +179,7 @@ class Budget:
     def _weigh(self, name: str) -> Account:
         state = self._state
         old = self._close(name)
-        stream = state.streams.get(name) or state.retired.get(name)
-        if stream is None:  # It has left the state since it was last weighed.
-            assert old
-            return old
+        stream = state.streams.get(name) or state.retired[name]
         retired = [monitor for monitor in state.retired_experiments.values() if monitor.stream is stream]
         monitors = [*(state.followers(name) if name in state.streams else ()), *retired]
         account = Account(Footprint(stream, state.plans.get(name), monitors), state.layout, _version(stream))

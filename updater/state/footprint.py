@@ -120,7 +120,8 @@ class Footprint:
                     self.prices.append(Price(config.labels, COPIES * stream.table.index.ROW_BYTES, COPIES))
                 continue
             if monitor.stream is stream:
-                self._add(("experiment", settings.name), weight, (*settings.each, settings.arm) * bool(settings.each), 0)
+                by = (*settings.each, settings.arm) if settings.each else ()  # One test has only a few arms.
+                self._add(("experiment", settings.name), weight, by, 0)
             if config.unit or settings.unit:
                 self.user_price += COPIES * weight.digested_row
 

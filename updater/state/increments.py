@@ -69,7 +69,7 @@ class UserTrials(Increments):
         if len(batch) <= room:
             return batch
         events = user_events(batch)
-        is_new = self.users.table.find(KeyList.of_words(events.ids)) < 0
+        is_new = self.users.is_new(events.ids)
         is_refused = (is_new & (np.cumsum(is_new) > room))[events.user]
         message = f"the stream has {limits.USERS:,} users; shorten convert_within"
         return batch.without(is_refused, faults, "too_many_users", message)

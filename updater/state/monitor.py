@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from updater.arrays.keys import KeyList
+from updater.arrays.table import Table
 from updater.arrays.types import Ints
 from updater.config import AlertConfig, ExperimentConfig
 from updater.inference.families import Bernoulli, Family
@@ -122,6 +123,10 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
         If the stream's categories have, `moved` is the new column of each old one: see `Stream.widened`.
         """
         self.config = config
+
+    def joined_users(self) -> tuple[str, Table] | None:
+        """If events of users that it does not know take memory: the field that names them, and those that it knows."""
+        return None
 
     def make_room(self) -> Job[None]:
         """Whatever can be done beforehand to make `save` quick."""

@@ -14,11 +14,14 @@ from msgspec.structs import replace
 
 from updater.arrays.types import Ints
 from updater.config import AlertConfig, ExperimentConfig, StreamConfig
+from updater.ingest.batch import Batch
 from updater.ingest.delta import Delta, Rejections, add_rejections
+from updater.ingest.faults import Faults
 from updater.ingest.pipeline import Pipeline
 from updater.ingest.plan import Plan
 from updater.jobs import Job
 from updater.state import records
+from updater.state.budget import Budget
 from updater.state.compatible import changed_identity, misreadings
 from updater.state.history import past
 from updater.state.history.past import Past
@@ -47,6 +50,7 @@ class State:
         self.rejected: Rejections = {}
         self.outbox = Outbox()
         self.past = Past()
+        self.budget: Budget | None = None  # Only a daemon has one.
         self._followers: dict[str, list[tuple[Monitor[Any], dict[str, str]]]] = {}
 
     def apply(self, record: AnyRecord) -> None:
@@ -225,7 +229,11 @@ class State:
             units = sorted({test.unit for test in tests if test.unit})
             covariates = sorted({field for test in tests if test.stream == name for field in test.covariates})
             self.plans[name] = Plan(config, specs[name], any(timed) or bool(followers), needs_ids, units, covariates)
-        self.pipeline = Pipeline(self.plans, lambda name, batch, faults: self.streams[name].admit(batch, faults))
+        self.pipeline = Pipeline(self.plans, self._admit)
+
+    def _admit(self, name: str, batch: Batch, faults: Faults) -> Batch:
+        stream = self.streams[name]
+        return self.budget.admit(stream, batch, faults) if self.budget else stream.admit(batch, faults)
 
     def make_room(self) -> Job[None]:
         """Shortens the pause of a `save` that follows."""

@@ -123,6 +123,10 @@ class Stream:
         cells = BINS // 2 if self.sketches else self.family.width  # A bin takes half the memory of a statistic.
         return min(self.config.max_keys, limits.CELLS // cells)
 
+    @property
+    def has_deltas_in_flight(self) -> bool:
+        return bool(self._in_flight)
+
     def is_loading(self, now: float) -> bool:
         """In the middle of a load the data is incomplete in ways that say nothing, so nothing is decided or expired."""
         return now < self._loading_until

@@ -73,6 +73,9 @@ class Users:
     def _lifetime_s(self) -> float:
         return self._within_s if self._renews else math.inf
 
+    def is_new(self, ids: Array) -> Flags:
+        return self.table.find(KeyList.of_words(ids)) < 0
+
     def set_window(self, within_s: float) -> None:
         if within_s != self._within_s:
             saved = self._waiting.save()

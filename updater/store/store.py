@@ -64,6 +64,7 @@ class Store:
                 for step in self._steps:
                     saved = step.checkpoint(saved)
                 state.restore(saved)
+            del saved  # Or it would keep every array that the log makes the state outgrow.
             for place, data in self.database.read("log", "position > ? AND position <= ?", position, head.position):
                 if place != position + 1:
                     break

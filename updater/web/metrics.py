@@ -30,6 +30,12 @@ METRICS = {
     "connections": "Open ZeroMQ connections.",
     "connections_refused_total": "ZeroMQ handshakes that were refused.",
     "producers": "Acknowledged senders that are remembered.",
+    "connections_hung_up_total": "Connections that were ended for want of memory.",
+    "memory_limit_bytes": "The setting max_memory.",
+    "memory_resident_bytes": "The size of the process.",
+    "memory_room_bytes": "What is left for new keys and users.",
+    "memory_unread_bytes": "Replies and snapshots that have yet to leave the process.",
+    "memory_held_bytes": "What a part of the state holds.",
     "webhooks_waiting": "Notices that have not been delivered yet.",
     "webhooks_dropped_total": "Notices that were given up.",
     "alertmanager_up": "1 if the last call to this Alertmanager succeeded.",
@@ -123,6 +129,11 @@ def _add_health(series: Series, status: dict[str, Any]) -> None:
         webhooks_dropped_total=status["webhooks"]["dropped"],
         published_messages_missed_total=sum(publisher["missed"] for publisher in status["publishers"].values()),
     )
+    memory = status["memory"]
+    series.add({}, **{f"memory_{name}_bytes": memory[name] for name in ("limit", "resident", "room", "unread")})
+    series.add({}, connections_hung_up_total=memory["hung_up"])
+    for part in memory["parts"]:
+        series.add({"kind": part["kind"], "part": part["name"]}, memory_held_bytes=part["bytes"])
     for own in status["alertmanagers"]:
         series.add({"address": own["address"]}, alertmanager_up=bool(own["reached"]) and not own["error"])
     for name, own in status["inputs"].items():

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from updater.arrays.keys import KeyList, matches
+from updater.arrays.table import Table
 from updater.arrays.types import Flags, Ints
 from updater.config import ExperimentConfig
 from updater.inference.priors import Posterior
@@ -171,6 +172,9 @@ class Experiment(Monitor[ExperimentConfig]):
             self._feed = _kind_of_feed(config, self.stream)(self._roster, self._tally)
         self._invalidate_rows()
         self._touch(np.arange(len(self._tests)))
+
+    def joined_users(self) -> tuple[str, Table] | None:
+        return self._feed.joined_users()
 
     def make_room(self) -> Job[None]:
         return self._feed.make_room()

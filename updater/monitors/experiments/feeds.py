@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from updater.arrays.grouping import latest
 from updater.arrays.keys import KeyList
+from updater.arrays.table import Table
 from updater.arrays.types import Flags, Floats, Ints
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, UserEvents
 from updater.ingest.fold import fold, moments
@@ -58,6 +59,9 @@ class Feed:
 
     def close(self) -> None:
         """A test has ended for good, so what was kept only for its later events may be freed."""
+
+    def joined_users(self) -> tuple[str, Table] | None:
+        return None
 
     def make_room(self) -> Job[None]:
         return done(None)

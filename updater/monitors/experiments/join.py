@@ -192,6 +192,10 @@ class JoinFeed(Feed):
         for metric in self._metrics.values():
             metric.prune(now)
 
+    def joined_users(self) -> tuple[str, Table] | None:
+        assert self.roster.config.unit
+        return None if self.roster.tests["closed"].all() else (self.roster.config.unit, self._users)
+
     def make_room(self) -> Job[None]:
         return self._users.make_room()
 
