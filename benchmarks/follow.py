@@ -62,7 +62,7 @@ def ours(log: Path, failures: int) -> float:
     with loads.daemon(CONFIG % followed) as daemon, daemon.client() as client:
         before = loads.cpu_seconds(daemon.process.pid)
         followed.hardlink_to(log)
-        wait_for(lambda: loads.taken(client.status()) == COUNT, pause=0.05)
+        wait_for(lambda: loads.taken(client.status()) == COUNT, pause=0.2)
         spent = loads.cpu_seconds(daemon.process.pid) - before
         assert client.status()["streams"]["errors"]["accepted"] == COUNT
         assert 0.9 * failures < client.summary("errors", by=[])[0]["total"] < failures  # less what has decayed
