@@ -109,6 +109,40 @@ def test_blocks_that_cannot_be_written_lose_nothing(tmp_path, monkeypatch):
         assert own.status()["streams"]["errors"]["history"]["bytes"]
 
 
+@pytest.mark.parametrize("later_s", [20, 7200])
+def test_cells_whose_move_to_the_disk_is_committed_late_count_once(tmp_path, monkeypatch, later_s):
+    own, store = stored_engine(tmp_path, 1_700_000_000.0, CONFIG)
+    node = own.node
+
+    def full(records):
+        raise WriteError("database or disk is full")
+
+    with closing(store):
+        own.observe_many("errors", False, route=np.arange(100))
+        own.flush()
+        own.clock.now += 3600
+        with monkeypatch.context() as patched:
+            patched.setattr(store, "append", full)
+            finish(node.archive.write(own.clock.now))
+            assert node.failure
+            own.clock.now += later_s
+            finish(node.archive.tidy(own.clock.now))
+            second = node.archive.write(own.clock.now)
+            next(second, None)
+        assert node.commit()
+        finish(second)
+        assert own.summary("errors", [], since="1d")[0]["n"] == 100
+
+
+def test_quantiles_are_dropped_along_with_their_statistics():
+    own = engine('[daemon]\nhistory_bytes = "8kB"\n[streams.s]\nfamily = "histogram"')
+    for _ in range(12):
+        own.observe_many("s", np.geomspace(1, 1e6, 300))
+        own.clock.now += 86_400
+        assert all(row["quantiles"]["0.5"]["median"] for row in own.series("s", "1d"))
+    assert own.summary("s", since="30d")[0]["n"] < 12 * 300
+
+
 def test_whole_totals_have_no_history():
     own = engine('[streams.s]\nfamily = "poisson"\ncumulative = "latest"')
     with pytest.raises(Exception, match="keeps no history: its events are whole totals"):

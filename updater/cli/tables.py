@@ -71,7 +71,8 @@ def stream_view(name: str, rows: Sequence[Row], matched: int | None = None) -> R
 
 def series_view(name: str, rows: Sequence[Row]) -> RenderableType:
     """The time is shown as a first label."""
-    return stream_view(name, [row | {"labels": {"time ": moment_text(row["time"])} | row["labels"]} for row in rows])
+    dated = [{**row, "labels": {"time ": moment_text(row["time"]), **row["labels"]}} for row in rows]
+    return stream_view(name, dated)
 
 
 def _quantiles_view(labels: Sequence[str], rows: Sequence[Row]) -> Table:

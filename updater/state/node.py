@@ -25,7 +25,7 @@ from updater.state.history.shelf import TemporaryShelf
 from updater.state.log import Log, WriteError
 from updater.state.monitor import Monitor
 from updater.state.notices import fingerprint
-from updater.state.records import AnyRecord, Decision, Declare, Learn, Leave, Remove, Shelve, Tick
+from updater.state.records import AnyRecord, Decision, Declare, Learn, Leave, Remove, Tick
 from updater.state.state import State
 from updater.state.stream import Stream
 
@@ -46,7 +46,7 @@ class Node:
         self.listeners: list[Callable[[AnyRecord], None]] = []  # told of each record once it is applied
         self.new_token: Callable[[], str] = lambda: secrets.token_hex(12)
         self._in_review: set[Monitor[Any]] = set()
-        self.archive = Archive(state.past, log or TemporaryShelf(), self._shelve)
+        self.archive = Archive(state.past, log or TemporaryShelf(), self)
 
     def stage(self, record: AnyRecord) -> None:
         assert not self.failure
@@ -84,9 +84,6 @@ class Node:
         assert not self.staged
         self.staged += records
         return self.commit()
-
-    def _shelve(self, records: Callable[[], list[Shelve]]) -> bool:
-        return self.settle() and self.change(*records())
 
     def committed(self) -> Job[None]:
         """Wait for what is staged now. Other work gets one turn to share the commit."""

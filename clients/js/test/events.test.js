@@ -154,6 +154,18 @@ test("events and requests", async (t) => {
     near(rows.new[0], 1, 0.01);
   });
 
+  await t.test("the past is asked for by a Date or an age", async () => {
+    const labels = JSON.parse('{"__proto__": "past", "constructor": "past"}');
+    const hour = 3600 * (Math.floor(Date.now() / 3.6e6) - 3);
+    for (const time of [hour, hour + 60, hour + 3600]) client.observe("odd", 200, { ...labels, time });
+    await client.flush();
+    const [row] = await client.summary("odd", { where: labels, since: "1d", until: new Date(1000 * (hour + 3600)) });
+    assert.deepEqual([row.n, row.until], [2, hour + 3600]);
+    const rows = await client.series("odd", "1h", { where: labels });
+    assert.deepEqual(rows.map(({ time, n }) => [time, n]), [[hour, 2], [hour + 3600, 1]]);
+    assert.deepEqual(await client.alerts({ since: "1h" }), []);
+  });
+
   await t.test("__proto__ is a name like any other", async () => {
     const labels = JSON.parse('{"__proto__": "a", "constructor": "__proto__"}');
     for (const value of ["__proto__", 200, 200]) client.observe("odd", value, labels);

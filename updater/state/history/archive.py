@@ -3,8 +3,9 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 import numpy as np
 
@@ -29,14 +30,24 @@ TIDY_EVERY_S = 10.0
 MERGED_AT_ONCE = 8  # segments of a slot that is still filling
 
 
-class Archive:
-    """`commit` makes records last, and says whether it could. Both jobs may run side by side."""
+class Owner(Protocol):
+    """The `Node`. While it has a `failure`, a record that could not be committed may yet take effect."""
 
-    def __init__(self, past: Past, shelf: Shelf, commit: Callable[[Callable[[], list[Shelve]]], bool]) -> None:
+    failure: str | None
+
+    def settle(self) -> bool: ...
+
+    def change(self, *records: Shelve) -> bool: ...
+
+
+class Archive:
+    """Both jobs may run side by side."""
+
+    def __init__(self, past: Past, shelf: Shelf, owner: Owner) -> None:
         self.past = past
         self.library = Library(shelf)
         self.most_bytes = math.inf
-        self._commit = commit
+        self._owner = owner
         self._tidied = self._failed = -math.inf
         self._written: float | None = None
 
@@ -45,9 +56,13 @@ class Archive:
         """Whether cells come faster than they are written, so that the jobs need more of the thread."""
         return sum(history.recent_size for history in self.past.histories.values()) > 2 * MOST_RECENT
 
+    def _must_wait(self, now: float) -> bool:
+        """A record that is yet to be applied must not have its cells written again, or its blocks freed."""
+        return bool(self._owner.failure) or abs(now - self._failed) < TIDY_EVERY_S
+
     def write(self, now: float) -> Job[None]:
         """Keep the recent cells few."""
-        if abs(now - self._failed) < TIDY_EVERY_S:
+        if self._must_wait(now):
             return
         self._written = now if self._written is None else self._written
         is_time = abs(now - self._written) >= WRITE_EVERY_S
@@ -79,7 +94,7 @@ class Archive:
 
     def tidy(self, now: float) -> Job[None]:
         """Keep the segments few, and within their bounds."""
-        if abs(now - self._tidied) < TIDY_EVERY_S or abs(now - self._failed) < TIDY_EVERY_S:
+        if abs(now - self._tidied) < TIDY_EVERY_S or self._must_wait(now):
             return
         self._tidied = now
         yield from self._trim(now)
@@ -112,24 +127,25 @@ class Archive:
                     kept.append((segment.end, name, segment.stored_bytes))
         excess = sum(stored_bytes for _, _, stored_bytes in kept) - self.most_bytes
         for end, name, stored_bytes in sorted(kept) if excess > 0 else ():
-            kept_from[name] = end
+            kept_from |= dict.fromkeys(self.past.read_with(name), end)
             if (excess := excess - stored_bytes) <= 0:
                 break
         with self._changing(now) as changes:
             for name, start in kept_from.items():
                 changes.add(histories[name], histories[name].edits, Shelve(time=now, name=name, kept_from=start))
-        with self._changing(now):
-            yield from self.library.free_all_but(it for history in histories.values() for it in history.segments)
+        if not self._owner.failure:
+            with self._changing(now):
+                yield from self.library.free_all_but(it for history in histories.values() for it in history.segments)
 
     @contextmanager
     def _changing(self, now: float) -> Iterator[Changes]:
-        """Commits in the end what has been added. After a failure nothing has changed, and the jobs rest a while."""
+        """Commits in the end what has been added. If a block cannot be written, the jobs rest a while."""
         try:
             with self.library.holding([]) as held:
                 changes = Changes(self.past, held)
                 yield changes
-                if changes.records and not self._commit(changes.still_valid):
-                    self._failed = now
+                if changes.records and self._owner.settle():
+                    self._owner.change(*changes.still_valid())
         except WriteError as error:
             self._failed = now
             log.warning("could not write the history (%s); the log still holds everything", error)

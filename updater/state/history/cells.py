@@ -73,13 +73,14 @@ def joined(parts: Sequence[Cells]) -> Cells:
     """One after the other, so a key may be listed several times."""
     if len(parts) == 1:
         return parts[0]
+    bins = [part.bin for part in parts if part.bin is not None]
     firsts = np.cumsum([0, *(len(part.keys) for part in parts)])
     return Cells(
         keys=KeyList.joined([part.keys for part in parts]),
         key=np.concatenate([part.key + first for part, first in zip(parts, firsts, strict=False)]),
         time=np.concatenate([part.time for part in parts]),
         stats=np.concatenate([part.stats for part in parts]),
-        bin=None if parts[0].bin is None else np.concatenate([part.bin for part in parts]),
+        bin=np.concatenate(bins) if bins else None,
     )
 
 

@@ -96,8 +96,13 @@ class Past:
             if history := self.histories.get(kind + stream):
                 history.widen(moved)
 
+    def read_with(self, name: str) -> list[str]:
+        """The histories that must cover the same time as this one, itself among them."""
+        kind, _, owner = name.partition("/")
+        return [it + owner for it in SPECS if it + owner in self.histories] if f"{kind}/" in SPECS else [name]
+
     def status(self, stream: str) -> dict[str, Any] | None:
-        own = [self.histories[kind + stream] for kind in SPECS if kind + stream in self.histories]
+        own = [self.histories[name] for name in self.read_with(STATISTICS + stream)]
         if not own:
             return None
         since = own[0].earliest()
