@@ -42,6 +42,7 @@ SERVED_BYTES = 2**20  # taken from clients in one turn
 FAILING_TURN_S = 0.01
 MOST_STAGED = 4
 RETRY_S = 0.25
+CHECKPOINT_WAITS_S = (10.0, 600.0)  # after a first failure, and at most
 STALLED_S = 60.0  # a loop that stood still for this long was not watching
 NEED_RESTART = ("state_dir", "serve", "listen", "publish", "http", "log_format")
 
@@ -61,6 +62,7 @@ class Daemon:
         self._is_stopping = self._wants_reload = False
         self._failure: str | None = None
         self._publish_at = self._beat_at = self._retry_at = self._checkpoint_at = 0.0
+        self._checkpoint_wait_s = 0.0
         with ExitStack() as stack:
             self._open(stack)
             self._cleanup = stack.pop_all()
@@ -261,13 +263,17 @@ class Daemon:
         tell_systemd("WATCHDOG=1")
 
     def _checkpoint(self) -> Job[None]:
-        yield from self.node.state.make_room()
+        least_s, most_s = CHECKPOINT_WAITS_S
+        self._checkpoint_wait_s = min(max(2 * self._checkpoint_wait_s, least_s), most_s)
         try:
+            yield from self.node.state.make_room()
             if self.node.settle():
                 yield from self.store.checkpoint(self.node.state)
+                self._checkpoint_wait_s = 0.0
         except WriteError as error:
-            self._checkpoint_at = time.monotonic() + 10
             log.warning("could not write a checkpoint (%s); the log still holds everything", error)
+        finally:
+            self._checkpoint_at = time.monotonic() + self._checkpoint_wait_s
 
     def _reload_config(self, now: float) -> None:
         self._wants_reload = False

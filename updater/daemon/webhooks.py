@@ -27,8 +27,10 @@ log = logging.getLogger("updater")
 
 LONGEST_WAIT_S = 300.0
 NOTICES_A_TURN = 100
+WARN_EVERY_S = 10.0
 ORPHAN_S = 86_400.0  # how long notices wait once their alert or its webhook has left the config
 NO_ADDRESS = "its address is no longer in the config; give any alert that webhook for a moment, and reload"
+MENTION = re.compile(r"(?<![a-z0-9])@|@(?=(?:all|channel|everyone|here)(?![a-z0-9]))", re.I)
 Place = tuple[str, str]
 
 
@@ -57,7 +59,8 @@ class Webhooks:
         self._node = node
         self._addresses = dict[Place, str]()
         self._receivers: defaultdict[Place, Receiver] = defaultdict(Receiver)
-        self._refused = 0
+        self._warned_at = -math.inf
+        self._dropped = node.state.outbox.dropped  # as of the last warning
         self._known: dict[str | None, str] = {}  # every address since the start, by its fingerprint
 
     def configure(self, config: Config) -> None:
@@ -69,9 +72,10 @@ class Webhooks:
             receiver.gives_up_at = math.inf
 
     def attend(self, now: float) -> None:
+        self._warn_of_drops()
         if not self._node.state.outbox.waiting or not self._node.settle():
             return
-        finished = self._finished()
+        finished, refused = self._finished()
         waiting = defaultdict(list)
         for notice in self._node.state.outbox.waiting:
             waiting[notice.kind, notice.name].append(notice)
@@ -82,7 +86,7 @@ class Webhooks:
                 receiver.gives_up_at = min(receiver.gives_up_at, time.monotonic() + ORPHAN_S)
             if time.monotonic() >= receiver.gives_up_at:
                 finished.update(notice.serial for notice in notices)
-                self._refused += len(notices)
+                refused += len(notices)
                 del self._receivers[place]
             elif address is None:
                 if receiver.error != NO_ADDRESS:
@@ -93,22 +97,31 @@ class Webhooks:
                 if turn:
                     receiver.sending = in_background(_post_all(address, turn))
         if finished:
-            self._node.change(Delivered(time=now, serials=sorted(finished)))
+            self._node.change(Delivered(time=now, serials=sorted(finished), dropped=refused))
+
+    def _warn_of_drops(self) -> None:
+        more = self._node.state.outbox.dropped - self._dropped
+        if more and time.monotonic() >= self._warned_at + WARN_EVERY_S:
+            self._warned_at = time.monotonic()
+            self._dropped += more
+            log.warning("%d notices were refused by their webhook, or summed up since too many were waiting", more)
 
     def status(self) -> dict[str, Any]:
         outbox = self._node.state.outbox
         errors = {name: receiver.error for (_, name), receiver in self._receivers.items() if receiver.error}
-        return {"waiting": len(outbox.waiting), "dropped": outbox.dropped + self._refused, "errors": errors}
+        return {"waiting": len(outbox.waiting), "dropped": outbox.dropped, "errors": errors}
 
-    def _finished(self) -> set[int]:
+    def _finished(self) -> tuple[set[int], int]:
+        """The serials that are done with, and how many of those were refused."""
         finished: set[int] = set()
+        all_refused = 0
         for place, receiver in self._receivers.items():
             if not (receiver.sending and receiver.sending.done()):
                 continue
             serials, refused, error = receiver.sending.result()
             receiver.sending = None
             finished.update(serials)
-            self._refused += refused
+            all_refused += refused
             if serials:
                 receiver.backoff.reset()
             if error:
@@ -116,7 +129,7 @@ class Webhooks:
             if error and str(error) != receiver.error:
                 log.warning("the webhook of %s %s failed: %s", *place, error)
             receiver.error = error and str(error)
-        return finished
+        return finished, all_refused
 
 
 async def _post_all(address: str, notices: list[Notice]) -> Outcome:
@@ -148,11 +161,9 @@ def _body(notice: Notice) -> bytes:
 
 
 def _for_chat(text: str) -> str:
-    r"""So that a label can neither forge a line nor page a channel. A space of no width keeps a mention from working.
+    r"""So that a label can neither forge a line nor page anybody. A space of no width keeps a mention from working.
 
-    >>> _for_chat("<!channel> @here\nme@example.com")
-    '&lt;!channel&gt; @\u200bhere\\nme@example.com'
+    >>> _for_chat("<!channel> @here @ops\nme@example.com")
+    '&lt;!channel&gt; @\u200bhere @\u200bops\\nme@example.com'
     """
-    return re.sub(
-        r"@(?=(?:all|channel|everyone|here)(?![a-z0-9]))", "@\u200b", escape(printable(text), quote=False), flags=re.I
-    )
+    return MENTION.sub("@\u200b", escape(printable(text), quote=False))

@@ -5,6 +5,7 @@ but their arguments and the state. `review` is not replayed, so what it finds la
 from those it may change nothing but what can be worked out again. Deltas may be applied while it yields.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -43,6 +44,7 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
         self.generation = stream.generation
         self.failure: str | None = None  # if `apply` fails all the same, the monitor stands still
         self.retrospective = False  # set by a replay, where findings about the past are wanted and page nobody
+        self._rest = (math.inf, -math.inf)  # the times between which a review would find nothing
 
     @abstractmethod
     def tables(self) -> dict[str, TableSpec]:
@@ -88,6 +90,25 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
 
     def tick(self, since: float, now: float) -> None:  # noqa: B027
         """The daemon has been up between these times."""
+
+    def next_review(self, now: float) -> float:
+        """The earliest time at which a review could find anything, if no record touches the monitor until then."""
+        return now
+
+    def begin_rest(self, now: float) -> None:
+        self._rest = (now, self.next_review(now))
+
+    def stir(self) -> None:
+        """Ends its rest."""
+        self._rest = (math.inf, -math.inf)
+
+    def skips_review(self, now: float) -> bool:
+        """Asked in place of each periodic review, so that an idle monitor costs next to nothing."""
+        return self._rest[0] <= now < self._rest[1]
+
+    def prepare_to_forget(self) -> Job[None]:
+        """Whatever can be done beforehand to make `forget` quick."""
+        return done(None)
 
     def explain(self, now: float, where: Mapping[str, Sequence[str]], limit: int) -> Job[dict[str, Any]]:
         """Why an alert is or is not firing. An experiment has its reasons in its results."""

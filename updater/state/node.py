@@ -131,9 +131,10 @@ class Node:
             if learns and learning.is_due(stream, now):
                 yield f"learning the prior of {name}", partial(self.learn, stream, now)
         for (kind, name), monitor in self.state.monitors.items():
-            yield f"the review of {kind} {name}", partial(self.review, monitor, now)
+            if not monitor.skips_review(now):
+                yield f"the review of {kind} {name}", partial(self.review, monitor, now)
         for name, stream in self.state.streams.items():
-            if stream.config.expire:
+            if stream.may_expire(now):
                 yield f"the expiry of {name}", partial(self._expire, stream, now)
 
         yield "the writing of history", partial(self.archive.write, now)
@@ -156,6 +157,7 @@ class Node:
         if self.state.streams.get(name) is not stream or not len(stream.idle(now)):
             return
         for monitor in self.state.followers(name):  # their last look at the keys that are about to go
+            yield from monitor.prepare_to_forget()
             yield from self.review(monitor, now)
         while self.settle() and self.state.streams.get(name) is stream and len(idle := stream.idle(now)):
             self.change(Remove(time=now, stream=name, keys=stream.table.keys().take(idle[:SLICE_KEYS])))
@@ -173,8 +175,11 @@ class Node:
         if self.failure or monitor.failure or monitor.is_held(now):
             return
         self._in_review.add(monitor)
+        monitor.stir()
         try:
             decisions = yield from review(now)
+            if not decisions:
+                monitor.begin_rest(now)
             while decisions and not self.settle():
                 yield
             if decisions and self.state.monitors.get((monitor.kind, monitor.config.name)) is monitor:

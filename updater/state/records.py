@@ -101,6 +101,7 @@ class Delivered(Record, kw_only=True):
     """These notices no longer wait for a webhook."""
 
     serials: list[int]
+    dropped: int = 0  # how many of them were refused, or given up
 
 
 AnyRecord = (

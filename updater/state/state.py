@@ -64,6 +64,7 @@ class State:
             case records.Remove():
                 self.streams[record.stream].remove(record.keys)
                 for monitor, _ in self._followers[record.stream]:
+                    monitor.stir()
                     monitor.forget(record.keys)
             case records.Erase():
                 self.past.erase(record.stream, record.where)
@@ -85,7 +86,7 @@ class State:
             case records.Announce():
                 self.outbox.add("alert", record.name, record.notice, self.monitors["alert", record.name].config.webhook)
             case records.Delivered():
-                self.outbox.remove(record.serials)
+                self.outbox.remove(record.serials, record.dropped)
 
     def replay(self, record: AnyRecord) -> None:
         """Apply a record that is read back from the log, and so was admitted by an earlier process."""
@@ -99,6 +100,7 @@ class State:
             part = self.streams[logged.stream].apply(logged, self.plans[logged.stream].specs, delta.time)
             self.past.add(self.streams[part.stream], part, delta.time)
             for monitor, names in self._followers[part.stream] if len(part.keys) or part.users else ():
+                monitor.stir()
                 try:
                     if not monitor.failure:
                         monitor.apply(part, {own: part.tables[name] for own, name in names.items()}, delta.time)
@@ -129,6 +131,7 @@ class State:
 
     def _decide(self, decision: records.Decision) -> None:
         monitor = self.monitors[decision.kind, decision.name]
+        monitor.stir()
         monitor.decide(decision)
         if decision.notice is not None and decision.kind == "alert":
             self.past.notices.append(decision.notice)
@@ -207,6 +210,7 @@ class State:
         self._followers = {name: [] for name in self.streams}
         specs = {name: [*it.specs(), *past.tables(it).values()] for name, it in self.streams.items()}
         for monitor in self.monitors.values():
+            monitor.stir()
             config = monitor.stream.config
             tables = monitor.tables()
             if config.unit:

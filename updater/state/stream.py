@@ -26,12 +26,14 @@ from updater.arrays.keys import KeyList
 from updater.arrays.table import Table
 from updater.arrays.types import Flags, Floats, Ints
 from updater.config import StreamConfig
+from updater.config.settings import Where
 from updater.inference.priors import Prior
 from updater.inference.sketch import BINS
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rejected, Rejections, StreamDelta, TableSpec, add_rejections
 from updater.ingest.faults import Faults
 from updater.jobs import Job
+from updater.state.census import Census
 from updater.state.cohorts import Cohorts
 from updater.state.counters import Counters
 from updater.state.exposure import make_exposure
@@ -72,6 +74,7 @@ class Stream:
         self.born = born
         self.table = Table(len(self.config.labels), admitted=bool, alive=bool, updated=float, version=np.uint16)
         self.sketches = make_sketches(self.config, self.table) if self.family.has_sketch else None
+        self._censuses: dict[str, Census] = {}
         self.increments = self._make_increments()
         self.sampling = Sampling()
         self.cohorts = Cohorts(self.config)
@@ -233,9 +236,12 @@ class Stream:
         """The statistics of these rows as of now. Pool them as needed, and then call `exposure.completed`."""
         return self.exposure.of_keys(self.retention.read(rows, now))
 
+    def may_expire(self, now: float) -> bool:
+        return self._oldest <= now - self.config.expire if self.config.expire else False
+
     def idle(self, now: float) -> Ints:
         """The rows that are due to expire."""
-        if not self.config.expire or self._oldest > now - self.config.expire or self.is_loading(now):
+        if not (self.config.expire and self.may_expire(now)) or self.is_loading(now):
             return np.zeros(0, np.intp)
         updated, alive, spared_until = (self.table[name] for name in ("updated", "alive", "spared_until"))
         self._oldest = float(updated.min(where=alive, initial=math.inf))
@@ -258,7 +264,16 @@ class Stream:
             self.retention.renumber(new_rows)
             if self.sketches:
                 self.sketches.renumber(new_rows)
-            self.table.keep(np.flatnonzero(self.table["alive"]))
+            kept = np.flatnonzero(self.table["alive"])
+            self.table.keep(kept)
+            for census in self._censuses.values():
+                census.keep(kept)
+
+    def census(self, by: tuple[str, ...], where: Where) -> Census:
+        name = repr((by, where))
+        if name not in self._censuses:
+            self._censuses[name] = Census(self.table, self.config.labels, by, where)
+        return self._censuses[name]
 
     def redeclare(self, config: StreamConfig) -> Ints | None:
         """Take settings under which the data keeps its meaning. Returns where each category went, if any moved."""

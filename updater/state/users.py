@@ -308,14 +308,21 @@ def _mixed(ids: Array, ordinal: Ints) -> Array:
 
 
 def _openings(slot: Ints, time: Floats, enrolled_until: Floats, lifetime_s: float) -> Flags:
-    """Which exposures, in order of slot and time, open an enrolment. Each round finds the next one of every slot."""
-    opens = np.zeros(len(slot), bool)
+    """Which exposures, in order of slot and time, open an enrolment.
+
+    Each round doubles the number that are known in every slot: pointer jumping, as in Wyllie (1979).
+    """
+    end = len(slot)  # a spare place, which follows the last opening of every slot
+    opens = np.zeros(end + 1, bool)
     left = np.flatnonzero(time > enrolled_until[slot])
-    at = left[np.diff(slot[left], prepend=-1) > 0]
-    ordered = slot + 1j * time  # complex numbers sort by their real part first
-    while len(at):
-        opens[at] = True
-        last = np.searchsorted(slot, slot[at], side="right") - 1
-        at = at[time[last] > time[at] + lifetime_s]
-        at = np.searchsorted(ordered, slot[at] + 1j * (time[at] + lifetime_s), side="right")
-    return opens
+    first = left[np.diff(slot[left], prepend=-1) > 0]
+    opens[first] = True
+    last = np.searchsorted(slot, slot[first], side="right") - 1
+    if (time[last] > time[first] + lifetime_s).any():
+        # Complex numbers sort by their real part first.
+        following = np.searchsorted(slot + 1j * time, slot + 1j * (time + lifetime_s), side="right")
+        following = np.append(np.where(np.append(slot, -1)[following] == slot, following, end), end)
+        while ((reached := following[opens]) < end).any():
+            opens[reached] = True
+            following = following[following]
+    return opens[:end]

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -12,7 +13,7 @@ from updater.jobs import Job, slices
 from updater.state import records
 from updater.state.history.past import LIFTS
 from updater.state.history.tiers import FINEST_S
-from updater.web.memo import GREATER_SHARE
+from updater.web.memo import GREATER_SHARE, KEPT_S
 from updater.web.reader import Key, Reader, Result, key_of
 from updater_client.errors import RequestError
 
@@ -37,24 +38,39 @@ class Recorder:
         self.rejected_at: dict[tuple[str | None, str], float] = {}  # by stream and reason
         self._due = time.monotonic() + 1  # a daemon that has just started has callers waiting
         self._noted: dict[str, dict[Key, list[float]]] = {}  # the last size and lift, by experiment, test and arm
+        self._changed: dict[str, float] = {}  # when each experiment last did, until its lifts are noted
+        self._note_changes(reader.names("experiment"))
+
+    def _note_changes(self, names: Iterable[str]) -> None:
+        self._changed |= dict.fromkeys(names, time.monotonic())
 
     def hear(self, record: records.AnyRecord) -> None:
         if isinstance(record, Delta):
             self.rejected_at.update({(None, reason): record.time for reason in record.rejected})
             for part in record.streams:
                 self.rejected_at.update({(part.stream, reason): record.time for reason in part.rejected})
+                followers = self.reader.state.followers(part.stream)
+                self._note_changes(it.config.name for it in followers if it.kind == "experiment")
+        elif isinstance(record, records.Decision) and record.kind == "experiment":
+            self._note_changes([record.name])
         elif isinstance(record, records.Reset | records.Declare):
             self._noted = {}
+            self._changed = {}
+            self._note_changes(self.reader.names("experiment"))
 
     def attend(self, now: float) -> Job[None]:
-        if time.monotonic() >= self._due:
+        if self._changed and time.monotonic() >= self._due:
             self._due = time.monotonic() + FINEST_S / 2  # so that every step of the history gets a point
             with suppress(RequestError):  # a reload came in between
                 yield from self.reader.memo.get("lifts", self.note_lifts, share=GREATER_SHARE)
 
     def note_lifts(self) -> Job[None]:
         node = self.reader.dispatcher.node
-        for name in self.reader.names("experiment"):
+        for name in [name for name in self.reader.names("experiment") if name in self._changed]:
+            monitor = node.state.monitors.get(("experiment", name))
+            lag_s = KEPT_S if monitor and monitor.config.each else 0  # by which shared results may be behind
+            if not node.failure and time.monotonic() >= self._changed.get(name, 0) + lag_s:
+                self._changed.pop(name, None)
             results = yield from self.reader.results(name)
             noted = self._noted.setdefault(name, {})
             for part in slices(len(results), SLICE_TESTS):

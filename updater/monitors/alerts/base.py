@@ -151,6 +151,15 @@ class Alert(Monitor[AlertConfig]):
     def review(self, now: float) -> Job[list[Decision]]:
         return self._review(now, self.horizon(now), NOTICES_A_REVIEW)
 
+    def next_review(self, now: float) -> float:
+        return now if self.inbox or self._gone else float(self.groups["due"].min(initial=math.inf))
+
+    def skips_review(self, now: float) -> bool:
+        if self.stream.blind_inputs or not super().skips_review(now):
+            return False
+        self.reviewed = now  # Steps from before now are a backlog, just as after a review.
+        return True
+
     def conclude(self, now: float) -> Job[list[Decision]]:
         return self._review(now, self.horizon(now, is_last=True), None)
 

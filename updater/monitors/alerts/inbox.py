@@ -22,6 +22,9 @@ class Inbox:
         self._queue: Rows | None = None
         self._room = SPARE_ROWS
 
+    def __bool__(self) -> bool:
+        return bool(self._all())
+
     def add(self, rows: Rows, family: Family, step_s: float) -> None:
         self._parts.append(rows)
         self._room -= len(rows.key) + PART_ROWS

@@ -99,18 +99,27 @@ class Experiment(Monitor[ExperimentConfig]):
             return
         stream = self.stream
         picks = stream.config.labels, self.config.each, self.config.where
-        alive = stream.table.keys().take(np.flatnonzero(stream.table["alive"]))
+        touched = keys.project(*picks)[1]
         kept = np.ones(len(self._tests) + 1, bool)  # the spare last entry takes the keys of no test
-        kept[self._tests.find(keys.project(*picks)[1])] = False
-        kept[self._tests.find(alive.project(*picks)[1])] = True
+        kept[self._tests.find(touched)] = stream.census(self.config.each, self.config.where).has(touched)
         if not kept[:-1].all():
             self._verdicts.forget(self._roster.labels(np.flatnonzero(~kept[:-1])))
             self._tally.keep(kept[:-1])
             self._feed.forget()
             self._invalidate_rows()
 
+    def prepare_to_forget(self) -> Job[None]:
+        if self.config.each:
+            yield from self.stream.census(self.config.each, self.config.where).catch_up()
+
     def review(self, now: float) -> Job[list[Decision]]:
         return self._review(now, SHORT_FOR_S)
+
+    def next_review(self, now: float) -> float:
+        return now if len(self._due()) else self._life.next_change(now)
+
+    def _due(self) -> Ints:
+        return np.flatnonzero((self._tests["unreviewed"] | self._tests["watched"]) & ~self._tests["ended"])
 
     def conclude(self, now: float) -> Job[list[Decision]]:
         """No more data is coming, so a split that is wrong now will stay so."""
@@ -260,7 +269,7 @@ class Experiment(Monitor[ExperimentConfig]):
         moved_on = self._life.advance(now, stopped)
         if len(moved_on := moved_on[~self._tests["ended"][moved_on]]):
             self._touch(moved_on)
-        due = np.flatnonzero((self._tests["unreviewed"] | self._tests["watched"]) & ~self._tests["ended"])
+        due = self._due()
         if not len(due):
             return []
         found = yield from self._in_batches(due, LOOKED_AT, changed, fail)

@@ -54,6 +54,20 @@ class Life:
         table["over"][:] = is_over
         return changed
 
+    def next_change(self, now: float) -> float:
+        """No stage changes by the clock before this time."""
+        config = self._roster.config
+        table = self._tests
+        if (table["over"] & ~table["ended"]).any():  # A stop that has not taken effect lasts only for its review.
+            return now
+        times = [table["awaits_files"][table["awaits_files"] > 0]]
+        if config.end is not None and now < config.end:
+            times.append(np.array([config.end]))
+        if config.min_runtime or config.metrics:
+            young = np.flatnonzero(~table["mature"])
+            times.append(now + self.min_runtime(young) - self._runtime(young, self.end_time(now)))
+        return float(np.concatenate(times).min(initial=np.inf))
+
     def stage(self, tests: Ints) -> Stage:
         is_young = (self.min_runtime(tests) > 0) & ~self._tests["mature"][tests]
         awaits_files = self._tests["awaits_files"][tests] > 0

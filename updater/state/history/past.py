@@ -1,14 +1,13 @@
 """Every history of the state, and the past notices of its alerts."""
 
 import math
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
-from updater import limits
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Ints
 from updater.config.settings import DEFAULT_HISTORY_S, Where
@@ -18,6 +17,7 @@ from updater.state.history.cells import Cells, fullest
 from updater.state.history.history import History, Shape
 from updater.state.history.tiers import FINEST_S
 from updater.state.monitor import Monitor
+from updater.state.notices import PastNotices
 from updater.state.stream import Stream
 
 # A history is named by one of these and the name of its stream or experiment.
@@ -43,7 +43,7 @@ class Past:
 
     def __init__(self) -> None:
         self.histories: dict[str, History] = {}
-        self.notices: deque[dict[str, Any]] = deque(maxlen=limits.PAST_NOTICES)
+        self.notices = PastNotices()
         self.shapes: dict[str, Shape] = {}  # also of the carried histories, which few states have
 
     def follow(
@@ -117,7 +117,8 @@ class Past:
         for name, own in saved["histories"].items():
             self.histories[name] = History(self.shapes[name], own["seed"])
             self.histories[name].restore(own)
-        self.notices.extend(saved["notices"])
+        for notice in saved["notices"]:
+            self.notices.append(notice)
 
 
 def _shapes(streams: Mapping[str, Stream], experiments: Iterable[Monitor[Any]]) -> Iterator[tuple[str, Shape]]:
