@@ -1,5 +1,6 @@
-"""A real Chromium that talks to nothing but loopback."""
+"""Real browsers that talk to nothing but loopback."""
 
+import csv
 import os
 import shutil
 from contextlib import contextmanager
@@ -15,6 +16,17 @@ QUIET = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+QUIET_FIREFOX = {
+    "network.dns.disabled": True,
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "app.update.auto": False,
+    "app.normandy.enabled": False,
+    "extensions.update.enabled": False,
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "datareporting.healthreport.uploadEnabled": False,
+    "toolkit.telemetry.enabled": False,
+}
 
 
 def program(*names):
@@ -33,3 +45,35 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
         yield browser
         browser.close()
+
+
+@contextmanager
+def firefox():
+    """The ordinary build, driven by WebDriver BiDi, with a temporary profile."""
+    path = program("firefox-esr", "firefox")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        options = {"channel": "moz-firefox", "executable_path": path, "firefox_user_prefs": QUIET_FIREFOX}
+        browser = playwright.firefox.launch(**options)
+        yield browser
+        browser.close()
+
+
+def downloaded(page, title):
+    """The path of the CSV of the list with this title."""
+    with page.expect_download() as download:
+        page.get_by_role("button", name=f"Download CSV: {title}").first.click()
+    return download.value.path()
+
+
+def downloaded_rows(page, title):
+    with downloaded(page, title).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def figure(page, name, part):
+    """Something of the plotly chart whose label holds `name`, such as "layout.shapes", once it is drawn."""
+    chart = page.locator(f".chart[aria-label*='{name}']").first
+    chart.locator(".scatterlayer .trace").first.wait_for(state="attached")
+    return chart.evaluate(f"chart => chart.{part}")

@@ -1,11 +1,12 @@
+import json
 import re
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import PATIENCE_S, Daemon, updater, wait_for
-from tests.web.browser import chromium
-from tests.web.calls import MARKUP, post, token_file
+from tests.support import Daemon, updater, wait_for
+from tests.web.calls import MARKUP, bearer, post, token_file
 
 CONFIG = """
 [streams.shop]
@@ -32,26 +33,6 @@ stream = "shop"
 above = 0.3
 half_life = "1h"
 """
-expect.set_options(timeout=1000 * PATIENCE_S)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test if a script throws, the policy is broken, a label runs, or anything is fetched from elsewhere."""
-    page, faults = browser.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda it: it.type == "error" and "Failed to load" not in it.text and faults.append(it.text))
-    page.on("request", lambda it: re.match(r"http(?!://127\.0\.0\.1:)", it.url) and faults.append(it.url))
-    yield page
-    assert not page.evaluate("window.ran") and not page.locator("main img, main b").count()
-    page.close()
-    assert not faults
 
 
 @pytest.fixture(scope="module")
@@ -73,9 +54,9 @@ def test_search_sort_and_pages_by_keyboard_live_in_the_address(page, daemon):
     expect(first).to_have_text("p1175")
     expect(page.get_by_role("link", name="Next")).to_be_focused()
     page.keyboard.type("/P11")
-    expect(page.locator("nav")).to_contain_text("1 to 25 of 111")
+    expect(page.get_by_role("navigation", name="Pages")).to_contain_text("1 to 25 of 111")
     expect(page.get_by_role("searchbox")).to_be_focused()
-    page.get_by_role("link", name="Mean").press("Enter")
+    page.get_by_role("link", name="Rate").press("Enter")
     expect(first).to_have_text("p11")
     first.get_by_role("link").press("Enter")
     expect(page.locator("#subject")).to_have_text("page = p11")
@@ -93,13 +74,17 @@ def test_markup_stays_text_and_every_view_fits_a_phone(page, daemon):
         "": [f"{MARKUP} wins", "high is firing", "not_a_number"],
         "streams/shop": [MARKUP, "high is firing"],
         "streams/bursts": ["These counts are overdispersed"],
+        "alerts": ["high is firing", MARKUP],
+        "alerts/high": ["It is above 30%", MARKUP],
+        f"alerts/high?key={quote(json.dumps([MARKUP, MARKUP]))}": ["Which keys moved", MARKUP],
         "streams/none": ["unknown stream 'none'"],
         "experiments/each": ["A wins", f"page = {MARKUP}"],
         "experiments/button": [f"{MARKUP} beats A", "500 of 1,000", "No sign of a fault"],
     }
     for path, texts in views.items():
         page.goto(f"{daemon.url}/#/{path}")
-        title = {"": "", "streams/none": "Not found · "}.get(path, f"{path.partition('/')[2]} · ")
+        title = {"": "", "streams/none": "Not found · ", "alerts": "Alerts · "}
+        title = title.get(path, f"{path.partition('/')[2].partition('?')[0]} · ")
         expect(page).to_have_title(f"{title}updater")  # the view before may have had the same texts
         for text in texts:
             expect(page.locator("main")).to_contain_text(text)
@@ -160,14 +145,15 @@ def test_a_test_is_shown_from_its_first_arm_to_a_withdrawn_verdict(page, start):
 
 
 def test_a_token_is_asked_for_and_never_put_in_an_address(page, start, tmp_path):
-    token, line = token_file(tmp_path, "read")
+    token, line = token_file(tmp_path, "write")
     daemon, addresses = start(f"[access.tokens]\n{line}{CONFIG}", http=True), []
     page.on("request", lambda request: addresses.append(request.url))
     page.goto(f"{daemon.url}/#/streams/bursts")
     page.get_by_label("Token").fill(token)
+    post(daemon, "bursts", {"value": 1}, bearer(token))
     page.keyboard.press("Enter")
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download CSV").click()
+        page.get_by_role("button", name="Download CSV").click()
     assert download.value.path().read_text("utf-8-sig").startswith('"n","total"')
     page.evaluate("localStorage.clear()")
     expect(page.get_by_label("Token")).to_be_visible()
@@ -204,4 +190,4 @@ def test_the_report_of_a_replay_stands_alone(page, tmp_path):
     plain = updater("replay", "c.toml", "rows.csv", "--stream", "shop", cwd=tmp_path)
     assert plain.stdout == done.stdout
     assert "left as it is" in updater("replay", "c.toml", "--html", "rows.csv", "rows.csv", cwd=tmp_path).stderr
-    assert not page.locator("main a").count()
+    assert not page.locator("main a:not([href^='#/?'])").count()

@@ -150,7 +150,7 @@ def estimates(stream: Stream, posterior: Posterior) -> dict[str, Floats]:
 
 
 def key_of(result: Result) -> Key:
-    """What tells a test from the others of its experiment."""
+    """What tells a test from the others of its experiment, or a group from the others of its alert."""
     return tuple(result["labels"].values())
 
 

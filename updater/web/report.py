@@ -8,16 +8,20 @@ from typing import Any
 
 import msgspec
 
+from updater import limits
 from updater.jobs import finish
 from updater.replay import Replay
 from updater.web.assets import STATIC, allowance, plotly_script, plotly_styles
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
 from updater.web.views import Choice, experiment_view, stream_view
+from updater.web.views.experiment import in_full, in_order
+from updater.web.views.notices import all_notices
+from updater.web.views.stream import keys_table
 from updater_client.errors import UpdaterError
 
-PAGES = 8  # of each table
-NOTICES = 500
+KEYS = 1000  # of each stream
+TESTS_IN_FULL = 30  # of each experiment. Every test has its row.
 PAGE = Template("""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -77,14 +81,6 @@ def _page(content: dict[str, Any]) -> str:
 
 def _content(replay: Replay, recorder: Recorder, files: Sequence[str]) -> dict[str, Any]:
     notices = replay.alerts()
-
-    def whole(view: Any, name: str) -> Any:
-        first = finish(view(recorder, name, Choice()))
-        for page in range(2, PAGES + 1):
-            if first["table"] and len(first["table"]["rows"]) < first["table"]["matched"]:
-                first["table"]["rows"] += finish(view(recorder, name, Choice(page=page)))["table"]["rows"]
-        return first
-
     return {
         "files": [Path(file).name.encode(errors="replace").decode() for file in files],
         "start": replay.start,
@@ -92,11 +88,25 @@ def _content(replay: Replay, recorder: Recorder, files: Sequence[str]) -> dict[s
         "accepted": sum(counts.accepted for counts in replay.outcome.streams.values()),
         "rejected": replay.outcome.rejected,
         "rejections": list(replay.outcome.rejections()),
-        "notices": notices[-NOTICES:],
+        "notices": finish(all_notices(notices[-limits.PAST_NOTICES :], [])),
         "notice_count": len(notices),
-        "experiments": [whole(experiment_view, name) for name in replay.experiments()],
-        "streams": [whole(stream_view, name) for name in replay.outcome.streams],
+        "experiments": [_experiment(recorder, name) for name in replay.experiments()],
+        "streams": [_stream(recorder, name) for name in replay.outcome.streams],
     }
+
+
+def _experiment(recorder: Recorder, name: str) -> dict[str, Any]:
+    whole = Choice(format="csv")
+    first = finish(in_order(recorder, name))[:TESTS_IN_FULL]
+    results = [finish(in_full(recorder, result, whole.period)) for result in first]
+    return finish(experiment_view(recorder, name, whole)) | {"results": results}
+
+
+def _stream(recorder: Recorder, name: str) -> dict[str, Any]:
+    view = finish(stream_view(recorder, name, Choice()))
+    if view["table"]:
+        view["table"] = finish(keys_table(recorder, recorder.reader.state.streams[name], Choice(), KEYS))
+    return view
 
 
 def _json(value: Any) -> str:

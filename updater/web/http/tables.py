@@ -1,4 +1,4 @@
-"""The pages of a summary as one JSON list of rows, or as CSV."""
+"""The pages of a summary as one JSON list of rows, or as CSV; and the dashboard's other lists as CSV."""
 
 import csv
 import io
@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from updater.clock import moment_text
+from updater.jobs import Job, slices
 from updater_client.protocol import percentile_name
 from updater_client.verbs import as_rows
 
 Page = dict[str, Any]
 NOT_CELLS = ("posterior", "problem", "statistics")
+SLICE_ROWS = 500
 ENDINGS = {"": "median", "_lower": "lower", "_upper": "upper"}
 FORMULA = re.compile(r"[\t\r\n']|\s*[-=+@＝＋－＠]")
 
@@ -39,7 +42,10 @@ def as_text(label: str) -> str:
 
 def _csv_head(page: Page) -> bytes:
     category = ["category"] if page["categories"] else []
-    names = [*page["labels"], *category, *_figures(page)]
+    return _heading([*page["labels"], *category, *_figures(page)])
+
+
+def _heading(names: Sequence[str]) -> bytes:
     return "\ufeff".encode() + _csv([list(map(as_text, names))])  # without the mark, Excel does not take it for UTF-8
 
 
@@ -62,6 +68,22 @@ def _figures(page: Page) -> dict[str, list[Any]]:
         for ending, figure in ENDINGS.items():
             figures[percentile_name(quantile) + ending] = [cell[str(quantile)][figure] for cell in cells]
     return figures
+
+
+def listed_csv(table: dict[str, Any]) -> Job[bytes]:
+    """Of a view's `listing`."""
+    labels, fields, rows = table["labels"], table["fields"], table["rows"]
+
+    def cells(row: dict[str, Any]) -> list[Any]:
+        key = row["key"] or [""] * len(labels) if labels else ()
+        values = [*key, *(moment_text(row[name]) if name == "time" else row[name] for name in fields)]
+        return [as_text(value) if isinstance(value, str) else value for value in values]
+
+    pieces = [_heading([*labels, *fields])]
+    for part in slices(len(rows), SLICE_ROWS):
+        pieces.append(_csv(map(cells, rows[part])))
+        yield
+    return b"".join(pieces)
 
 
 def _csv(rows: Iterable[Sequence[Any]]) -> bytes:

@@ -1,26 +1,27 @@
 // Asks for the view in the address once a second, and says when what is on the screen is no longer current.
 // It polls because a browser allows only six open streams to one address, over all its tabs.
 
+import { alertView, allAlerts } from "./alerts.js";
 import { drawCharts } from "./charts.js";
-import { h, patch } from "./dom.js";
+import {} from "./controls.js";
+import { h, render } from "./dom.js";
 import { experimentView } from "./experiment.js";
 import { ago } from "./format.js";
-import { Refusal, download, fetchView, hasToken, keepToken } from "./link.js";
+import { Refusal, fetchView, hasToken, keepToken } from "./link.js";
 import { overview } from "./overview.js";
-import { changed, route, viewOf } from "./route.js";
+import { pastBanner, periodControls } from "./period.js";
+import { route, viewOf } from "./route.js";
 import { streamView } from "./stream.js";
 
 const EVERY_MS = 1000;
 const STALE_MS = 4000;
-const TYPING_MS = 250;
-const VIEWS = { overview, streams: streamView, experiments: experimentView };
-const [main, link, stale, range, theme] = ["main", "#link", "#stale", "#range", "#theme"].map((it) =>
+const VIEWS = { overview, streams: streamView, experiments: experimentView, alerts: alertView, notices: allAlerts };
+const [main, link, stale, period, theme] = ["main", "#link", "#stale", "#period", "#theme"].map((it) =>
   document.querySelector(it),
 );
 
 let turn = 0,
   timer,
-  typing,
   shownPath,
   heard = Date.now(),
   hasHeard = false,
@@ -30,24 +31,27 @@ async function refresh() {
   const mine = ++turn,
     place = route();
   clearTimeout(timer);
-  range.value = place.choices.get("range") ?? "";
-  const view = await fetchView(place).catch((error) => error);
+  const view = await fetchView().catch((error) => error);
   if (mine !== turn) return;
   if (!document.hidden) timer = setTimeout(refresh, EVERY_MS);
   age = view.age ?? 0;
-  if (!(view instanceof Error)) show(place, view.name, [writeError(view), VIEWS[place.kind](view)]);
-  else if (view.status === 401) show(place, "Token", [signIn()]);
+  if (!(view instanceof Error)) {
+    const hasCharts = place.kind !== "notices" && (place.kind !== "alerts" || view.group);
+    render(period, hasCharts ? periodControls(view) : []);
+    show(place, view.name, [writeError(view), hasCharts && pastBanner(), VIEWS[place.kind](view)]);
+  } else if (view.status === 401) show(place, "Token", [signIn()]);
   else if (view instanceof Refusal && view.status < 500) show(place, "Not found", [refused(view)]);
 }
 
 function show(place, title, content) {
   if (shownPath !== undefined && shownPath !== place.path) {
+    main.replaceChildren();
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
   [heard, hasHeard, shownPath] = [Date.now(), true, place.path];
   document.title = title ? `${title} · updater` : "updater";
-  patch(main, content);
+  render(main, content);
   showLink();
   drawCharts(main);
 }
@@ -96,7 +100,8 @@ const signIn = () =>
 
 function takeTokenFromAddress() {
   if (!location.hash.startsWith("#token=")) return;
-  keepToken(decodeURIComponent(location.hash.slice("#token=".length)));
+  // This leaves a stray % as it is, where decodeURIComponent would throw.
+  keepToken(new URLSearchParams(location.hash.slice(1).replace(/[+&]/g, encodeURIComponent)).get("token"));
   history.replaceState(null, "", "#/");
 }
 
@@ -112,39 +117,10 @@ theme.addEventListener("click", () => {
   drawCharts(main);
 });
 
-addEventListener("input", ({ target }) => {
-  const name = target.dataset.choice;
-  if (!name) return;
-  const { value } = target,
-    { path } = route();
-  clearTimeout(typing);
-  if (name !== "search") location.hash = changed({ [name]: value });
-  else
-    typing = setTimeout(
-      () => path === route().path && location.replace(changed({ search: value, page: null })),
-      TYPING_MS,
-    );
-});
-
 addEventListener("submit", (event) => {
   event.preventDefault();
   keepToken(event.target.querySelector("input").value);
   refresh();
-});
-
-main.addEventListener("click", (event) => {
-  if (event.target.closest("td a")) scrollTo({ top: 0, behavior: "smooth" }); // to where the key is shown
-  if (event.target.matches("a[download]") && hasToken()) {
-    event.preventDefault();
-    download(event.target).catch((error) => alert(`The download failed: ${error.message}`));
-  }
-});
-
-addEventListener("keydown", (event) => {
-  const search = main.querySelector("[type=search]");
-  if (event.key !== "/" || !search || event.target.matches("input")) return;
-  event.preventDefault();
-  search.focus();
 });
 
 addEventListener("hashchange", () => {

@@ -1,115 +1,161 @@
-import { armRange, colouredArms, liftCell, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
+// An experiment's page: what to do about one test and why, and with `each` the list of them all.
+
+import {
+  ACTIONS,
+  armRange,
+  colouredArms,
+  liftChart,
+  liftColumns,
+  liftWithBounds,
+  rateWithCounts,
+  trusted,
+  verdictBadge,
+} from "./arms.js";
 import { chart, densities, overTime } from "./charts.js";
+import { metrics, segments, split } from "./details.js";
 import { h } from "./dom.js";
-import { metrics, segments } from "./details.js";
-import { chance, count, moment, percent } from "./format.js";
-import { badge, card, empty, heading, keyCells, label, legend, named, pager, searchBox, table } from "./parts.js";
-import { viewOf } from "./route.js";
+import { capital, chance, figureName, labelled, moment, percent, size } from "./format.js";
+import { firstEvent } from "./health.js";
+import { viewPath } from "./link.js";
+import { keyColumns, list } from "./list.js";
+import { card, empty, heading, label, legend, meter, named } from "./parts.js";
+import { changed, isLive, viewOf } from "./route.js";
 import { timeSpan } from "./scales.js";
 import { intervalBar } from "./sparks.js";
 
-const SPLIT_STATUSES = {
-  ok: "No sign of a fault",
-  doubtful: "The split is doubtful",
-  mismatch: "Traffic is not split as intended",
-};
+const ADJUSTED =
+  "Rates and chances compare the arms within periods and allow for overdispersion or a covariate, as the verdict does.";
 
-export function experimentView(view, isLive = true) {
+export function experimentView(view) {
   const { stream, result } = view;
   const facts = [
     `arms by ${view.arm}`,
     view.category !== null && `share of ${view.category}`,
+    view.above !== null && `share above ${view.above}`,
     [view.goal, view.primary, "is better"].filter(Boolean).join(" "),
     view.control !== null && `${percent(view.alpha)} risk of a false winner`,
     view.margin && `margin ${percent(view.margin)}`,
     view.effect && `planned for a lift of ${percent(view.effect)}`,
   ];
+  const toStream = isLive && h("a.button", { href: viewOf("streams", stream.name) }, label(`Stream ${stream.name}`));
   return [
-    heading(
-      view,
-      facts,
-      isLive,
-      isLive && h("a.button", { href: viewOf("streams", stream.name) }, label(`Stream ${stream.name}`)),
+    heading(view.name, facts, toStream),
+    view.table && Object.keys(view.tally).length > 0 && tally(view),
+    h(
+      "div.stack",
+      { id: `test-${view.name}` },
+      result ? test(view) : !stream.example && h("div.card", empty("This test has no data yet.")),
     ),
-    h("div.stack", result ? test(view, isLive) : h("div.card", empty("This test has no data yet."))),
-    view.table && tests(view, isLive),
+    isLive && stream.example && h("div.card", firstEvent(stream)),
+    view.table && tests(view),
   ];
 }
 
-function test(view, isLive) {
-  const { result } = view,
-    arms = colouredArms(view);
-  const name = Object.entries(result.labels)
-    .map(([it, value]) => `${it} = ${value}`)
-    .join(", ");
+/** The list is below the test that is shown, and each count leads to it. */
+function tally({ name, tally }) {
+  const jump = (action) => () => {
+    location.hash = changed({ [isLive ? "only" : `${name}.only`]: action, [isLive ? "page" : `${name}.page`]: null });
+    const tests = document.getElementById(`list-${name}`);
+    tests.scrollIntoView();
+    tests.querySelector(`.filter.${action}`)?.focus({ preventScroll: true });
+  };
+  const counts = Object.entries(ACTIONS).map(
+    ([action, text]) =>
+      action in tally &&
+      h(
+        `button.badge.${action}`,
+        { type: "button", act: jump(action) },
+        `${tally[action].toLocaleString("en-US")} ${text}`,
+      ),
+  );
+  return h("div.legend.tally", counts);
+}
+
+function test(view) {
+  const { result } = view;
+  const arms = colouredArms(view);
+  const name = labelled(Object.keys(result.labels), Object.values(result.labels));
   return [
     h(
-      `section.card.verdict.${result.verdict}`,
+      `section.card.verdict.${result.action}`,
       h(
         "div.head",
-        h("div.named", verdictBadge(result), name && h("h2.clipped", label(name))),
-        h("span.muted.small", course(result)),
+        h("p.advice", result.advice),
+        name && h("h2.clipped", label(name)),
+        verdictBadge(result, result.action),
       ),
-      h("p.sentence", result.reason),
+      h("p.reason", result.reason),
+      course(result),
       result.withdrawn.toReversed().map(withdrawal),
     ),
-    arms.length > 0 && [
-      h("section.card.flush", { "aria-label": "Arms" }, armsTable(view, arms)),
-      result.adjusted &&
-        h(
-          "p.muted.small",
-          "Rates and chances compare the arms within periods and allow for overdispersion or a covariate, as the verdict does.",
-        ),
-      metrics(view),
-      h("div.halves", overlaid(view, arms), past(view, arms, isLive)),
+    arms.some(({ n }) => n > 0) && [
+      h(
+        `div.stack.${result.verdict === "invalid" ? "untrusted" : ""}`,
+        armsList(view, arms),
+        result.adjusted && h("p.muted.small", ADJUSTED),
+        metrics(view),
+        h("div.halves", overlaid(view, arms), past(view, arms)),
+        segments(view),
+      ),
       split(view, arms),
-      segments(view),
     ],
   ];
 }
 
 /** Where the test stands in its life. */
-function course({ decided, ended, progress, days_left }) {
-  const isRunning = ended === null;
+function course({ decided, ended, progress }) {
+  const isPlanned = ended === null && progress !== undefined;
   const facts = [
     decided && decided.time !== ended && `Decided ${moment(decided.time)}`,
-    !isRunning && `Ended ${moment(ended)}`,
-    isRunning && progress !== undefined && `${Math.round(100 * progress)}% of the planned size`,
-    isRunning && days_left >= 0.1 && `about ${count(days_left)} days left`,
-  ];
-  return facts.filter(Boolean).join(" · ");
+    ended !== null && `Ended ${moment(ended)}`,
+    isPlanned && `${Number((100 * progress).toPrecision(2))}% of the planned size`,
+  ].filter(Boolean);
+  return [isPlanned && meter("Progress", progress), facts.length > 0 && h("p.muted.small", facts.join(" · "))];
 }
 
 function withdrawal({ winner, withdrawn_at, reason }) {
   const claim = winner === null ? "the arms are equivalent" : `${winner} wins`;
-  return h("p.muted.small", `Withdrawn ${moment(withdrawn_at)}: ${claim}. ${reason}`);
+  return h("p.withdrawn", `Withdrawn ${moment(withdrawn_at)}: ${claim}. ${reason}`);
 }
 
-function armsTable({ stream, control, primary }, arms) {
-  const range = armRange(arms),
-    hasLift = arms.some((arm) => arm.lift);
-  const heads = [
-    h("th", "Arm"),
-    h("th.number", primary ?? (stream.counts_events ? "Rate" : "Mean")),
-    h("th.bars.roomy", `${percent(stream.level)} interval`),
-    hasLift && h("th.number", "Lift", h("span.roomy", ", safe at every look")),
-    h(`th.number.${hasLift ? "roomy" : ""}`, "Chance of being best"),
-    hasLift && h("th.number.roomy", "Status"),
-  ];
-  return table(
-    heads,
-    arms.map((arm) =>
-      h(
-        "tr",
-        h("td", h("strong", named(arm.name, arm.colour))),
-        h("td", rateWithCounts(stream, arm)),
-        h("td.bars.roomy", intervalBar(arm, range, arm.colour)),
-        hasLift && h("td.number", liftCell(arm, arm.name === control)),
-        h(`td.number.${hasLift ? "roomy" : ""}`, chance(arm.p_best)),
-        hasLift && h("td.number.muted.roomy", arm.status ?? "–"),
-      ),
-    ),
-  );
+function armsList({ name, stream, control, primary, result }, arms) {
+  const range = armRange(arms);
+  const hasLift = arms.some((arm) => arm.lift);
+  const status = (arm) => trusted(result, arm.status);
+  const armCell = (arm) => [h("strong", named(arm.name, arm.colour)), h("div.narrow.muted.small", status(arm))];
+  const best = ({ p_best }) => (result.verdict === "invalid" ? null : p_best);
+  return list({
+    id: `${name}-arms`,
+    title: "Arms",
+    rows: arms,
+    columns: [
+      { field: "name", title: "Arm", cell: armCell },
+      { field: "n" },
+      { field: "total" },
+      {
+        field: "mean",
+        title: primary ?? figureName(stream),
+        kind: "number.folds",
+        cell: (arm) => rateWithCounts(stream, arm),
+      },
+      {
+        title: `${percent(stream.level)} interval`,
+        kind: "bars.roomy",
+        cell: (arm) => intervalBar(arm, range, arm.colour),
+      },
+      ...(hasLift ? liftColumns((arm) => arm.name === control) : []),
+      {
+        field: "p_best",
+        title: "Chance of being best",
+        kind: `number.${hasLift ? "roomy" : "folds"}`,
+        value: best,
+        cell: (arm) => chance(best(arm)),
+      },
+      ...(hasLift
+        ? [{ field: "status", title: "Status", kind: "number.roomy", value: status, cell: (arm) => status(arm) ?? "–" }]
+        : []),
+    ],
+  });
 }
 
 function overlaid({ stream }, arms) {
@@ -117,15 +163,15 @@ function overlaid({ stream }, arms) {
     .filter(({ curve }) => curve.x?.length)
     .map(({ name, colour, curve }) => ({ name, colour, ...curve }));
   const drawn = curves.length
-    ? chart("The posterior density of each arm", () => densities(curves, stream.is_share))
+    ? chart("The posterior density of each arm", () => densities(curves, stream))
     : empty("Too little data yet.");
   return card("Posteriors", legend(curves), drawn);
 }
 
-function past({ control }, arms, isLive) {
+function past({ control, span }, arms) {
   const { lines, range } = liftChart(arms);
   if (!lines.some(({ time }) => isLive || time.length > 2)) return null;
-  const scales = { isShare: true, hasZero: true, span: timeSpan(lines, isLive), range };
+  const scales = { isShare: true, hasZero: true, span: timeSpan(lines, span), range };
   return card(
     `Lift over ${control}`,
     h("span.muted.small", "The band holds at every look"),
@@ -133,59 +179,41 @@ function past({ control }, arms, isLive) {
   );
 }
 
-function split({ result, split }, arms) {
-  const title = "Split check",
-    twice = result.users_in_two_arms > 0 && h("p", `Users seen in two arms: ${count(result.users_in_two_arms)}.`);
-  if (result.split.status === "unchecked") return card(title, badge("", "Not checked"), twice);
-  const shares = (weights) => weights.map((weight) => weight / (weights.reduce((sum, it) => sum + it) || 1));
-  const intended = shares(arms.map(({ name }) => (split?.constructor === Object ? (split[name] ?? 0) : 1)));
-  const seen = shares(arms.map(({ n }) => n));
-  const bar = (name, parts) => [
-    h("span.muted", name),
-    h(
-      "div.split",
-      arms.map(({ colour }, place) => h("span", { vars: { colour, share: parts[place] } })),
-    ),
-  ];
-  const written = arms.map(({ name, colour }, place) =>
-    h(
-      "span.named",
-      named(`${name}:`, colour),
-      h("span.whole", `${(100 * seen[place]).toFixed(1)}%, meant ${(100 * intended[place]).toFixed(1)}%`),
-    ),
-  );
-  const tone = result.verdict === "invalid" && result.split.mismatch ? "invalid" : "";
-  return card(
-    title,
-    badge(tone, SPLIT_STATUSES[result.split.status]),
-    h("div.splits", bar("Seen", seen), bar("Meant", intended)),
-    h("div.legend", written),
-    twice,
-  );
-}
-
-function tests(view, isLive) {
-  const chosen = JSON.stringify(Object.values(view.result?.labels ?? {}));
-  const heads = [
-    view.each.map((name) => h("th", name)),
-    h("th.number.roomy", "Arms"),
-    h("th.number", view.stream.is_share ? "Trials" : view.stream.counts_events ? "Exposure" : "Values"),
-    h("th.number", "Verdict"),
-  ];
-  const rows = view.table.rows.map((row) =>
-    h(
-      "tr",
-      { "aria-current": JSON.stringify(row.key) === chosen && "true" },
-      row.key.length ? keyCells(row.key, isLive) : h("td", { colspan: view.each.length }, "Tests past the limit"),
-      h("td.number.roomy", count(row.arms)),
-      h("td.number", count(row.n)),
-      h("td.number", h("div.named", verdictBadge(row))),
-    ),
-  );
-  return card(
-    "Tests",
-    isLive && searchBox("tests"),
-    rows.length ? table(heads, rows) : empty("No test matches."),
-    pager(view.table, isLive),
-  );
+/** A report has only its first tests in full, so each of its rows gives the reason. */
+function tests({ name, each, stream, table, result, results }) {
+  const isSame = ({ key }, { labels }) => JSON.stringify(key) === JSON.stringify(each.map((it) => labels[it]));
+  const opens = (row) => row.key.length > 0 && (isLive || results.some((it) => isSame(row, it)));
+  const liftCell = (row) =>
+    row.variant === null ? "–" : liftWithBounds(row.lift, { lower: row.safe_lower, upper: row.safe_upper });
+  const advice = (row) => [row.advice, !isLive && h("p.muted.small", row.reason)];
+  return list({
+    id: name,
+    title: "Tests",
+    rows: table.rows,
+    remote: isLive && { ...table, csv: viewPath("csv") },
+    statuses: ACTIONS,
+    none: "No test has data yet.",
+    identity: ({ key }) => key,
+    isCurrent: (row) => result !== null && isSame(row, result),
+    columns: [
+      ...keyColumns(each, (row) => opens(row) && changed({ key: row.key })),
+      { field: "verdict", title: "Verdict", cell: (row) => verdictBadge(row, row.status) },
+      { field: "winner" },
+      { field: "advice", title: "What to do", kind: "wraps.roomy", cell: advice },
+      {
+        field: "n",
+        title: stream.per ? "Time" : capital(stream.units.n),
+        kind: "number.roomy",
+        cell: ({ n }) => size(stream, n),
+      },
+      { field: "variant", title: "Best variant", kind: "roomy", cell: ({ variant }) => label(variant ?? "–") },
+      {
+        field: "lift",
+        title: "Lift",
+        kind: "number",
+        cell: (row) => (row.verdict === "invalid" ? "not trusted" : liftCell(row)),
+      },
+      ...["safe_lower", "safe_upper", "reason"].map((field) => ({ field })),
+    ],
+  });
 }

@@ -1,168 +1,189 @@
-import { armRange, colouredArms, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
+// The first page: what is wrong now, and then each experiment and stream at a glance.
+
+import { ACTIONS, armRange, colouredArms, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
 import { h } from "./dom.js";
-import { ago, count, counted, estimate, interval, keyName, percent } from "./format.js";
+import { count, counted, estimate, interval, keyName, percent } from "./format.js";
+import { firstEvent, inputList, rejectionList } from "./health.js";
+import { latestNotices } from "./notices.js";
 import {
   badge,
-  card,
-  overdispersedMark,
   empty,
   label,
   named,
-  notices,
+  overdispersedMark,
   seriesColour,
   streamFacts,
   streamLines,
-  table,
   tile,
+  unit,
 } from "./parts.js";
 import { viewOf } from "./route.js";
-import { streamRange } from "./scales.js";
+import { streamRange, timeSpan } from "./scales.js";
 import { intervalBar, sparkline } from "./sparks.js";
 
 const ARMS = 6;
 
 export function overview(view) {
-  const { streams, experiments } = view;
-  return [
-    view.reload_failed &&
-      h(
-        "p.banner",
-        { id: "reload" },
-        "The last reload was refused, so the earlier config is still in force. The daemon's log says why.",
-      ),
-    h("div.halves.pulse", tiles(view), alerts(view)),
-    experiments.length > 0 && [h("h2.section", "Experiments"), h("div.halves", experiments.map(experimentCard))],
+  const { streams, experiments, span } = view;
+  const hasData = streams.some((stream) => !stream.example);
+  const tests = experiments.length > 0 && [
+    h("h2.section", "Experiments"),
+    h(
+      "div.halves",
+      experiments.map((it) => (it.each.length ? testsCard(it) : testCard(it, span))),
+    ),
+  ];
+  const figures = [
     h("h2.section", "Streams"),
     streams.length
       ? h(
           "div.grid",
-          streams.map((stream) => streamCard(stream, view.firing)),
+          streams.map((it) => streamCard(it, span)),
         )
       : empty("The config has no streams."),
-    view.rejections.length > 0 && rejections(view),
+  ];
+  return [
+    h("div.halves.pulse", now(view, hasData), tiles(view)),
+    hasData ? [tests, figures] : [figures, tests],
+    inputList(view),
+    rejectionList(view),
   ];
 }
 
-function tiles({ rate, rates, streams, rejected }) {
-  const lines = [{ ...rates, colour: seriesColour(0) }];
-  const top = 1.1 * Math.max(1, ...rates.mean);
+function now({ alerts, firing, firing_count, resolved, troubles, experiments, time }, hasData) {
+  const broken = experiments.filter(({ tally }) => tally.fix);
+  const problems = troubles.length + broken.length;
+  const wrong = [
+    firing_count && `${counted(firing_count, "alert")} firing`,
+    problems && counted(problems, "problem"),
+  ].filter(Boolean);
+  const calm = !hasData
+    ? "Waiting for the first event"
+    : alerts
+      ? "Nothing is firing"
+      : "No problems, and no alerts are set";
+  const problem = (...content) => h("li.notice", badge("check", "Problem"), h("p.says", content));
+  return h(
+    `section.card.alerts.${firing_count ? "firing" : problems ? "troubled" : ""}`,
+    { id: "now" },
+    h(
+      "div.head",
+      h("h1", wrong.join(", ") || calm),
+      alerts > 0 && h("a.back", { href: viewOf("alerts") }, "All alerts"),
+    ),
+    latestNotices(firing_count ? firing : resolved, firing_count - firing.length, time),
+    h(
+      "ul",
+      troubles.map((text) => problem(text)),
+      broken.map(({ name, tally }) =>
+        problem(
+          h("a.back", { href: viewOf("experiments", name, { only: "fix" }) }, name),
+          ` has ${counted(tally.fix, "test")} to fix.`,
+        ),
+      ),
+    ),
+  );
+}
+
+function tiles({ rate, rates, streams, rejected, span }) {
+  const lines = [{ ...rates, colour: seriesColour(0), lower: rates.mean.map(() => 0), upper: rates.mean }];
+  const range = [0, 1.1 * Math.max(1, ...rates.mean)];
   return h(
     "div.tiles",
     h(
       "div.card.tile.wide",
-      h(
-        "div.beside",
-        h("div", h("span.muted", "Events a second"), h("strong", { id: "rate" }, count(rate))),
-        rates.time.length > 1 &&
-          sparkline(
-            "Events a second over time",
-            [{ ...lines[0], lower: rates.mean.map(() => 0), upper: rates.mean }],
-            [0, top],
-          ),
-      ),
+      h("span.muted", "Records a second"),
+      h("strong", { id: "rate" }, count(rate)),
+      rates.time.length > 1 && sparkline("Records a second over time", lines, timeSpan(lines, span), range),
     ),
     tile("Accepted", count(streams.reduce((sum, stream) => sum + stream.accepted, 0))),
     tile("Rejected", count(rejected)),
   );
 }
 
-function alerts({ alerts, firing, firing_count, resolved, time }) {
-  const shown = [...firing.toReversed(), ...resolved.toReversed().slice(0, Math.max(0, 2 - firing.length))];
-  return h(
-    `section.card.alerts.${firing_count ? "firing" : ""}`,
-    h(
-      "div.head",
-      h("h2", "Alerts"),
-      h(
-        "span.muted.small",
-        alerts ? `${firing_count ? count(firing_count) : "None"} firing · ${counted(alerts, "alert")} set` : "",
-      ),
-    ),
-    shown.length
-      ? notices(shown, firing_count - firing.length, time)
-      : h("p.muted.notice", alerts ? "All is quiet." : "The config has no alerts."),
-  );
-}
+const title = (kind, name) => h("h3", h("a.opens", { href: viewOf(kind, name) }, name));
 
-function experimentCard(experiment) {
-  const { name, each, result, stream, verdicts, control } = experiment;
-  const title = h("h3", h("a.opens", { href: viewOf("experiments", name) }, name));
-  if (!result) return h("article.card.verdict", title, empty("No data yet."));
-  const arms = colouredArms(experiment).slice(0, ARMS),
-    range = armRange(arms),
-    lifts = liftChart(arms);
-  const tally = Object.entries(verdicts).map(([verdict, tests]) => badge(verdict, `${count(tests)} ${verdict}`));
+function testCard(experiment, span) {
+  const { name, result, stream, control } = experiment;
+  if (!result) return h("article.card.verdict", title("experiments", name), empty("No data yet."));
+  const arms = colouredArms(experiment).slice(0, ARMS);
+  const range = armRange(arms);
+  const { lines, range: lifts } = liftChart(arms);
+  const armRow = (arm) => [
+    named(arm.name, arm.colour),
+    intervalBar(arm, range, arm.colour),
+    rateWithCounts(stream, arm),
+  ];
   return h(
-    `article.card.verdict.${each.length ? "" : result.verdict}`,
-    h("div.head", title, each.length ? tally : verdictBadge(result)),
-    each.length > 0 && h("div.muted.small", label(`The busiest test: ${keyName(Object.values(result.labels))}`)),
-    h("p", result.reason),
+    `article.card.verdict.${result.action}`,
+    h("div.head", title("experiments", name), verdictBadge(result, result.action)),
+    h("p", h("strong", result.advice), " ", h("span.muted", result.reason)),
     h(
-      "div.duo",
-      h(
-        "div.rates",
-        arms.map((arm) => [
-          named(arm.name, arm.colour),
-          intervalBar(arm, range, arm.colour),
-          rateWithCounts(stream, arm),
-        ]),
-      ),
-      lifts.lines.length > 0 &&
+      `div.duo.${result.verdict === "invalid" ? "untrusted" : ""}`,
+      h("div.rates", arms.map(armRow)),
+      lines.some(({ time }) => time.length > 1) &&
         h(
           "div.lifts",
           h("div.muted.small", label(`Lift over ${control}`)),
-          sparkline("The lift over time", lifts.lines, lifts.range, (end) => (end > 0 ? "+" : "") + percent(end)),
+          sparkline(
+            "The lift over time",
+            lines,
+            timeSpan(lines, span),
+            lifts,
+            (end) => (end > 0 ? "+" : "") + percent(end),
+          ),
         ),
     ),
     result.arms.length > ARMS && h("p.muted.small", `and ${counted(result.arms.length - ARMS, "more arm")}`),
   );
 }
 
-function streamCard(stream, allFiring) {
-  const firing = allFiring.filter((notice) => notice.stream === stream.name);
-  const lines = streamLines(stream.lines, stream.labels.length ? "All keys pooled" : "Mean");
-  const isFiring = ({ key }) =>
-    key && firing.some(({ labels }) => stream.labels.every((name, place) => labels[name] === key[place]));
+function testsCard({ name, tally, tests }) {
+  const counts = Object.entries(ACTIONS).map(
+    ([only, text]) =>
+      only in tally &&
+      h(`a.badge.over.${only}`, { href: viewOf("experiments", name, { only }) }, `${count(tally[only])} ${text}`),
+  );
+  const row = (test) =>
+    h(
+      "li.head",
+      h("a.over.back", { href: viewOf("experiments", name, { key: test.key }) }, label(keyName(test.key))),
+      verdictBadge(test, test.status),
+    );
+  return h(
+    "article.card.verdict",
+    title("experiments", name),
+    tests.length ? [h("div.legend", counts), h("ul.leading", tests.map(row))] : empty("No data yet."),
+  );
+}
+
+function streamCard(stream, span) {
+  const { name, firing_count, units } = stream;
+  const lines = streamLines(stream.lines, stream.labels.length ? "All keys pooled" : "All events");
   const values = stream.lines.map((line, place) =>
     h(
-      `li.${isFiring(line) ? "firing" : ""}`,
+      `li.${line.firing?.length ? "firing" : ""}`,
       h("div.muted.small", named(lines[place].name, lines[place].colour)),
       h("strong", estimate(stream, line.mean, line)),
+      unit(units.rate),
+      line.firing?.length > 0 && h("div.small", "firing"),
       lines.length === 1 && h("span.muted.aside", interval(stream, line)),
       h("span.aside", overdispersedMark(line)),
     ),
   );
   const write = (end) => (stream.is_share ? percent(end) : String(Number(end.toPrecision(6))));
+  const past = () =>
+    lines.some(({ time }) => time.length)
+      ? sparkline(`${name} over time`, lines, timeSpan(lines, span), streamRange(stream, lines), write)
+      : empty("No history in this time.");
   return h(
-    `article.card.${firing.length ? "firing" : ""}`,
+    `article.card.${firing_count ? "firing" : ""}`,
     h(
       "div.head",
-      h("h3", h("a.opens", { href: viewOf("streams", stream.name) }, stream.name)),
+      title("streams", name),
       h("span.muted.small", streamFacts(stream).filter(Boolean).join(" · ")),
+      firing_count > 0 && badge("firing", `${count(firing_count)} firing`),
     ),
-    lines.length
-      ? [h("ul.values", values), sparkline(`${stream.name} over time`, lines, streamRange(stream, lines), write)]
-      : empty("No data yet."),
+    stream.example ? firstEvent(stream) : [h("ul.values", values), past()],
   );
-}
-
-function rejections({ rejections, time }) {
-  const rows = rejections.map((it) =>
-    h(
-      "tr",
-      h("td", it.stream === null ? "–" : label(it.stream)),
-      h("td.roomy", it.reason),
-      h("td.wraps", it.example),
-      h("td.number", count(it.count)),
-      h("td.number.muted.roomy", it.time ? ago(time - it.time) : "before the start"),
-    ),
-  );
-  const heads = [
-    h("th", "Stream"),
-    h("th.roomy", "Reason"),
-    h("th", "Latest"),
-    h("th.number", "Events"),
-    h("th.number.roomy", "When"),
-  ];
-  return card("Rejections", null, table(heads, rows));
 }

@@ -1,6 +1,6 @@
 // What part of time and of the values a chart shows.
 
-import { rangeSeconds } from "./route.js";
+import { chosen } from "./route.js";
 
 const finite = (values) => values.filter(Number.isFinite);
 export const extent = (values) => [Math.min(...finite(values)), Math.max(...finite(values))];
@@ -8,18 +8,22 @@ export const extent = (values) => [Math.min(...finite(values)), Math.max(...fini
 /** The lower ends of a band, which is drawn only where there is an upper end too. */
 export const banded = (lower, upper) => lower.map((end, place) => (upper[place] === null ? null : end));
 
-export function timeSpan(lines, isLive = true) {
+/** The view's period, less the time before the first data unless its end was chosen. A report has none. */
+export function timeSpan(lines, period) {
   const [first, last] = extent(lines.flatMap(({ time }) => [time[0], time.at(-1)]));
-  const seconds = isLive ? rangeSeconds() : Infinity;
-  return [Math.min(last - 10, Math.max(first, last - seconds)), last];
+  const [since, until] = period ?? [first, last];
+  if (period && chosen("until") && since > 0) return period;
+  return [Math.min(until - 10, Math.max(first, since)), until];
 }
 
-/** The first moments of a line have little data and wild values, which must not squeeze all that follows. */
-export function valueRange(lines, including = []) {
+/**
+ * Every point of a line counts, since a spike is what people look for. In a line that `settles`, the first moments have
+ * little data and wild values, which must not squeeze all that follows. Nor must a few wide intervals.
+ */
+export function valueRange(lines, including = [], settles = false) {
   const values = lines.flatMap(({ time, mean, lower = mean, upper = mean }) => {
-    const settled = (column, share) =>
-      column.filter((_, place) => time[place] - time[0] >= share * (time.at(-1) - time[0]));
-    return [...settled(mean, 0.03), ...settled(lower, 0.3), ...settled(upper, 0.3)];
+    const settled = mean.filter((_, place) => time[place] - time[0] >= 0.05 * (time.at(-1) - time[0]));
+    return [...(settles ? settled : mean), ...middle(lower), ...middle(upper)];
   });
   if (!finite(values).length) return [0, 1];
   const [low, high] = extent([...values, ...including]);
@@ -28,13 +32,18 @@ export function valueRange(lines, including = []) {
   return [low >= 0 ? Math.max(0, bottom) : bottom, step * Math.ceil(high / step + 0.2)];
 }
 
+function middle(values) {
+  const sorted = finite(values).sort((one, other) => one - other);
+  return sorted.length ? [sorted[sorted.length >> 1]] : [];
+}
+
 function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
   return power * [1, 2, 5, 10].find((factor) => power * factor >= least);
 }
 
 /** For a stream's parameter. */
-export function streamRange(stream, lines) {
-  const [low, high] = valueRange(lines);
+export function streamRange(stream, lines, including) {
+  const [low, high] = valueRange(lines, including);
   return [low, stream.is_share ? Math.min(1, high) : high];
 }

@@ -1,16 +1,16 @@
 // Small charts, drawn without a library.
 
 import { h } from "./dom.js";
-import { banded, timeSpan } from "./scales.js";
+import { banded } from "./scales.js";
 
 /** Lines are {colour, time, mean, lower, upper}. With `write`, the ends of the range are written beside them. */
-export function sparkline(description, lines, [low, high], write) {
-  const [start, end] = timeSpan(lines);
+export function sparkline(description, lines, [start, end], [low, high], write) {
   const y = (value) => Math.max(-500, Math.min(600, (100 * (high - value)) / (high - low))).toFixed(2);
   const points = (time, values) =>
     values.flatMap((value, place) =>
       value === null ? [] : `${((100 * (time[place] - start)) / (end - start)).toFixed(2)},${y(value)}`,
     );
+  const visible = (corners) => (corners.length === 1 ? [...corners, ...corners] : corners); // drawn as a dot
   const path = (kind, colour, corners) =>
     corners.length > 1 && h(kind, { d: `M${corners.join("L")}`, vars: { colour } });
   const level = (kind, value) => h(kind, { x1: 0, x2: 100, y1: y(value), y2: y(value) });
@@ -25,7 +25,9 @@ export function sparkline(description, lines, [low, high], write) {
         ({ colour, time, lower, upper }) =>
           lower && path("path.band", colour, [...points(time, banded(lower, upper)), ...points(time, upper).reverse()]),
       ),
-      lines.map(({ colour, time, mean }) => path("path", colour, points(time, mean))),
+      lines.map(({ colour, time, mean }) =>
+        path(time.length > 1 ? "path" : "path.lone", colour, visible(points(time, mean))),
+      ),
     ),
   );
   return write ? h("div.scaled", plot, h("div.scale", h("span", write(high)), h("span", write(low)))) : plot;
@@ -41,4 +43,11 @@ export function intervalBar({ lower, mean, upper }, [low, high], colour) {
     h("span.span"),
     mean !== null && h("span.point"),
   );
+}
+
+/** The lifts that the evidence allows, with a mark at zero. */
+export function liftBar({ lift, safe_lift: { lower, upper } }, [low, high]) {
+  const bar = intervalBar({ lower: lower ?? low, mean: lift.median, upper }, [low, high], "var(--series-0)");
+  bar.append(h("span.nought", { vars: { at: `${(100 * low) / (low - high)}%` } }));
+  return bar;
 }

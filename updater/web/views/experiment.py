@@ -8,31 +8,79 @@ from updater.config import MetricConfig
 from updater.jobs import Job, slices
 from updater.monitors.experiments import Experiment
 from updater.query.summary import plain
+from updater.query.units import Units
 from updater.state.history.past import LIFT
 from updater.web.reader import Result, key_of, total_n
 from updater.web.recorder import Recorder, lifts
-from updater.web.views.choice import PAGE_ROWS, Choice
+from updater.web.views.choice import Choice, Period
 from updater.web.views.figures import Plain, about, curve, of_family
+from updater.web.views.listing import SLICE_ROWS, in_slices, listing
 from updater.web.views.past import SPARK_POINTS, lift_track
+from updater_client.protocol import ACTIONS
 
-SETTINGS = ("name", "arm", "control", "goal", "each", "category", "split", "alpha", "margin", "primary", "effect")
+SETTINGS = ("name", "arm", "control", "goal", "each", "category", "above", "alpha", "margin", "primary", "effect")
+FIELDS = ("status", "verdict", "winner", "n", "variant", "lift", "safe_lower", "safe_upper", "advice", "reason")
+LEADING = 5  # tests on an experiment's card
 
 
-def experiment_card(
-    recorder: Recorder, name: str, results: list[Result], result: Result | None, seconds: float
-) -> Job[Plain]:
-    """The settings, the verdicts of all the tests, and one test's result with its arms and lifts."""
+def experiment_card(recorder: Recorder, name: str, period: Period) -> Job[Plain]:
+    """Its one test or, with `each`, a tally and the first few."""
+    results = yield from in_order(recorder, name)
+    card = _about(recorder, name, results)
+    if card["each"]:
+        return card | {"tests": [_row(result, card["goal"]) for result in results[:LEADING]]}
+    return card | {"result": (yield from _with_arms(recorder, results[0], period)) if results else None}
+
+
+def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
+    results = yield from in_order(recorder, name)
+    view = _about(recorder, name, results)
+    chosen = results[:1] if choice.key is None else []
+    for part in slices(len(results), SLICE_ROWS):
+        chosen += [result for result in results[part] if key_of(result) == choice.key]
+        yield
+    view["result"] = (yield from in_full(recorder, chosen[0], choice.period)) if chosen else None
+    if not view["each"]:
+        return view | {"table": None}
+    rows = yield from in_slices(lambda result: _row(result, view["goal"]), results)
+    return view | {"table": (yield from listing(rows, view["each"], FIELDS, choice))}
+
+
+def in_order(recorder: Recorder, name: str) -> Job[list[Result]]:
+    """Decided tests first, and then by label, so that a row moves only when its verdict does."""
+    results = yield from recorder.reader.results(name)
+    yield
+    return sorted(results, key=lambda result: (ACTIONS.index(result["action"]), key_of(result)))
+
+
+def in_full(recorder: Recorder, result: Result, period: Period) -> Job[Plain]:
+    """With each arm's density too."""
+    full = yield from _with_arms(recorder, result, period)
+    monitor = _monitor(recorder, result["experiment"])
+    posteriors = monitor.posteriors(key_of(result), recorder.reader.clock()) if result["arms"] else {}
+    for arm in full["arms"]:
+        arm["curve"] = curve(posteriors[arm["name"]]) if arm["name"] in posteriors else {}
+        yield
+    return full
+
+
+def _about(recorder: Recorder, name: str, results: list[Result]) -> Plain:
+    monitor = _monitor(recorder, name)
+    metrics = {name: _about_metric(recorder, metric) for name, metric in monitor.config.metrics.items()}
+    return {setting: getattr(monitor.config, setting) for setting in SETTINGS} | {
+        "stream": about(recorder.reader.state, monitor.stream)
+        | of_family(monitor.family)
+        | metrics.get(monitor.config.primary or "", {}),
+        "metrics": metrics,
+        "tally": Counter(result["action"] for result in results),
+    }
+
+
+def _with_arms(recorder: Recorder, result: Result, period: Period) -> Job[Plain]:
+    """The result, whose arms are a list, each with its credible interval and its lift over time."""
+    name = result["experiment"]
     monitor = _monitor(recorder, name)
     now = recorder.reader.clock()
-    metrics = {name: _about_metric(recorder, metric) for name, metric in monitor.config.metrics.items()}
-    card = {setting: getattr(monitor.config, setting) for setting in SETTINGS} | {
-        "stream": about(monitor.stream) | of_family(monitor.family) | metrics.get(monitor.config.primary or "", {}),
-        "metrics": metrics,
-        "verdicts": Counter(result["verdict"] for result in results),
-        "result": None,
-    }
-    if result is None:
-        return card
     posteriors = monitor.posteriors(key_of(result), now) if result["arms"] else {}
     present = lifts(result)
     arms = []
@@ -42,40 +90,21 @@ def experiment_card(
             bounds = posteriors[arm].figures(["lower", "upper"], monitor.stream.config.level)
             arms[-1] |= {end: plain(bound)[0] for end, bound in bounds.items()}
         if arm in present:
-            track = yield from lift_track(recorder.reader, name, key_of(result), arm, seconds, 2 * SPARK_POINTS)
-            past = np.vstack([np.column_stack(track), [now, *present[arm]]])
+            track = yield from lift_track(recorder.reader, name, key_of(result), arm, period, 2 * SPARK_POINTS)
+            past = np.column_stack(track)
+            if period.ends(now)[1] == now:
+                past = np.vstack([past, [now, *present[arm]]])
             arms[-1]["history"] = dict(zip(("time", *LIFT), map(plain, past.T), strict=True))
-    return card | {"result": result | {"arms": arms}}
-
-
-def experiment_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
-    results = yield from recorder.reader.results(name)
-    monitor = _monitor(recorder, name)
-    search = choice.search.casefold()
-    chosen = results[:1] if choice.key is None else []
-    matching: list[Result] = []
-    for part in slices(len(results), 4096):
-        chosen += [result for result in results[part] if key_of(result) == choice.key]
-        matching += [result for result in results[part] if search in "\0".join(key_of(result)).casefold()]
-        yield
-    result = chosen[0] if chosen else None
-    view = yield from experiment_card(recorder, name, results, result, choice.seconds)
-    if result and result["arms"]:
-        now = recorder.reader.clock()
-        posteriors = monitor.posteriors(key_of(result), now)
-        for figures in view["result"]["arms"]:
-            figures["curve"] = curve(posteriors[figures["name"]]) if figures["name"] in posteriors else {}
-            yield
-    rows = [_row(result) for result in matching[choice.offset : choice.offset + PAGE_ROWS]]
-    table = {"rows": rows, "matched": len(matching), "page": choice.page, "page_rows": PAGE_ROWS}
-    return view | {"table": table if monitor.config.each else None}
+    return result | {"arms": arms}
 
 
 def _about_metric(recorder: Recorder, metric: MetricConfig) -> Plain:
     """The primary metric's facts also take the place of the stream's, since the arms' figures are of that metric."""
     is_bounded = recorder.reader.state.streams[metric.stream].family.bounded or metric.above is not None
     is_share = metric.measure == "any" or (metric.measure == "mean" and is_bounded)
-    return {"is_share": is_share, "counts_users": True, "guardrail": metric.guardrail}
+    per = {"any": "of users", "mean": "" if is_share else "per event"}.get(metric.measure or "", "per user")
+    units = Units("users", "sum", per)._asdict()
+    return {"is_share": is_share, "counts_users": True, "guardrail": metric.guardrail, "units": units, "per": None}
 
 
 def _monitor(recorder: Recorder, name: str) -> Experiment:
@@ -84,11 +113,22 @@ def _monitor(recorder: Recorder, name: str) -> Experiment:
     return monitor
 
 
-def _row(result: Result) -> Plain:
-    return {
+def _row(result: Result, goal: str) -> Plain:
+    """The lift is that of the variant that won, or else of the one that does best."""
+    medians = {
+        name: median
+        for name, arm in result["arms"].items()
+        if (median := arm.get("lift", {}).get("median")) is not None
+    }
+    best = (min if goal == "lower" else max)(medians, key=medians.__getitem__, default=None)
+    variant = result["winner"] if result["winner"] in medians else best
+    safe = result["arms"][variant]["safe_lift"] if variant is not None else {}
+    return {name: result[name] for name in ("verdict", "winner", "advice", "reason")} | {
         "key": key_of(result),
+        "status": result["action"],
         "n": total_n(result),
-        "arms": len(result["arms"]),
-        "verdict": result["verdict"],
-        "winner": result["winner"],
+        "variant": variant,
+        "lift": medians.get(variant),
+        "safe_lower": safe.get("lower"),
+        "safe_upper": safe.get("upper"),
     }

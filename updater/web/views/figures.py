@@ -11,13 +11,14 @@ from updater.inference.priors import Posterior
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
 from updater.query.summary import percentile_names, plain
+from updater.query.units import units_of
+from updater.state.state import State
 from updater.state.stream import Stream
 from updater.web.reader import ESTIMATES, estimates, parted
 from updater.web.views.past import Track
 
 Plain = dict[str, Any]
 LINES = 6  # in one chart
-FIRING = 10  # alerts on one page
 
 
 def category_names(stream: Stream) -> list[str]:
@@ -75,15 +76,21 @@ def curve(posterior: Posterior) -> Plain:
         return {"problem": str(error)}
 
 
-def latest_firing(notices: list[Plain]) -> Plain:
-    return {"firing": notices[-FIRING:], "firing_count": len(notices)}
-
-
-def about(stream: Stream) -> Plain:
+def about(state: State, stream: Stream) -> Plain:
     config = stream.config
     settings = ("name", "family", "labels", "level", "half_life", "window", "per")
     counts = {"keys": stream.size, "accepted": stream.accepted}
-    return {name: getattr(config, name) for name in settings} | of_family(stream.family) | counts
+    words = {"units": units_of(config)._asdict(), "example": None if stream.size else _example(state, stream)}
+    return {name: getattr(config, name) for name in settings} | of_family(stream.family) | counts | words
+
+
+def _example(state: State, stream: Stream) -> Plain:
+    """An event that the stream would take, and that gives none of its tests a stray arm."""
+    config = stream.config
+    value = config.categories[0] if config.categories else True if stream.family.takes_booleans else 1
+    texts = dict.fromkeys(filter(None, [*config.labels, config.unit, *state.plans[config.name].units]), "example")
+    tests = [it.config for it in state.monitors.values() if it.kind == "experiment" and it.stream is stream]
+    return {"value": value} | texts | {test.arm: test.control for test in tests if test.control}
 
 
 def of_family(family: Family) -> Plain:

@@ -10,11 +10,12 @@ from updater.arrays.types import Floats
 from updater.config.settings import Where
 from updater.jobs import Job, slices
 from updater.query.ranges import Range
-from updater.query.selection import slice_keys
+from updater.query.selection import Selection, slice_keys
 from updater.state.history import past, tiers
 from updater.state.history.reading import edges_of, gather
 from updater.state.stream import Stream
 from updater.web.reader import Key, Reader, joined, row_width
+from updater.web.views.choice import Period
 from updater_client.errors import RequestError
 
 SPARK_POINTS = 120
@@ -32,21 +33,20 @@ class Track(NamedTuple):
     rows: Floats
 
 
-def stream_track(reader: Reader, stream: Stream, key: Key | None, seconds: float, points: int) -> Job[Track]:
+def stream_track(reader: Reader, stream: Stream, key: Key | None, period: Period, points: int) -> Job[Track]:
     """A reader's rows for one key or for all, each from the events of the step that ends at its time."""
-    name = "track", stream.config.name, key, seconds, points
-    return reader.memo.get(name, lambda: _stream_track(reader, stream, key, seconds, points))
+    name = "track", stream.config.name, key, period, points
+    return reader.memo.get(name, lambda: _stream_track(reader, stream, key, period, points))
 
 
-def _stream_track(reader: Reader, stream: Stream, key: Key | None, seconds: float, points: int) -> Job[Track]:
+def _stream_track(reader: Reader, stream: Stream, key: Key | None, period: Period, points: int) -> Job[Track]:
     where = _where(stream.config.labels, key or ())
     carried = (past.CARRIED_KEYS if key else past.CARRIED_TOTAL) + stream.config.name
-    times, rows = yield from _track(reader, carried, where, seconds, points, row_width(stream))
+    times, rows = yield from _track(reader, carried, where, period, points, row_width(stream))
     try:
-        steps = yield from _steps(reader, stream, where, seconds, points)
+        found = yield from steps_of(reader, stream, where, period, points)
     except RequestError:  # The stream keeps no history, or none of this time.
         return Track(times, rows)
-    found = (yield from steps.select(where, (), one_prior=True)).in_order_of_time()
     for part in slices(len(found), slice_keys(stream)):
         data = found.read(part, reader.clock())
         assert data.spans is not None
@@ -56,20 +56,22 @@ def _stream_track(reader: Reader, stream: Stream, key: Key | None, seconds: floa
     return Track(times, rows)
 
 
-def _steps(reader: Reader, stream: Stream, where: Where, seconds: float, points: int) -> Job[Range]:
-    """As many as the chart has room for, and the data can fill."""
+def steps_of(reader: Reader, stream: Stream, where: Where, period: Period, points: int) -> Job[Selection]:
+    """The keys that `where` picks, pooled, in as many steps as the chart has room for and the data can fill."""
     archive = reader.dispatcher.node.archive
     now = reader.clock()
-    since = max(now - seconds, Range(archive, stream, None, None, now).covered["since"])
-    whole = yield from Range(archive, stream, since, None, now).select(where, (), one_prior=True)
+    since, end = period.ends(now)
+    until = end if end < now else None
+    since = max(since, Range(archive, stream, None, None, now).covered["since"])
+    whole = yield from Range(archive, stream, since, until, now).select(where, (), one_prior=True)
     stats = whole.read(slice(1), now).stats
     observations = (stream.family.counts(stats)[1] if stream.uptime else stream.family.observations(stats)).sum()
     enough = ENOUGH_FOR_A_SHARE if stream.family.bounded or stream.config.categories or stream.sketches else ENOUGH
-    step_s = _step(now - since, min(points, max(FEWEST_POINTS, observations / enough)))
-    steps = Range(archive, stream, since, None, now, step_s)
-    if len(steps.edges) > 2 and now - steps.edges[-2] < step_s / 2:  # A step just begun would jump about.
+    step_s = _step(end - since, min(points, max(FEWEST_POINTS, observations / enough)))
+    steps = Range(archive, stream, since, until, now, step_s)
+    if len(steps.edges) > 2 and end - steps.edges[-2] < step_s / 2:  # A step just begun would jump about.
         steps.edges = np.delete(steps.edges, -2)
-    return steps
+    return (yield from steps.select(where, (), one_prior=True)).in_order_of_time()
 
 
 def _step(seconds: float, points: float) -> float:
@@ -81,17 +83,17 @@ def _step(seconds: float, points: float) -> float:
     )
 
 
-def lift_track(reader: Reader, experiment: str, test: Key, arm: str, seconds: float, points: int) -> Job[Track]:
+def lift_track(reader: Reader, experiment: str, test: Key, arm: str, period: Period, points: int) -> Job[Track]:
     """The figures of LIFT, as they stood."""
     name = past.LIFTS + experiment
     where = _where(reader.state.past.shapes[name].labels, (*test, arm))
-    asked = name, test, arm, seconds, points
-    return reader.memo.get(asked, lambda: _track(reader, name, where, seconds, points, len(past.LIFT)))
+    asked = name, test, arm, period, points
+    return reader.memo.get(asked, lambda: _track(reader, name, where, period, points, len(past.LIFT)))
 
 
-def _track(reader: Reader, name: str, where: Where, seconds: float, points: int, width: int) -> Job[Track]:
+def _track(reader: Reader, name: str, where: Where, period: Period, points: int, width: int) -> Job[Track]:
     """The pooled rows of a history as they are, each dated at the start of its step, up to the present step."""
-    edges = _edges(reader, name, seconds, points)
+    edges = _edges(reader, name, period, points)
     if not len(edges):
         return Track(edges, np.zeros((0, width)))
     found = yield from gather(
@@ -102,21 +104,23 @@ def _track(reader: Reader, name: str, where: Where, seconds: float, points: int,
     return Track(edges[found.step[order]], found.stats[order])
 
 
-def _edges(reader: Reader, name: str, seconds: float, points: int) -> Floats:
+def _edges(reader: Reader, name: str, period: Period, points: int) -> Floats:
     history = reader.state.past.histories.get(name)
     now = reader.clock()
-    if history is None or (since := max(now - seconds, history.earliest())) > now:
+    since, end = period.ends(now)
+    if history is None or (since := max(since, history.earliest())) > end:
         return np.zeros(0)
-    return edges_of(history, since, math.inf, _step(now - since, points), now)
+    step_s = _step(end - since, points)
+    return edges_of(history, since, end + step_s, step_s, now)  # Its readers leave out the last step.
 
 
-def rates_over_time(reader: Reader, seconds: float) -> Job[Track]:
+def rates_over_time(reader: Reader, period: Period) -> Job[Track]:
     """Events a second in all streams, at the end of each step."""
-    return reader.memo.get(("rates", seconds), lambda: _rates_over_time(reader, seconds))
+    return reader.memo.get(("rates", period), lambda: _rates_over_time(reader, period))
 
 
-def _rates_over_time(reader: Reader, seconds: float) -> Job[Track]:
-    edges = _edges(reader, past.ACCEPTED, seconds, SPARK_POINTS)
+def _rates_over_time(reader: Reader, period: Period) -> Job[Track]:
+    edges = _edges(reader, past.ACCEPTED, period, SPARK_POINTS)
     if not len(edges):
         return Track(edges, edges)
     history = reader.state.past.histories[past.ACCEPTED]

@@ -17,10 +17,11 @@ from updater.web.views.figures import (
     category_names,
     commonest,
     curve,
-    latest_firing,
     line,
     rows,
 )
+from updater.web.views.health import rejections
+from updater.web.views.notices import firing_on, latest_firing
 from updater.web.views.past import CHART_POINTS, present_rates, stream_track
 from updater_client.errors import RequestError, unknown
 
@@ -30,13 +31,14 @@ def stream_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
     stream = reader.dispatcher.stream(name)
     category = _category(stream, choice)
     firing = [notice for notice in (yield from reader.ask("alerts")) if notice["stream"] == name]
-    return about(stream) | {
+    return about(reader.state, stream) | {
         "rate": (yield from present_rates(reader)).get(name, 0.0),
         "categories": category_names(stream),
         "category": None if category is None else category_names(stream)[category],
-        **latest_firing(firing),
-        "table": (yield from _table(recorder, stream, choice, category)) if stream.config.labels else None,
-        "subject": (yield from _subject(recorder, stream, choice, category)),
+        **(yield from latest_firing(reader, firing)),
+        "rejections": [it for it in rejections(recorder) if it["stream"] == name or not (it["stream"] or stream.size)],
+        "table": (yield from keys_table(recorder, stream, choice)) if stream.config.labels else None,
+        "subject": (yield from _subject(recorder, stream, choice, category)) if stream.size else None,
     }
 
 
@@ -51,19 +53,21 @@ def _category(stream: Stream, choice: Choice) -> int | None:
     return names.index(choice.category)
 
 
-def _table(recorder: Recorder, stream: Stream, choice: Choice, category: int | None) -> Job[Plain]:
+def keys_table(recorder: Recorder, stream: Stream, choice: Choice, size: int = PAGE_ROWS) -> Job[Plain]:
     """The order may be older than the figures, which are cheap."""
     reader = recorder.reader
+    category = _category(stream, choice)
     within = choice.offset % BLOCK
     categories = stream.config.categories
     by_category = categories[category] if categories and category is not None and choice.sort else None
     order = yield from reader.order(
         stream, choice.offset - within, search=choice.search, sort=choice.sort, category=by_category
     )
-    keys, stats = reader.statistics(stream, order.keys[within : within + PAGE_ROWS])
+    keys, stats = reader.statistics(stream, order.keys[within : within + size])
     found = rows(stream, stats, cohorts_of(stream, keys), category)
+    firing = firing_on(reader, stream)
     return {
-        "rows": [row | {"key": key} for key, row in zip(keys, found, strict=True)],
+        "rows": [row | {"key": key, "firing": firing(key)} for key, row in zip(keys, found, strict=True)],
         "sort": choice.sort or busiest_first(stream),
         "matched": order.matched,
         "age": order.age_s(stream, reader.clock()),
@@ -79,12 +83,11 @@ def _subject(recorder: Recorder, stream: Stream, choice: Choice, category: int |
     if key is None:
         stats, cohort = yield from reader.pooled(stream)
     else:
-        is_whole = len(key) > 0 and len(key) == len(stream.config.labels) and "\0" not in "".join(key)
-        present, stats = reader.statistics(stream, [key] if is_whole else [])
+        present, stats = reader.statistics(stream, [key] if choice.key_of(stream.config.labels) else [])
         if not present:
             return None
         cohort = cohorts_of(stream, present)
-    track = yield from stream_track(reader, stream, key, choice.seconds, CHART_POINTS)
+    track = yield from stream_track(reader, stream, key, choice.period, CHART_POINTS)
     drawn: list[int | None] = [None] if category is None else [*commonest(stream, stats[0])]
     lines = []
     for shown in drawn if category in drawn else [*drawn[: LINES - 1], category]:
