@@ -190,4 +190,4 @@ def test_the_report_of_a_replay_stands_alone(page, tmp_path):
     plain = updater("replay", "c.toml", "rows.csv", "--stream", "shop", cwd=tmp_path)
     assert plain.stdout == done.stdout
     assert "left as it is" in updater("replay", "c.toml", "--html", "rows.csv", "rows.csv", cwd=tmp_path).stderr
-    assert not page.locator("main a:not([href^='#/?'])").count()
+    assert not page.locator("main a:not([href^='#/?'], [href='#/'])").count()

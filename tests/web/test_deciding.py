@@ -13,16 +13,16 @@ ON_ARMS = 'arm = "arm", control = "A", goal = "higher"'
 CONFIG = f"""
 [streams]
 shop = {{ family = "bernoulli", labels = ["test", "arm"] }}
-cases = {{ family = "bernoulli", labels = ["case", "arm"] }}
-ramp = {{ family = "bernoulli", labels = ["arm"] }}
-clicks = {{ family = "poisson", labels = ["arm"] }}
-people = {{ family = "bernoulli", labels = ["arm"], unit = "user" }}
+trials = {{ family = "bernoulli", labels = ["case", "arm"] }}
+ramped = {{ family = "bernoulli", labels = ["arm"] }}
+counts = {{ family = "poisson", labels = ["arm"] }}
+users = {{ family = "bernoulli", labels = ["arm"], unit = "user" }}
 [experiments]
 many = {{ stream = "shop", each = ["test"], {ON_ARMS} }}
-cases = {{ stream = "cases", each = ["case"], {ON_ARMS} }}
-ramp = {{ stream = "ramp", split = {{ A = 9, B = 1 }}, {ON_ARMS} }}
-clicks = {{ stream = "clicks", split = "equal", {ON_ARMS} }}
-people = {{ stream = "people", {ON_ARMS} }}
+cases = {{ stream = "trials", each = ["case"], {ON_ARMS} }}
+ramp = {{ stream = "ramped", split = {{ A = 9, B = 1 }}, {ON_ARMS} }}
+clicks = {{ stream = "counts", split = "equal", {ON_ARMS} }}
+people = {{ stream = "users", {ON_ARMS} }}
 """
 WINNERS = [f"t{number}" for number in range(488, 500)]  # They have the least traffic, and the last names.
 MANY = [
@@ -45,7 +45,7 @@ def send(daemon, stream, arms, **labels):
 
 
 def case(page, daemon, name, **arms):
-    send(daemon, "cases", arms, case=name)
+    send(daemon, "trials", arms, case=name)
     page.goto(f'{daemon.url}/#/experiments/cases?key=["{name}"]')
     return page.locator("#test-cases")
 
@@ -54,11 +54,11 @@ def test_a_winner_that_turns_worse_is_green_no_longer(page, daemon):
     test = case(page, daemon, "turns", A=(100, 1000), B=(170, 1000))
     expect(test.locator(".ship .advice")).to_have_text("Ship B.")
     assert "--good" in test.inner_html()
-    send(daemon, "cases", {"A": (108, 1000), "B": (92, 1000)}, case="turns")
+    send(daemon, "trials", {"A": (108, 1000), "B": (92, 1000)}, case="turns")
     expect(test.locator(".check .advice")).to_contain_text("Look again before you ship B")
     expect(test.locator(".verdict .badge")).to_have_text("B won, in doubt")
     assert "--good" not in test.inner_html()
-    send(daemon, "cases", {"A": (400, 2000), "B": (150, 2000)}, case="turns")
+    send(daemon, "trials", {"A": (400, 2000), "B": (150, 2000)}, case="turns")
     expect(test.locator(".stop .advice")).to_have_text("Stop the test, and keep A.")
     expect(test.locator(".withdrawn")).to_contain_text("B wins")
 
@@ -67,7 +67,7 @@ def test_nothing_is_better_in_a_test_whose_split_is_broken(page, daemon):
     test = case(page, daemon, "broken", A=(1000, 10_000), B=(3000, 15_000))
     expect(test.locator(".advice")).to_contain_text("the split")
     expect(test.locator(".check-of-split")).to_contain_text("A:40.0%, meant 50.0%")
-    assert daemon.command("stop", "cases", "--where", "case=broken", "--yes").returncode == 0
+    assert daemon.command("stop", "cases", "--where", "case=broken").returncode == 0
     expect(test.locator(".fix .advice")).to_contain_text("Fix the split")
     expect(test).not_to_contain_text(re.compile("better|99.9%"))
     assert "--good" not in test.inner_html()
@@ -81,14 +81,14 @@ def test_the_split_card_has_the_shares_that_the_check_used(page, daemon):
     expect(card).to_contain_text(re.compile("No sign of a fault.*A:0.0%, meant 0.0%B:50.0%, meant 50.0%"))
 
     exposures = {"A": 1, "B": 3}  # The check counts records, and not their exposure.
-    post(daemon, "clicks", [{"arm": arm, "value": 2, "exposure": size} for arm, size in exposures.items()] * 50)
+    post(daemon, "counts", [{"arm": arm, "value": 2, "exposure": size} for arm, size in exposures.items()] * 50)
     page.goto(f"{daemon.url}/#/experiments/clicks")
     expect(page.locator("main")).to_contain_text("100 events in 150 units of exposure")
     expect(card).to_contain_text(re.compile("No sign of a fault.*A:50.0%, meant 50.0%"))
 
-    send(daemon, "ramp", {"A": (900, 9000), "B": (100, 1000)})
+    send(daemon, "ramped", {"A": (900, 9000), "B": (100, 1000)})
     assert daemon.reload(CONFIG.replace("A = 9", "A = 1")) is None
-    send(daemon, "ramp", {"A": (100, 1000), "B": (100, 1000)})
+    send(daemon, "ramped", {"A": (100, 1000), "B": (100, 1000)})
     page.goto(f"{daemon.url}/#/experiments/ramp")
     expect(page.locator("main")).to_contain_text("1,000 of 10,000 trials")
     expect(card).to_contain_text(re.compile("No sign of a fault.*A:50.0%, meant 50.0%"))
@@ -100,7 +100,7 @@ def test_a_verdict_says_what_to_do_in_plain_words(page, daemon):
     users = [
         {"arm": arm, "user": f"{arm}{it}", "value": it < y} for arm, y in [("A", 100), ("B", 125)] for it in range(1000)
     ]
-    post(daemon, "people", users)
+    post(daemon, "users", users)
     page.goto(f"{daemon.url}/#/experiments/people")
     expect(page.locator(".advice")).to_have_text("Wait for about 5,300 more users.")
     expect(page.locator("main")).to_contain_text("125 of 1,000 users")

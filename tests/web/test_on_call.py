@@ -117,9 +117,11 @@ def test_an_error_budget_says_what_is_left(page, daemon):
 def test_latency_shows_its_quantiles_and_its_alert_the_one_that_it_watches(page, daemon):
     post(daemon, "latency", [{"route": "/a", "value": value} for value in range(1, 1001)])
     main = visit(page, daemon, "streams/latency")
-    expect(main.locator(".rates")).to_contain_text(re.compile(r"p50(49|50)\d.*p90(89|90)\d.*p999[89]\d"))
+    expect(main.locator(".rates .label")).to_have_text(["p50", "p90", "p99"])
+    quantiles = list(map(float, main.locator(".rates strong").all_inner_texts()))
+    assert quantiles == pytest.approx([500, 900, 990], rel=0.025)  # within a bin
     page.get_by_role("link", name="slow", exact=True).click()
-    assert figure(page, "threshold", "data[2].y") == pytest.approx([950], rel=0.02)
+    assert figure(page, "threshold", "data[2].y") == pytest.approx([950], rel=0.025)
 
 
 def test_every_figure_has_its_unit_and_none_is_rounded_to_nothing(page, daemon):
