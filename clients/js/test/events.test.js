@@ -154,6 +154,18 @@ test("events and requests", async (t) => {
     near(rows.new[0], 1, 0.01);
   });
 
+  await t.test("the past is asked for by a Date or an age", async () => {
+    const labels = JSON.parse('{"__proto__": "past", "constructor": "past"}');
+    const hour = 3600 * (Math.floor(Date.now() / 3.6e6) - 3);
+    for (const time of [hour, hour + 60, hour + 3600]) client.observe("odd", 200, { ...labels, time });
+    await client.flush();
+    const [row] = await client.summary("odd", { where: labels, since: "1d", until: new Date(1000 * (hour + 3600)) });
+    assert.deepEqual([row.n, row.until], [2, hour + 3600]);
+    const rows = await client.series("odd", "1h", { where: labels });
+    assert.deepEqual(rows.map(({ time, n }) => [time, n]), [[hour, 2], [hour + 3600, 1]]);
+    assert.deepEqual(await client.alerts({ since: "1h" }), []);
+  });
+
   await t.test("__proto__ is a name like any other", async () => {
     const labels = JSON.parse('{"__proto__": "a", "constructor": "__proto__"}');
     for (const value of ["__proto__", 200, 200]) client.observe("odd", value, labels);
@@ -205,12 +217,14 @@ test("events and requests", async (t) => {
     assert.match(errors[0].message, /^1 event rejected: 1 missing_label/);
   });
 
-  await t.test("close flushes, and frees the id", async () => {
+  await t.test("close flushes, and frees the id", async (t) => {
+    const daemon = await Daemon.start(t); // its own, as the ids of idle clients go too
+    const client = daemon.client();
     const { producers } = await client.status();
     const brief = daemon.client();
     brief.observe("checkout", true, { variant: "A" });
     await brief[Symbol.asyncDispose]();
-    assert.deepEqual(await observed(), { A: [1, 1] });
+    assert.deepEqual(counts(await client.summary("checkout")), { A: [1, 1] });
     await waitFor(async () => (await client.status()).producers === producers);
     assert.throws(() => brief.observe("checkout", true), { code: "closed" });
     await assert.rejects(brief.status(), { code: "closed" });
