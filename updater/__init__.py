@@ -1,8 +1,9 @@
 """A Bayesian posterior for every key of a live event stream."""
 
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # Importing `typing` takes time in which the command could not catch Ctrl-C.
 if TYPE_CHECKING:
+    from typing import Any
+
     from updater.engine import Engine
 
 __all__ = ["Engine"]

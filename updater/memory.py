@@ -1,13 +1,13 @@
 """The memory of the process: how much it may take, how much it has, and when glibc gives some back."""
 
 import ctypes
-import resource
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-_LIBRARY = ctypes.CDLL(None)
+_LIBRARY = None if sys.platform == "win32" else ctypes.CDLL(None)  # An Engine is imported on Windows too.
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 LEAST_BYTES = 300 * 10**6  # that a daemon can work in
@@ -70,6 +70,8 @@ class Allowance:
 
 def available_bytes(root: Path = Path("/")) -> int:
     """The least of the machine's memory, the process's own limits, and those of its control groups."""
+    import resource  # Only a daemon comes here, and Windows has no such module.
+
     limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(psutil.virtual_memory().total, *(limit for limit in [*limits, *_group_limits(root)] if limit > 0), 2**63)
 
@@ -104,12 +106,12 @@ def size_text(size: float) -> str:
 
 def reuse_freed_memory() -> None:
     """Each round of events would else take fresh pages from the kernel, at a tenth of the cost of ingest."""
-    if hasattr(_LIBRARY, "mallopt"):
+    if _LIBRARY and hasattr(_LIBRARY, "mallopt"):
         _LIBRARY.mallopt(M_TRIM_THRESHOLD, 2**26)
         _LIBRARY.mallopt(M_MMAP_THRESHOLD, 2**23)  # above the lines of one round of a followed log
 
 
 def release_free_memory() -> None:
     """For a daemon, which would else keep all that a burst, a checkpoint or expired keys once took."""
-    if hasattr(_LIBRARY, "malloc_trim"):
+    if _LIBRARY and hasattr(_LIBRARY, "malloc_trim"):
         _LIBRARY.malloc_trim(0)

@@ -2,15 +2,18 @@
 
 import asyncio
 import json
+import shutil
 import threading
 import time
 from contextlib import suppress
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from tests.support import wait_for
 from updater.sockets.http import Backoff, Connection, HttpError
+from updater.store import backup
 
 CONFIG = '[streams.s]\nfamily = "bernoulli"\nlabels = ["k"]\n'
 
@@ -78,3 +81,59 @@ def test_retry_after_is_obeyed(server):
 def test_a_redirect_is_a_failure(server):
     server.answer = b"HTTP/1.0 302 Found\r\nLocation: /elsewhere\r\n\r\n"
     assert str(failure(server)) == "HTTP status 302"
+
+
+def test_retry_after_may_be_a_date(server):
+    server.answer = f"HTTP/1.0 503 Busy\r\nRetry-After: {formatdate(time.time() + 900, usegmt=True)}\r\n\r\n".encode()
+    assert 800 < failure(server).retry_after_s <= 900
+
+
+def hooked(server, name="a", stream="s"):
+    return (
+        f'[alerts.{name}]\nstream = "{stream}"\nabove = 0.1\nhalf_life = "1h"\nwebhook = "http://{server.address}/"\n'
+    )
+
+
+def test_after_a_restore_another_notice_with_the_same_serial_has_another_id(start, server, tmp_path):
+    daemon = start(CONFIG + hooked(server))
+    backup(daemon.state, tmp_path / "copy")
+    daemon.ask("observe", "s", 900, trials=1000, k="first")
+    wait_for(lambda: server.posts)
+    daemon.stop()
+    shutil.rmtree(daemon.state)
+    (tmp_path / "copy").rename(daemon.state)
+    daemon.start().ask("observe", "s", 900, trials=1000, k="second")
+    wait_for(lambda: server.posts[-1][1]["labels"] == {"k": "second"})
+    (_, first), (_, second) = server.posts[0], server.posts[-1]
+    assert first["serial"] == second["serial"] and first["id"] != second["id"]
+
+
+def test_the_count_of_dropped_notices_outlasts_a_restart(start, server):
+    server.answer = b"HTTP/1.0 400 Bad Request\r\n\r\n"
+    daemon = start(CONFIG + hooked(server))
+    daemon.ask("observe", "s", 900, trials=1000, k="a")
+    wait_for(lambda: daemon.ask("status")["webhooks"]["dropped"] == 1)
+    for end in (daemon.kill, daemon.stop):
+        end()
+        assert daemon.start().ask("status")["webhooks"]["dropped"] == 1
+
+
+def test_a_storm_is_summed_up_and_evicts_no_other_notice(start, server):
+    server.answer = b"HTTP/1.0 503 Busy\r\n\r\n"
+    daemon = start(CONFIG + CONFIG.replace(".s]", ".t]") + hooked(server, "storm") + hooked(server, "only", "t"))
+    daemon.ask("observe", "t", 900, trials=1000, k="a")
+    wait_for(lambda: daemon.ask("status")["webhooks"]["waiting"])
+    daemon.ask("observe_many", "s", [900] * 25_000, trials=1000, k=list(range(25_000)))
+    wait_for(lambda: len(daemon.ask("alerts")) == 25_001, pause=0.5)
+    wait_for(lambda: "summed up" in daemon.log)
+    daemon.kill()
+    server.answer, server.posts = b"HTTP/1.0 200 OK\r\n\r\n", []
+    daemon.start()
+
+    only, summary, *singles = daemon.ask("alerts", since=0)
+    summed = 25_000 - len(singles)
+    assert (only["alert"], summary["state"], summary["counts"]) == ("only", "summary", {"firing": summed})
+    assert 9800 < len(singles) < 10_000
+    wait_for(lambda: {body["alert"] for _, body in list(server.posts)} == {"only", "storm"})
+    posted = next(body for _, body in list(server.posts) if body["alert"] == "storm")
+    assert posted["text"] == f"storm had {summed:,} more notices than can be listed singly: {summed:,} firing."

@@ -120,3 +120,15 @@ def test_a_reload_takes_a_key_away_from_a_connected_publisher_and_subscriber(dae
     assert daemon.accepted("s") == 1
     while deaf.poll(100):
         assert receive(deaf)["columns"]["n"] == []
+
+
+def test_a_refused_publisher_and_subscriber_return_once_their_key_is_listed(start, folder):
+    daemon = start(access(folder, ["admin"]) + CONFIG, keys=keys(folder, "admin"))
+    publisher = connected(daemon, folder, "write", zmq.XPUB, daemon.listen)
+    subscriber = connected(daemon, folder, "write", zmq.SUB, daemon.publish)
+    subscriber.subscribe("snapshot/")
+    wait_for(lambda: all(f"refused on `{name}`" in daemon.log for name in ("listen", "publish")))
+    assert daemon.reload(access(folder) + CONFIG) is None
+    publisher.recv()
+    publisher.send_multipart([b"s", msgpack.packb({"value": 1})])
+    receive(subscriber, lambda snapshot: snapshot["columns"]["total"] == [1])

@@ -185,10 +185,18 @@ def _with_paths_from(folder: Path, config: Config) -> Config:
     def placed(files: dict[Any, tuple[str, ...]]) -> dict[Any, tuple[str, ...]]:
         return {role: tuple(str(folder / name) for name in names) for role, names in files.items()}
 
+    def anchored(address: str) -> str:
+        """A name that begins with `@` is no file, and ZeroMQ picks the one for `*`."""
+        path = address.removeprefix("ipc://")
+        return address if path == address or path.startswith(("@", "*")) else f"ipc://{folder / path}"
+
     access = config.access
+    daemon = config.daemon
+    bound = {name: anchored(address) for name in ("serve", "listen", "publish") if (address := getattr(daemon, name))}
+    subscribe = tuple(map(anchored, daemon.subscribe))
     return replace(
         config,
-        daemon=replace(config.daemon, state_dir=str(folder / config.daemon.state_dir)),
+        daemon=replace(daemon, state_dir=str(folder / daemon.state_dir), subscribe=subscribe, **bound),
         inputs={name: it.with_paths_from(folder) for name, it in config.inputs.items()},
         access=AccessConfig(
             key=access.key and str(folder / access.key), clients=placed(access.clients), tokens=placed(access.tokens)

@@ -1,5 +1,6 @@
 """Bytes to columns. Only the fields that some stream reads are decoded, and their types are checked later."""
 
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from types import NoneType
@@ -142,6 +143,7 @@ class Decoder:
 
     def _with_care(self, body: bytes, first_row: int, malformed: dict[int, str]) -> Any:
         """The body's event or events, with an empty one in place of each that is malformed."""
+        body = body.removeprefix(BOM_UTF8) if self._format == "json" else body
         too_many = TooManyValuesError(f"{limits.MESSAGE_EVENTS:,} events")
         try:
             if self._format == "msgpack" and declared_events(body) > limits.MESSAGE_EVENTS:

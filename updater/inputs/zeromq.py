@@ -16,6 +16,7 @@ from updater.ingest.pipeline import Published
 from updater.inputs.base import Arrivals, Input
 from updater.inputs.topics import Sorted, Topics
 from updater.sockets.gate import FRAME_BYTES, Gate, Socket
+from updater.sockets.lookup import NAMED, Lookup
 from updater_client.errors import shown
 from updater_client.link import monitor_reports
 
@@ -47,6 +48,8 @@ class Subscriptions(Input):
         self._nap_until = 0.0
         self._cut: dict[str, float] = {}  # since when each address has had no try to connect
         self._descriptors: dict[str, int] = {}
+        self._lookups: dict[str, Lookup] = {}  # for the addresses that have a host name
+        self._endpoints: dict[str, str] = {}  # what ZeroMQ has been told to connect to, by address
         self._dropped: Rejections = {}
         self._turn = self._last_streams = 0
         self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
@@ -66,6 +69,9 @@ class Subscriptions(Input):
         self._topics = Topics(streams)
         for address in self._connecting.keys() - set(addresses):
             socket, monitor = self._connecting.pop(address)
+            self._cut.pop(address, None)
+            self._lookups.pop(address, None)
+            self._endpoints.pop(address, None)
             socket.disable_monitor()
             monitor.close(0)
             socket.close(0)
@@ -86,11 +92,31 @@ class Subscriptions(Input):
             socket,
             socket.get_monitor_socket(zmq.EVENT_CONNECTED | zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED),
         )
+        endpoint = address.replace("//localhost:", "//127.0.0.1:")
+        if NAMED.fullmatch(endpoint):
+            self._lookups[address] = Lookup(address)
+        else:
+            self._dial(address, endpoint)
+        return socket
+
+    def _dial(self, address: str, endpoint: str) -> None:
+        socket, _ = self._connecting[address]
+        if address in self._endpoints:
+            with suppress(zmq.ZMQError):
+                socket.disconnect(self._endpoints[address])
+        self._endpoints[address] = endpoint
         try:
-            socket.connect(address)
+            socket.connect(endpoint)
         except zmq.ZMQError as error:
             log.error("cannot subscribe to %s: %s", address, error.strerror)
-        return socket
+
+    def _follow_names(self) -> None:
+        """A host that cannot be reached may have moved. What it had sent is read first."""
+        for address, lookup in self._lookups.items():
+            if address not in self._descriptors and not self._connecting[address][0].poll(0):
+                endpoint = lookup.poll()
+                if endpoint and endpoint != self._endpoints.get(address):
+                    self._dial(address, endpoint)
 
     @property
     def _sockets(self) -> list[Socket]:
@@ -108,6 +134,7 @@ class Subscriptions(Input):
 
     def read(self, now: float, at_once: bool) -> Arrivals | None:
         self._hear_monitors()
+        self._follow_names()
         scale = min(LONGEST_HOLD, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
         if at_once or time.monotonic() >= self._nap_until:
             self._drain(now, ROUND_BYTES * scale)
@@ -181,9 +208,7 @@ class Subscriptions(Input):
             if time.monotonic() - self._cut.get(address, math.inf) > LAST_WORD_S and not socket.poll(0):
                 log.warning("%s broke the protocol, or sent a message far over the size limit; reconnecting", address)
                 del self._cut[address]
-                with suppress(zmq.ZMQError):
-                    socket.disconnect(address)
-                socket.connect(address)
+                self._dial(address, self._endpoints[address])
 
 
 def _messages(socket: Socket, room: int) -> tuple[list[list[bytes]], int]:

@@ -5,8 +5,11 @@ done, and ZeroMQ does not say which connection is whose, so all are hung up on, 
 """
 
 import errno
+import logging
+import math
 import socket as sockets
 import stat
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,9 +26,14 @@ from updater.sockets.queues import FloodWatch, Unread, hang_up
 from updater_client.errors import UpdaterError
 from updater_client.link import keep_alive, monitor_reports
 
+log = logging.getLogger("updater")
+
 Socket = zmq.SyncSocket
 FRAME_BYTES = 2 * limits.MESSAGE_BYTES  # ZeroMQ drops the connection beyond this; up to it we can refuse in words
 ROUND_MESSAGES = 2000
+WARN_EVERY_S = 60.0
+HANDSHAKE_ENDS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+TRY_AGAIN = b"300"  # After any other refusal, libzmq never connects again.
 
 
 class BindError(UpdaterError):
@@ -47,10 +55,21 @@ class Binding:
     needed: Role
     keys: set[bytes] = field(default_factory=set)  # that have been let in
     descriptors: set[int] = field(default_factory=set)  # of the open connections
+    greeting: set[int] = field(default_factory=set)  # those accepted since any handshake last ended
+    cut_off: int = 0  # connections that ZeroMQ has ended by itself, since the gate last looked
 
     def count(self) -> None:
+        """ZeroMQ has no event for a peer that speaks an old protocol, and does not say whose handshake has ended."""
         for event, descriptor in monitor_reports(self.monitor):
-            (self.descriptors.add if event == zmq.EVENT_ACCEPTED else self.descriptors.discard)(descriptor)
+            if event == zmq.EVENT_ACCEPTED:
+                self.descriptors.add(descriptor)
+                self.greeting.add(descriptor)
+            elif event == zmq.EVENT_DISCONNECTED:
+                self.descriptors.discard(descriptor)
+                self.cut_off += descriptor in self.greeting
+                self.greeting.discard(descriptor)
+            else:
+                self.greeting.clear()
 
     def hang_up(self) -> None:
         """Unbinding would do as well, but might lose the port."""
@@ -66,6 +85,7 @@ class Gate:
         self._access = access
         self.context = zmq.Context()
         self.refused = 0
+        self._warned_at: dict[str, float] = {}  # by the warning's text
         self._bindings: dict[str, Binding] = {}  # by setting
         self._handshakes = self.context.socket(zmq.REP)
         self._handshakes.bind("inproc://zeromq.zap.01")
@@ -116,7 +136,7 @@ class Gate:
     def bind(self, socket: Socket, setting: str, address: str, needed: Role) -> str:
         """Returns the address as bound, which tells the port if 0 was asked for."""
         self.access.protect(socket, setting)
-        monitor = socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
+        monitor = socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | HANDSHAKE_ENDS)
         self._bindings[setting] = Binding(socket, monitor, needed)
         socket.ipv6 = "[" in address
         try:
@@ -128,23 +148,38 @@ class Gate:
         return str(socket.getsockopt_string(zmq.LAST_ENDPOINT))
 
     def attend(self) -> None:
-        for binding in self._bindings.values():
+        for name, binding in self._bindings.items():
             binding.count()
+            if binding.cut_off:
+                self.refused += binding.cut_off
+                binding.cut_off = 0
+                needs = "ZMTP 3 (libzmq 4 or later), the right kind of socket, and keys only if [access] has them"
+                self._warn(f"a peer was cut off from `{name}` in its greeting; it needs {needs}")
         for _ in range(100):
             if not self._handshakes.poll(0):
                 break
             version, request, setting, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
             key = z85.encode(keys[0]) if keys else b""
             # What a connection has queued outlasts it, so each return of a publisher would add another queue.
-            code = b"300" if setting.decode() in self.paused else self._decide(self._bindings[setting.decode()], key)
+            code = TRY_AGAIN if setting.decode() in self.paused else self._decide(setting.decode(), key)
             self.refused += code != b"200"
             self._handshakes.send_multipart([version, request, code, b"", key, b""])
 
-    def _decide(self, binding: Binding, key: bytes) -> bytes:
+    def _warn(self, text: str) -> None:
+        if time.monotonic() >= self._warned_at.get(text, -math.inf) + WARN_EVERY_S:
+            self._warned_at[text] = time.monotonic()
+            log.warning("%s", text)
+
+    def _decide(self, setting: str, key: bytes) -> bytes:
+        """The clients of a ROUTER come back by themselves. A bare publisher or subscriber must be told to."""
+        binding = self._bindings[setting]
+        is_bare = binding.socket.type != zmq.ROUTER
         if not self.access.admits(key, binding.needed):
-            return b"400"
+            self._warn(f"a key without the role {binding.needed} was refused on `{setting}`")
+            return TRY_AGAIN if is_bare else b"400"
         if self.connections > limits.CONNECTIONS:
-            return b"500"
+            self._warn(f"a connection to `{setting}` was refused, since {limits.CONNECTIONS:,} are open")
+            return TRY_AGAIN if is_bare else b"500"
         binding.keys.add(key)
         return b"200"
 

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -77,6 +78,16 @@ def host_of(address: str) -> str:
     return urlsplit(address).netloc.rpartition("@")[2]
 
 
+def _seconds_asked(retry_after: str) -> float:
+    """The header has seconds or a date (RFC 9110, 10.2.3)."""
+    try:
+        if retry_after.isdecimal():
+            return float(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except ValueError, OverflowError:
+        return 0.0
+
+
 class Connection:
     """Requests to one address, within `async with`. A user and password in it are sent as basic authentication."""
 
@@ -119,8 +130,7 @@ class Connection:
                 self._session.request(method, self._address, allow_redirects=method == "GET", **options) as reply,
             ):
                 if not 200 <= reply.status < 300:
-                    asked = reply.headers.get("Retry-After", "")
-                    wait_s = min(float(asked), LONGEST_RETRY_AFTER_S) if asked.isdecimal() else 0.0
+                    wait_s = min(_seconds_asked(reply.headers.get("Retry-After", "")), LONGEST_RETRY_AFTER_S)
                     raise HttpError(f"HTTP status {reply.status}", reply.status, wait_s)
                 yield reply
         except HttpError:

@@ -83,6 +83,7 @@ class Database:
         draft.unlink(missing_ok=True)
         os.close(private_file(draft))
         connection = sqlite3.connect(draft)
+        connection.execute("PRAGMA fullfsync = ON")
         connection.executescript(
             f"PRAGMA page_size = 16384; PRAGMA auto_vacuum = INCREMENTAL; BEGIN; {SCHEMA}"
             f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {FORMAT};"
@@ -103,6 +104,7 @@ class Database:
             raise StateError(f"{self.path} has format {self.format}, not {FORMAT}; it needs {wanted} updater")
         self.sql.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = OFF;"
+            "PRAGMA fullfsync = ON;"  # On macOS a plain fsync leaves the data in the drive's cache.
             "PRAGMA wal_autocheckpoint = 128; PRAGMA journal_size_limit = 4000000"
         )
         self.one("SELECT count(*) FROM sqlite_schema")  # the first read opens the write-ahead log

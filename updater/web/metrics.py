@@ -15,6 +15,8 @@ from updater.arrays.keys import KeyList
 from updater.arrays.types import Floats
 from updater.daemon.label_names import label_names
 from updater.inference.sketch import FIGURES
+from updater.ingest.plan import Plan
+from updater.ingest.reasons import WITHOUT_A_STREAM, possible_reasons
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
 from updater.query.summary import plain
@@ -95,7 +97,9 @@ class Series(defaultdict[str, list[tuple[Labels, float]]]):
 
 def gather(reader: Reader) -> Job[Series]:
     series, streams, results = Series(list), dict(reader.state.streams), {}
-    _add_health(series, (yield from reader.ask("status")))
+    status = yield from reader.ask("status")
+    _add_health(series, status)
+    yield from _add_rejections(series, status, reader.state.plans)
     for name in reader.names("experiment"):
         results[name] = yield from reader.results(name)
     firing: dict[str, list[Any]] = {name: [] for name in reader.names("alert")}
@@ -141,9 +145,15 @@ def _add_health(series: Series, status: dict[str, Any]) -> None:
     for name, own in status["streams"].items():
         series.add({"stream": name}, keys=own["keys"], events_accepted_total=own["accepted"])
         series.add({"stream": name}, events_ignored_total=own["ignored"])
+
+
+def _add_rejections(series: Series, status: dict[str, Any], plans: Mapping[str, Plan]) -> Job[None]:
+    """Each starts at 0, or Prometheus's `increase()` would miss all that came before the series' first scrape."""
     for name, own in [("", status), *status["streams"].items()]:
-        for reason, count in own["rejected"].items():
+        reasons = possible_reasons(plans[name]) if name in plans else WITHOUT_A_STREAM
+        for reason, count in (dict.fromkeys(sorted(reasons), 0) | own["rejected"]).items():
             series.add({"stream": name, "reason": reason}, events_rejected_total=count)
+        yield
 
 
 def _key_series(stream: Stream) -> int:

@@ -71,6 +71,8 @@ class Api:
         if kind == "csv":
             name = quote(request.match_info["name"])
             response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{name}.csv"
+        if request.method == "HEAD":
+            return response
         await response.prepare(request)
         await response.write(table.head(page))
         separator = b""

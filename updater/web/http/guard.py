@@ -93,7 +93,9 @@ class Guard:
 
     @property
     def _origins(self) -> list[str]:
-        return [origin.lower() for origin in self._daemon.config.daemon.origins]
+        """As a browser writes them: in lower case, and without a default port."""
+        origins = (origin.lower() for origin in self._daemon.config.daemon.origins)
+        return [origin.removesuffix(":443" if origin.startswith("https:") else ":80") for origin in origins]
 
     def _check_host(self, request: web.Request) -> None:
         name = _host_name(host := request.headers.get("Host", "localhost"))

@@ -96,6 +96,8 @@ class Watching:
     async def watch(self, request: web.Request) -> web.StreamResponse:
         topic = self._topic(request)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+        if request.method == "HEAD":
+            return response
         await response.prepare(request)
         await response.write(b"retry: 1000\n\n")
         assert request.transport

@@ -1,0 +1,126 @@
+"""How much work is done, and how much of it without a break. It is counted, never timed."""
+
+import sys
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from tests.support import Daemon as Process
+from tests.support import FakeClock, engine
+from updater.arrays.keys import KeyList
+from updater.config import load_config
+from updater.daemon import Daemon
+from updater.jobs import SLICE_KEYS, finish
+from updater.state.log import WriteError
+from updater.state.users import _openings
+from updater.store import Store
+from updater.web.service import Web
+
+STREAM = '[streams.s#]\nfamily = "bernoulli"\nlabels = ["test", "arm"]\n'
+TEST = '[experiments.e#]\nstream = "s#"\narm = "arm"\ncontrol = "A"\ngoal = "higher"\n'
+ALERT = '[alerts.a#]\nstream = "s#"\nabove = 0.5\nhalf_life = "5m"\n'
+
+
+@contextmanager
+def counted_calls():
+    calls = []
+    sys.setprofile(lambda frame, event, _: event in ("call", "c_call") and calls.append(frame.f_code.co_qualname))
+    try:
+        yield calls
+    finally:
+        sys.setprofile(None)
+
+
+@pytest.fixture
+def stepped(tmp_path, monkeypatch):
+    """Makes a daemon in this process, and returns it with a function that moves its clocks and does what is due."""
+    clock, daemons = FakeClock(time.time()), []
+    monkeypatch.setattr(time, "monotonic", clock)
+    monkeypatch.setattr("updater.daemon.daemon.Clock", lambda: clock)
+
+    def made(config):
+        path = Process(tmp_path, config, 'publish_every = "250ms"', http=True).path
+        daemons.append(daemon := Daemon(path, load_config(path), Store(tmp_path / "state"), [Web()]))
+
+        def step(seconds):
+            clock.now += seconds
+            daemon._turn()
+
+        return daemon, step
+
+    yield made
+    for daemon in daemons:
+        daemon._cleanup.close()
+
+
+@pytest.mark.parametrize("error", [WriteError("full"), MemoryError()])
+def test_a_checkpoint_that_fails_is_tried_ever_less_often(stepped, error):
+    daemon, step = stepped(STREAM.replace("#", ""))
+    tries = []
+
+    def fail(_):
+        tries.append(daemon.clock())
+        raise error
+
+    daemon.store.is_checkpoint_due, daemon.store.checkpoint = lambda _: True, fail
+    for _ in range(2000):
+        step(1)
+    assert np.diff(tries).round().tolist() == [10, 20, 40, 80, 160, 320, 600, 600]
+
+
+def test_idle_streams_get_no_review_and_few_calls(stepped):
+    config = STREAM + 'expire = "1d"\nprior = "learned"\n' + ALERT + TEST + 'min_runtime = "1d"\n'
+    daemon, step = stepped("".join(config.replace("#", str(number)) for number in range(100)))
+    for number in range(100):
+        columns = {"value": [0, 1], "test": "t", "arm": ["A", "B"]}
+        request = {"op": "ingest", "stream": f"s{number}", "columns": columns, "size": 2}
+        finish(daemon.dispatcher.answer(request, daemon.clock()))
+    for _ in range(40):
+        step(1)
+    with counted_calls() as calls:
+        for _ in range(40):
+            step(0.25)
+    assert not {"Node._decide", "Node._expire", "Experiment.results"} & set(calls)
+    assert len(calls) / 100 / 10 < 150  # for each stream and second: at 0.2 µs each, 3% of a core for 1,000
+
+
+def test_a_very_frequent_user_takes_few_rounds():
+    own = engine(STREAM.replace("#", "") + 'unit = "user"\nconvert_within = "1m"\n' + TEST.replace("#", ""))
+    times = own.clock.now - 100.0 * np.arange(50_000)
+    with counted_calls() as calls:
+        own.observe_many("s", np.arange(50_000) % 2 == 0, user=np.zeros(50_000, int), test="t", arm="A", time=times)
+        own.flush()
+    assert len(calls) < 25_000
+    assert [(row["total"], row["n"]) for row in own.summary("s")] == [(25_000, 50_000)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_renewals_are_those_of_a_plain_loop(seed):
+    random = np.random.default_rng(seed)
+    slots, times = np.array(sorted(zip(random.integers(20, size=500), random.integers(300, size=500), strict=True))).T
+    until = random.choice([-np.inf, 100, 400], 20)
+    found, expected = _openings(slots, times.astype(float), until, 10.0), []
+    for slot, moment in zip(slots, times, strict=True):
+        expected.append(moment > until[slot])
+        until[slot] = moment + 10 if expected[-1] else until[slot]
+    assert found.tolist() == expected
+
+
+def test_an_expiry_under_each_reads_few_keys_between_two_yields(monkeypatch):
+    stream = STREAM.replace('"arm"]', '"arm", "k"]') + 'expire = "1h"\n'
+    own = engine((stream + TEST + 'each = ["test"]\n').replace("#", ""))
+    keys = np.arange(6 * SLICE_KEYS)
+    own.observe_many("s", keys < 0, test=keys % 3, arm="A", k=keys)
+    own.flush()
+    own.clock.now += 1800
+    own.observe_many("s", keys[1:5:3] < 0, test=1, arm="A", k=[1, 4])
+    own.flush()
+    read, columns = [0], KeyList.columns
+    monkeypatch.setattr(KeyList, "columns", lambda it: read.append(read.pop() + len(it)) or columns(it))
+    own.clock.now += 2000
+    for _ in own.node.maintain(own.clock.now):
+        read.append(0)
+    assert 0 < max(read) <= SLICE_KEYS + 100
+    assert [result["labels"] for result in own.experiment("e")] == [{"test": "1"}]
