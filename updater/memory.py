@@ -26,6 +26,7 @@ class Allowance:
     def __init__(self, limit: int | None) -> None:
         self._process = psutil.Process()
         self.needed = 0  # by the state, of its share
+        self.excess = 0  # what it needed beyond that share when it was opened, or the limit was set
         self.copy = 0  # the part of that which only a checkpoint takes
         self.is_copied = False  # while one is being written
         self.resize(limit)
@@ -49,7 +50,7 @@ class Allowance:
     @property
     def free(self) -> int:
         """As of the last reading. A state that was over its share when it was opened keeps the other shares whole."""
-        ceiling = self.limit + max(0, self.needed - self.state)
+        ceiling = self.limit + min(self.excess, max(0, self.needed - self.state))
         return ceiling - self.resident - (0 if self.is_copied else self.copy)
 
     @property

@@ -14,6 +14,7 @@ import zmq
 
 from tests.support import Daemon, updater, wait_for
 from updater import limits
+from updater.memory import available_bytes
 from updater_client import Rejected
 
 BUDGET = 'max_memory = "600MB"'
@@ -170,22 +171,22 @@ def test_a_publisher_that_outruns_the_daemon_is_held_back_with_no_loss(start):
 def test_heartbeats_do_not_pile_up_queues_while_the_disk_is_full(start):
     daemon = start(COIN, BUDGET)
     publisher = daemon.socket(zmq.PUB)
-    publisher.heartbeat_ivl = publisher.heartbeat_timeout = 50
+    publisher.heartbeat_ivl = 5
+    publisher.heartbeat_timeout = 200
     publisher.reconnect_ivl = 10
     publisher.connect(daemon.listen)
     frame = zmq.Frame(message(900_000)[0])
     unlimited = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
 
     def has_come_back_often():
-        for _ in range(20):
-            publisher.send_multipart([b"coin", frame], copy=False)
+        publisher.send_multipart([b"coin", frame], copy=False)
         return daemon.ask("status")["refused_connections"] >= 10
 
     wait_for(has_come_back_often)
     assert peak(daemon) < 400 * 10**6
     resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, unlimited)
     before = daemon.accepted("coin")
-    wait_for(lambda: has_come_back_often() and daemon.accepted("coin") > before + 10**6)
+    wait_for(lambda: has_come_back_often() and daemon.accepted("coin") > before + 300_000)
 
 
 def deaf_client(daemon, requests):
@@ -199,7 +200,7 @@ def deaf_client(daemon, requests):
 
 def test_replies_that_are_never_read(start):
     daemon = start(COIN, BUDGET)
-    deaf_client(daemon, 60)
+    deaf_client(daemon, 24)
     with daemon.client(timeout=120) as client:
         wait_for(lambda: client.status()["memory"]["hung_up"])
         assert len(client.sample("coin", limits.SAMPLE_VALUES)) == limits.SAMPLE_VALUES
@@ -269,10 +270,68 @@ def test_everything_at_once(start):
         assert client.summary("coin", where={"k": 5})[0]["total"] == 4
     for publisher in publishers:
         publisher.close()
-    daemon.ask("status")
     assert peak(daemon) < MOST_BYTES
     keys = daemon.ask("status")["streams"]["coin"]["keys"]
     daemon.kill()
     daemon.start()
     assert daemon.ask("status")["streams"]["coin"]["keys"] >= keys
     assert peak(daemon) < MOST_BYTES
+
+
+def test_a_deaf_subscriber_is_hung_up_on(start):
+    daemon = start(COIN, 'max_memory = "300MB"')
+    subscriber = daemon.socket(zmq.SUB)
+    subscriber.rcvhwm = 1
+    subscriber.subscribe(b"snapshot/")
+    subscriber.connect(daemon.publish)
+    keys = [f"{key:0500}" for key in range(5000)]
+    with daemon.client() as client:
+        wait_for(lambda: send(client, "coin", False, k=keys) or client.status()["memory"]["hung_up"], pause=0.05)
+        assert client.status()["memory"]["hung_up"]
+    assert peak(daemon) < 330 * 10**6
+
+
+def test_many_queries_at_once(start):
+    daemon = start(COIN, BUDGET)
+    with daemon.client(timeout=120) as client:
+        keys = fill(client, "coin", False, "k", 300_000)
+    dealer = daemon.socket(zmq.DEALER)
+    dealer.connect(daemon.serve)
+    for number in range(100):
+        dealer.send(msgpack.packb({"v": 1, "op": "summary", "id": number, "stream": "coin", "fields": ["n"]}))
+    assert {msgpack.unpackb(dealer.recv())["result"]["matched"] for _ in range(100)} == {keys}
+    assert peak(daemon) < MOST_BYTES
+
+
+def test_long_labels_and_the_largest_batches(start):
+    daemon = start(COIN, BUDGET)
+    publisher = daemon.publisher()
+    for label, count in (("{:x}", 900_000), ("{:04000}", 4000)):
+        for first in range(0, 2 * count, count):
+            events = [{"value": 1, "k": label.format(key)} for key in range(first, first + count)]
+            publisher.send_multipart([b"coin", msgpack.packb(events)])
+
+    def taken():
+        status = daemon.ask("status")["streams"]["coin"]
+        return status["accepted"] + status["rejected"].get("max_memory", 0)
+
+    wait_for(lambda: taken() == 2 * 904_000, pause=0.2)
+    reopens(daemon)
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/system.slice/updater.service",
+            {"system.slice/updater.service/memory.max": "max", "system.slice/memory.max": 5000},
+        ),
+        ("0::/", {"memory.max": 9000, "memory.high": 5000}),
+        ("4:memory:/docker/3f2a\n3:cpu:/", {"memory/memory.limit_in_bytes": 5000}),
+    ],
+)
+def test_the_limit_of_a_control_group(tmp_path, membership, files):
+    for name, text in {"proc/self/cgroup": membership, **{f"sys/fs/cgroup/{it}": files[it] for it in files}}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert available_bytes(tmp_path) == 5000

@@ -20,15 +20,16 @@ class Bounds:
         self.allowance = gate.allowance
         self.budget = state.budget = Budget(state, self.allowance)
         self._hung_up = 0
-        self._warn_if_over()
+        self._note_excess()
 
     def resize(self, limit: int | None) -> None:
         self.allowance.resize(limit)
-        self._warn_if_over()
+        self._note_excess()
 
-    def _warn_if_over(self) -> None:
+    def _note_excess(self) -> None:
         allowance = self.allowance
-        if allowance.needed > allowance.state:
+        allowance.excess = max(0, allowance.needed - allowance.state)
+        if allowance.excess:
             log.warning(
                 "the state needs %s, and max_memory (%s) leaves it %s; new keys and users are rejected",
                 *map(size_text, (allowance.needed, allowance.limit, allowance.state)),

@@ -216,7 +216,7 @@ class Daemon:
             log.info("the state can be written again")
             self._since = now  # No events were taken meanwhile, so their absence says nothing.
         self._failure = self.node.failure
-        self.gate.paused = {"listen"} if self._failure else set()
+        self.gate.is_stalled = bool(self._failure)
 
     def _reply(self) -> None:
         for peer, reply in self.server.outbox:

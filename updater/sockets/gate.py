@@ -48,9 +48,16 @@ class Binding:
     keys: set[bytes] = field(default_factory=set)  # that have been let in
     descriptors: set[int] = field(default_factory=set)  # of the open connections
 
-    def count(self) -> None:
+    def count(self) -> set[int]:
+        """Returns the connections that are new."""
+        accepted = set()
         for event, descriptor in monitor_reports(self.monitor):
-            (self.descriptors.add if event == zmq.EVENT_ACCEPTED else self.descriptors.discard)(descriptor)
+            if event == zmq.EVENT_ACCEPTED:
+                accepted.add(descriptor)
+                self.descriptors.add(descriptor)
+            else:
+                self.descriptors.discard(descriptor)
+        return accepted & self.descriptors
 
     def hang_up(self) -> None:
         """Unbinding would do as well, but might lose the port."""
@@ -70,7 +77,7 @@ class Gate:
         self._handshakes = self.context.socket(zmq.REP)
         self._handshakes.bind("inproc://zeromq.zap.01")
         self.dialled: set[int] = set()  # the descriptors of the connections that its sockets have made
-        self.paused: set[str] = set()  # settings whose sockets are not being read, and so take no new connection
+        self.is_stalled = False  # Publishers' messages are not being read.
         self.allowance = Allowance(max_memory)
         self.unread = Unread(self.allowance, self._descriptors)
         self.flood_watch = FloodWatch(self.allowance, self._descriptors)
@@ -128,17 +135,23 @@ class Gate:
         return str(socket.getsockopt_string(zmq.LAST_ENDPOINT))
 
     def attend(self) -> None:
-        for binding in self._bindings.values():
-            binding.count()
+        for setting, binding in self._bindings.items():
+            newcomers = binding.count()
+            if self._is_paused(setting):  # They come back in a moment, which they would not after a refused handshake.
+                self.refused += len(newcomers)
+                hang_up(newcomers)
         for _ in range(100):
             if not self._handshakes.poll(0):
                 break
             version, request, setting, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
             key = z85.encode(keys[0]) if keys else b""
-            # What a connection has queued outlasts it, so each return of a publisher would add another queue.
-            code = b"300" if setting.decode() in self.paused else self._decide(self._bindings[setting.decode()], key)
+            code = self._decide(self._bindings[setting.decode()], key)
             self.refused += code != b"200"
             self._handshakes.send_multipart([version, request, code, b"", key, b""])
+
+    def _is_paused(self, setting: str) -> bool:
+        """What a connection has queued outlasts it, so each return of a publisher would add another queue."""
+        return setting == "listen" and (self.is_stalled or self.flood_watch.is_flooded)
 
     def _decide(self, binding: Binding, key: bytes) -> bytes:
         if not self.access.admits(key, binding.needed):

@@ -8,7 +8,9 @@ import logging
 import select
 import socket as sockets
 import struct
+import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,6 +25,7 @@ TRACKED_BYTES = 2**13  # Following a smaller message costs more than sending it.
 FASTEST_INFLOW = 4e9  # bytes a second
 SHORTEST_WATCH_S, LONGEST_WATCH_S = 0.005, 1.0
 FLOOD_BYTES = 2**22
+LONGEST_FLOOD_S = 5.0  # Queues are long read by then, so it is something else that takes the memory.
 TCP_INFO = struct.Struct("128xQ")  # as far as tcpi_bytes_received, from linux/tcp.h
 
 
@@ -93,6 +96,7 @@ class FloodWatch:
         self._allowance = allowance
         self._descriptors = descriptors
         self.hung_up = 0
+        self._flooded_until = 0.0
         self._is_closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="flood watch", daemon=True)
         self._thread.start()
@@ -102,10 +106,10 @@ class FloodWatch:
         before = Counter[int]()  # what each connection had brought when the process last had the size `calm`
         calm = allowance.read()
         while not self._is_closed.wait(self._rest_s):
-            resident = allowance.read()
-            if abs(resident - calm) < FLOOD_BYTES:
+            if abs(allowance.read() - calm) < FLOOD_BYTES:
                 continue
             received = self._received()
+            resident = allowance.read()  # again, so that no bytes are counted as seen before their memory is
             if resident > calm and allowance.is_short:
                 self._shed(received, before)
             before = received
@@ -120,10 +124,12 @@ class FloodWatch:
         """Bytes by descriptor, or -1 where the system does not count them, as for ipc://."""
         received = Counter[int]()
         for descriptor in self._descriptors():
-            received[descriptor] = -1
-            with suppress(OSError, AttributeError, struct.error), _borrowed(descriptor) as connection:
-                report = connection.getsockopt(sockets.IPPROTO_TCP, sockets.TCP_INFO, TCP_INFO.size)
-                (received[descriptor],) = TCP_INFO.unpack(report)
+            with suppress(OSError), _borrowed(descriptor) as connection:
+                if connection.family == sockets.AF_UNIX or sys.platform != "linux":
+                    received[descriptor] = -1
+                else:
+                    report = connection.getsockopt(sockets.IPPROTO_TCP, sockets.TCP_INFO, TCP_INFO.size)
+                    (received[descriptor],) = TCP_INFO.unpack(report)
         return received
 
     def _shed(self, received: Counter[int], before: Counter[int]) -> None:
@@ -136,6 +142,13 @@ class FloodWatch:
             heaviest = [descriptor for descriptor, size in received.items() if size < 0]
         hang_up(heaviest)
         self.hung_up += len(heaviest)
+        if heaviest:
+            self._flooded_until = time.monotonic() + LONGEST_FLOOD_S
+
+    @property
+    def is_flooded(self) -> bool:
+        """Whether what those senders had queued still leaves no room for them to return."""
+        return self._allowance.is_short and time.monotonic() < self._flooded_until
 
     def close(self) -> None:
         self._is_closed.set()

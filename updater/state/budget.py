@@ -57,7 +57,6 @@ class Budget:
         self._shared: dict[str, int] = {}  # what belongs to no one stream
         self._weigh_at = 0.0
         finish(self.weigh())
-        self._opened_with = allowance.needed
 
     def admit(self, stream: Stream, batch: Batch, faults: Faults) -> Batch:
         account = self._account(stream)
@@ -127,7 +126,7 @@ class Budget:
     def _is_overdrawn(self) -> bool:
         """Windows, sketches and waiting events grow with no new key, though hardly ever by more than was set aside."""
         allowance = self.allowance
-        return allowance.needed - self._shared["history"] > OVERDRAFT * max(allowance.state, self._opened_with)
+        return allowance.needed - self._shared["history"] > OVERDRAFT * (allowance.state + allowance.excess)
 
     def _users(self, stream: Stream, batch: Batch, faults: Faults) -> list[tuple[Array, Flags]]:
         """For each table of users that these events reach: every event's user, and whether that is new to it."""

@@ -6,7 +6,7 @@ Parts are weighed by walking their attributes, so a new kind of state is counted
 import sys
 from collections import deque
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from updater.state.buckets import BUCKETS
 from updater.state.monitor import Monitor
 from updater.state.stream import Stream
 
-SAMPLED = 32  # items of a longer collection stand for all
+SAMPLED = 64  # items of a long collection stand for all
 WALKED = ("updater.state", "updater.monitors", "updater.arrays", "updater.ingest.delta")  # The rest is settings.
 COPIES = 2  # of a table, while a checkpoint is written or the table grows
 FOLDED_COPIES = 4  # of a delta's table, between the fold, the log and the merge
@@ -40,7 +40,7 @@ class Weight:
     labelled_row: int = 0  # of all those tables together, without the labels' text
     digested_row: int = 0
     labelled_tables: int = 0
-    labelled_rows: int = 0  # of the longest
+    rows: dict[int, int] = field(default_factory=dict)  # of the shortest table, by the number of its labels
 
     @property
     def held(self) -> int:
@@ -63,7 +63,7 @@ def weigh(part: object) -> Weight:
             weight.labelled += times * item.nbytes
             weight.labelled_row += item.row_bytes
             weight.labelled_tables += 1
-            weight.labelled_rows = max(weight.labelled_rows, len(item))
+            weight.rows[item.labels] = min(len(item), weight.rows.get(item.labels, len(item)))
         elif isinstance(item, Table):
             weight.digested += times * item.nbytes
             weight.digested_row += item.row_bytes + 16
@@ -71,7 +71,7 @@ def weigh(part: object) -> Weight:
             weight.loose += times * sys.getsizeof(item)
             inner = _inside(item)
             step = max(1, len(inner) // SAMPLED) if isinstance(item, (dict, list, set, deque)) else 1
-            waiting += [(it, times * step) for it in islice(inner, 0, None, step)]
+            waiting += [(it, times * step) for it in islice(inner, step // 2, None, step)]
     return weight
 
 
@@ -127,7 +127,7 @@ class Footprint:
 
     def _add(self, name: tuple[str, str], weight: Weight, by: tuple[str, ...], promised: int) -> None:
         self.held[name] = weight.held
-        rest = max(COPIES * weight.digested + weight.loose, promised * weight.labelled_rows)
+        rest = max(COPIES * weight.digested + weight.loose, promised * weight.rows.get(len(by), 0))
         self.needs += int(COPIES * weight.labelled + rest)
         self.copy += int(weight.labelled + weight.digested)
         if by:
