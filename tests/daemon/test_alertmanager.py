@@ -95,6 +95,18 @@ def test_it_pages_silences_and_resolves(start, manager):
     assert manager.labels("k") == ["known"]
 
 
+def test_its_link_leads_to_the_groups_page(start, manager):
+    daemon = start(STREAM + ALERT, manager.setting, http=True)
+    daemon.ask("observe", "s", 500, trials=1000, k="a&b")
+    [page] = wait_for(manager.paged)
+    assert page["generatorURL"] == f"{daemon.url}/#/alerts/a?key=%5B%22a%26b%22%5D"
+    assert "public_url: expected" in daemon.reload(STREAM + ALERT, 'public_url = "example.com"')
+    assert daemon.reload(STREAM + ALERT, f'{manager.setting}\npublic_url = "https://example.com/updater/"') is None
+    daemon.ask("observe", "s", 500, trials=1000, k="c")
+    link = "https://example.com/updater/#/alerts/a?key=%5B%22c%22%5D"
+    wait_for(lambda: link in [alert["generatorURL"] for alert in manager.call("alerts")])
+
+
 def test_what_is_firing_is_sent_again_after_a_restart_of_either_side(tmp_path, manager):
     daemon = Daemon(tmp_path / "daemon", STREAM + ALERT.replace("10s", "1h"), manager.setting)
     daemon.arguments = [sys.executable, "-c", IMPATIENT, "run", daemon.path]
