@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from updater.config.settings import Source
 from updater.ingest.plan import Plan
 
 WITHOUT_A_STREAM = ("unknown_stream", "malformed", "too_large", "max_memory", "dropped_datagrams")
@@ -24,6 +23,6 @@ def possible_reasons(plan: Plan) -> set[str]:
         reasons.add("unknown_category")
     if config.cumulative:
         reasons |= {"mixed_counters", "max_keys"}
-    if any(isinstance(source, Source) and source.patterns for source in config.fields.values()):
+    if any(source.patterns for source in config.fields.values()):
         reasons.add("no_pattern")
     return reasons

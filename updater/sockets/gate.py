@@ -58,10 +58,15 @@ class Binding:
     greeting: set[int] = field(default_factory=set)  # those accepted since any handshake last ended
     cut_off: int = 0  # connections that ZeroMQ has ended by itself, since the gate last looked
 
-    def count(self) -> None:
-        """ZeroMQ has no event for a peer that speaks an old protocol, and does not say whose handshake has ended."""
+    def count(self) -> set[int]:
+        """Returns the connections that are new.
+
+        ZeroMQ has no event for a peer that speaks an old protocol, and does not say whose handshake has ended.
+        """
+        accepted = set()
         for event, descriptor in monitor_reports(self.monitor):
             if event == zmq.EVENT_ACCEPTED:
+                accepted.add(descriptor)
                 self.descriptors.add(descriptor)
                 self.greeting.add(descriptor)
             elif event == zmq.EVENT_DISCONNECTED:
@@ -70,6 +75,7 @@ class Binding:
                 self.greeting.discard(descriptor)
             else:
                 self.greeting.clear()
+        return accepted & self.descriptors
 
     def hang_up(self) -> None:
         """Unbinding would do as well, but might lose the port."""
@@ -90,7 +96,7 @@ class Gate:
         self._handshakes = self.context.socket(zmq.REP)
         self._handshakes.bind("inproc://zeromq.zap.01")
         self.dialled: set[int] = set()  # the descriptors of the connections that its sockets have made
-        self.paused: set[str] = set()  # settings whose sockets are not being read, and so take no new connection
+        self.is_stalled = False  # Publishers' messages are not being read.
         self.allowance = Allowance(max_memory)
         self.unread = Unread(self.allowance, self._descriptors)
         self.flood_watch = FloodWatch(self.allowance, self._descriptors)
@@ -148,22 +154,29 @@ class Gate:
         return str(socket.getsockopt_string(zmq.LAST_ENDPOINT))
 
     def attend(self) -> None:
-        for name, binding in self._bindings.items():
-            binding.count()
+        for setting, binding in self._bindings.items():
+            newcomers = binding.count()
+            if self._is_paused(setting):  # They come back in a moment, which they would not after a refused handshake.
+                self.refused += len(newcomers)
+                binding.greeting -= newcomers
+                hang_up(newcomers)
             if binding.cut_off:
                 self.refused += binding.cut_off
                 binding.cut_off = 0
                 needs = "ZMTP 3 (libzmq 4 or later), the right kind of socket, and keys only if [access] has them"
-                self._warn(f"a peer was cut off from `{name}` in its greeting; it needs {needs}")
+                self._warn(f"a peer was cut off from `{setting}` in its greeting; it needs {needs}")
         for _ in range(100):
             if not self._handshakes.poll(0):
                 break
             version, request, setting, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
             key = z85.encode(keys[0]) if keys else b""
-            # What a connection has queued outlasts it, so each return of a publisher would add another queue.
-            code = TRY_AGAIN if setting.decode() in self.paused else self._decide(setting.decode(), key)
+            code = self._decide(setting.decode(), key)
             self.refused += code != b"200"
             self._handshakes.send_multipart([version, request, code, b"", key, b""])
+
+    def _is_paused(self, setting: str) -> bool:
+        """What a connection has queued outlasts it, so each return of a publisher would add another queue."""
+        return setting == "listen" and (self.is_stalled or self.flood_watch.is_flooded)
 
     def _warn(self, text: str) -> None:
         if time.monotonic() >= self._warned_at.get(text, -math.inf) + WARN_EVERY_S:
