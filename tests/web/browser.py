@@ -1,4 +1,4 @@
-"""Real browsers that talk to nothing but loopback."""
+"""A real Chromium that talks to nothing but loopback."""
 
 import csv
 import os
@@ -16,17 +16,6 @@ QUIET = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-QUIET_FIREFOX = {
-    "network.dns.disabled": True,
-    "network.captive-portal-service.enabled": False,
-    "network.connectivity-service.enabled": False,
-    "app.update.auto": False,
-    "app.normandy.enabled": False,
-    "extensions.update.enabled": False,
-    "datareporting.policy.dataSubmissionEnabled": False,
-    "datareporting.healthreport.uploadEnabled": False,
-    "toolkit.telemetry.enabled": False,
-}
 
 
 def program(*names):
@@ -43,19 +32,6 @@ def chromium():
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=path, args=QUIET)
-        yield browser
-        browser.close()
-
-
-@contextmanager
-def firefox():
-    """The ordinary build, driven by WebDriver BiDi, with a temporary profile."""
-    path = program("firefox-esr", "firefox")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        options = {"channel": "moz-firefox", "executable_path": path, "firefox_user_prefs": QUIET_FIREFOX}
-        browser = playwright.firefox.launch(**options)
         yield browser
         browser.close()
 

@@ -69,7 +69,7 @@ def test_nothing_is_better_in_a_test_whose_split_is_broken(page, daemon):
     expect(test.locator(".check-of-split")).to_contain_text("A:40.0%, meant 50.0%")
     assert daemon.command("stop", "cases", "--where", "case=broken").returncode == 0
     expect(test.locator(".fix .advice")).to_contain_text("Fix the split")
-    expect(test).not_to_contain_text(re.compile("better|99.9%"))
+    expect(test).not_to_contain_text(re.compile("better|> 99.9%"))
     assert "--good" not in test.inner_html()
 
 

@@ -70,6 +70,15 @@ def test_thin_traffic_gets_long_steps_so_that_the_prior_does_not_pass_for_data()
     assert np.median(chart(recorder)["mean"]) < 0.015
 
 
+def test_a_source_that_reports_now_and_then_is_not_drawn_as_a_comb():
+    made, recorder = recording('[streams.shop]\nfamily = "poisson"\nper = "1s"')
+    for _ in range(60):
+        made.observe("shop", 300)
+        made.flush()
+        made.clock.now += 30
+    assert set(np.round(chart(recorder)["mean"][1:-1], 1)) == {10}
+
+
 def test_the_rates_are_those_of_the_last_seconds():
     made, recorder = recording(CONFIG)
     for _ in range(4):
@@ -89,7 +98,10 @@ def test_a_reset_starts_the_history_afresh():
     take_points(made, recorder)
     assert finish(experiment_view(recorder, "button", Choice()))["result"]["arms"][1]["history"]["n"] == [7, 7]
     made.reset("shop")
-    assert chart(recorder)["mean"] == []
+    assert finish(stream_view(recorder, "shop", Choice()))["subject"] is None
+    made.observe("shop", True, page="p", variant="A")
+    take_points(made, recorder)
+    assert chart(recorder)["mean"] == pytest.approx([2 / 3])
 
 
 @pytest.mark.parametrize(

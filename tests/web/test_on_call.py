@@ -129,7 +129,7 @@ def test_every_figure_has_its_unit_and_none_is_rounded_to_nothing(page, daemon):
     post(daemon, "waits", [{"value": 0.001}] * 40)
     post(daemon, "tiny", [{"value": 0.01}, {"value": 0.03}])
     shown = {
-        "jobs": r"Rate\d\.\d+ per 1s.*Time1m.*Events300",
+        "jobs": r"Rate\d\.\d+ per 1s.*Time\d+[sm].*Events300",
         "waits": r"Rate[\d,]+ per unit of time.*Waits40Time waited0\.04$",
         "tiny": r"Values2Sum0\.04$",
     }

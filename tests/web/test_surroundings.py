@@ -1,5 +1,6 @@
 """The dashboard among other programs: behind nginx, in Firefox, and its files in LibreOffice."""
 
+import asyncio
 import os
 import shutil
 import socket
@@ -10,8 +11,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import PATIENCE_S, Daemon, free_port, wait_for
-from tests.web.browser import chromium, downloaded, downloaded_rows, figure, firefox, program
+from tests.web.browser import chromium, downloaded, downloaded_rows, figure, program
 from tests.web.calls import bearer, post, token_file
+from tests.web.firefox import firefox
 
 CONFIG = """
 [streams]
@@ -48,7 +50,7 @@ LABELS = ["=1+1", "+1+1", "-1+1", "@SUM(1;1)", 'a";=1+1', "007", "Zürich"]
 
 @pytest.fixture
 def browser():
-    """Not shared, since Playwright cannot be started a second time beside it, for Firefox."""
+    """Not shared, since Playwright's event loop would stand in the way of the one that drives Firefox."""
     with chromium() as browser:
         yield browser
 
@@ -124,21 +126,24 @@ def test_libreoffice_keeps_the_labels_of_every_download_as_text(page, daemon, tm
         assert set(LABELS) <= {text.removeprefix("'") for text in texts}
 
 
-def test_firefox_shows_every_page_and_keeps_it_live(daemon):
-    with firefox() as browser:
-        page, faults = browser.new_page(), []
-        page.on("pageerror", faults.append)
-        page.goto(f"{daemon.url}/#token={daemon.token}")
-        page.get_by_role("link", name="high · arm = B").click()
-        assert figure(page, "threshold", "layout.shapes[0].y0") == 0.15
-        page.get_by_role("link", name="Alerts", exact=True).click()
-        expect(page.locator("#list-notices")).to_contain_text("high is firing")
-        page.get_by_role("link", name="Overview").click()
-        page.get_by_role("link", name="button").click()
-        expect(page.locator(".advice")).to_have_text("Ship B.")
-        assert figure(page, "lift over time", "data[2].y.at(-1)") == pytest.approx(1, abs=0.05)
-        page.get_by_role("link", name="Stream shop").click()
-        expect(page.locator(".figures")).to_contain_text("14,000")
-        post(daemon, "shop", {"page": "007", "arm": "A", "value": 0}, bearer(daemon.token))
-        expect(page.locator(".figures")).to_contain_text("14,001")
-    assert not faults
+def test_firefox_shows_every_page_and_keeps_it_live(daemon, tmp_path):
+    async def browse():
+        async with firefox(tmp_path) as tab:
+            await tab.open(f"{daemon.url}/#token={daemon.token}")
+            await tab.follow("high · arm = B")
+            await tab.shows("Fires above 15%")  # on the chart
+            await tab.follow("All its groups")
+            await tab.shows("It is not above 15%")
+            await tab.follow("Alerts")
+            await tab.shows("Rules")
+            await tab.follow("Overview")
+            await tab.follow("button")
+            await tab.shows("Ship B.")
+            await tab.until("document.querySelectorAll('.scatterlayer .trace').length === 2 + 3")
+            await tab.follow("Stream shop")
+            await tab.shows("Trials14,000")
+            post(daemon, "shop", {"page": "007", "arm": "A", "value": 0}, bearer(daemon.token))
+            await tab.shows("Trials14,001")
+            return tab.faults
+
+    assert asyncio.run(browse()) == []

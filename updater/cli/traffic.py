@@ -83,4 +83,5 @@ class World:
             errors = random.binomial(50, 0.1 if is_failing and service == "payments" else rate)
             client.observe("errors", errors, trials=50, service=service)
         for region, usual in REGIONS.items():
-            client.observe("latency_ms", random.normal(usual * (1.2 if is_failing else 1), 35), region=region)
+            times = usual * (1.4 if is_failing else 1) * random.lognormal(0, 0.4, 20)
+            client.observe_many("latency_ms", times, region=region)

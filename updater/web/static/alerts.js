@@ -45,7 +45,7 @@ export function allAlerts({ rules, table, time }) {
 }
 
 const ruleBadge = ({ firing, failure }) =>
-  failure ? badge("firing", "Failed") : firing ? badge("firing", `${count(firing)} firing`) : badge("", "Quiet");
+  failure ? badge("firing", "Failed") : firing ? badge("firing", `${count(firing)}\u00a0firing`) : badge("", "Quiet");
 
 export function alertView(view) {
   const { name, stream, by, table, group, failure } = view;
@@ -95,7 +95,7 @@ function groups({ name, by, kind, table, groups, explained }) {
         kind: "number",
         cell: (row) => budgetLeft(row.budget_left),
       },
-      { field: "reason", title: "Why", kind: "wraps" },
+      { field: "reason", title: "Why", kind: kind === "budget" ? "wraps.roomy" : "wraps" },
     ].filter(Boolean),
   });
 }

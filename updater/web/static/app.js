@@ -24,6 +24,7 @@ let turn = 0,
   timer,
   shownPath,
   heard = Date.now(),
+  unanswered = null, // since when
   hasHeard = false,
   age = 0;
 
@@ -31,6 +32,7 @@ async function refresh() {
   const mine = ++turn,
     place = route();
   clearTimeout(timer);
+  unanswered ??= Date.now();
   const view = await fetchView().catch((error) => error);
   if (mine !== turn) return;
   if (!document.hidden) timer = setTimeout(refresh, EVERY_MS);
@@ -49,7 +51,7 @@ function show(place, title, content) {
     main.focus({ preventScroll: true });
     scrollTo(0, 0);
   }
-  [heard, hasHeard, shownPath] = [Date.now(), true, place.path];
+  [heard, unanswered, hasHeard, shownPath] = [Date.now(), null, true, place.path];
   document.title = title ? `${title} · updater` : "updater";
   render(main, content);
   showLink();
@@ -57,8 +59,9 @@ function show(place, title, content) {
 }
 
 function showLink() {
-  const silence = Date.now() - heard,
-    isStale = silence > STALE_MS;
+  const silence = Date.now() - heard;
+  // Time that the browser spends drawing is not the daemon's silence.
+  const isStale = unanswered !== null && Date.now() - unanswered > STALE_MS - EVERY_MS;
   const state = isStale ? "Stale" : hasHeard ? "Live" : "Connecting";
   const text = !isStale && 1000 * age > STALE_MS ? `As of ${ago(age)}` : state;
   if (link.textContent !== text) [link.textContent, link.dataset.state] = [text, state.toLowerCase()];

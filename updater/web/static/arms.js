@@ -31,8 +31,10 @@ export function colouredArms({ control, result }) {
   });
 }
 
+export const isUntrusted = ({ verdict, split }) => verdict === "invalid" || split.mismatch;
+
 /** Nothing is better, or has passed, in a test that cannot be trusted. */
-export const trusted = ({ verdict }, status) => (status && verdict === "invalid" ? "not trusted" : status);
+export const trusted = (result, status) => (status && isUntrusted(result) ? "not trusted" : status);
 
 export const armRange = (arms) => extent(arms.flatMap(({ lower, upper }) => [lower, upper]));
 

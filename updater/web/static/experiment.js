@@ -4,6 +4,7 @@ import {
   ACTIONS,
   armRange,
   colouredArms,
+  isUntrusted,
   liftChart,
   liftColumns,
   liftWithBounds,
@@ -90,7 +91,7 @@ function test(view) {
     ),
     arms.some(({ n }) => n > 0) && [
       h(
-        `div.stack.${result.verdict === "invalid" ? "untrusted" : ""}`,
+        `div.stack.${isUntrusted(result) ? "untrusted" : ""}`,
         armsList(view, arms),
         result.adjusted && h("p.muted.small", ADJUSTED),
         metrics(view),
@@ -123,7 +124,7 @@ function armsList({ name, stream, control, primary, result }, arms) {
   const hasLift = arms.some((arm) => arm.lift);
   const status = (arm) => trusted(result, arm.status);
   const armCell = (arm) => [h("strong", named(arm.name, arm.colour)), h("div.narrow.muted.small", status(arm))];
-  const best = ({ p_best }) => (result.verdict === "invalid" ? null : p_best);
+  const best = ({ p_best }) => (isUntrusted(result) ? null : p_best);
   return list({
     id: `${name}-arms`,
     title: "Arms",

@@ -1,6 +1,6 @@
 // The first page: what is wrong now, and then each experiment and stream at a glance.
 
-import { ACTIONS, armRange, colouredArms, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
+import { ACTIONS, armRange, colouredArms, isUntrusted, liftChart, rateWithCounts, verdictBadge } from "./arms.js";
 import { h } from "./dom.js";
 import { count, counted, estimate, interval, keyName, percent } from "./format.js";
 import { firstEvent, inputList, rejectionList } from "./health.js";
@@ -119,7 +119,7 @@ function testCard(experiment, span) {
     h("div.head", title("experiments", name), verdictBadge(result, result.action)),
     h("p", h("strong", result.advice), " ", h("span.muted", result.reason)),
     h(
-      `div.duo.${result.verdict === "invalid" ? "untrusted" : ""}`,
+      `div.duo.${isUntrusted(result) ? "untrusted" : ""}`,
       h("div.rates", arms.map(armRow)),
       lines.some(({ time }) => time.length > 1) &&
         h(

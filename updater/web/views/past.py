@@ -23,6 +23,7 @@ CHART_POINTS = 1500  # a day by the minute
 FEWEST_POINTS = 8
 ENOUGH = 20  # observations in a step, below which a line would show little but the prior and noise
 ENOUGH_FOR_A_SHARE = 200
+REPORTS_A_STEP = 3
 STEPS_S = np.array([5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200, 86_400], float)
 
 
@@ -68,10 +69,27 @@ def steps_of(reader: Reader, stream: Stream, where: Where, period: Period, point
     observations = (stream.family.counts(stats)[1] if stream.uptime else stream.family.observations(stats)).sum()
     enough = ENOUGH_FOR_A_SHARE if stream.family.bounded or stream.config.categories or stream.sketches else ENOUGH
     step_s = _step(end - since, min(points, max(FEWEST_POINTS, observations / enough)))
-    steps = Range(archive, stream, since, until, now, step_s)
-    if len(steps.edges) > 2 and end - steps.edges[-2] < step_s / 2:  # A step just begun would jump about.
-        steps.edges = np.delete(steps.edges, -2)
-    return (yield from steps.select(where, (), one_prior=True)).in_order_of_time()
+
+    def select(step_s: float) -> Job[Selection]:
+        steps = Range(archive, stream, since, until, now, step_s)
+        if len(steps.edges) > 2 and end - steps.edges[-2] < step_s / 2:  # A step just begun would jump about.
+            steps.edges = np.delete(steps.edges, -2)
+        return (yield from steps.select(where, (), one_prior=True)).in_order_of_time()
+
+    found = yield from select(step_s)
+    if stream.uptime and (gap_s := _usual_gap(found, now)):
+        return (yield from select(_step(REPORTS_A_STEP * gap_s, 1)))
+    return found
+
+
+def _usual_gap(found: Selection, now: float) -> float:
+    """Between reports, if most have a silent step between them, which `per` would draw as a fall to zero. Else 0."""
+    data = found.read(slice(None), now)
+    assert data.spans is not None
+    reports = np.flatnonzero(found.stream.family.counts(data.stats)[1])
+    if len(reports) <= FEWEST_POINTS or np.median(np.diff(reports)) <= 1:
+        return 0.0
+    return float(np.median(np.diff(data.spans[reports, 0])))
 
 
 def _step(seconds: float, points: float) -> float:
