@@ -211,6 +211,11 @@ def test_intervals_cover_a_truth_drawn_from_the_prior(name, kind):
 def test_a_daemon_has_its_numerics_before_the_first_question():
     code = """
 import sys, updater.cli.run
-assert {"scipy.special", "scipy.interpolate", "updater.inference.questions"} <= sys.modules.keys()
+assert {"scipy.special", "updater.inference.questions"} <= sys.modules.keys()
+from updater import Engine
+engine = Engine.from_toml('''streams.s = { family = "bernoulli", prior = { density = [[0, 1], [0.5, 3], [1, 1]] } }''')
+loaded = set(sys.modules)
+assert len(engine.predict("s", 50_000)["pmf"]) == 50_001
+assert not [name for name in sys.modules.keys() - loaded if name.startswith("scipy")]
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -145,7 +145,8 @@ def test_streams_that_share_a_topic_each_get_what_they_would_alone(start):
     wait_for(lambda: daemon.accepted("reads"))
     for name, routes in zip(settings, ("ac", "ab", "ac"), strict=True):
         alone = engine(config)
-        assert daemon.ask("status")["streams"][name] == publish(alone, name, body)
+        undated = {"history": None}  # The two have clocks of their own.
+        assert daemon.ask("status")["streams"][name] | undated == publish(alone, name, body) | undated
         found, expected = daemon.ask("summary", name, fields=["total"]), alone.summary(name, fields=["total"])
         assert found == expected
         assert "".join(row["labels"]["route"] for row in found) == routes

@@ -55,3 +55,18 @@ def deviance(seen: Floats, expected: Floats) -> Floats:
     """
     share = expected / seen
     return floats(seen * (share - 1 - np.log(share)))
+
+
+def interpolated(known: Floats, values: Floats, wanted: Floats, points: int = 8) -> Floats:
+    """By the polynomial through the nearest `points`. SciPy's splines would add a quarter of a second to every start.
+
+    >>> interpolated(np.arange(10.0), np.arange(10.0) ** 3, np.array([0.5, 7.0])).round(9).tolist()
+    [0.125, 343.0]
+    """
+    first = (known.searchsorted(wanted) - points // 2).clip(0, len(known) - points)
+    near = first + np.arange(points)[:, None]
+    x, estimates = known[near], values[near]
+    for order in range(1, points):  # Neville's algorithm
+        left, right = x[:-order], x[order:]
+        estimates = ((right - wanted) * estimates[:-1] + (wanted - left) * estimates[1:]) / (right - left)
+    return estimates[0]

@@ -14,7 +14,7 @@ from updater.inference.averaging import as_measure
 from updater.inference.families import Family
 from updater.inference.integration import Integrand, Measure, refine
 from updater.inference.laws import ScalarLaw
-from updater.inference.numerics import floats
+from updater.inference.numerics import floats, interpolated
 from updater.inference.priors import Posterior
 
 LEFT_OUT = 1e-10  # the chance of a total beyond the end of a pmf that has no natural end
@@ -54,15 +54,13 @@ def _pmf(posterior: Posterior, n: float, longest: int) -> Floats | None:
         return None
     totals = np.arange(size, dtype=np.float64)
     # Each total blurs the posterior over about the root of its distance from an end, so the log pmf is smooth on that
-    # scale. Where a total is costly, a spline through four of them to that distance gives the others to seven digits.
+    # scale. Where a total is costly, a curve through four of them to that distance gives the others to seven digits.
     is_costly = len(totals) * posterior.prior.cost > COSTLY and len(totals) > 1000
     near = np.floor((np.arange(8 * np.sqrt(size / 2)) / 8) ** 2)
     known = np.unique(np.r_[near, totals[-1] - near, totals[-1] // 2]) if is_costly else totals
     logs = family.log_ways(known, n) + posterior.belief.log_chances(family, family.from_counts(known, n))
     if is_costly:
-        from scipy.interpolate import make_interp_spline  # It would add a quarter of a second to every start.
-
-        logs = make_interp_spline(known, np.maximum(logs, -800), k=5)(totals)
+        logs = interpolated(known, np.maximum(logs, -800), totals)
     pmf = np.exp(logs)
     if not abs(pmf.sum() - 1) < 1e-3:  # the posterior is narrower than floats can show
         return None
