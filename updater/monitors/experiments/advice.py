@@ -1,11 +1,12 @@
 """What to do about a test: one of the protocol's ACTIONS, and a sentence. The result's `reason` says why."""
 
-import math
-
 from updater.monitors.experiments.sentences import Facts, days_left, listed, rough
 
 type Advice = tuple[str, str]
 
+WORTH_THE_WAIT = (
+    50  # times the data so far. A lift that would need more is mostly noise, and gives no figure to plan by.
+)
 FIX_SPLIT = "Fix the split, and then reset the test."
 FIX_DATA = "Fix the test's data."
 
@@ -50,6 +51,6 @@ def _waiting(facts: Facts) -> str:
         return "Wait for the end of the test."
     if facts.config.effect or not facts.measured or any(it.figures["status"] == "better" for it in facts.contenders):
         return "Wait."
-    if math.isfinite(more := facts.still_needed):
-        return f"Wait for about {rough(more)} more {facts.unit}."
+    if facts.awaited.growth_needed <= WORTH_THE_WAIT:
+        return f"Wait for about {rough(facts.still_needed)} more {facts.unit}."
     return "Wait, or stop if only a large lift matters."

@@ -23,7 +23,7 @@ export function timeSpan(lines, period) {
 export function valueRange(lines, including = [], settles = false) {
   const values = lines.flatMap(({ time, mean, lower = mean, upper = mean }) => {
     const settled = mean.filter((_, place) => time[place] - time[0] >= 0.05 * (time.at(-1) - time[0]));
-    return [...(settles ? settled : mean), ...middle(lower), ...middle(upper)];
+    return [...(settles ? settled : mean), ...quantile(lower, 0.1), ...quantile(upper, 0.9)];
   });
   if (!finite(values).length) return [0, 1];
   const [low, high] = extent([...values, ...including]);
@@ -32,9 +32,9 @@ export function valueRange(lines, including = [], settles = false) {
   return [low >= 0 ? Math.max(0, bottom) : bottom, step * Math.ceil(high / step + 0.2)];
 }
 
-function middle(values) {
+function quantile(values, share) {
   const sorted = finite(values).sort((one, other) => one - other);
-  return sorted.length ? [sorted[sorted.length >> 1]] : [];
+  return sorted.length ? [sorted[Math.round(share * (sorted.length - 1))]] : [];
 }
 
 function roundStep(least) {
