@@ -10,7 +10,7 @@ from updater.jobs import finish
 from updater.web.memo import COSTLY_S
 from updater.web.reader import Reader
 from updater.web.recorder import Recorder
-from updater.web.views import Choice, experiment_view, overview, stream_view
+from updater.web.views import Choice, alert_view, alerts_view, experiment_view, overview, stream_view
 from updater_client.errors import RequestError
 
 CONFIG = """
@@ -127,6 +127,47 @@ def test_every_kind_of_stream_has_views_with_and_without_data(settings, value):
     assert finish(overview(recorder, Choice()))["streams"][0]["lines"]
     for key in [("c",), ("a", "b"), ("a\0",), ()]:
         assert finish(stream_view(recorder, "s", Choice(key=key)))["subject"] is None
+
+
+@pytest.mark.parametrize(
+    "stream, alert, usual, then, marks",
+    [
+        ('family = "poisson", per = "1s"', 'change = "down"', 1000, 10, ["Before"]),
+        ('family = "poisson", per = "1s"', "spike = true", 1000, 90_000, ["A spike"]),
+        ('family = "poisson", per = "1s"', 'below = 150, window = "1m"', 1000, None, ["Fires below 150 per 1s"]),
+        ('family = "categorical", categories = ["x", "y"]', "change = true", "x", "y", ["Before"]),
+        ('family = "normal"', 'above = 3, window = "1m"', 1, 50, ["Fires above 3"]),
+    ],
+)
+def test_every_kind_of_alert_names_the_key_that_moved(stream, alert, usual, then, marks):
+    made, recorder = recording(
+        f'streams.s = {{ labels = ["k"], {stream} }}\nalerts.a = {{ stream = "s", by = [], {alert} }}'
+    )
+    copies = 100 if isinstance(usual, str) or "normal" in stream else 1
+    for step in range(400):
+        for key, value in [("well", usual), ("ill", usual if step < 300 else then)]:
+            if value is not None:
+                made.observe_many("s", [value] * copies, k=key)
+        made.flush()
+        made.clock.now += 10
+        if made.alerts():
+            break
+    group = finish(alert_view(recorder, "a", Choice()))["group"]
+    assert (step >= 300, group["status"], group["moved"]["rows"][0]["key"]) == (True, "firing", ("ill",))
+    assert [mark["name"][: len(start)] for mark, start in zip(group["marks"], marks, strict=True)] == marks
+    assert len(group["history"]["time"]) > 20
+
+
+def test_an_absent_group_has_a_page_without_any_history():
+    made, recorder = recording(
+        'streams.s = { family = "normal", history = false }\nalerts.a = { stream = "s", absent = "1m" }'
+    )
+    made.observe("s", 1)
+    made.flush()
+    made.clock.now += 300
+    assert made.alerts()
+    assert "no events for 5m" in finish(alert_view(recorder, "a", Choice()))["group"]["reason"]
+    assert "no events for 5m" in finish(alerts_view(recorder, Choice()))["table"]["rows"][0]["present"]
 
 
 def test_history_outlives_a_stop_and_a_kill(start):
