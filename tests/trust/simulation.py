@@ -39,6 +39,8 @@ class Crash(BaseException):
 
 
 class Simulation:
+    configs = CONFIGS
+
     def __init__(self, seed, folder, server_kind=Server):
         self.chance, self.folder, self.server_kind = random.Random(seed), folder, server_kind
         self.trouble = self.chance.choice([0.02, 0.05, 0.15])
@@ -47,19 +49,29 @@ class Simulation:
         self.sent = [[] for _ in self.sessions]  # stream, key, good events and bad ones, for each batch
         self.inbound, self.outbound, self.crashes = [], [], 0
 
+    def steps(self):
+        talking = [self.send, self.send, self.deliver, self.deliver, self.settle, self.answer, self.answer]
+        return [self.observe, *talking, self.keep_house]
+
+    def last_steps(self):
+        return [self.send, self.deliver, self.settle, self.answer]
+
+    def is_done(self):
+        return not any(session.batches for session in self.sessions)
+
     def run(self):
-        steps = [self.observe, self.send, self.send, self.deliver, self.deliver, self.settle, self.answer, self.answer]
         for _ in range(STEPS):
             self.now += self.chance.expovariate(4)
-            self.step(self.chance.choice([*steps, self.keep_house]))
+            self.step(self.chance.choice(self.steps()))
         self.trouble = 0
         for _ in range(50):
-            if self.server and not self.server.node.staged and not any(session.batches for session in self.sessions):
+            if self.server and not self.server.node.staged and self.is_done():
                 break
             self.now += 1
-            for step in (self.send, self.deliver, self.settle, self.answer):
+            for step in self.last_steps():
                 self.step(step)
-        assert not any(session.batches for session in self.sessions), "a client never finished"
+        else:
+            raise AssertionError("a client never finished")
         self.crash()
         self.start()
         self.check_totals()
@@ -86,7 +98,7 @@ class Simulation:
 
         self.store.database.transaction = unreliable
         node.new_token = lambda: f"{self.chance.getrandbits(64):x}"
-        node.configure(self.chance.choice(CONFIGS), self.now)
+        node.configure(self.chance.choice(self.configs), self.now)
         if node.failure:
             raise Crash
         self.server = self.server_kind(Dispatcher(node))
@@ -145,7 +157,7 @@ class Simulation:
         self.server.stage(self.now)
         with suppress(WriteError, ConfigError):
             if choice < 0.2:
-                node.configure(self.chance.choice(CONFIGS), self.now)
+                node.configure(self.chance.choice(self.configs), self.now)
             elif choice < 0.5 and node.settle():
                 self.checkpoint = self.store.checkpoint(node.state)
             for _ in range(self.chance.randrange(6)):
@@ -179,11 +191,11 @@ class Simulation:
             assert told == ({"negative": bad} if bad else {}), f"a client was told of {told}, not of {bad} rejections"
 
 
-def simulate(seed, server_kind=Server):
+def simulate(seed, server_kind=Server, kind=Simulation):
     """Returns the simulation, once all its checks have held."""
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory(dir=MEMORY) as folder:
-        simulation = Simulation(seed, folder, server_kind)
+        simulation = kind(seed, folder, server_kind)
         try:
             simulation.run()
         except AssertionError as error:

@@ -1,11 +1,17 @@
 import pytest
 
 from tests.trust.simulation import simulate
+from tests.trust.whole import Whole
 from updater.protocol.server import Server
 
 
 def test_acknowledged_events_count_exactly_once():
     assert sum(simulate(seed).crashes for seed in range(60)) > 120
+
+
+def test_inputs_joins_history_priors_and_migration_come_through_the_same_trouble():
+    broken = set().union(*(simulate(seed, kind=Whole).broken_jobs for seed in range(8)))
+    assert {"the writing of history", "the tidying of history", "learning the prior of logged"} <= broken
 
 
 def test_a_seed_replays():
