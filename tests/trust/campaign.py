@@ -1,18 +1,20 @@
-"""The long runs: `python -m tests.trust.campaign [NAME[=SIZE]...]`. `seed=N` replays one simulation."""
+"""The long runs: `python -m tests.trust.campaign [NAME[=SIZE]...]`. `seed=N` or `whole_seed=N` replays one."""
 
 import logging
 import sys
 import tempfile
 import time
 from multiprocessing import Pool
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks import loads
 from tests.support import Daemon, wait_for
 from tests.trust.fuzzing import fuzz
-from tests.trust.kills import CONFIG, kill_under_load
+from tests.trust.kills import CONFIG, kill_under_load, kill_while_trading
 from tests.trust.simulation import simulate
+from tests.trust.whole import Whole
 
 PROCESSES = 2
 
@@ -24,6 +26,15 @@ def seed(number=0):
 def simulation(seeds=10_000):
     with Pool(PROCESSES) as pool:
         return f"{seeds:,} seeds with {sum(pool.imap_unordered(seed, range(seeds), 50)):,} crashes"
+
+
+def whole_seed(number=0):
+    return simulate(number, kind=Whole).crashes
+
+
+def whole(seeds=1000):
+    with Pool(PROCESSES) as pool:
+        return f"{seeds:,} seeds with {sum(pool.imap_unordered(whole_seed, range(seeds), 10)):,} crashes"
 
 
 def fuzz_one(number):
@@ -39,6 +50,12 @@ def fuzzing(messages=1_000_000):
 def kills(count=500):
     with tempfile.TemporaryDirectory() as folder, Daemon(folder, CONFIG) as daemon:
         return f"{count:,} kills during {kill_under_load(daemon, count):,} events"
+
+
+def trading(count=100):
+    with tempfile.TemporaryDirectory() as folder:
+        shop = kill_while_trading(Path(folder), count)
+    return f"{count:,} kills during {shop.lines.total():,} lines and {shop.users.total():,} users"
 
 
 class Footprint:
@@ -91,7 +108,7 @@ def churn(events=10**8):
 
 if __name__ == "__main__":
     logging.getLogger("updater_client").setLevel(logging.ERROR)  # the rejections and outages are on purpose
-    for argument in sys.argv[1:] or ["simulation", "fuzzing", "kills", "soak", "churn"]:
+    for argument in sys.argv[1:] or ["simulation", "whole", "fuzzing", "kills", "trading", "soak", "churn"]:
         name, _, size = argument.partition("=")
         began = time.monotonic()
         outcome = globals()[name](*[int(size)] if size else [])

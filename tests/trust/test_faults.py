@@ -80,6 +80,10 @@ def test_totals_are_exact_after_many_kills(start):
     assert kills.kill_under_load(start(kills.CONFIG), kills=8) > 100_000
 
 
+def test_inputs_joins_and_history_are_exact_after_many_kills(tmp_path):
+    assert kills.kill_while_trading(tmp_path, kills=4).users.total() > 8
+
+
 def test_a_stopped_daemon_counts_each_event_once_when_it_goes_on(start):
     daemon = start(CONFIG)
     with daemon.client() as client:

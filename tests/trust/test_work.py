@@ -1,5 +1,6 @@
 """How much work is done, and how much of it without a break. It is counted, never timed."""
 
+import math
 import sys
 import time
 from contextlib import contextmanager
@@ -79,11 +80,12 @@ def test_idle_streams_get_no_review_and_few_calls(stepped):
         finish(daemon.dispatcher.answer(request, daemon.clock()))
     for _ in range(40):
         step(1)
+    daemon.bounds.budget._weigh_at = math.inf  # Weighing keeps to its share by the processor's time.
     with counted_calls() as calls:
         for _ in range(40):
             step(0.25)
     assert not {"Node._decide", "Node._expire", "Experiment.results"} & set(calls)
-    assert len(calls) / 100 / 10 < 150  # for each stream and second: at 0.2 µs each, 3% of a core for 1,000
+    assert len(calls) / 100 / 10 < 100  # for each stream and second: at 0.2 µs each, 2% of a core for 1,000
 
 
 def test_a_very_frequent_user_takes_few_rounds():

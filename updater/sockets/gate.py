@@ -34,6 +34,7 @@ ROUND_MESSAGES = 2000
 WARN_EVERY_S = 60.0
 HANDSHAKE_ENDS = zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
 TRY_AGAIN = b"300"  # After any other refusal, libzmq never connects again.
+HANDSHAKE_MS = 5000  # A peer that is to try again is only let go when its handshake times out.
 
 
 class BindError(UpdaterError):
@@ -144,6 +145,8 @@ class Gate:
         self.access.protect(socket, setting)
         monitor = socket.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | HANDSHAKE_ENDS)
         self._bindings[setting] = Binding(socket, monitor, needed)
+        if socket.type != zmq.ROUTER:
+            socket.handshake_ivl = HANDSHAKE_MS
         socket.ipv6 = "[" in address
         try:
             if address.startswith("ipc://"):
