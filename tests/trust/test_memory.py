@@ -3,6 +3,7 @@
 import json
 import re
 import resource
+import time
 import urllib.request
 from contextlib import suppress
 from pathlib import Path
@@ -81,6 +82,18 @@ def test_wide_keys_are_taken_as_far_as_they_fit(start, alert):
         for category in range(8):
             assert send(client, "wide", (np.arange(taken) + category) % 1000, k=np.arange(taken)) == {}
         assert client.summary("wide", [], fields=["n"])[0]["n"] == 9 * taken
+    reopens(daemon)
+
+
+def test_a_flood_on_known_wide_keys_waits_for_the_history(start):
+    daemon = start(WIDE, BUDGET + '\npublish_every = "250ms"')
+    keys = np.arange(1500)
+    with daemon.client(timeout=120) as client:
+        for category in range(30):
+            client.observe_many("wide", (keys + category) % 1000, k=keys)
+        assert send(client, "wide", 7, k=keys) == {}
+        times = time.time() - np.linspace(86_400, 0, 200_000)
+        assert set(send(client, "wide", 7, k=np.resize(keys, len(times)), time=times)) == {"max_memory"}
     reopens(daemon)
 
 

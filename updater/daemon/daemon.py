@@ -38,6 +38,7 @@ QUEUED_MESSAGES = 1000
 MESSAGE_ALLOWANCE_BYTES = 4096  # small messages do not end a round: each may be of another stream, at a fixed cost
 JOB_SLICE_S = 0.006
 CATCHING_UP_S = 0.04  # in its place while the history is written more slowly than it grows
+HOLDING_BACK_S = 1.0  # and when memory has no room for more of that history, so that senders wait
 SERVED_BYTES = 2**20  # taken from clients in one turn
 FAILING_TURN_S = 0.01
 MOST_STAGED = 4
@@ -162,8 +163,17 @@ class Daemon:
             self._every_second(now, moment)
         if is_due:
             self._every_interval(now, moment)
-        self.scheduler.run(CATCHING_UP_S if self.node.archive.is_behind else JOB_SLICE_S)
+        self._run_jobs(now)
         self._reply()
+
+    def _run_jobs(self, now: float) -> None:
+        if not self.node.archive.is_behind:
+            self.scheduler.run(JOB_SLICE_S)
+        elif self.bounds.budget.must_wait():
+            self.scheduler.start("the writing of history", partial(self.node.archive.write, now))
+            self.scheduler.run(HOLDING_BACK_S)
+        else:
+            self.scheduler.run(CATCHING_UP_S)
 
     def _wait(self) -> dict[Any, int]:
         """While the state cannot be written, the inputs are left to fill their own queues."""

@@ -80,7 +80,7 @@ class Budget:
         return size == 0 or self._fits(size)
 
     def must_wait(self) -> bool:
-        """Whether a query should wait for those under way."""
+        """Whether new work should wait for what is under way."""
         self.allowance.read()
         return self.allowance.is_tight
 
