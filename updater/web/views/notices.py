@@ -21,9 +21,9 @@ def alerts_of(reader: Reader) -> dict[str, Alert]:
 
 
 def notice_row(notice: Plain, is_firing: bool) -> Plain:
-    """A notice of firing has the status "fired" once that is over."""
+    """A notice of firing has the status "fired" once that is over, and so has a summary."""
     return {name: notice.get(name) for name in ("time", "alert", "stream", "severity", "text", "cause")} | {
-        "status": "firing" if is_firing else "fired" if notice["state"] == "firing" else "resolved",
+        "status": "firing" if is_firing else "resolved" if notice["state"] == "resolved" else "fired",
         "key": key_of(notice),
         "group": ", ".join(f"{label} = {value}" for label, value in notice["labels"].items()),
     }
