@@ -12,6 +12,20 @@ from updater.jobs import Job
 
 PAGE = 32  # weights
 DROPPED_BITS = 29  # of a float64, to make a float32
+COPIED_BYTES = 2**23  # A store up to this size grows by being copied.
+
+
+class Store(Table):
+    """A table of pages, which grows in place once it is large: copying 100 MB would pause ingest for 0.15 s.
+
+    `realloc` moves a large block by remapping it. No view of the weights may be kept beyond a call.
+    """
+
+    def _with_room(self, rows: Ints) -> Ints:
+        weights = self._columns["weights"]
+        if len(weights) < len(self) and weights.nbytes > COPIED_BYTES and weights.flags.owndata:
+            weights.resize((len(self) * 33 // 32, PAGE), refcheck=False)  # New rows are written, so take only a few.
+        return super()._with_room(rows)
 
 
 class Pages:
@@ -29,7 +43,7 @@ class Pages:
         self._table = table
         self._per_row = width // PAGE
         table.declare("pages", (np.int32, (self._per_row,)))
-        self._store = Table(0, weights=(np.float32, (PAGE,)))
+        self._store = Store(0, weights=(np.float32, (PAGE,)))
         self._free: Ints = np.zeros(0, np.intp)
         self._additions = 0
         self._allocate(1)
