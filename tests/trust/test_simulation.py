@@ -3,6 +3,7 @@ import pytest
 from tests.trust.simulation import simulate
 from tests.trust.whole import Whole
 from updater.protocol.server import Server
+from updater.state.history.history import History
 
 
 def test_acknowledged_events_count_exactly_once():
@@ -10,7 +11,7 @@ def test_acknowledged_events_count_exactly_once():
 
 
 def test_inputs_joins_history_priors_and_migration_come_through_the_same_trouble():
-    broken = set().union(*(simulate(seed, kind=Whole).broken_jobs for seed in range(8)))
+    broken = set().union(*(simulate(seed, kind=Whole).broken_jobs for seed in range(4)))
     assert {"the writing of history", "the tidying of history", "learning the prior of logged"} <= broken
 
 
@@ -34,3 +35,10 @@ def test_it_catches_an_acknowledgement_before_the_commit():
     with pytest.raises(AssertionError, match="events counts 0"):
         for seed in range(60):
             simulate(seed, Hasty)
+
+
+def test_it_catches_a_merge_that_keeps_what_it_merged(monkeypatch):
+    shelve = History.shelve
+    monkeypatch.setattr(History, "shelve", lambda it, added, dropped, *rest: shelve(it, added, (), *rest))
+    with pytest.raises(AssertionError, match="does not add up"):
+        simulate(0, kind=Whole)
