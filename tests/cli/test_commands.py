@@ -73,7 +73,7 @@ def test_show_watch_follows_in_a_terminal(daemon):
     process = subprocess.Popen(
         [*COMMAND, "show", "s", "--watch", "--connect", daemon.serve],
         stdout=theirs,
-        env={"TERM": "xterm"},
+        env={"TERM": "xterm", "PYTHONPATH": os.environ.get("PYTHONPATH", "")},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job inherits it as ignored.
     )
     screen = bytearray()
