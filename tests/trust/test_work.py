@@ -1,5 +1,6 @@
 """How much work is done, and how much of it without a break. It is counted, never timed."""
 
+import math
 import sys
 import time
 from contextlib import contextmanager
@@ -9,7 +10,10 @@ import pytest
 
 from tests.support import Daemon as Process
 from tests.support import FakeClock, engine
+from updater.arrays import pages, table
+from updater.arrays.index import grown
 from updater.arrays.keys import KeyList
+from updater.arrays.table import Table
 from updater.config import load_config
 from updater.daemon import Daemon
 from updater.jobs import SLICE_KEYS, finish
@@ -79,11 +83,12 @@ def test_idle_streams_get_no_review_and_few_calls(stepped):
         finish(daemon.dispatcher.answer(request, daemon.clock()))
     for _ in range(40):
         step(1)
+    daemon.bounds.budget._weigh_at = math.inf  # Weighing keeps to its share by the processor's time.
     with counted_calls() as calls:
         for _ in range(40):
             step(0.25)
     assert not {"Node._decide", "Node._expire", "Experiment.results"} & set(calls)
-    assert len(calls) / 100 / 10 < 150  # for each stream and second: at 0.2 µs each, 3% of a core for 1,000
+    assert len(calls) / 100 / 10 < 100  # for each stream and second: at 0.2 µs each, 2% of a core for 1,000
 
 
 def test_a_very_frequent_user_takes_few_rounds():
@@ -124,3 +129,14 @@ def test_an_expiry_under_each_reads_few_keys_between_two_yields(monkeypatch):
         read.append(0)
     assert 0 < max(read) <= SLICE_KEYS + 100
     assert [result["labels"] for result in own.experiment("e")] == [{"test": "1"}]
+
+
+def test_the_bins_of_a_large_histogram_stream_are_not_copied_to_make_room(monkeypatch):
+    keys, copied = Table(0), [0]
+    bins = pages.Pages(keys, 8 * pages.PAGE)
+    rows = keys.append(KeyList.of_words(np.arange(40_000, dtype=np.uint64)))
+    monkeypatch.setattr(table, "grown", lambda it, size: copied.append(it.nbytes * (size > len(it))) or grown(it, size))
+    for page in range(8):
+        bins.add(rows, np.full(len(rows), page * pages.PAGE), rows + 1.0)
+    assert max(copied) <= pages.COPIED_BYTES
+    assert bins.read(rows[[0, -1]])[2].tolist() == [1] * 8 + [40_000] * 8
