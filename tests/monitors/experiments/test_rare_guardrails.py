@@ -33,7 +33,7 @@ def guardrail_of(live):
 @pytest.mark.parametrize("measure", ["mean", "any", "sum"])
 @pytest.mark.parametrize("errors", [(0, 0), (0, 1), (2, 2), (3, 0)])
 def test_a_gain_wins_when_almost_nobody_has_an_error(experiment, measure, errors):
-    live = shop(config(f'measure = "{measure}"', experiment=experiment), errors=errors)
+    live = shop(config(f'measure = "{measure}"', experiment=experiment), 12_000, errors)
     (result,) = live.stop("price")
     assert result["winner"] == "B"
     assert [arm["affected"] for arm in result["metrics"]["errors"]["arms"].values()] == list(errors)
@@ -47,8 +47,8 @@ def test_the_reason_says_how_it_passed():
 @pytest.mark.parametrize(
     ("users", "errors", "state"),
     [
-        (2900, (0, 0), "undecided"),  # At one in 1,000, none in 2,900 has a chance above 5%.
-        (4000, (0, 0), "passed"),
+        (4600, (0, 0), "undecided"),  # At one in 1,000, none in 4,600 has a chance above 1%.
+        (5500, (0, 0), "passed"),
         (10_000, (10, 10), "undecided"),
         (50_000, (0, 5), "undecided"),  # They are rare, but point beyond the margin.
         (50_000, (0, 25), "breached"),  # So few are under one in 1,000 too.

@@ -18,6 +18,8 @@ from updater.monitors.experiments.tally import MeanTally
 if TYPE_CHECKING:
     from updater.monitors.experiments.look import Look
 
+RARE_SHARE = 0.2  # of `alpha`. It is a second way to pass by chance, and late events make harm look rarer than it is.
+
 
 class Guardrail:
     """Figures are (tests, variants), but `affected` is (tests, arms): the users whose figure is not zero."""
@@ -40,7 +42,8 @@ class Guardrail:
 
         self.affected: Floats
         self.affected, unnamed, users = tally.reach(look.arms, metric)
-        is_rare = log_e_rarer_than(config.negligible, self.affected + unnamed, users) >= -math.log(look.alpha)
+        log_e = log_e_rarer_than(config.negligible, self.affected + unnamed, users)
+        is_rare = log_e >= -math.log(RARE_SHARE * look.alpha)
         # Where less is better, the harm is in the variant's events. Otherwise it is in the loss of the control's.
         harm_is_rare = is_rare[:, 1:] if direction < 0 else is_rare[:, :1]
         is_unsuspected = matchups.met[:, 0, 1:] & (z > -critical_score(two_sided_alpha))
