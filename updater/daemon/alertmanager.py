@@ -98,7 +98,7 @@ class Receiver:
             self.repeat_at = 0.0
         if error and str(error) != self.error:
             log.warning("the Alertmanager at %s failed: %s", host_of(self.address), error)
-        self.error = error and str(error)
+        self.error = str(error) if error else None
 
 
 class Alertmanagers:

@@ -128,7 +128,7 @@ class Webhooks:
                 receiver.backoff.fail(error)
             if error and str(error) != receiver.error:
                 log.warning("the webhook of %s %s failed: %s", *place, error)
-            receiver.error = error and str(error)
+            receiver.error = str(error) if error else None
         return finished, all_refused
 
 

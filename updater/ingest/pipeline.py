@@ -67,7 +67,7 @@ class Pipeline:
         self._decoders: dict[tuple[tuple[str, ...], str, bool], Decoder] = {}
 
     def published(self, published: Published, now: float) -> list[StreamDelta]:
-        deltas = []
+        deltas: list[StreamDelta] = []
         plans = [self.plans[name] for name in published.streams if name in self.plans]
         for format in sorted({published.format or plan.config.format for plan in plans}):
             alike = [plan for plan in plans if (published.format or plan.config.format) == format]

@@ -58,7 +58,9 @@ def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
         part.more = request.more
     part.undated = request.outside and "time" not in request.columns
     counts = _counts([part])
-    receipt = once and _receipt(name, once, counts | ({"rejections": _listed(faults, 1)} if faults.found else {}))
+    receipt = (
+        _receipt(name, once, counts | ({"rejections": _listed(faults, 1)} if faults.found else {})) if once else None
+    )
     node.stage(Delta(time=now, streams=[part], receipt=receipt))
     reply = counts | {"rejections": _listed(faults, request.listed), "repeat": False}
     yield from node.committed()
@@ -79,7 +81,7 @@ def ingest_on_topic(
         "streams": {part.stream: _counts([part]) for part in parts},
         "rejections": [{"stream": part.stream} | it for part, faults in digested for it in _listed(faults, 1)],
     }
-    node.stage(Delta(time=now, streams=parts, receipt=once and _receipt(place, once, reply)))
+    node.stage(Delta(time=now, streams=parts, receipt=_receipt(place, once, reply) if once else None))
     yield from node.committed()
     return reply | {"repeat": False}
 

@@ -171,9 +171,9 @@ class Gate:
         for _ in range(100):
             if not self._handshakes.poll(0):
                 break
-            version, request, setting, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
+            version, request, domain, _address, _identity, _mechanism, *keys = self._handshakes.recv_multipart()
             key = z85.encode(keys[0]) if keys else b""
-            code = self._decide(setting.decode(), key)
+            code = self._decide(domain.decode(), key)
             self.refused += code != b"200"
             self._handshakes.send_multipart([version, request, code, b"", key, b""])
 

@@ -48,7 +48,7 @@ class Cohorts:
         self.lessons = Lessons()
         self.fitted: Fitted | None = None
         self.report: dict[str, Any] | None = None  # for `status`, which makes it when it is first wanted
-        self._known = np.zeros(0, np.int64)
+        self._known: Ints = np.zeros(0, np.int64)
 
     def learn(self, lessons: Lessons) -> None:
         def priors(of: Lessons) -> list[object]:

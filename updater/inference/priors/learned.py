@@ -106,6 +106,7 @@ class ByRow(Prior):
             return self.fitted.mixture(cohorts, stats).posterior(stats)
         learned = np.flatnonzero(cohorts >= 0)
         others = np.flatnonzero(cohorts < 0)
+        parts: list[tuple[Ints, Posterior]]
         parts = [(learned, self.fitted.posterior(np.column_stack([stats[learned], cohorts[learned]])))]
         if len(others):
             parts.append((others, self.default.posterior(stats[others])))

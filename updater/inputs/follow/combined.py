@@ -102,7 +102,7 @@ def _seconds(written: Array) -> Floats:
     begins_run = np.ones(len(written), bool)
     begins_run[1:] = written[1:] != written[:-1]
     runs = written[begins_run].tobytes()
-    bounds = np.arange(0, len(runs) + 1, TIME_BYTES, np.int32)
+    bounds = np.arange(0, len(runs) + 1, TIME_BYTES, dtype=np.int32)
     texts = pa.Array.from_buffers(pa.string(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(runs)])
     moments = pc.strptime(texts, TIME_FORMAT, "s", error_is_null=True).cast(pa.int64())
     return np.array(moments.to_pylist(), float).take(np.cumsum(begins_run) - 1)

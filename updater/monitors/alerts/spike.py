@@ -107,7 +107,7 @@ class SpikeAlert(StepwiseAlert):
         figures = {name: known(value) for name, value in levels.items()}
         latest = f"Its latest step was at {self.shown(series['level'])}."
         if is_firing:
-            spiked = f"It spiked to {self.shown(series['found_level'])} at {moment_text(series['found_at'])}."
+            spiked = f"It spiked to {self.shown(series['found_level'])} at {moment_text(float(series['found_at']))}."
             calm = f"It resolves after {wording.span(spikes.CALM_S)} under {self.shown(limit)}."
             return Standing("firing", f"{spiked} {latest} {calm}", figures)
         reason = f"{latest} Its mean is {self.shown(usual)}, and a spike would be {self.shown(limit)} or more."

@@ -140,7 +140,7 @@ class _Cutter:
         if not self._waiting:
             return []
         cells = joined(self._waiting)
-        hashes = np.concatenate([part.hashes for part in self._waiting])
+        hashes = np.concatenate([part.hashes for part in self._waiting if part.hashes is not None])
         self._waiting = []
         first_rows = np.linspace(0, len(cells.key), max(1, cells.size // BLOCK), endpoint=False, dtype=int)
         cuts = [*np.unique(cells.key[first_rows]).tolist(), len(hashes)]

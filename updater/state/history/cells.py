@@ -86,11 +86,11 @@ def joined(parts: Sequence[Cells]) -> Cells:
 
 def merged(cells: Cells, pool: Pool, seed: int, step_s: float) -> Cells:
     """One row for each key and step. Keys are told apart by 64 bits of a hash whose seed no sender knows."""
-    hashes, key = np.unique(cells.keys.hashes(seed), return_inverse=True)
+    hashes, distinct = np.unique(cells.keys.hashes(seed), return_inverse=True)
     examples = np.empty(len(hashes), np.intp)
-    examples[key] = np.arange(len(key))
+    examples[distinct] = np.arange(len(distinct))
     step, steps = number_integers(np.floor(cells.time / step_s).astype(np.int64))
-    group, key, step = number_pairs(key[cells.key], step, max(1, len(steps)))
+    group, key, step = number_pairs(distinct[cells.key], step, max(1, len(steps)))
     bins = None
     if cells.bin is not None:
         group, own, bins = number_pairs(group, cells.bin, BINS)

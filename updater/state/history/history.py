@@ -122,4 +122,4 @@ class History:
 
 
 def cells_from(saved: dict[str, Any]) -> Cells:
-    return Cells(**saved | {"keys": KeyList(**saved["keys"])})
+    return replace(Cells(**saved), keys=KeyList(**saved["keys"]))

@@ -130,6 +130,7 @@ def _where(alert: Alert, keys: Sequence[Key]) -> Where:
 
 def _marks(alert: Alert, figures: Plain) -> list[Plain]:
     """The levels that the alert compares with."""
+    levels: dict[str, float | None]
     if isinstance(alert, BudgetAlert):
         levels = {f"{burn.name.capitalize()} burn": threshold.value for threshold, burn in alert.burns.items()}
     else:

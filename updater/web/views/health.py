@@ -26,7 +26,7 @@ def health(recorder: Recorder, status: Plain) -> Plain:
     said = []
     if "inputs" in status:
         reload = {"error": status["reload"]["error"] and "see the daemon's log"}  # It may quote the config.
-        present = status | {"reload": reload, "write_error": None, "retired": [], "refused_connections": 0}
+        present: Plain = status | {"reload": reload, "write_error": None, "retired": [], "refused_connections": 0}
         said = [f"{it[0].upper()}{it[1:]}." for it in troubles(present)]
     recent = [it for it in rejected if it["time"] and recorder.reader.clock() - it["time"] < RECENT_S]
     for it in recent[:2]:
