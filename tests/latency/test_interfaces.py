@@ -121,7 +121,7 @@ def test_replay_and_the_dashboard(daemon, tmp_path):
             (report.as_uri(), "p99, by key"),
             (f"{daemon.url}/#/", "has its p90 above 900"),
             (f"{daemon.url}/#/experiments/faster", "100 of 1,000"),
-            (f"{daemon.url}/#/streams/unused", "Nothing to draw yet"),
+            (f"{daemon.url}/#/streams/unused", "No events yet. This sends one:"),
             (f"{daemon.url}/#/streams/latency?sort=-p99&category=p90", "p90, by key"),
         ]:
             page.goto(address)

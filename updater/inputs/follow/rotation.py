@@ -166,12 +166,12 @@ class Logs:
             if room <= 0:
                 listing.errors.append(_too_many())
                 return
-            if new := self._new_tail(found, head, listing):
+            if begun := self._new_tail(found, head, listing):
                 _succeed(by_name[os.path.basename(found.path)], found)
-                self.tails[next(serials)] = new
+                self.tails[next(serials)] = begun
                 room -= 1
-                for name in _names(new):
-                    by_name[name].append(new)
+                for name in _names(begun):
+                    by_name[name].append(begun)
 
     def _new_tail(self, found: Found, head: bytes | None, listing: Listing) -> Tail | None:
         is_old = self.began is None or (not found.is_live and found.status.st_mtime < self.began - CLOCK_SLACK_S)
