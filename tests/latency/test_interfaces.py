@@ -127,8 +127,8 @@ def test_replay_and_the_dashboard(daemon, tmp_path):
             page.goto(address)
             expect(page.locator("main")).to_contain_text(text, timeout=1000 * PATIENCE_S)
         cells = page.locator("tbody tr:last-child td").all_inner_texts()
-        assert cells[0] == "/busy"
-        assert [float(cell.replace(",", "")) for cell in cells[1:6]] == approx([1000, 500, 500, 900, 990], rel=0.02)
+        assert cells[:2] == ["/busy", ""]  # No alert is firing for it.
+        assert [float(cell.replace(",", "")) for cell in cells[2:7]] == approx([1000, 500, 500, 900, 990], rel=0.02)
     assert not faults
 
 
