@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.support import wait_for
+
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -52,4 +54,5 @@ def figure(page, name, part):
     """Something of the plotly chart whose label holds `name`, such as "layout.shapes", once it is drawn."""
     chart = page.locator(f".chart[aria-label*='{name}']").first
     chart.locator(".scatterlayer .trace").first.wait_for(state="attached")
-    return chart.evaluate(f"chart => chart.{part}")
+    # The page may replace the chart at any moment, so it is checked and read in one step.
+    return wait_for(lambda: chart.evaluate(f"chart => chart.data && [chart.{part}]"))[0]
