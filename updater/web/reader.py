@@ -49,13 +49,8 @@ class Reader:
     def ask(self, op: str, **fields: Any) -> Job[Any]:
         return self.dispatcher.answer({"op": op, **fields}, self.clock(), "read")
 
-    def total(self, stream: Stream) -> Job[Floats]:
-        """One row of statistics for all the keys. See `parted`."""
-        rows, _ = yield from self.pooled(stream)
-        return rows
-
     def pooled(self, stream: Stream) -> Job[tuple[Floats, Ints]]:
-        """The same, with the cohort that decides its prior."""
+        """One row of statistics for all the keys (see `parted`), and the cohort that decides its prior."""
         name = ("total", stream.config.name)
         return self.memo.get(name, lambda: self._total(stream), _version(stream))
 

@@ -126,11 +126,9 @@ def _shapes(streams: Mapping[str, Stream], experiments: Iterable[Monitor[Any]]) 
     for name, stream in streams.items():
         config = stream.config
         shape = Shape(stream.data_id, config.labels, stream.family.width, stream.family.pool, config.history)
-        yield CARRIED_KEYS + name, shape._replace(pool=fullest, length_s=config.history or DEFAULT_HISTORY_S)
-        yield (
-            CARRIED_TOTAL + name,
-            shape._replace(pool=fullest, length_s=config.history or DEFAULT_HISTORY_S, labels=()),
-        )
+        carried = shape._replace(pool=fullest, length_s=config.history or DEFAULT_HISTORY_S)
+        yield CARRIED_KEYS + name, carried
+        yield CARRIED_TOTAL + name, carried._replace(labels=())
         if config.keeps_history:
             yield STATISTICS + name, shape
             if stream.sketches:
