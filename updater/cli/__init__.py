@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from updater.cli.imports import quick_imports
 from updater_client.errors import UpdaterError, printable, unknown
 
 COMMANDS = {
@@ -40,7 +41,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in COMMANDS:
             raise click.UsageError(unknown("command", cmd_name, COMMANDS))
-        return importlib.import_module(f"updater.cli.{cmd_name.replace('-', '_')}").command
+        with quick_imports():
+            return importlib.import_module(f"updater.cli.{cmd_name.replace('-', '_')}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

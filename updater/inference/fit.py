@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
-from scipy.optimize import minimize
+import scipy  # It loads `cluster` and `optimize` at their first use, which most processes never come to.
 from scipy.special import softmax
 
 from updater.arrays.types import Floats, Generator, Ints
@@ -210,7 +209,7 @@ def _split(family: Family, stats: Statistics, single: Floats, components: int, r
     parameters = np.exp(single[0, 1:])
     places = np.sqrt(family.update(as_law(family, parameters), stats).centre()).reshape(len(stats), -1)
     with warnings.catch_warnings(action="ignore"):  # An empty cluster does no harm.
-        _, group = kmeans2(places, components, iter=5, minit="++", rng=rng)
+        _, group = scipy.cluster.vq.kmeans2(places, components, iter=5, minit="++", rng=rng)
     pooled = _pooled(family, stats, group, components) + parameters
     logs = np.vstack([finish(_rough(Evidence(family, stats[group == i]), pooled[i])) for i in range(components)])
     logs[:, 0] = np.log(np.bincount(group, minlength=components) + 1)
@@ -240,7 +239,8 @@ def _climb(
         return -max(value / evidence.keys, -1e30), -(slope if axes is None else slope @ axes) / evidence.keys
 
     options = {"maxiter": steps if axes is None else 25, "ftol": 1e-14, "gtol": precision, "maxcor": 30}
-    return moved(minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options).x).clip(*bounds)
+    found = scipy.optimize.minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
+    return moved(found.x).clip(*bounds)
 
 
 def _whitening(evidence: Evidence, logs: Floats) -> Floats | None:

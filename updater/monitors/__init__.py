@@ -1,5 +1,8 @@
 """Alerts and experiments: each follows one stream, and decides things about it."""
 
+# Each is loaded when a config first has one.
+__lazy_modules__ = ["updater.monitors.alerts", "updater.monitors.experiments"]
+
 from typing import Any
 
 from updater.config import AlertConfig, ExperimentConfig

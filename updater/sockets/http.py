@@ -3,6 +3,8 @@
 An address may hold a password or a token. So no error here quotes one, or the text of a library's error, which might.
 """
 
+__lazy_modules__ = ["asyncio", "email.utils"]  # They are used only on that thread.
+
 import asyncio
 import threading
 import time

@@ -5,6 +5,7 @@ a cohort if all its keys do. Anything that is in no cohort with a fit has the de
 """
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ class Cohorts:
         self.fitted: Fitted | None = None
         self.report: dict[str, Any] | None = None  # for `status`, which makes it when it is first wanted
         self._known: Ints = np.zeros(0, np.int64)
+        if self.by is not None:
+            import_module("scipy.optimize")  # Or the first fit would hold up ingest for it.
 
     def learn(self, lessons: Lessons) -> None:
         def priors(of: Lessons) -> list[object]:
