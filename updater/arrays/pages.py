@@ -12,20 +12,6 @@ from updater.jobs import Job
 
 PAGE = 32  # weights
 DROPPED_BITS = 29  # of a float64, to make a float32
-COPIED_BYTES = 2**23  # A store up to this size grows by being copied.
-
-
-class Store(Table):
-    """A table of pages, which grows in place once it is large: copying 100 MB would pause ingest for 0.15 s.
-
-    `realloc` moves a large block by remapping it. No view of the weights may be kept beyond a call.
-    """
-
-    def _with_room(self, rows: Ints) -> Ints:
-        weights = self._columns["weights"]
-        if len(weights) < len(self) and weights.nbytes > COPIED_BYTES and weights.flags.owndata:
-            weights.resize((len(self) * 33 // 32, PAGE), refcheck=False)  # New rows are written, so take only a few.
-        return super()._with_room(rows)
 
 
 class Pages:
@@ -43,7 +29,9 @@ class Pages:
         self._table = table
         self._per_row = width // PAGE
         table.declare("pages", (np.int32, (self._per_row,)))
-        self._store = Store(0, weights=(np.float32, (PAGE,)))
+        table.seal("pages")
+        self._store = Table(0, weights=(np.float32, (PAGE,)))
+        self._store.seal()
         self._free: Ints = np.zeros(0, np.intp)
         self._additions = 0
         self._allocate(1)
@@ -55,12 +43,14 @@ class Pages:
         pages = directory[entries]
         if not pages.all():
             _, missing = number_integers(entries[pages == 0])
-            directory[missing] = self._allocate(len(missing))
+            with self._table.writing("pages", missing // self._per_row) as column:
+                column.reshape(-1)[missing] = self._allocate(len(missing))
             pages = directory[entries]
         cells = pages.astype(np.intp) * PAGE + columns % PAGE
-        stored = self._store["weights"].reshape(-1)
         self._additions += 1
-        stored[cells] = _rounded(stored[cells] + weights, seed=self._additions)
+        with self._store.writing("weights", pages) as column:
+            stored = column.reshape(-1)
+            stored[cells] = _rounded(stored[cells] + weights, seed=self._additions)
 
     def read(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
         """The weights that are not zero, in order: each one's place in `rows`, its column, and itself."""
@@ -74,14 +64,15 @@ class Pages:
         """Multiply each of these distinct rows, and free the pages that are left with next to nothing."""
         place, part, pages = self._in_use(rows)
         scaled = self._store["weights"][pages] * factors[place, None]
-        self._store["weights"][pages] = scaled
+        self._store.put("weights", pages, scaled)
         is_spent = scaled.sum(axis=1) < negligible
-        self._table["pages"][rows[place[is_spent]], part[is_spent]] = 0
+        with self._table.writing("pages", rows) as column:
+            column[rows[place[is_spent]], part[is_spent]] = 0
         self._release(pages[is_spent])
 
     def empty(self, rows: Ints) -> None:
         self._release(self._in_use(rows)[2])
-        self._table["pages"][rows] = 0
+        self._table.put("pages", rows, 0)
 
     def _in_use(self, rows: Ints) -> tuple[Ints, Ints, Ints]:
         directory = self._table["pages"].take(rows, axis=0)

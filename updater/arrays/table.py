@@ -1,17 +1,17 @@
 """Named columns with a row for each key."""
 
-from math import prod
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from updater.arrays.index import Index, grown
+from updater.arrays.column import Column, scatter
+from updater.arrays.growing import taken, zeros
+from updater.arrays.index import Index
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Array, Ints
-from updater.jobs import Job, slices
-
-TOUCHED_BYTES = 2**21  # between two yields
+from updater.jobs import Job
 
 
 class Table:
@@ -28,18 +28,17 @@ class Table:
 
     def __init__(self, labels: int, **columns: DTypeLike) -> None:
         self.index = Index(KeyList.of([[]] * labels, size=0))
-        self._columns: dict[str, Array] = {name: np.zeros(0, kind) for name, kind in columns.items()}
-        self._room: dict[str, Array] = {}  # for the next copy of each column
+        self._columns = {name: Column(np.zeros(0, kind)) for name, kind in columns.items()}
 
     def __len__(self) -> int:
         return self.index.size
 
     def __getitem__(self, name: str) -> Array:
-        """A view, good until the next `add`."""
-        return self._columns[name][: len(self)]
+        """A view, good until the next `add`. That of a sealed column is read-only."""
+        return self._columns[name].view(self.index.size)
 
     def __setitem__(self, name: str, column: Array) -> None:
-        self._columns[name] = column
+        self._columns.setdefault(name, Column(column)).replace(np.ascontiguousarray(column))
 
     @property
     def labels(self) -> int:
@@ -48,7 +47,7 @@ class Table:
     @property
     def row_bytes(self) -> int:
         """Without the key itself."""
-        return Index.ROW_BYTES + sum(column.itemsize * prod(column.shape[1:]) for column in self._columns.values())
+        return Index.ROW_BYTES + sum(column.row_bytes for column in self._columns.values())
 
     @property
     def nbytes(self) -> int:
@@ -58,7 +57,13 @@ class Table:
     def declare(self, name: str, kind: DTypeLike) -> None:
         """Add a column of zeros, unless it is there."""
         if name not in self._columns:
-            self._columns[name] = np.zeros(len(self), kind)
+            row = np.dtype(kind)
+            self._columns[name] = Column(zeros((len(self), *row.shape), row.base))
+
+    def seal(self, *names: str) -> None:
+        """These columns, or all, are from now on changed only by `put` and `writing`. Then `save` need not copy them."""
+        for name in names or self._columns:
+            self._columns[name].is_sealed = True
 
     def keys(self) -> KeyList:
         return self.index.keys()
@@ -69,65 +74,63 @@ class Table:
 
     def add(self, keys: KeyList) -> Ints:
         """The rows of distinct keys, made where there are none."""
-        return self._with_room(self.index.add(keys))
+        known = len(self)
+        rows = self.index.add(keys)
+        if len(self) > known:
+            self._reserve()
+        return rows
 
     def append(self, keys: KeyList) -> Ints:
         """Rows for distinct keys that are known to have none."""
-        return self._with_room(self.index.append(keys))
-
-    def _with_room(self, rows: Ints) -> Ints:
-        for name, column in self._columns.items():  # one by one, so that only one is ever held twice
-            self._columns[name] = grown(column, len(self))
+        rows = self.index.append(keys)
+        self._reserve()
         return rows
 
-    def put(self, name: str, rows: Ints, values: Array) -> None:
-        """Set rows of a column of two dimensions. As single items they are scattered several times faster."""
-        row_type = f"V{values.itemsize * values.shape[1]}"
-        self[name].view(row_type)[rows, 0] = np.ascontiguousarray(values).view(row_type)[:, 0]
+    def _reserve(self) -> None:
+        for column in self._columns.values():
+            column.reserve(self.index.size)
+
+    def writing(self, name: str, rows: Ints) -> AbstractContextManager[Array]:
+        """A view through which these rows, and no others, may be changed."""
+        return self._columns[name].writing(rows, self.index.size)
+
+    def put(self, name: str, rows: Ints, values: Array | float) -> None:
+        with self.writing(name, rows) as column:
+            scatter(column, rows, values)
 
     def empty(self, rows: Ints) -> None:
-        for column in self._columns.values():
-            column[rows] = 0
+        for name in self._columns:
+            self.put(name, rows, 0)
 
     def keep(self, rows: Ints) -> None:
         """Free all other rows, and number these from 0."""
+        for column in self._columns.values():
+            column.replace(taken(column.view(len(self)), rows))
         self.index = self.index.keeping(rows)
-        self._columns = {name: column.take(rows, axis=0) for name, column in self._columns.items()}
 
     def rename(self, keys: KeyList) -> None:
         """Give every row a new key."""
         self.index = Index(keys)
 
     def make_room(self) -> Job[None]:
-        """Before `save`, which cannot yield. Most of a copy's time goes into the first touch of its memory."""
-        for name in [name for name in self._columns if self[name].nbytes > TOUCHED_BYTES // 4]:
-            room = np.empty(self[name].nbytes * 9 // 8, np.uint8)
-            for part in slices(len(room), TOUCHED_BYTES):
-                room[part] = 0
-                yield
-            self._room[name] = room
+        """Before `save`, which cannot yield."""
+        for column in list(self._columns.values()):
+            yield from column.make_room(len(self))
 
     def save(self) -> dict[str, Any]:
-        return {"index": self.index.save(), "columns": {name: _by_field(self._copy(name)) for name in self._columns}}
-
-    def _copy(self, name: str) -> Array:
-        column = self[name]
-        room = self._room.pop(name, None)
-        if room is None or len(room) < column.nbytes:
-            room = np.empty(column.nbytes, np.uint8)
-        room[: column.nbytes] = column.reshape(-1).view(np.uint8)  # numpy would copy records field by field
-        return np.ndarray(column.shape, column.dtype, room)
+        columns = {name: _by_field(column.take_copy(len(self))) for name, column in self._columns.items()}
+        return {"index": self.index.save(), "columns": columns}
 
     def restore(self, saved: dict[str, Any]) -> None:
         """A column or a field that was not saved starts as zeros, and one that is not declared is dropped."""
         self.index = Index.restore(saved["index"])
-        for name, declared in self._columns.items():
+        for name, column in self._columns.items():
             stored = saved["columns"].get(name, {})
-            if isinstance(stored, np.ndarray):
-                self._columns[name] = stored
-            else:
-                self._columns[name] = grown(declared[:0], len(self))
-                _fill(self._columns[name], stored)
+            if not isinstance(stored, np.ndarray):
+                declared = column.view(0)
+                fields, stored = stored, zeros((len(self), *declared.shape[1:]), declared.dtype)
+                _fill(stored, fields)
+            column.replace(stored)
 
 
 def _by_field(column: Array) -> Any:
