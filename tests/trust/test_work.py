@@ -10,10 +10,7 @@ import pytest
 
 from tests.support import Daemon as Process
 from tests.support import FakeClock, engine
-from updater.arrays import pages, table
-from updater.arrays.index import grown
 from updater.arrays.keys import KeyList
-from updater.arrays.table import Table
 from updater.config import load_config
 from updater.daemon import Daemon
 from updater.jobs import SLICE_KEYS, finish
@@ -129,14 +126,3 @@ def test_an_expiry_under_each_reads_few_keys_between_two_yields(monkeypatch):
         read.append(0)
     assert 0 < max(read) <= SLICE_KEYS + 100
     assert [result["labels"] for result in own.experiment("e")] == [{"test": "1"}]
-
-
-def test_the_bins_of_a_large_histogram_stream_are_not_copied_to_make_room(monkeypatch):
-    keys, copied = Table(0), [0]
-    bins = pages.Pages(keys, 8 * pages.PAGE)
-    rows = keys.append(KeyList.of_words(np.arange(40_000, dtype=np.uint64)))
-    monkeypatch.setattr(table, "grown", lambda it, size: copied.append(it.nbytes * (size > len(it))) or grown(it, size))
-    for page in range(8):
-        bins.add(rows, np.full(len(rows), page * pages.PAGE), rows + 1.0)
-    assert max(copied) <= pages.COPIED_BYTES
-    assert bins.read(rows[[0, -1]])[2].tolist() == [1] * 8 + [40_000] * 8

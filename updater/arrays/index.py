@@ -106,7 +106,7 @@ class Index:
             self._use(self._larger)
 
     def keeping(self, rows: Ints) -> Index:
-        return Index(self.keys().take(rows), taken(self._hashes.array, rows), self._seed)
+        return Index(self.keys().keeping(rows), taken(self._hashes.array, rows), self._seed)
 
     def save(self) -> dict[str, Any]:
         """The slots are not copied, and so may gain later keys. No earlier key's probe passes through those."""

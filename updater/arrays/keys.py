@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from updater.arrays.grouping import number_values
+from updater.arrays.growing import taken, zeros
 from updater.arrays.types import Array, Flags, Ints
 
 LOOKED_UP = 1000
@@ -85,6 +86,15 @@ class KeyList(Struct, frozen=True):
         starts = self.offsets[rows]
         places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
         return KeyList(self.labels, self.words[places], offsets)
+
+    def keeping(self, rows: Ints) -> KeyList:
+        """As `take`, for rows in rising order, into arrays that can grow in place."""
+        lengths = np.diff(self.offsets)
+        offsets = zeros((len(rows) + 1,), np.int64)
+        lengths.take(rows).cumsum(out=offsets[1:])
+        is_kept = np.zeros(len(self), bool)
+        is_kept[rows] = True
+        return KeyList(self.labels, taken(self.words, np.flatnonzero(is_kept.repeat(lengths))), offsets)
 
     def between(self, first: int, end: int) -> KeyList:
         offsets = self.offsets[first : end + 1]

@@ -61,7 +61,7 @@ class Table:
             self._columns[name] = Column(zeros((len(self), *row.shape), row.base))
 
     def seal(self, *names: str) -> None:
-        """These columns, or all, are from now on changed only by `put` and `writing`. Then `save` need not copy them."""
+        """These columns, or all, are then changed only by `put` and `writing`, so that `save` need not copy them."""
         for name in names or self._columns:
             self._columns[name].is_sealed = True
 
@@ -103,7 +103,7 @@ class Table:
             self.put(name, rows, 0)
 
     def keep(self, rows: Ints) -> None:
-        """Free all other rows, and number these from 0."""
+        """Free all other rows, and number these from 0. They are in rising order."""
         for column in self._columns.values():
             column.replace(taken(column.view(len(self)), rows))
         self.index = self.index.keeping(rows)

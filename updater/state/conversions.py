@@ -1,6 +1,5 @@
 """Conversions by user and time, for asking whether a user has one in a given window."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from updater.arrays.grouping import earliest, latest
 from updater.arrays.keys import MIXERS, KeyList
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats
+from updater.jobs import Job
 
 ALL_TIME = np.iinfo(np.int64).min  # the number of the cell that holds every conversion of a user
 
@@ -22,8 +22,12 @@ class Conversions:
     """
 
     def __init__(self, cell_s: float) -> None:
+        self._start_empty(cell_s)
+
+    def _start_empty(self, cell_s: float) -> None:
         self.cell_s = cell_s
         self._cells = Table(0, user=np.uint64, earliest=float, latest=float, arrived=float)
+        self._cells.seal()
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -34,12 +38,14 @@ class Conversions:
             names, first, group = np.unique(_names(users, number), return_index=True, return_inverse=True)
             known = len(cells)
             rows = cells.add(KeyList.of_words(names))
-            cells["earliest"][known:] = math.inf
-            cells["latest"][known:] = cells["arrived"][known:] = -math.inf
-            cells["user"][rows] = users[first]
-            cells["earliest"][rows] = np.minimum(cells["earliest"][rows], earliest(times, group, len(rows)))
-            cells["latest"][rows] = np.maximum(cells["latest"][rows], latest(times, group, len(rows)))
-            cells["arrived"][rows] = np.maximum(cells["arrived"][rows], latest(arrived, group, len(rows)))
+            is_new = rows >= known
+            cells.put("user", rows, users[first])
+            for name, pick, found in (
+                ("earliest", np.minimum, earliest(times, group, len(rows))),
+                ("latest", np.maximum, latest(times, group, len(rows))),
+                ("arrived", np.maximum, latest(arrived, group, len(rows))),
+            ):
+                cells.put(name, rows, np.where(is_new, found, pick(cells[name][rows], found)))
 
     def in_window(self, users: Array, starts: Floats, ends: Floats) -> Flags:
         """Whether each user has a conversion from their start to their end."""
@@ -66,14 +72,27 @@ class Conversions:
         found[:, rows >= 0] = [self._cells[column][rows[rows >= 0]] for column in ("earliest", "latest")]
         return found
 
-    def save(self) -> dict[str, Any]:
-        """The conversions themselves and not their cells, so that they can be restored into cells of another length."""
+    def recut(self, cell_s: float) -> None:
+        """Move the conversions into cells of another length."""
         cells = self._cells
-        times = np.concatenate([cells["earliest"], cells["latest"]])
-        return {"users": np.tile(cells["user"], 2), "times": times, "arrived": np.tile(cells["arrived"], 2)}
+        self._start_empty(cell_s)
+        for column in ("earliest", "latest"):
+            self.add(cells["user"], cells[column], cells["arrived"])
+
+    def make_room(self) -> Job[None]:
+        return self._cells.make_room()
+
+    def save(self) -> dict[str, Any]:
+        return {"cell_s": self.cell_s, "cells": self._cells.save()}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.add(saved["users"], saved["times"], saved["arrived"])
+        """From cells of any length or, as an older state has them, from the conversions themselves."""
+        if "cells" not in saved:
+            self.add(saved["users"], saved["times"], saved["arrived"])
+            return
+        self._cells.restore(saved["cells"])
+        if saved["cell_s"] != self.cell_s:
+            self.recut(self.cell_s)
 
 
 def _names(users: Array, cell: Array) -> Array:

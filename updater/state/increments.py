@@ -94,7 +94,7 @@ class UserTrials(Increments):
         self.users.set_window(config.convert_within)
 
     def make_room(self) -> Job[None]:
-        return self.users.table.make_room()
+        return self.users.make_room()
 
     def save(self) -> dict[str, Any]:
         return self.users.save()

@@ -32,6 +32,7 @@ class Retention:
 
     def declare(self) -> None:
         self.table.declare("stats", (float, (self.family.width,)))
+        self.table.seal("stats")
 
     def specs(self) -> list[TableSpec]:
         """The tables that it needs in each delta. `totals`, with a row for each key, is always one."""

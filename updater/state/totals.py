@@ -25,6 +25,7 @@ class Totals:
         """A row is n and the total or, for categories, the total of each."""
         if self._is_kept:
             self._table.declare("totals", (float, (len(self._family.categories) or 2,)))
+            self._table.seal("totals")
 
     def _rows_of(self, stats: Floats) -> Floats:
         return stats if self._family.categories else np.column_stack(self._family.counts(stats))
@@ -53,6 +54,7 @@ class Totals:
         if retention.forgets and not self._is_kept:
             self._is_kept = True
             self._table["totals"] = self._rows_of(self._table["stats"]).copy()
+            self._declare()
 
     def save(self) -> dict[str, Any]:
         return {"is_kept": self._is_kept}

@@ -19,6 +19,7 @@ from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.ingest.batch import Batch
 from updater.ingest.delta import UserEvents
+from updater.jobs import Job
 from updater.state.conversions import Conversions
 
 CLOCK_SKEW_S = 60.0  # a conversion may be dated this long before its exposure, since they come from different machines
@@ -62,6 +63,7 @@ class Users:
         self._renews = renews
         self._within_s = within_s
         self.table = Table(0, **COLUMNS, **({"ordinal": np.uint32, "enrolments": np.uint32} if each else {}))
+        self.table.seal()
         self._origins = Table(len(labels), test=np.uint64, emptied=np.uint32)  # the generation in which the key left
         self._waiting = Conversions(max(within_s, CLOCK_SKEW_S))
         self._pruned = math.inf
@@ -78,10 +80,8 @@ class Users:
 
     def set_window(self, within_s: float) -> None:
         if within_s != self._within_s:
-            saved = self._waiting.save()
             self._within_s = within_s
-            self._waiting = Conversions(max(within_s, CLOCK_SKEW_S))
-            self._waiting.restore(saved)
+            self._waiting.recut(max(within_s, CLOCK_SKEW_S))
 
     def enrol(self, events: UserEvents, generation: int, now: float) -> Credits:
         self._prune(now)
@@ -131,7 +131,7 @@ class Users:
         vacant = np.flatnonzero(slot_rows < 0)
         slot_rows[vacant] = self._append(events.ids, slot_users[vacant], stored["user"], stored_rows)
         for name in COLUMNS:  # where a slot has several, the last is written last
-            self.table[name][slot_rows[own_slots]] = enrolments[name]
+            self.table.put(name, slot_rows[own_slots], enrolments[name])
 
         generations = np.full(len(events.user), generation)
         generations[exposures] = enrolments["generation"][own]
@@ -163,9 +163,9 @@ class Users:
         counts = np.bincount(stored_users, minlength=len(ids))
         ordinal = counts[user] + ranks(user)
         rows = self.table.append(KeyList.of_words(_mixed(ids[user], ordinal)))
-        self.table["ordinal"][rows] = ordinal
+        self.table.put("ordinal", rows, ordinal)
         counts += np.bincount(user, minlength=len(ids))
-        self.table["enrolments"][np.concatenate([stored_rows, rows])] = counts[np.concatenate([stored_users, user])]
+        self.table.put("enrolments", np.concatenate([stored_rows, rows]), counts[np.concatenate([stored_users, user])])
         return rows
 
     def _follow_on(self, enrolments: Enrolments, slots: Ints, live: Ints) -> None:
@@ -281,14 +281,19 @@ class Users:
         if is_kept.all():
             return
         table.keep(np.flatnonzero(is_kept))
-        table["origin"][:], origins = number_integers(table["origin"])
+        origin, origins = number_integers(table["origin"])
+        table["origin"] = origin.astype(np.int32)
         self._origins.keep(origins)
         if self._each:
             ids = _mixed(table.keys().words.reshape(-1, 2), table["ordinal"])
             user, _ = number_integers(ids[:, 0])
-            table["ordinal"][:] = ranks(user)
-            table["enrolments"][:] = np.bincount(user)[user]
+            table["ordinal"] = ranks(user).astype(np.uint32)
+            table["enrolments"] = np.bincount(user)[user].astype(np.uint32)
             table.rename(KeyList.of_words(_mixed(ids, table["ordinal"])))
+
+    def make_room(self) -> Job[None]:
+        yield from self.table.make_room()
+        yield from self._waiting.make_room()
 
     def save(self) -> dict[str, Any]:
         parts = {"table": self.table.save(), "origins": self._origins.save(), "waiting": self._waiting.save()}

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 
+from updater.arrays.growing import zeros
 from updater.arrays.types import Array
 from updater.jobs import slices
 from updater.state import codec
@@ -30,8 +30,11 @@ def split(saved: dict[str, Any]) -> tuple[int, Iterator[bytes]]:
 
     def chunks() -> Iterator[bytes]:
         yield from (outline[part] for part in parts)
-        for flat in (array.reshape(-1) for array in arrays):
-            yield from (codec.array_bytes(flat[part]) for part in slices(len(flat), CHUNK_BYTES // flat.itemsize))
+        for array in arrays:
+            # A field of a table's records cannot be flattened without a copy, so that is done a few rows at a time.
+            for rows in slices(len(array), max(1, CHUNK_BYTES * len(array) // array.nbytes)):
+                flat = array[rows].reshape(-1)
+                yield from (codec.array_bytes(flat[part]) for part in slices(len(flat), CHUNK_BYTES // flat.itemsize))
 
     return len(parts), chunks()
 
@@ -41,7 +44,7 @@ def join(outline_chunks: int, chunks: Iterator[bytes]) -> Any:
         if code != APART:
             return codec.decode_array(code, data)
         dtype, shape = codec.decode(data)
-        found: Array = np.zeros(shape, dtype)
+        found: Array = zeros(tuple(shape), dtype)
         rest = found.reshape(-1)
         while len(rest):
             _, (count,), values = codec.array_parts(memoryview(next(chunks)))

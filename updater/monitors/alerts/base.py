@@ -47,12 +47,13 @@ class Alert(Monitor[AlertConfig]):
     kind = "alert"
     identity: ClassVar[tuple[str, ...]] = ("stream", "by", "where", "category", "kinds")
     dates: tuple[str, ...] = ("told",)  # columns that never hold a time to come
+    sealed: tuple[str, ...] = ()  # wide columns, which are changed only by `put` and `writing`
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
         columns: Columns = {"firing": (bool, 0), "told": (float, -math.inf), "due": (float, math.inf)}
         columns = {**columns, "source": (np.uint32, 0)}  # the code of the input that last fed it, if that can be blind
-        self.groups = Groups(config, stream.config.labels, {**columns, **self.columns()})
+        self.groups = Groups(config, stream.config.labels, {**columns, **self.columns()}, self.sealed)
         self.inbox = Inbox()
         self.began = math.inf  # when the watch began
         self.reviewed = -math.inf

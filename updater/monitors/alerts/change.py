@@ -30,6 +30,8 @@ OUTDATED_S = 86_400.0  # What history shows of a time longer ago than this says 
 class ChangeAlert(StepwiseAlert):
     """Fires when a group's level changes, and resolves when it returns or has become the new normal."""
 
+    sealed = ("series", "incidents")
+
     def columns(self) -> Columns:
         return {
             **super().columns(),
@@ -48,8 +50,9 @@ class ChangeAlert(StepwiseAlert):
     def forget_level(self, rows: Ints) -> None:
         """Drop what history said of the level of these groups, unless they are firing. They keep their cycles."""
         rows = rows[~self.groups["firing"][rows]]
-        changes.set_level(self.groups["series"], rows)
-        self.groups["incidents"][rows] = 0
+        with self.groups.writing("series", rows) as series:
+            changes.set_level(series, rows)
+        self.groups.put("incidents", rows, 0)
         self.groups["ended"][rows] = -math.inf  # With `per`, the step at hand then only starts the clock again.
 
     def longest_wait_s(self, rows: Ints) -> Floats:
@@ -67,8 +70,8 @@ class ChangeAlert(StepwiseAlert):
         threshold = changes.THRESHOLD + math.log(width)
         bounded = self.stream.family.bounded
         turns = incidents.follow(series.ravel(), own.ravel(), steps, bounded, threshold, self.config.hold)
-        groups["series"][rows] = series
-        groups["incidents"][rows] = own
+        groups.put("series", rows, series)
+        groups.put("incidents", rows, own)
         # Steps that are gone through again after a crash have been told of already.
         matters = (groups["firing"][rows] | own["is_open"].any(axis=1)) & (end > groups["told"][rows])
         if matters.any():
@@ -93,7 +96,7 @@ class ChangeAlert(StepwiseAlert):
         own = groups["incidents"][rows]
         is_firing = groups["firing"][rows][:, None]
         own["is_open"] &= is_firing | (end[:, None] - own["found_at"] < OUTDATED_S)
-        groups["incidents"]["is_open"][rows] = own["is_open"]
+        groups.put("incidents", rows, own)
         # One category's change moves the others' shares too, so a group that is firing needs more to fire again.
         is_worse = np.isin(turns, (Turn.OPENED, Turn.WORSENED)) & (np.abs(own["shift"]) >= incidents.SEVERE)
         is_worse &= (turns == Turn.WORSENED) | (own["changed_at"] >= groups["told"][rows][:, None])

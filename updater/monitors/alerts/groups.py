@@ -1,6 +1,7 @@
 """What an alert watches: the stream's keys that `where` picks, pooled by `by`. A group lasts while any key does."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,15 @@ type Columns = Mapping[str, tuple[DTypeLike, float]]  # the type of each, and it
 class Groups:
     """A row for each group. Row numbers hold until `compact`; the row of a group that has gone is blank."""
 
-    def __init__(self, config: AlertConfig, labels: Sequence[str], columns: Columns) -> None:
+    def __init__(
+        self, config: AlertConfig, labels: Sequence[str], columns: Columns, sealed: Sequence[str] = ()
+    ) -> None:
         self.by = tuple(labels if config.by is None else config.by)
         self._projection = labels, self.by, config.where
         self._blanks = {name: blank for name, (_, blank) in columns.items()}
         self._table = Table(len(self.by), members=np.int32, **{name: kind for name, (kind, _) in columns.items()})
+        for name in sealed:
+            self._table.seal(name)
         is_each_key = self.by == tuple(labels) and not config.where
         self._members = None if is_each_key else Table(len(labels), known=bool, group=np.int32)
         self._departed = 0  # keys, since the last compaction
@@ -34,6 +39,12 @@ class Groups:
 
     def __setitem__(self, name: str, column: Array) -> None:
         self._table[name] = column
+
+    def put(self, name: str, rows: Ints, values: Array | float) -> None:
+        self._table.put(name, rows, values)
+
+    def writing(self, name: str, rows: Ints) -> AbstractContextManager[Array]:
+        return self._table.writing(name, rows)
 
     def keys(self, rows: Ints) -> KeyList:
         return self._table.keys().take(rows)
@@ -79,7 +90,7 @@ class Groups:
         new = rows[self["members"][rows] == 0]
         for name, blank in self._blanks.items():
             if blank:  # Zeros are there already, and take no memory while they are untouched.
-                self[name][new] = blank
+                self.put(name, new, blank)
         return rows
 
     def leave(self, keys: KeyList) -> Ints:
@@ -98,7 +109,7 @@ class Groups:
 
     def blank(self, rows: Ints) -> None:
         for name, blank in self._blanks.items():
-            self[name][rows] = blank
+            self.put(name, rows, blank)
 
     def compact(self) -> Ints | None:
         """Free the rows of what has gone, if that is a third of them. Returns the new number of each old row."""
@@ -114,7 +125,9 @@ class Groups:
         return renumbered
 
     def make_room(self) -> Job[None]:
-        return self._table.make_room()
+        yield from self._table.make_room()
+        if self._members is not None:
+            yield from self._members.make_room()
 
     def save(self) -> dict[str, Any]:
         members = None if self._members is None else self._members.save()

@@ -84,7 +84,8 @@ class Fading(Memory):
     def add(self, groups: Groups, rows: Rows) -> None:
         slot = rows.key, 0
         dated = groups[self.dated][slot]
-        groups[self.stats][slot] = merge_decayed(self.family, groups[self.stats][slot], dated, rows, self.length_s)
+        with groups.writing(self.stats, rows.key) as stats:
+            stats[slot] = merge_decayed(self.family, stats[slot], dated, rows, self.length_s)
         groups[self.dated][slot] = np.maximum(dated, rows.time)
 
     def spread(self, groups: Groups, rows: Rows, span_s: Floats) -> None:
@@ -121,7 +122,8 @@ class Windowed(Memory):
         dated = np.maximum(groups[self.dated][slot], start)
         old = self.family.scale(groups[self.stats][slot], floats(groups[self.dated][slot] == dated))
         new = self.family.scale(rows.stats, floats(start == dated))
-        groups[self.stats][slot] = self.family.merge(old, new)
+        with groups.writing(self.stats, rows.key) as stats:
+            stats[slot] = self.family.merge(old, new)
         groups[self.dated][slot] = dated
 
     def spread(self, groups: Groups, rows: Rows, span_s: Floats) -> None:

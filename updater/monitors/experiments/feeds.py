@@ -134,6 +134,9 @@ class UserFeed(Feed):
         table = self.roster.tests
         return {"users_in_two_arms": table["crossed"][tests], "early_conversions": table["converted_early"][tests]}
 
+    def make_room(self) -> Job[None]:
+        return self._users.make_room()
+
     def save(self) -> dict[str, Any]:
         return {"users": self._users.save(), "generation": self._generation}
 

@@ -48,6 +48,7 @@ class JoinFeed(Feed):
         self._users = Table(0, time=float, origin=np.int32, crossed=bool, undated=bool)
         self._origins = Table(len(self._labels), arm=np.uint64)
         self._metrics = {name: Metric(name, it, self._users) for name, it in self.roster.config.metrics.items()}
+        self._users.seal()
 
     def tables(self) -> dict[str, TableSpec]:
         return {}
@@ -124,22 +125,22 @@ class JoinFeed(Feed):
         known = len(table)
         rows = table.add(KeyList.of_words(users))
         is_new = rows >= known
-        table["time"][rows[is_new]] = math.inf
-        table["origin"][rows[is_new]] = origin[first[is_new]]
+        table.put("time", rows[is_new], math.inf)
+        table.put("origin", rows[is_new], origin[first[is_new]])
 
         arm = self._origins["arm"]
         crossed = np.unique(rows[own[arm[origin] != arm[table["origin"][rows[own]]]]])
         self.roster.tests["crossed"][0] += np.count_nonzero(~table["crossed"][crossed])
-        table["crossed"][crossed] = True
+        table.put("crossed", crossed, True)
 
         moves = np.flatnonzero(events.time[picked[first]] < table["time"][rows])
         self._count(rows[moves[~is_new[moves]]], sign=-1)
         rows = rows[moves]
         first = first[moves]
         earlier_times = exposure_times(table, rows)
-        table["undated"][rows] = undated
-        table["time"][rows] = events.time[picked[first]]
-        table["origin"][rows] = origin[first]
+        table.put("undated", rows, undated)
+        table.put("time", rows, events.time[picked[first]])
+        table.put("origin", rows, origin[first])
         covariates = {name: column[picked[first]] for name, column in events.covariates.items()}
         for metric in self._metrics.values():
             metric.expose(users[moves], rows, earlier_times, covariates)

@@ -78,7 +78,7 @@ class Metric:
     def expose(self, users: Array, rows: Ints, earlier_times: Floats, covariates: dict[str, Floats]) -> None:
         """These users have a new time of exposure. `earlier_times` are what `exposure_times` gave before."""
         if self._x and self.config.covariate:
-            self._users[self._x][rows] = covariates[self.config.covariate]
+            self._users.put(self._x, rows, covariates[self.config.covariate])
         times = exposure_times(self._users, rows)
         for position, events in self.waiting.of(users):
             old = _delay(events["time"], earlier_times[position])
@@ -99,12 +99,16 @@ class Metric:
     def _move(self, events: Events, rows: Ints, old: Floats, new: Floats) -> None:
         """Count the events by their `new` delays after the exposure, where they were counted by the `old`."""
         change = self._counts(new).astype(float) - self._counts(old)
-        np.add.at(self._users[self._y], rows, change * events["y"])
+        self._increase(self._y, rows, change * events["y"])
         if self._x and "x" in events:
-            np.add.at(self._users[self._x], rows, change * events["x"])
+            self._increase(self._x, rows, change * events["x"])
         if self._x and self.config.before:
             change = self._precedes(new).astype(float) - self._precedes(old)
-            np.add.at(self._users[self._x], rows, change * events["y"])
+            self._increase(self._x, rows, change * events["y"])
+
+    def _increase(self, column: str, rows: Ints, amounts: Floats) -> None:
+        with self._users.writing(column, rows) as totals:
+            np.add.at(totals, rows, amounts)
 
     def _counts(self, delay: Floats) -> Flags:
         return (delay >= -CLOCK_SKEW_S) & (delay <= (self.config.within or math.inf))
