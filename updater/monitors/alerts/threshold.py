@@ -39,7 +39,6 @@ class ThresholdAlert(Alert):
     """A threshold on a stream whose events bring their own trials or exposure, so that a silence says nothing."""
 
     dates: tuple[str, ...] = ("told", "dated", "latest", "since", "sure_since", "back_since", "late_until")
-    sealed = ("stats",)
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         self.memory = make_memory(config, stream)
