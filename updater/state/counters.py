@@ -27,7 +27,6 @@ from updater.inference.families import Family
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Memory, StreamDelta
 from updater.ingest.faults import Faults
-from updater.jobs import Job
 from updater.state.increments import Increments
 from updater.state.uptime import Uptime
 
@@ -82,6 +81,8 @@ class Counters(Increments):
     Admitting writes here at once, so that the next batch sees it before the commit. The same rows travel in the delta,
     and are written again only when the log is replayed.
     """
+
+    saves = ("table", "_oldest")
 
     def __init__(self, config: StreamConfig, family: Family) -> None:
         super().__init__(config, family)
@@ -265,16 +266,6 @@ class Counters(Increments):
         if self.config.cumulative is True and now - self._oldest > SLACK * self._lifetime_s:
             self.table.keep(np.flatnonzero(self.table["written"] >= now - self._lifetime_s))
             self._oldest = now - self._lifetime_s
-
-    def make_room(self) -> Job[None]:
-        return self.table.make_room()
-
-    def save(self) -> dict[str, Any]:
-        return {"table": self.table.save(), "oldest": self._oldest}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.table.restore(saved["table"])
-        self._oldest = saved["oldest"]
 
 
 def _spread(batch: Batch, since: Floats, piece_s: float) -> Batch:

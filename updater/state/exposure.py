@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from updater.arrays.saving import Saved
 from updater.arrays.types import Flags, Floats
 from updater.config import StreamConfig
 from updater.inference.priors import Prior
@@ -14,7 +15,7 @@ from updater.state.sampling import Sampling
 from updater.state.uptime import Uptime
 
 
-class Exposure:
+class Exposure(Saved):
     """Given by the events, and so part of each key's statistics."""
 
     uptime: Uptime | None = None
@@ -44,12 +45,6 @@ class Exposure:
     def is_forgotten(self, stats: Floats) -> Flags:
         """Which rows remember less than one trial or value, so that their estimate would be little but the prior."""
         return (self.retention.family.observations(stats) < 1) & self.retention.forgets
-
-    def save(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        pass
 
 
 class Elapsed(Exposure):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from updater import limits
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.config import StreamConfig
 from updater.inference.families import Family
 from updater.ingest.batch import Batch
@@ -15,12 +16,12 @@ from updater.ingest.delta import StreamDelta, TableSpec
 from updater.ingest.faults import Faults
 from updater.ingest.fold import fold
 from updater.ingest.ids import user_events
-from updater.jobs import Job, done
+from updater.jobs import Job
 from updater.state.uptime import Uptime
 from updater.state.users import Users
 
 
-class Increments:
+class Increments(Saved):
     """Events that are increments as they stand, and need no memory of earlier ones."""
 
     def __init__(self, config: StreamConfig, family: Family) -> None:
@@ -46,15 +47,6 @@ class Increments:
 
     def redeclare(self, config: StreamConfig) -> None:
         self.config = config
-
-    def make_room(self) -> Job[None]:
-        return done(None)
-
-    def save(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        pass
 
 
 class UserTrials(Increments):
@@ -94,7 +86,7 @@ class UserTrials(Increments):
         self.users.set_window(config.convert_within)
 
     def make_room(self) -> Job[None]:
-        return self.users.table.make_room()
+        return self.users.make_room()
 
     def save(self) -> dict[str, Any]:
         return self.users.save()

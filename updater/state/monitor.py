@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Ints
 from updater.config import AlertConfig, ExperimentConfig
@@ -33,7 +34,7 @@ def prior_for(config: ExperimentConfig | AlertConfig, stream: Stream) -> Prior:
     return stream.prior if config.cut is None else SHARE_PRIOR
 
 
-class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
+class Monitor[Settings: (ExperimentConfig, AlertConfig)](Saved, ABC):
     kind: ClassVar[str]  # "experiment" or "alert"
     identity: ClassVar[tuple[str, ...]]  # attributes of the settings under which stored data was gathered
 
@@ -88,7 +89,7 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
         """Whether it must be told when the daemon is up."""
         return False
 
-    def tick(self, since: float, now: float) -> None:  # noqa: B027
+    def tick(self, since: float, now: float) -> None:
         """The daemon has been up between these times."""
 
     def next_review(self, now: float) -> float:
@@ -141,21 +142,10 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](ABC):
     def redeclare(self, config: Settings, moved: Ints | None) -> None:
         """The settings or the stream's prior may have changed, but not the identity.
 
-        If the stream's categories have, `moved` is the new column of each old one: see `Stream.widened`.
+        If the stream's categories have, `moved` is the new column of each old one: see `widened`.
         """
         self.config = config
 
     def joined_users(self) -> tuple[str, Table] | None:
         """If events of users that it does not know take memory: the field that names them, and those that it knows."""
         return None
-
-    def make_room(self) -> Job[None]:
-        """Whatever can be done beforehand to make `save` quick."""
-        return done(None)
-
-    @abstractmethod
-    def save(self) -> dict[str, Any]:
-        """The state as plain values and arrays, none of which is changed afterwards."""
-
-    @abstractmethod
-    def restore(self, saved: dict[str, Any]) -> None: ...

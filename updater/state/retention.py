@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
 from updater.config import StreamConfig
@@ -18,7 +19,7 @@ from updater.ingest.fold import merge_decayed
 from updater.state.buckets import Buckets, Run
 
 
-class Retention:
+class Retention(Saved):
     """Keeps everything, in the column `stats` of the stream's table. The stream dates each row in `updated`."""
 
     half_life_s: float | None = None
@@ -62,13 +63,6 @@ class Retention:
     def widen(self, widened: Callable[[Floats], Floats]) -> None:
         """The stream has gained categories."""
         self.table["stats"] = widened(self.table["stats"])
-
-    def save(self) -> dict[str, Any]:
-        """What is not in the stream's table."""
-        return {}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        pass
 
 
 class Decay(Retention):

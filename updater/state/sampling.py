@@ -7,18 +7,20 @@ pooled, and errors that are all sent can be set against successes of which one i
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from updater.arrays.saving import Saved
 from updater.config import StreamConfig
 from updater.ingest.batch import Batch
 
 HALF_LIVES = 4  # after which little is left of the events that had a rate
 
 
-class Sampling:
+class Sampling(Saved):
     """`rate` is the lowest among the events that the stream remembers."""
+
+    saves = ("rate", "_seen")
 
     def __init__(self) -> None:
         self.rate = 1.0
@@ -36,10 +38,3 @@ class Sampling:
         if self.rate == 1 or config.per or not config.is_stateless:
             return batch
         return replace(batch, weight=np.full(len(batch), self.rate) * (1 if batch.weight is None else batch.weight))
-
-    def save(self) -> dict[str, Any]:
-        return {"rate": self.rate, "seen": self._seen}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.rate = saved.get("rate", 1.0)
-        self._seen = saved.get("seen", 0.0)

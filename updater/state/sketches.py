@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 
 from updater.arrays.pages import Pages
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
 from updater.config import StreamConfig
 from updater.inference.families.base import add_up
 from updater.inference.sketch import BINS, Counts
 from updater.ingest.delta import Rows, TableSpec, decay
-from updater.jobs import Job, done
+from updater.jobs import Job
 from updater.state.buckets import Buckets, Run
 
 SMALLEST_SCALE = 2.0**-8
 NEGLIGIBLE = 1e-4  # of one value
 
 
-class Sketches(ABC):
+class Sketches(Saved, ABC):
     """Its methods are called with those of `Retention` that have the same names."""
 
     spec: TableSpec
@@ -37,20 +38,11 @@ class Sketches(ABC):
     def remove(self, rows: Ints) -> None:
         """The stream is about to empty these rows of its table."""
 
-    def renumber(self, new_rows: Ints) -> None:  # noqa: B027
+    def renumber(self, new_rows: Ints) -> None:
         """The stream has freed its empty rows, and this is where each old one went."""
 
-    def redeclare(self, config: StreamConfig) -> None:  # noqa: B027
+    def redeclare(self, config: StreamConfig) -> None:
         """A half-life may have changed. A window cannot."""
-
-    def make_room(self) -> Job[None]:
-        return done(None)
-
-    @abstractmethod
-    def save(self) -> dict[str, Any]: ...
-
-    @abstractmethod
-    def restore(self, saved: dict[str, Any]) -> None: ...
 
 
 class PagedSketches(Sketches):

@@ -23,16 +23,17 @@ import numpy as np
 
 from updater import limits
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Flags, Floats, Ints
 from updater.config import StreamConfig
 from updater.config.settings import Where
+from updater.inference.families.base import widened
 from updater.inference.priors import Prior
 from updater.inference.sketch import BINS
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rejected, Rejections, StreamDelta, TableSpec, add_rejections
 from updater.ingest.faults import Faults
-from updater.jobs import Job
 from updater.state.census import Census
 from updater.state.cohorts import Cohorts
 from updater.state.counters import Counters
@@ -46,21 +47,16 @@ from updater.state.uptime import Uptime
 
 LOAD_PATIENCE_S = 60.0  # A load that has sent nothing for this long is taken to have died.
 LONGEST_REPRIEVE_S = 3600.0  # of a key whose events are old when they arrive
-PARTS = (
-    "totals",
-    "table",
-    "increments",
-    "retention",
-    "exposure",
-    "sampling",
-    "cohorts",
-    "sketches",
-)  # restored in this order
 VERSIONS = 2**16  # They wrap around, which at worst publishes a key that has not changed.
 
 
-class Stream:
+class Stream(Saved):
     """`data_id` names the data that it holds, and `born` is since when that has been asked for, and could come."""
+
+    saves = (
+        *("totals", "table", "increments", "retention", "exposure", "sampling", "cohorts", "sketches"),
+        *("generation", "accepted", "ignored", "rejected", "notes"),
+    )
 
     def __init__(self, config: StreamConfig, data_id: str, born: float) -> None:
         self.config = config
@@ -297,41 +293,14 @@ class Stream:
             return None
         places = {category: place for place, category in enumerate(config.categories)}
         moved = np.array([places[category] for category in old.categories])
-        self.retention.widen(partial(self.widened, moved=moved))
-        self.totals.redeclare(self.retention, partial(self.widened, moved=moved))
+        widen = partial(widened, moved=moved, width=self.family.width)
+        self.retention.widen(widen)
+        self.totals.redeclare(self.retention, widen)
         return moved
 
-    def widened(self, stats: Floats, moved: Ints) -> Floats:
-        """Statistics whose last axis is the earlier categories, under the present ones."""
-        wider = np.zeros((*stats.shape[:-1], self.family.width))
-        wider[..., moved] = stats
-        return wider
-
-    def make_room(self) -> Job[None]:
-        yield from self.table.make_room()
-        yield from self.increments.make_room()
-        if self.sketches:
-            yield from self.sketches.make_room()
-
-    def _parts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in PARTS if getattr(self, name) is not None}
-
-    def save(self) -> dict[str, Any]:
-        return {name: part.save() for name, part in self._parts().items()} | {
-            "generation": self.generation,
-            "accepted": self.accepted,
-            "ignored": self.ignored,
-            "rejected": dict(self.rejected),
-            "notes": dict(self.notes),
-        }
-
     def restore(self, saved: dict[str, Any]) -> None:
-        for name, part in self._parts().items():
-            part.restore(saved.get(name, {}))
+        super().restore(saved)
         self.table["version"] = np.zeros(len(self.table), np.uint16)
-        self.generation = saved["generation"]
-        self.accepted = saved["accepted"]
-        self.ignored = saved["ignored"]
         self.rejected = {reason: Rejected(**it) for reason, it in saved["rejected"].items()}
         self.notes = Counter(saved["notes"])
         self.size = self._admitted = int(np.count_nonzero(self.table["alive"]))

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from updater.arrays.saving import Saved
 from updater.arrays.types import Flags, Floats
 
 MOST_SPANS = 1000  # of live time
@@ -24,8 +25,10 @@ SHORTEST_USUAL_S = 360.0  # so that a hole of under an hour is never an outlier
 START, END, EVENTS = range(3)  # the columns of a span
 
 
-class Uptime:
+class Uptime(Saved):
     """Spans of time in order: those in which the daemon was live, and runs of events in the gaps before them."""
+
+    saves = ("_live", "_runs")
 
     def __init__(self, of_counters: bool = False) -> None:
         self.of_counters = of_counters
@@ -103,13 +106,6 @@ class Uptime:
         before = np.append(0, spans[:, EVENTS].cumsum())
         quartiles = np.interp(before[-1] * np.array([0.25, 0.75]), before.repeat(2)[1:-1], spans[:, :EVENTS].ravel())
         return float(quartiles[1] - quartiles[0])
-
-    def save(self) -> dict[str, Any]:
-        return {"live": self._live.copy(), "runs": self._runs}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._live = saved["live"]
-        self._runs = saved["runs"]
 
 
 def outliers(holes_s: Floats, interquartile_s: float) -> Flags:

@@ -15,6 +15,7 @@ import numpy as np
 
 from updater.arrays.grouping import number_integers, number_pairs, ranks
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.ingest.batch import Batch
@@ -49,12 +50,14 @@ class Credits(NamedTuple):
     generation: Ints  # for each event, that of the enrolment in which it is an exposure
 
 
-class Users:
+class Users(Saved):
     """A user is enrolled once in each test, which is a value of the labels `each`.
 
     If `renews`, they are new again after `convert_within`. A user's first enrolment is stored under their digest and
     counts their `enrolments`; the others are stored under the digest with their `ordinal` mixed in.
     """
+
+    saves = ("table", "_origins", "_waiting", "_pruned")
 
     def __init__(self, labels: Sequence[str], within_s: float, renews: bool, each: Sequence[str] = ()) -> None:
         self._labels = labels
@@ -290,16 +293,9 @@ class Users:
             table["enrolments"][:] = np.bincount(user)[user]
             table.rename(KeyList.of_words(_mixed(ids, table["ordinal"])))
 
-    def save(self) -> dict[str, Any]:
-        parts = {"table": self.table.save(), "origins": self._origins.save(), "waiting": self._waiting.save()}
-        return parts | {"pruned": self._pruned}
-
     def restore(self, saved: dict[str, Any]) -> None:
-        self.table.restore(saved["table"])
-        self._origins.restore(saved["origins"])
+        super().restore(saved)
         self._add_origins(self._origins.keys())
-        self._waiting.restore(saved["waiting"])
-        self._pruned = saved["pruned"]
 
 
 def _mixed(ids: Array, ordinal: Ints) -> Array:

@@ -154,6 +154,13 @@ def add_up(stats: Statistics, group: Ints, groups: int) -> Statistics:
     return floats(np.stack([np.bincount(group, column, groups) for column in stats.T], axis=1))
 
 
+def widened(stats: Statistics, moved: Ints | list[int], width: int) -> Statistics:
+    """Statistics whose last axis is some categories, with each `moved` to its place among `width` of them."""
+    wider = np.zeros((*stats.shape[:-1], width))
+    wider[..., moved] = stats
+    return wider
+
+
 def amount(count: float, noun: str) -> str:
     text = f"{count:.6g}"
     return f"{text} {noun}" if text == "1" else f"{text} {noun}{'es' if noun.endswith('s') else 's'}"

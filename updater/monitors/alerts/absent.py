@@ -8,7 +8,6 @@ ends an alarm. But a backlog that is being worked through does put off the alarm
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -31,6 +30,7 @@ class AbsentAlert(Alert):
     """Keeps its own record of when the daemon was up, since only a stream with `per` has one."""
 
     dates = ("told", "heard", "heard_live", "newest", "arrived", "history_until")
+    saves = (*Alert.saves, "_uptime")
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
@@ -143,10 +143,3 @@ class AbsentAlert(Alert):
         super().redeclare(config, moved)
         rows = np.flatnonzero(self.groups["members"])
         self._schedule(rows, np.maximum(self.groups["heard"][rows] + self.absent_s, self.reviewed))
-
-    def save(self) -> dict[str, Any]:
-        return super().save() | {"uptime": self._uptime.save()}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        super().restore(saved)
-        self._uptime.restore(saved["uptime"])

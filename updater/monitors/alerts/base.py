@@ -20,6 +20,7 @@ import numpy as np
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Flags, Floats, Ints
 from updater.config import AlertConfig
+from updater.inference.families.base import widened
 from updater.ingest.delta import Rows, StreamDelta, TableSpec
 from updater.jobs import Job, done, slices
 from updater.monitors.alerts import wording
@@ -47,6 +48,7 @@ class Alert(Monitor[AlertConfig]):
     kind = "alert"
     identity: ClassVar[tuple[str, ...]] = ("stream", "by", "where", "category", "kinds")
     dates: tuple[str, ...] = ("told",)  # columns that never hold a time to come
+    saves: ClassVar[tuple[str, ...]] = ("groups", "inbox", "began", "reviewed")
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         super().__init__(config, stream)
@@ -300,27 +302,17 @@ class Alert(Monitor[AlertConfig]):
             self._firing[labels] = {name: value for name, value in notice.items() if name not in old} | new
         super().redeclare(config, moved)
         if moved is not None:
-            self.inbox.rewrite(lambda rows: Rows(rows.key, rows.time, self.stream.widened(rows.stats, moved)))
-
-    def make_room(self) -> Job[None]:
-        return self.groups.make_room()
+            self.inbox.rewrite(lambda rows: Rows(rows.key, rows.time, widened(rows.stats, moved, self.family.width)))
 
     def save(self) -> dict[str, Any]:
-        return {
-            "groups": self.groups.save(),
-            "inbox": self.inbox.save(),
-            "began": self.began,
-            "reviewed": self.reviewed,
+        return super().save() | {
             "firing": list(self._firing.values()),
             "pending": list(self._pending.values()),
             "gone": list(self._gone),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self.groups.restore(saved["groups"])
-        self.inbox.restore(saved["inbox"])
-        self.began = saved["began"]
-        self.reviewed = saved["reviewed"]
+        super().restore(saved)
         self._firing = {self._labels_of(notice): notice for notice in saved["firing"]}
         self._pending = {(self._labels_of(it), it["state"], it["time"]): it for it in saved["pending"]}
         self._gone = set(map(tuple, saved["gone"]))

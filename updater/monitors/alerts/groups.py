@@ -1,42 +1,43 @@
 """What an alert watches: the stream's keys that `where` picks, pooled by `by`. A group lasts while any key does."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from updater.arrays.keys import KeyList, matches
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Ints
 from updater.config import AlertConfig
-from updater.jobs import Job
 
 type Labels = tuple[str, ...]
 type Columns = Mapping[str, tuple[DTypeLike, float]]  # the type of each, and its value in a new group
 
 
-class Groups:
+class Groups(Saved):
     """A row for each group. Row numbers hold until `compact`; the row of a group that has gone is blank."""
+
+    saves = ("_groups", "_members", "_departed")
 
     def __init__(self, config: AlertConfig, labels: Sequence[str], columns: Columns) -> None:
         self.by = tuple(labels if config.by is None else config.by)
         self._projection = labels, self.by, config.where
         self._blanks = {name: blank for name, (_, blank) in columns.items()}
-        self._table = Table(len(self.by), members=np.int32, **{name: kind for name, (kind, _) in columns.items()})
+        self._groups = Table(len(self.by), members=np.int32, **{name: kind for name, (kind, _) in columns.items()})
         is_each_key = self.by == tuple(labels) and not config.where
         self._members = None if is_each_key else Table(len(labels), known=bool, group=np.int32)
         self._departed = 0  # keys, since the last compaction
 
     def __getitem__(self, name: str) -> Array:
         """A view, good until the next `join`."""
-        return self._table[name]
+        return self._groups[name]
 
     def __setitem__(self, name: str, column: Array) -> None:
-        self._table[name] = column
+        self._groups[name] = column
 
     def keys(self, rows: Ints) -> KeyList:
-        return self._table.keys().take(rows)
+        return self._groups.keys().take(rows)
 
     def labels(self, rows: Ints) -> list[Labels]:
         return list(zip(*self.keys(rows).columns(), strict=True)) if self.by else [()] * len(rows)
@@ -45,7 +46,7 @@ class Groups:
         """Those of these groups that have the labels asked for."""
         if not where:
             return rows
-        columns = dict(zip(self.by, self._table.keys().take(rows).columns(), strict=True))
+        columns = dict(zip(self.by, self._groups.keys().take(rows).columns(), strict=True))
         return rows[matches(columns, where, len(rows))]
 
     def find(self, labels: Labels) -> int | None:
@@ -54,7 +55,7 @@ class Groups:
 
     def find_all(self, labels: Sequence[Labels]) -> Ints:
         """The rows of those groups that exist."""
-        rows = self._table.find(KeyList.of([[own[at] for own in labels] for at in range(len(self.by))], len(labels)))
+        rows = self._groups.find(KeyList.of([[own[at] for own in labels] for at in range(len(self.by))], len(labels)))
         rows = rows[rows >= 0]
         return rows[self["members"][rows] > 0]
 
@@ -75,7 +76,7 @@ class Groups:
         return self._members["group"][members].astype(np.intp)
 
     def _open(self, keys: KeyList) -> Ints:
-        rows = self._table.add(keys)
+        rows = self._groups.add(keys)
         new = rows[self["members"][rows] == 0]
         for name, blank in self._blanks.items():
             if blank:  # Zeros are there already, and take no memory while they are untouched.
@@ -84,7 +85,7 @@ class Groups:
 
     def leave(self, keys: KeyList) -> Ints:
         """The groups that these keys leave empty. The caller then blanks them."""
-        table = self._table if self._members is None else self._members
+        table = self._groups if self._members is None else self._members
         rows = table.find(keys)
         rows = rows[rows >= 0]
         rows = rows[table["members" if self._members is None else "known"][rows] > 0]
@@ -102,26 +103,13 @@ class Groups:
 
     def compact(self) -> Ints | None:
         """Free the rows of what has gone, if that is a third of them. Returns the new number of each old row."""
-        if 3 * self._departed <= len(self._table if self._members is None else self._members):
+        if 3 * self._departed <= len(self._groups if self._members is None else self._members):
             return None
         self._departed = 0
         alive = self["members"] > 0
         renumbered = np.cumsum(alive) - 1
-        self._table.keep(np.flatnonzero(alive))
+        self._groups.keep(np.flatnonzero(alive))
         if self._members is not None:
             self._members.keep(np.flatnonzero(self._members["known"]))
             self._members["group"][:] = np.append(renumbered, -1)[self._members["group"]]
         return renumbered
-
-    def make_room(self) -> Job[None]:
-        return self._table.make_room()
-
-    def save(self) -> dict[str, Any]:
-        members = None if self._members is None else self._members.save()
-        return {"groups": self._table.save(), "members": members, "departed": self._departed}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._table.restore(saved["groups"])
-        if self._members is not None:
-            self._members.restore(saved["members"])
-        self._departed = saved["departed"]

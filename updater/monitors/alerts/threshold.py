@@ -18,6 +18,7 @@ from updater.arrays.types import Flags, Floats, Ints
 from updater.clock import moment_text
 from updater.config import AlertConfig
 from updater.inference.detection.thresholds import Threshold, Verdict, judge, pick
+from updater.inference.families.base import widened
 from updater.inference.priors import Prior
 from updater.ingest.delta import Rows
 from updater.jobs import Job
@@ -334,7 +335,7 @@ class ThresholdAlert(Alert):
     def redeclare(self, config: AlertConfig, moved: Ints | None) -> None:
         groups = self.groups
         if moved is not None:
-            groups["stats"] = self.stream.widened(groups["stats"], moved)
+            groups["stats"] = widened(groups["stats"], moved, self.family.width)
         rows = np.flatnonzero(np.isfinite(groups["latest"]))
         end = self.cadence.end(rows)
         old = self.memory

@@ -1,18 +1,18 @@
 """How each kind of stream feeds an experiment, and what can be wrong with its data."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 from msgspec.structs import replace
 
 from updater.arrays.grouping import latest
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Flags, Floats, Ints
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, UserEvents
 from updater.ingest.fold import fold, moments
-from updater.jobs import Job, done
 from updater.monitors.experiments import sentences
 from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.repeats import Repeats
@@ -25,8 +25,10 @@ WAITING_SHARE = 0.01  # of a test's successes may wait for their trials, since c
 FEWEST_WAITING = 10  # to make a test invalid; fewer only hold its verdict up
 
 
-class Feed:
+class Feed(Saved):
     """Events that are trials as they stand. Their ids, if they have any, may show that they are not independent."""
+
+    saves: ClassVar[tuple[str, ...]] = ("_repeats",)
 
     def __init__(self, roster: Roster, tally: Tally) -> None:
         self.roster = roster
@@ -63,9 +65,6 @@ class Feed:
     def joined_users(self) -> tuple[str, Table] | None:
         return None
 
-    def make_room(self) -> Job[None]:
-        return done(None)
-
     def objections(self, tests: Ints) -> Iterator[Objection]:
         if not self.roster.config.independent and len(harmed := self._repeats.harmed()):
             is_harmed = np.isin(tests, self.roster.tests.find(harmed))
@@ -82,15 +81,11 @@ class Feed:
         group, tests = keys.project(labels, config.each, config.where)
         return np.append(self.roster.tests.find(tests), -1)[group]
 
-    def save(self) -> dict[str, Any]:
-        return {"repeats": self._repeats.save()}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._repeats.restore(saved["repeats"])
-
 
 class UserFeed(Feed):
     """With `unit`. The stream takes a user for new after `convert_within`, but a test enrols each only once."""
+
+    saves = ("_users", "_generation")
 
     def __init__(self, roster: Roster, tally: Tally) -> None:
         super().__init__(roster, tally)
@@ -133,13 +128,6 @@ class UserFeed(Feed):
     def counts(self, tests: Ints) -> dict[str, Floats]:
         table = self.roster.tests
         return {"users_in_two_arms": table["crossed"][tests], "early_conversions": table["converted_early"][tests]}
-
-    def save(self) -> dict[str, Any]:
-        return {"users": self._users.save(), "generation": self._generation}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._users.restore(saved["users"])
-        self._generation = saved["generation"]
 
 
 class CounterFeed(Feed):

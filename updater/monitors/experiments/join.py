@@ -20,7 +20,6 @@ from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.config.settings import Where
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, UnitEvents
 from updater.ingest.ids import NO_USER
-from updater.jobs import Job
 from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.feeds import Feed
 from updater.monitors.experiments.metrics import Arrivals, Metric, Terms, exposure_times, where
@@ -34,6 +33,7 @@ class JoinFeed(Feed):
     """A user's `origin` is a row of the table of origins, which has their arm and segments as its key."""
 
     tally: MeanTally
+    saves = ("_users", "_origins", "_without_unit", "_left_out")
 
     def __init__(self, roster: Roster, tally: Tally) -> None:
         super().__init__(roster, tally)
@@ -196,24 +196,12 @@ class JoinFeed(Feed):
         assert self.roster.config.unit
         return None if self.roster.tests["closed"].all() else (self.roster.config.unit, self._users)
 
-    def make_room(self) -> Job[None]:
-        return self._users.make_room()
-
     def save(self) -> dict[str, Any]:
-        return {
-            "users": self._users.save(),
-            "origins": self._origins.save(),
-            "waiting": {name: metric.waiting.save() for name, metric in self._metrics.items()},
-            "without_unit": self._without_unit,
-            "left_out": self._left_out,
-            "silent": sorted(self._silent),
-        }
+        waiting = {name: metric.waiting.save() for name, metric in self._metrics.items()}
+        return super().save() | {"waiting": waiting, "silent": sorted(self._silent)}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        self._users.restore(saved["users"])
-        self._origins.restore(saved["origins"])
+        super().restore(saved)
         for name, metric in self._metrics.items():
             metric.waiting.restore(saved["waiting"][name])
-        self._without_unit = saved["without_unit"]
-        self._left_out = saved["left_out"]
         self._silent = set(saved["silent"])

@@ -12,11 +12,10 @@ Memory is bounded by adaptive sampling (Flajolet, 1990, "On adaptive sampling"):
 those whose hash begins with one more zero bit stay, and count double. The busiest ids stay too, so a bot is never lost.
 """
 
-from typing import Any
-
 import numpy as np
 
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.config import ExperimentConfig
@@ -30,8 +29,10 @@ KEPT_TO_ARM = 0.25  # Users keep to their arm if they leave it less than this sh
 MIXED = -1  # in place of the arm of an id that has been seen in two
 
 
-class Repeats:
+class Repeats(Saved):
     """Has rows for ids and for arms, and adds the arms up by test when asked."""
+
+    saves = ("_ids", "_arms", "_zero_bits")
 
     def __init__(self, config: ExperimentConfig) -> None:
         self._each = config.each
@@ -120,12 +121,3 @@ class Repeats:
         self._arms.keep(np.flatnonzero(is_kept))
         self._ids.keep(np.flatnonzero(np.append(is_kept, True)[self._ids["arm"]]))
         self._ids["arm"][:] = np.append(np.cumsum(is_kept) - 1, MIXED)[self._ids["arm"]]
-
-    def save(self) -> dict[str, Any]:
-        return {"ids": self._ids.save(), "arms": self._arms.save(), "zero_bits": self._zero_bits}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._ids.restore(saved["ids"])
-        self._arms.restore(saved["arms"])
-        self._zero_bits = saved["zero_bits"]
-        self._harmed = None

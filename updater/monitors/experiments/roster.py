@@ -12,6 +12,7 @@ import numpy as np
 from updater import limits
 from updater.arrays.grouping import ranks
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Flags, Ints
 from updater.config import ExperimentConfig
@@ -60,8 +61,10 @@ def shares_of(config: ExperimentConfig) -> dict[str, float]:
     return {name: weight / sum(written.values()) for name, weight in written.items()}
 
 
-class Roster:
+class Roster(Saved):
     """Two tables, `tests` and `arms`, whose rows refer to each other."""
+
+    saves = ("tests", "arms", "overfull")
 
     def __init__(self, config: ExperimentConfig, cell_columns: int, **totals: Any) -> None:
         """`totals` are further columns of the arms."""
@@ -170,11 +173,3 @@ class Roster:
         self.tests["arms"][tests, self.tests["size"][tests] + ranks(tests)] = arms
         np.add.at(self.tests["size"], tests, 1)
         self.arms["share"][arms] = [shares.get(name, 0) for name in self.names(arms)]
-
-    def save(self) -> dict[str, Any]:
-        return {"tests": self.tests.save(), "arms": self.arms.save(), "overfull": self.overfull}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.tests.restore(saved["tests"])
-        self.arms.restore(saved["arms"])
-        self.overfull = saved["overfull"]

@@ -15,6 +15,7 @@ from updater.inference.experiments import cells
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS
 from updater.inference.experiments.matchups import Matchups, MeanMatchups
 from updater.inference.families import Family
+from updater.inference.families.base import widened
 from updater.inference.numerics import TINY
 from updater.inference.priors import Posterior
 from updater.ingest.delta import Rows
@@ -244,7 +245,7 @@ class RateTally(Tally):
 
     def redeclare(self, config: ExperimentConfig, moved: Ints | None) -> None:
         if moved is not None:
-            self.roster.arms["stats"] = self.stream.widened(self.roster.arms["stats"], moved)
+            self.roster.arms["stats"] = widened(self.roster.arms["stats"], moved, self.stream.family.width)
         super().redeclare(config, moved)
 
     def statistics(self, arms: Ints, now: float) -> Floats:

@@ -59,7 +59,7 @@ class Library:
         for id in ids:
             cells = cells_from(codec.decode(zstd.decompress(self._shelf.block(id))))
             if segment.columns is not None:
-                cells = cells.widened(segment.columns, history.shape.width)
+                cells = history.widened(cells, segment.columns)
             yield history.without(cells, segment.erased)
 
     def in_order(self, history: History, segments: Sequence[Segment], step_s: float) -> Iterator[Cells]:

@@ -59,12 +59,6 @@ class Cells(Struct, frozen=True):
         hashes = self.keys.hashes(seed)
         return self.of_keys(int(hashes.searchsorted(hash)), int(hashes.searchsorted(hash, side="right")))
 
-    def widened(self, columns: Sequence[int] | Ints, width: int) -> Cells:
-        """With each statistic moved to its place among more categories."""
-        stats = np.zeros((len(self.key), width))
-        stats[:, columns] = self.stats
-        return replace(self, stats=stats)
-
     def without_labels(self) -> Cells:
         return replace(self, keys=KeyList.of([]), key=np.zeros(len(self.key), np.intp), hashes=None)
 

@@ -9,8 +9,10 @@ from msgspec import Struct, convert
 from msgspec.structs import replace
 
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.types import Floats, Ints
 from updater.config.settings import Where
+from updater.inference.families.base import widened
 from updater.state.history import tiers
 from updater.state.history.cells import Cells, Pool, joined, merged
 from updater.state.history.segments import Segment
@@ -33,13 +35,15 @@ class Part(Struct, frozen=True):
     cells: Cells
 
 
-class History:
+class History(Saved):
     """It is whole from `kept_from` on. Its stream had events before `began`, if that is finite."""
 
-    def __init__(self, shape: Shape, seed: int, began: float = -math.inf) -> None:
+    saves = ("seed", "began", "kept_from", "serial", "recent", "segments")
+
+    def __init__(self, shape: Shape, seed: int) -> None:
         self.shape = shape
         self.seed = seed
-        self.began = began
+        self.began = -math.inf
         self.kept_from = -math.inf
         self.serial = 0
         self.recent: list[Part] = []
@@ -87,10 +91,13 @@ class History:
             cells = cells.only(group[cells.key] < 0)
         return cells
 
+    def widened(self, cells: Cells, moved: Ints | list[int]) -> Cells:
+        return replace(cells, stats=widened(cells.stats, moved, self.shape.width))
+
     def widen(self, moved: Ints) -> None:
         """Categories have been added, and this is where each earlier one went."""
         self.edits += 1
-        self.set_recent([replace(part, cells=part.cells.widened(moved, self.shape.width)) for part in self.recent])
+        self.set_recent([replace(part, cells=self.widened(part.cells, moved)) for part in self.recent])
         self.segments = [
             replace(segment, columns=(moved if segment.columns is None else moved[segment.columns]).tolist())
             for segment in self.segments
@@ -110,13 +117,8 @@ class History:
             steps[(start <= times) & (times < end)] = step_s
         return steps
 
-    def save(self) -> dict[str, Any]:
-        simple = {name: getattr(self, name) for name in ("seed", "began", "kept_from", "serial")}
-        return simple | {"recent": list(self.recent), "segments": list(self.segments)}
-
     def restore(self, saved: dict[str, Any]) -> None:
-        for name in ("seed", "began", "kept_from", "serial"):
-            setattr(self, name, saved[name])
+        super().restore(saved)
         self.segments = convert(saved["segments"], list[Segment])
         self.set_recent([Part(part["serial"], cells_from(part["cells"])) for part in saved["recent"]])
 
