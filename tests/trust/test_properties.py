@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from contextlib import suppress
+from unittest import mock
 
 import msgpack
 import pytest
@@ -56,7 +57,8 @@ def test_counting_equal_events_as_bytes_equals_decoding_them(lists):
 
     plan = Plan(parse_config(CONFIG).streams["s"], [], needs_time=False)
     decoder = Decoder([plan], True, "msgpack")
-    columns = decoder.decode_unordered([msgpack.packb(own * 9) for own in lists], 0.0).renamed(plan.sources(True))
+    with mock.patch("updater.ingest.decode.FEWEST_COUNTED_BYTES", 0):
+        columns = decoder.decode_unordered([msgpack.packb(own * 9) for own in lists], 0.0).renamed(plan.sources(True))
     found = Counter()
     for row in range(columns.size):
         found[meaning(columns.cell("value", row), columns.cell("k", row))] += (

@@ -1,4 +1,4 @@
-"""A column is built a few hundred events at a time, and made compact while they are still in the processor's cache.
+"""A column is built a few thousand events at a time, and made compact while they are still in the processor's cache.
 
 Keeping a whole round of events as Python objects until it is validated takes half as long again.
 """
@@ -14,7 +14,8 @@ import numpy as np
 from updater.arrays.grouping import Numbering
 from updater.arrays.types import Array
 from updater.config.values import as_text
-from updater.ingest.columns import Coded, Column
+from updater.ingest.columns import Coded, Column, distinct
+from updater.ingest.vocabulary import Numbered
 
 PLAIN = {str, int, float, type(None)}
 
@@ -45,7 +46,9 @@ class NumberBuilder:
         if kind is bool:
             self._parts.append(np.frombuffer(bytes(values), bool))
         elif kind is float:
-            self._parts.append(np.frombuffer(struct.pack(f"{len(values)}d", *values)))
+            self._parts.append(_array(values, "d"))
+        elif kind is int:
+            self._parts.append(_array(values, "q").astype(float))
         else:
             self._parts.append(values)
 
@@ -62,16 +65,28 @@ class NumberBuilder:
 class TextBuilder:
     """Codes, and the distinct values that they stand for."""
 
-    def __init__(self) -> None:
-        self._numbering = Numbering()
+    def __init__(self, numbering: Numbering) -> None:
+        self._numbering = numbering
+        self._has_spare_values = bool(numbering.values())  # from earlier batches
         self._parts: list[Array] = []
 
     def add(self, values: list[Any], kind: type | None) -> None:
         """`kind` is the type of every value, if that is known."""
+        if kind is not None and issubclass(kind, Numbered):
+            self._parts.append(_array(values, "d"))
+            return
         if kind not in PLAIN and not set(map(type, values)) <= PLAIN:  # A dict would take True for 1, and no list.
             values = [value if type(value) in PLAIN else as_text(value) or Unhashable(value) for value in values]
         self._parts.append(self._numbering.add(values))
 
     def column(self) -> Column | None:
-        values = self._numbering.values()
-        return None if values in ([], [None]) else Coded(np.concatenate(self._parts), values)
+        """None if no event has the field."""
+        column = Coded(np.concatenate(self._parts, dtype=np.intp, casting="unsafe"), self._numbering.values())
+        if self._has_spare_values:
+            column = distinct(column)
+        return None if column.values == [None] else column
+
+
+def _array(values: list[Any], code: str) -> Array:
+    """In half the time that numpy takes."""
+    return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code)

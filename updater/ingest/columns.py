@@ -16,6 +16,8 @@ from updater.arrays.grouping import number_integers, number_values
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.config.values import as_text
 
+SCALARS = (str, float, int)
+
 
 class Coded(NamedTuple):
     """Row i holds values[codes[i]]."""
@@ -58,7 +60,7 @@ class Columns:
 
     def once[T](self, derive: Callable[..., T], *arguments: Any) -> T:
         """`derive(*arguments)`, worked out only once for all the streams that view these events. Do not change it."""
-        name = derive, *(it if it is None or isinstance(it, str | float | int) else id(it) for it in arguments)
+        name = derive, *[it if isinstance(it, SCALARS) else id(it) for it in arguments]
         if name not in self.derived:
             self.derived[name] = derive(*arguments), arguments  # An id stays unique for as long as its object lives.
         return self.derived[name][0]

@@ -15,14 +15,16 @@ from updater.ingest import rescue
 from updater.ingest.builders import NumberBuilder, TextBuilder
 from updater.ingest.bulk import TooManyValuesError, check_values
 from updater.ingest.collapse import collapse, declared_events
-from updater.ingest.columns import Columns, FieldPath
+from updater.ingest.columns import Coded, Column, Columns, FieldPath
 from updater.ingest.fields import EventFields, explained, is_plain
 from updater.ingest.ids import ID
 from updater.ingest.plan import Plan
+from updater.ingest.vocabulary import Vocabulary
 
 UNDECODABLE = (msgspec.DecodeError, ValueError, RecursionError, TypeError, OverflowError)
-PIECE_BYTES = 2**16  # decoded at a time
+PIECE_BYTES = 2**19  # decoded at a time
 TRIAL_BYTES = 2**19  # in which equal events are counted, to see whether that pays
+FEWEST_COUNTED_BYTES = 2**17  # In a smaller batch, too few events have an equal.
 REST_ROUNDS = 32  # batches to decode plainly after one in which events hardly repeated
 
 
@@ -43,6 +45,9 @@ class Decoder:
         self._paths = {path for _, _, path in named}
         self._needed = {path for _, name, path in named if not name.startswith(ID)}
         self._texts = {path for plan, name, path in named if plan.is_text(name, outside)}
+        self._vocabularies = {path: Vocabulary() for path in self._texts}
+        self._expected: dict[FieldPath, type] = {}
+        self._has_guessed_wrong = False
         self._fields = EventFields(self._paths)
         self._event = self._fields.struct
         self._decoder: Any = msgspec.json.Decoder if format == "json" else msgspec.msgpack.Decoder
@@ -68,6 +73,7 @@ class Decoder:
         for piece in _pieces(bodies, PIECE_BYTES):
             decoded = _all_decoded(reader, piece)
             if decoded is None and reader is not self._untyped:
+                self._has_guessed_wrong = True
                 reader = self._untyped
                 decoded = _all_decoded(reader, piece)
             events = self._events(piece, decoded, size, sizes, malformed)
@@ -80,7 +86,7 @@ class Decoder:
                 if kind is NoneType:  # Then no earlier event had it either.
                     continue
                 if path not in builders:
-                    builders[path] = TextBuilder() if path in self._texts else NumberBuilder()
+                    builders[path] = self._builder(path)
                     if size:
                         builders[path].add([None] * size, NoneType)
                 builders[path].add(self._fields.values(events, path), kind)
@@ -89,7 +95,11 @@ class Decoder:
         if isinstance(arrived, np.ndarray):
             arrived = np.repeat(arrived, sizes)
         fields = {path: column for path, builder in builders.items() if (column := builder.column()) is not None}
+        self._prepare_for_more(fields)
         return Columns(size, fields, arrived, malformed=malformed), np.array(sizes, np.intp)
+
+    def _builder(self, path: FieldPath) -> TextBuilder | NumberBuilder:
+        return TextBuilder(self._vocabularies[path].numbering()) if path in self._texts else NumberBuilder()
 
     def _has_id(self, events: list[Any], path: FieldPath, reader: Reader) -> bool:
         """Few sources have any one of the usual ids, so each is followed only if the first events have it."""
@@ -97,21 +107,28 @@ class Decoder:
 
     def _expect(self, event: Any) -> None:
         """Take the types of this event's plain fields as those of the events to come."""
-        kinds = {}
         for path in filter(is_plain, self._paths):
-            kind = type(self._fields.values([event], path)[0])
-            if kind in (str, int, float, bool, NoneType):
-                kinds[path] = float if kind is int and path not in self._texts else kind
+            self._expected[path] = type(self._fields.values([event], path)[0])
+
+    def _prepare_for_more(self, fields: dict[FieldPath, Column]) -> None:
+        kinds = {path: kind for path, kind in self._expected.items() if kind in (str, int, float, bool, NoneType)}
+        if self._has_guessed_wrong:  # A float takes whole numbers too, though more slowly.
+            kinds |= {path: float for path, kind in kinds.items() if kind is int and path not in self._texts}
+        for path, column in fields.items():
+            if isinstance(column, Coded) and path in self._needed:
+                self._vocabularies[path].review(column)
+                if kinds.get(path) is str:
+                    kinds[path] = self._vocabularies[path].kind
         if kinds != self._typed.kinds:
             self._typed = self._reader(kinds)
 
     def decode_unordered(self, bodies: list[bytes], arrived: float) -> Columns:
         """The same events in any order, with equal ones as a single row where that is quicker."""
         self._resting -= 1
-        if self._resting <= 0:
+        if self._resting <= 0 and sum(map(len, bodies)) >= FEWEST_COUNTED_BYTES:
             trial = next(_pieces(bodies, TRIAL_BYTES))
             distinct, counts = collapse(trial, cut_lists=self._format == "msgpack")
-            if len(distinct) > max(2000, sum(counts) // 5):
+            if len(distinct) > sum(counts) // 3:
                 self._resting = REST_ROUNDS
             else:
                 rest, more = collapse(bodies[len(trial) :], cut_lists=self._format == "msgpack")

@@ -27,8 +27,8 @@ class Faults:
         self.ignored += self.columns.count(self._take(np.flatnonzero(unwanted)))
 
     def reject(self, reason: str, rows: Flags | Ints, describe: Callable[[int], str]) -> None:
-        rows = self._take(np.flatnonzero(rows) if rows.dtype == bool else np.sort(rows))
-        if len(rows):
+        rows = rows.nonzero()[0] if rows.dtype == bool else np.sort(rows)
+        if len(rows) and len(rows := self._take(rows)):
             self.found.append(Fault(reason, rows, describe))
 
     def tally(self) -> Rejections:

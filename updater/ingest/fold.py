@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from updater.arrays.grouping import earliest, latest, number_integers, number_pairs
-from updater.arrays.types import Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.inference.families import Family
 from updater.inference.numerics import floats
 from updater.inference.sketch import BINS, bins_of
@@ -87,10 +87,15 @@ def fold(batch: Batch, family: Family, spec: TableSpec, once: Callable[..., Any]
     if spec.bins:
         return binned(key, time, group, bins_of(batch.events["value"]), weight)
     events = batch.events if spec.above is None else {"value": batch.events["value"] > np.float64(spec.above)}
-    stats = spec.family(family).fold(events, group, len(key), weight)
+    stats = once(_statistics, spec.family(family), events, group, len(key), weight)
     if spec.moments:
         stats = np.column_stack([stats, *_moments(batch, family, group, len(key), weight)])
     return Rows(key.astype(np.int32), time, stats)
+
+
+def _statistics(family: Family, events: dict[str, Array], group: Ints, groups: int, weight: Floats | None) -> Floats:
+    """A batch seldom spans two buckets, so the history and the totals mostly ask for the same."""
+    return family.fold(events, group, groups, weight)
 
 
 def binned(key: Ints, time: Floats, group: Ints, bins: Ints, weight: Floats | None) -> Rows:

@@ -196,7 +196,7 @@ def _stamps(faults: Faults, time_format: str | None, now: float) -> Floats:
     """The time that each event gives, or NaN."""
     column = faults.columns.fields["time"]
     found = faults.columns.once(seconds, column, time_format, faults.columns.loose)
-    if not (found >= EARLIEST).all():
+    if not found.min(initial=now) >= EARLIEST:
         wanted = "be Unix seconds or ISO 8601 (or set time_format)"
         if time_format:
             wanted = f"match time_format {time_format!r}"
@@ -207,4 +207,6 @@ def _stamps(faults: Faults, time_format: str | None, now: float) -> Floats:
 
 
 def _times(stamps: Floats, arrived: Floats | float, now: float) -> Floats:
-    return np.where(np.isnan(stamps), arrived, np.minimum(stamps, now))
+    times: Floats = np.minimum(stamps, now)
+    np.copyto(times, arrived, where=np.isnan(stamps))
+    return times
