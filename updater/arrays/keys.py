@@ -34,11 +34,13 @@ class KeyList(Struct, frozen=True):
     @classmethod
     def of(cls, columns: Sequence[Sequence[str]], size: int = 1) -> KeyList:
         """From a column for each label. With no labels there are `size` empty keys."""
-        texts = columns[0] if len(columns) == 1 else list(map("\0".join, zip(*columns, strict=True)))
-        texts = texts if columns else [""] * size
-        data = "\0".join(texts).encode() + bytes(8)
+        size = len(columns[0]) if columns else size
         fields = max(1, len(columns))
-        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0][fields - 1 :: fields][: len(texts)] + 1
+        texts = [""] * (size * fields)
+        for place, column in enumerate(columns):
+            texts[place::fields] = column
+        data = "\0".join(texts).encode() + bytes(8)
+        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0][fields - 1 :: fields][:size] + 1
         starts = np.zeros(len(ends), np.int64)
         starts[1:] = ends[:-1]
         return cls._of_spans(len(columns), data, starts, ends - starts)

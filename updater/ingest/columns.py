@@ -112,7 +112,9 @@ def distinct(column: Column) -> Coded:
     """The column with each of its values listed about once, and only those that it uses."""
     if isinstance(column, Coded):
         codes, used = number_integers(column.codes)
-        return Coded(codes, column.values if len(used) == len(column.values) else [column.values[i] for i in used])
+        return Coded(
+            codes, column.values if len(used) == len(column.values) else [column.values[i] for i in used.tolist()]
+        )
     if isinstance(column, list):
         try:
             codes, values = number_values(column)

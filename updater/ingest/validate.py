@@ -166,7 +166,7 @@ def _number_keys(*labels: Coded) -> tuple[Ints, KeyList]:
         picks = [pick[whole] for pick in picks]
     elif len(labels) == 1:
         return key, KeyList.of([labels[0].values])
-    columns = [list(map(label.values.__getitem__, pick.tolist())) for label, pick in zip(labels, picks, strict=True)]
+    columns = [np.array(label.values, object)[pick].tolist() for label, pick in zip(labels, picks, strict=True)]
     return key, KeyList.of(columns)
 
 
