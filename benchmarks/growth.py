@@ -45,7 +45,7 @@ def _keys(client: Client, count: int) -> None:
     assert client.summary("s", [])[0]["n"] > 1.9 * count
 
 
-def _users(client: Client, count: int) -> None:
+def send_users(client: Client, count: int) -> None:
     for first in range(0, count, BATCH):
         users = np.arange(first, first + BATCH)
         client.observe_many("s", 1, user=users, arm=np.array(["A", "B"])[users % 2])
@@ -88,7 +88,7 @@ def _cost(config: str, work: Callable[[Client, int], None], size: int) -> tuple[
 def run() -> Iterator[Row]:
     cases = [
         ("keys", lambda _: KEYS, _keys, 200_000),
-        ("users in a test", lambda _: USERS, _users, 500_000),
+        ("users in a test", lambda _: USERS, send_users, 500_000),
         ("streams with alerts", lambda count: "".join(map(STREAM.format, range(count))), _streams, 50),
         ("days of history", lambda _: HISTORY, _history, 3),
     ]
