@@ -19,6 +19,12 @@ def floats(values: Any) -> Floats:
     return np.asarray(values, dtype=np.float64)
 
 
+def clipped(values: Any, low: Any, high: Any) -> Floats:
+    """As np.clip, whose checks take several times as long as the work on a few hundred values."""
+    found: Floats = np.minimum(np.maximum(values, low), high)
+    return found
+
+
 def finite(values: Any) -> Floats:
     """The values, with NaN in place of infinities."""
     return np.where(np.isfinite(values), values, np.nan)

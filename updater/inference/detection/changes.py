@@ -20,12 +20,14 @@ import numpy as np
 
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.inference.detection import cycles, overdispersion
-from updater.inference.numerics import floats
+from updater.inference.numerics import clipped, floats
 
 THRESHOLD = 14.0  # a log likelihood ratio: each unit more makes false alarms about e times rarer
 RATIOS = np.array([1 / 6, 1 / 2, 4 / 5, 5 / 4, 2, 6])
-IS_GROSS = np.isin(RATIOS, (1 / 6, 6))  # an outage, which no wandering level resembles
-IS_SLIGHT = np.isin(RATIOS, (4 / 5, 5 / 4))
+RATIO = RATIOS[:, None]  # to go with `Runs`
+IS_GROSS = np.isin(RATIO, (1 / 6, 6))  # an outage, which no wandering level resembles
+IS_SLIGHT = np.isin(RATIO, (4 / 5, 5 / 4))
+IS_MODERATE = IS_SLIGHT | (RATIO == 2)
 LARGEST_SCORE = 3.0  # of one step, so that a change takes at least four or five
 
 # False alarms are rationed by time, not by steps. A series whose steps are ten times further apart than this has a
@@ -35,7 +37,7 @@ LARGEST_DISCOUNT = 4.0
 
 # Added to the threshold of each ratio, for a share under one half. They spend most of the false alarms on a doubling of
 # the rarer outcome, which is what people watch for. They were set by simulation to leave the total about as it is.
-SHARE_OFFSETS = np.array([0.9, 0.4, 1.1, 1.1, -1.4, 0.9])
+SHARE_OFFSETS = np.array([0.9, 0.4, 1.1, 1.1, -1.4, 0.9])[:, None]
 
 # The two-sample test is so wary of a new series that it would hold back even a gross change. So for those it asks for
 # ln(NEW_STEPS / the series' steps) less, down to NEW_DISCOUNT below the threshold. The CUSUM must still pass in full.
@@ -76,6 +78,10 @@ SERIES = np.dtype(
     ],
     align=True,
 )
+RUN_FIELDS = tuple(name for name in SERIES.names or () if SERIES[name].shape == RATIOS.shape)
+
+# Those fields, copied out for one step and shaped (ratios, series). numpy is slow on a short last axis.
+type Runs = dict[str, Array]
 
 
 class Steps(NamedTuple):
@@ -123,34 +129,39 @@ def detect(
     young = np.zeros(len(series), bool) if bounded else is_young(series)
     memory_s = np.full(len(series), np.inf)
     if young.any():
-        memory_s[young] = _memory_of_young(series, hold)[young]
+        memory_s = np.where(young, _memory_of_young(series, hold), memory_s)
         usual = usual.widened(np.where(young, YOUNG_MARGIN, 1))
+    runs = {name: series[name].T.copy() for name in RUN_FIELDS}
     # An empty night brings nothing to put in the place of what it would forget.
-    _forget(series, memories=elapsed_s * np.minimum(usual.factor, 1) / memory_s)
-    _begin_runs(series, steps.began)
+    _forget(series, runs, memories=elapsed_s * np.minimum(usual.factor, 1) / memory_s)
+    _begin_runs(series, runs, steps.began)
     span = 2 * memory_s / spacing(series)  # A level that fades so is as steady as a plain mean of twice its memory.
     overdispersion.measure(series["overdispersion"], steps.y, steps.t, bounded, span)
-    factor = _overdispersion_of_runs(series, usual, span, bounded)
+    factor = _overdispersion_of_runs(series, runs, usual, span, bounded)
     thresholds = threshold - _discount(series, factor, bounded)
-    surcharge = np.interp(series["run_excess"], WANDER_EXCESS, (0, WANDER_SURCHARGE))
-    needed = thresholds + np.where(IS_GROSS | young[:, None], 0, surcharge)  # A young rate has its margin instead.
+    surcharge = WANDER_SURCHARGE * _wandering(runs)
+    needed = thresholds + np.where(IS_GROSS | young, 0, surcharge)  # A young rate has its margin instead.
+    gain = _gain(series, runs, steps, usual, bounded) / factor
     # With a ceiling on the score, a change that is undone while it is being held falls back at once.
-    _extend_runs(series, steps, factor, usual, bounded, ceiling=needed + LARGEST_SCORE)
+    _extend_runs(series, runs, steps, gain, ceiling=needed + LARGEST_SCORE)
+    _extend_level(series, steps, bounded)
+    for name, values in runs.items():
+        series[name].T[:] = values
 
-    is_over = (series["score"] >= needed) & (steps.ended[:, None] - series["run_began"] >= hold)
+    is_over = (runs["score"] >= needed) & (steps.ended - runs["run_began"] >= hold)
     if not is_over.any():
         return None
-    rows = np.flatnonzero(is_over.any(axis=1))
-    support = _two_sample_support(series[rows], bounded)
-    freedom = np.maximum(series["run_freedom"][rows], 1e-9)
-    evidence = freedom / 2 * np.log1p(2 * support / factor[rows] / freedom)
+    rows = np.flatnonzero(is_over.any(axis=0))
+    support = _two_sample_support(series["t"][rows], {name: it[:, rows] for name, it in runs.items()}, bounded)
+    freedom = np.maximum(runs["run_freedom"][:, rows], 1e-9)
+    evidence = freedom / 2 * np.log1p(2 * support / factor[:, rows] / freedom)
     newness = np.maximum(np.log(NEW_STEPS / series["overdispersion"]["age"][rows]), 0)
-    enough = np.maximum(thresholds[rows] - np.where(IS_GROSS, newness[:, None], 0), threshold - NEW_DISCOUNT)
-    has_changed = (is_over[rows] & (evidence >= enough)).any(axis=1)
+    enough = np.maximum(thresholds[:, rows] - np.where(IS_GROSS, newness, 0), threshold - NEW_DISCOUNT)
+    has_changed = (is_over[:, rows] & (evidence >= enough)).any(axis=0)
     if not has_changed.any():
         return None
     rows = rows[has_changed]
-    run = rows, support[has_changed].argmax(axis=1)  # The run that splits the data best dates the change.
+    run = rows, support[:, has_changed].argmax(axis=0)  # The run that splits the data best dates the change.
     since = Totals(series["run_y"][run], series["run_t"][run], series["run_steps"][run])
     earlier = Totals(
         series["y_before"][run], _positive(series["t"][rows] - since.t), series["steps"][rows] - since.steps
@@ -258,103 +269,109 @@ def _memory_of_young(series: Array, hold: float) -> Floats:
     return np.maximum(fewest_steps * spacing(series), max(YOUNG_MEMORY_S, hold))
 
 
-def _forget(series: Array, memories: Floats) -> None:
+def _forget(series: Array, runs: Runs, memories: Floats) -> None:
     """Let the level fade by so many lengths of its memory, or at the pace of its drift."""
-    is_suspect = series["score"][:, ~IS_SLIGHT].max(axis=1) >= LARGEST_SCORE  # Its run needs the level before it.
-    keep = np.minimum(np.where(is_suspect, 1, np.exp(-memories)), 1 - floats(series["run_drift"].min(axis=1)))
+    is_suspect = ((runs["score"] >= LARGEST_SCORE) & ~IS_SLIGHT).any(axis=0)  # Its run needs the level before it.
+    keep = np.minimum(np.where(is_suspect, 1, np.exp(-memories)), 1 - floats(runs["run_drift"].min(axis=0)))
     series["recent_changes"] *= 1 - 1 / overdispersion.MEMORY_STEPS
     for name in Totals._fields:
         series[name] *= keep
     for name in ("y_before", "run_y", "run_t", "run_steps"):
-        series[name] *= keep[:, None]
+        runs[name] *= keep
 
 
-def _begin_runs(series: Array, began: Floats) -> None:
+def _begin_runs(series: Array, runs: Runs, began: Floats) -> None:
     """A CUSUM that stands at zero begins a new run with this step."""
-    at_zero = series["score"] == 0
-    for name in overdispersion.FITTED:
-        np.copyto(series[f"run_{name}"], series["overdispersion"][name][:, None], where=at_zero)
-    np.copyto(series["y_before"], series["y"][:, None], where=at_zero)
-    np.copyto(series["run_began"], began[:, None], where=at_zero)
+    at_zero = runs["score"] == 0
+    measured = series["overdispersion"]
+    present = {f"run_{name}": measured[name] for name in overdispersion.FITTED}
+    for name, values in (present | {"y_before": series["y"], "run_began": began}).items():
+        runs[name] = np.where(at_zero, values, runs[name])
 
 
-def _overdispersion_of_runs(series: Array, usual: cycles.Usual, span: Floats, bounded: bool) -> Floats:
+def _overdispersion_of_runs(series: Array, runs: Runs, usual: cycles.Usual, span: Floats, bounded: bool) -> Floats:
     """φ for each run: the least of what was known as it began, what is known now, and what runs of its length show."""
     measured = series["overdispersion"]
-    factor = np.minimum(series["run_excess"] + 1, overdispersion.factor(measured)[:, None])
-    factor = np.minimum(factor, overdispersion.factor_of_runs(measured, series["run_steps"] + 1, span))
+    factor = np.minimum(runs["run_excess"] + 1, overdispersion.factor(measured))
+    factor = np.minimum(factor, overdispersion.factor_of_runs(measured, runs["run_steps"] + 1, span))
     # Single steps that scatter more than that may be a series' first bursts. But a gross change brings a scatter of its
     # own, behind which it would hide, so a short run is charged only half way.
-    cautious = np.maximum(factor, overdispersion.single_step_factor(measured)[:, None])
-    factor = np.where(IS_GROSS & (series["run_steps"] < SHORT_RUN), np.sqrt(factor * cautious), cautious)
+    cautious = np.maximum(factor, overdispersion.single_step_factor(measured))
+    factor = np.where(IS_GROSS & (runs["run_steps"] < SHORT_RUN), np.sqrt(factor * cautious), cautious)
     if not bounded:
         # Noise that multiplies the rate adds less variance at night, when the day's φ would hide a gross fall. Events
         # that come in batches are no quieter then, so the latest steps have to confirm it.
         lull = np.minimum(np.maximum(usual.factor, overdispersion.recent_share(measured)), 1)
-        factor[:, 0] = np.maximum(factor[:, 0] * lull, 1)
+        factor[0] = np.maximum(factor[0] * lull, 1)
     return factor
 
 
 def _discount(series: Array, factor: Floats, bounded: bool) -> Floats:
     """How much lower than the threshold each run's own is."""
-    discount = np.maximum(floats(series["log_spacing"])[:, None] - np.log(BUSY_STEP_S), 0)
-    offsets = np.zeros(RATIOS.shape)
+    discount = np.maximum(floats(series["log_spacing"]) - np.log(BUSY_STEP_S), 0)
     if bounded:
         is_common = 2 * series["y"] > series["t"]
-        offsets = np.where(is_common[:, None], SHARE_OFFSETS[::-1], SHARE_OFFSETS)
-    # Bursts look like rises, so an overdispersed share cannot afford the offsets.
-    return np.minimum(discount - offsets / factor, LARGEST_DISCOUNT)
+        # Bursts look like rises, so an overdispersed share cannot afford the offsets.
+        discount -= np.where(is_common, SHARE_OFFSETS[::-1], SHARE_OFFSETS) / factor
+    return np.minimum(discount, LARGEST_DISCOUNT)
 
 
-def _extend_runs(
-    series: Array, steps: Steps, factor: Floats, usual: cycles.Usual, bounded: bool, ceiling: Floats
-) -> None:
-    t_before = series["t"][:, None] - series["run_t"]
-    steps_before = series["steps"][:, None] - series["run_steps"]
+def _wandering(runs: Runs) -> Floats:
+    """How far each run's φ - 1 is through `WANDER_EXCESS`, from 0 to 1."""
+    low, high = WANDER_EXCESS
+    return clipped((floats(runs["run_excess"]) - low) / (high - low), 0.0, 1.0)
+
+
+def _gain(series: Array, runs: Runs, steps: Steps, usual: cycles.Usual, bounded: bool) -> Floats:
+    """The log likelihood ratio that the step gives each run, if there were no overdispersion."""
+    t_before = series["t"] - runs["run_t"]
     # The level before is its Jeffreys mean, which is never 0. A run must leave the whole range that is usual.
-    before = (series["y_before"] + 0.5) / (t_before + 1 if bounded else _positive(t_before))
-    edge = np.where(RATIOS > 1, usual.most[:, None], usual.least[:, None]) / usual.factor[:, None]
+    before = (runs["y_before"] + 0.5) / (t_before + 1 if bounded else _positive(t_before))
+    edge = np.where(RATIO > 1, usual.most / usual.factor, usual.least / usual.factor)
     if bounded:
+        before = np.minimum(before, 1)
         # An overdispersed share may wander over an hour. If that is hundreds of steps, φ takes days to show it, and a
         # margin stands in. A halving needs none, since wandering errors mostly rise.
-        margin = np.interp(series["run_excess"], WANDER_EXCESS, (1, YOUNG_MARGIN)) ** np.sign(RATIOS - 1)
         is_unsure = (cycles.age(series["cycle"]) < cycles.WEEK) & (spacing(series) < SHORT_STEP_S)
-        edge = np.where(is_unsure[:, None] & (IS_SLIGHT | (RATIOS == 2)), edge * margin, edge)
-    before = multiplied(np.minimum(before, 1) if bounded else before, edge, bounded)
-    gain = log_likelihood_ratio(steps.y[:, None], steps.t[:, None], before, RATIOS, bounded) / factor
-    score = series["score"] + np.minimum(gain, LARGEST_SCORE)
+        if is_unsure.any():
+            margin = (1 + (YOUNG_MARGIN - 1) * _wandering(runs)) ** np.sign(RATIO - 1)
+            edge = np.where(is_unsure & IS_MODERATE, edge * margin, edge)
+    return log_likelihood_ratio(steps.y, steps.t, multiplied(before, edge, bounded), RATIO, bounded)
+
+
+def _extend_runs(series: Array, runs: Runs, steps: Steps, gain: Floats, ceiling: Floats) -> None:
+    steps_before = series["steps"] - runs["run_steps"]
+    score = runs["score"] + np.minimum(gain, LARGEST_SCORE)
     longest = np.maximum(LONGEST_RUN * steps_before, SHORT_RUN)
-    goes_on = (score > 1e-9) & (steps_before > 0.5) & (series["run_steps"] < longest)
-    series["score"] = np.where(goes_on, np.minimum(score, ceiling), 0)
-    series["y"] += _winsorised(series, steps, bounded)
-    series["t"] += steps.t
-    series["steps"] += 1
-    for name, more in (("run_y", steps.y[:, None]), ("run_t", steps.t[:, None]), ("run_steps", 1)):
-        series[name] = np.where(goes_on, series[name] + more, 0)
+    goes_on = (score > 1e-9) & (steps_before > 0.5) & (runs["run_steps"] < longest)
+    runs["score"][:] = np.where(goes_on, np.minimum(score, ceiling), 0)
+    for name, more in (("run_y", steps.y), ("run_t", steps.t), ("run_steps", 1)):
+        runs[name] = np.where(goes_on, runs[name] + more, 0)
 
 
-def _winsorised(series: Array, steps: Steps, bounded: bool) -> Floats:
-    """The step as it enters the level. An outlier taken whole would raise that, and normal steps would seem a fall."""
+def _extend_level(series: Array, steps: Steps, bounded: bool) -> None:
+    """The step is winsorised. An outlier taken whole would raise the level, and normal steps would seem a fall."""
     level = _mean(series)
     expected = level * steps.t
     factor = overdispersion.factor(series["overdispersion"])
     variance = factor * expected * (np.abs(1 - level) if bounded else 1)
     reach = OUTLIER * (np.sqrt(variance) + 4 * factor)  # The second term allows for the skew of small counts.
-    return np.where(series["steps"] < SHORT_RUN, steps.y, np.clip(steps.y, expected - reach, expected + reach))
+    series["y"] += np.where(series["steps"] < SHORT_RUN, steps.y, clipped(steps.y, expected - reach, expected + reach))
+    series["t"] += steps.t
+    series["steps"] += 1
 
 
-def _two_sample_support(series: Array, bounded: bool) -> Floats:
+def _two_sample_support(t: Floats, runs: Runs, bounded: bool) -> Floats:
     """The log likelihood ratio of one level in each run and another before it, against one level throughout."""
-    t = series["t"][:, None]
-    share = series["run_t"] / t
+    share = runs["run_t"] / t
 
     def support(before: Floats, run: Floats) -> Floats:
         parts = (run, (before + run) * share), (before, (before + run) * (1 - share))
         return np.add(*(seen * np.log(_positive(seen) / _positive(expected)) for seen, expected in parts))
 
-    found = support(series["y_before"], series["run_y"])
+    found = support(runs["y_before"], runs["run_y"])
     if bounded:
-        found += support(t - series["run_t"] - series["y_before"], series["run_t"] - series["run_y"])
+        found += support(t - runs["run_t"] - runs["y_before"], runs["run_t"] - runs["run_y"])
     return np.maximum(found, 0)
 
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from updater.arrays.types import Array, Flags, Floats, Ints
-from updater.inference.numerics import TINY, floats
+from updater.inference.numerics import TINY, clipped, floats
 
 HOUR_S = 3600
 DAY = 24
@@ -90,8 +90,9 @@ def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bo
     y = y / pieces
     t = t / pieces
     piece_s = (ended - began) / pieces
-    _learn(series, y, t, began + piece_s / 2, bounded)
-    factor, least, most = usual(series, began + piece_s / 2)
+    time = began + piece_s / 2
+    _learn(series, y, t, time, bounded)
+    factor, least, most = usual(series, time)
     for piece in range(1, int(pieces.max(initial=0))):
         rows = np.flatnonzero(pieces > piece)
         own = series[rows]
@@ -105,19 +106,20 @@ def follow(series: Array, y: Floats, t: Floats, began: Floats, ended: Floats, bo
 
 def usual(series: Array, time: Floats) -> Usual:
     """At a time in or near the hour of each series' latest step."""
-    logs = np.zeros((3, len(series)))
-    if len(rows := np.flatnonzero(series["period"])):
-        hour = series["hour"][rows]
-        near = floats(series["usual"][rows, hour % DAY + np.arange(3)[:, None]])
-        own = np.nan_to_num(near[1])
-        near = np.where(np.isnan(near), own, near)
-        offset = np.clip(time[rows] / HOUR_S - hour - series["centre"][rows], -1, 1)
-        rises = np.diff(near, axis=0)
-        # There is no slope at a peak, and little beside a cliff such as opening time.
-        steepest = np.where(rises.prod(axis=0) > 0, 2 * np.abs(rises).min(axis=0), 0)
-        between = own + offset * np.clip(rises.mean(axis=0), -steepest, steepest)
-        logs[:, rows] = between, near.min(axis=0), near.max(axis=0)
-    return Usual(*np.exp(logs))
+    if not series["period"].any():
+        return Usual(*np.ones((3, len(series))))
+    near = floats(series["usual"][np.arange(len(series)), series["hour"] % DAY + np.arange(3)[:, None]])
+    is_unknown = np.isnan(near) | (series["period"] == 0)
+    before, own, after = np.where(is_unknown, np.where(is_unknown[1], 0, near[1]), near)
+    offset = clipped(time / HOUR_S - series["hour"] - series["centre"], -1.0, 1.0)
+    rise = own - before
+    next_rise = after - own
+    # There is no slope at a peak, and little beside a cliff such as opening time.
+    steepest = np.where(rise * next_rise > 0, 2 * np.minimum(np.abs(rise), np.abs(next_rise)), 0)
+    between = own + offset * clipped((rise + next_rise) / 2, -steepest, steepest)
+    least = np.minimum(np.minimum(before, after), own)
+    most = np.maximum(np.maximum(before, after), own)
+    return Usual(np.exp(between), np.exp(least), np.exp(most))
 
 
 def age(series: Array) -> Ints:
@@ -166,13 +168,14 @@ def has_precedent(series: Array, rates: Floats, hourly_t: Floats) -> Flags:
 
 
 def _learn(series: Array, y: Floats, t: Floats, time: Floats, bounded: bool) -> None:
-    hour, within = np.divmod(time / HOUR_S, 1)
-    if len(turning := np.flatnonzero((hour != series["hour"]) | (series["t"] == 0))):
+    hours = time / HOUR_S
+    hour = np.floor(hours)
+    if len(turning := ((hour != series["hour"]) | (series["t"] == 0)).nonzero()[0]):
         _turn_hour(series, turning, hour[turning].astype(np.int64), bounded)
     series["y"] += y
     series["t"] += t
     series["steps"] = np.minimum(series["steps"] + 1, 2**16)
-    series["centre"] += (within - series["centre"]) / series["steps"]
+    series["centre"] += (hours - hour - series["centre"]) / series["steps"]
 
 
 def _turn_hour(series: Array, rows: Ints, hour: Ints, bounded: bool) -> None:

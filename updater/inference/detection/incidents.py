@@ -17,7 +17,7 @@ import numpy as np
 
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.inference.detection import changes, cycles, overdispersion
-from updater.inference.numerics import floats
+from updater.inference.numerics import clipped, floats
 
 DAY_S = cycles.DAY * cycles.HOUR_S
 SEVERE = np.log(3)  # Shifts are logs of the ratio of two rates, or of two odds.
@@ -127,15 +127,15 @@ def _score_return(series: Array, incidents: Array, rows: Ints, steps: changes.St
     # A level of few events takes long to tell from its double, so a large change is then weighed at one more a step.
     shift = floats(own["shift"])
     events = np.maximum(_rarer(expected * t, t, bounded), 1e-9)
-    reach = np.clip(np.log1p(1 / events), RETURN_SHIFT, np.maximum(np.abs(shift) / 2, RETURN_SHIFT))
-    ratio = np.exp(np.clip(shift, -reach, reach))
+    reach = clipped(np.log1p(1 / events), RETURN_SHIFT, np.maximum(np.abs(shift) / 2, RETURN_SHIFT))
+    ratio = np.exp(clipped(shift, -reach, reach))
     gain = -changes.log_likelihood_ratio(y, t, expected, ratio, bounded) / (1 + own["excess"])
     score = own["score"] + np.minimum(gain, changes.LARGEST_SCORE)
     is_new = own["score"] == 0
     own["calm_began"] = np.where(is_new, began, own["calm_began"])
     for name, more in (("calm_y", y), ("calm_t", t * usual), ("calm_steps", 1)):
         own[name] = np.where(is_new, 0, own[name]) + more
-    own["score"] = np.clip(score, 0, RETURN_THRESHOLD + changes.LARGEST_SCORE)
+    own["score"] = clipped(score, 0, RETURN_THRESHOLD + changes.LARGEST_SCORE)
     own["steps"] += 1
     incidents[rows] = own
 
@@ -168,7 +168,7 @@ def _take_changes(series: Array, incidents: Array, steps: changes.Steps, found: 
     _assign(own, returns, score=np.maximum(own["score"], RETURN_THRESHOLD))
 
     is_relapse = (jump * direction > 0) & (since_recovery_s < RELAPSE_S)
-    calm_s = np.clip(2 * (found.began - own["calm_began"]), SHORTEST_CALM_S, 2 * RELAPSE_S)
+    calm_s = clipped(2 * (found.began - own["calm_began"]), SHORTEST_CALM_S, 2 * RELAPSE_S)
     _assign(
         own,
         opens,
@@ -220,7 +220,7 @@ def _target(found: changes.Changes, bounded: bool) -> Floats:
     doubt = np.log(np.maximum(events + 1 + np.sqrt(events), RARE_EVENTS * steps) / (events + 0.5))
     jeffreys = np.minimum((y + 0.5) / (t + 1), 1) if bounded else (y + 0.5) / t
     shift = _shift(jeffreys, found.since.y / found.since.t, bounded)
-    return changes.multiplied(jeffreys, np.exp(np.clip(shift / 3, -doubt, doubt)), bounded)
+    return changes.multiplied(jeffreys, np.exp(clipped(shift / 3, -doubt, doubt)), bounded)
 
 
 def _near_enough(incidents: Array, cycle: Array, found: changes.Changes, now: Floats, bounded: bool) -> Floats:
@@ -259,7 +259,8 @@ def _close(series: Array, incidents: Array, rows: Ints, turns: Ints, bounded: bo
     is_severe = np.abs(_shift(own["baseline"], level, bounded)) >= SEVERE
     settle_s = np.where(is_severe, SETTLE_SEVERE_S, SETTLE_S)
     settled = ~recovered & (now - own["found_at"] >= settle_s) & (own["steps"] >= SETTLE_STEPS)
-    turns[rows] = np.select([recovered, settled], [Turn.RECOVERED, Turn.SETTLED], Turn.NONE)
+    turns[rows[recovered]] = Turn.RECOVERED
+    turns[rows[settled]] = Turn.SETTLED
     incidents["is_open"][rows[recovered | settled]] = False
     if recovered.any():
         rows = rows[recovered]
@@ -275,7 +276,7 @@ def _close(series: Array, incidents: Array, rows: Ints, turns: Ints, bounded: bo
 
 def _rarer(y: Floats, t: Floats, bounded: bool) -> Floats:
     """The count of events, or of the rarer outcome of a share."""
-    return np.clip(t - y, 0, y) if bounded else y
+    return clipped(t - y, 0, y) if bounded else y
 
 
 def _shift(before: Floats, after: Floats, bounded: bool) -> Floats:
@@ -285,4 +286,4 @@ def _shift(before: Floats, after: Floats, bounded: bool) -> Floats:
         rest = np.maximum(1 - level, 1e-30) if bounded else 1
         return floats(np.log(np.maximum(level, 1e-30) / rest))
 
-    return np.clip(log(after) - log(before), -LARGEST_SHIFT, LARGEST_SHIFT)
+    return clipped(log(after) - log(before), -LARGEST_SHIFT, LARGEST_SHIFT)

@@ -28,6 +28,7 @@ RECENT_STEPS = 64
 RECENT_MARGIN = 1.5  # some two standard errors of a variance from so many pairs
 
 FITTED = ("excess", "freedom", "drift")
+_BLOCK = floats(BLOCKS)[:, None]
 _KEEP = 1 - 1 / np.maximum(MEMORY_STEPS / BLOCKS, MEMORY_PAIRS)
 
 OVERDISPERSION = np.dtype(
@@ -59,14 +60,19 @@ def measure(series: Array, y: Floats, t: Floats, bounded: bool, span: Floats) ->
     """
     series["age"] += 1
     series["aligned"] += 1
-    closing = np.nonzero(series["aligned"][:, None] & (BLOCKS - 1) == 0)
-    row, length = closing
+    aligned = series["aligned"]
+    lengths = np.minimum(np.bitwise_count(aligned ^ (aligned - 1)), LENGTHS)  # of the blocks that close
+    longest = int(lengths.max(initial=1))
+    closing = row, length = np.divmod((lengths[:, None] > np.arange(longest)).ravel().nonzero()[0], longest)
 
     def close(last: Floats, step: Floats) -> tuple[Floats, Floats]:
         """The total of each closing block, and of it together with the one before."""
         # As in a binary counter, a block that closes is this step and the last block of each shorter length.
+        shorter = np.zeros((longest, len(last)))
+        for below in range(longest - 1):
+            np.add(shorter[below], last[:, below], out=shorter[below + 1])
         earlier = last[closing]
-        block = step[row] + np.where(length > 0, last.cumsum(axis=1)[row, length - 1], 0)
+        block = step[row] + shorter[length, row]
         last[closing] = block
         return block, block + earlier
 
@@ -78,9 +84,9 @@ def measure(series: Array, y: Floats, t: Floats, bounded: bool, span: Floats) ->
     expected = pair_y * share * (1 - share)
     if bounded:
         expected *= (pair_t - pair_y) / np.maximum(pair_t - 1, pair_t / 2)
-    telling = np.flatnonzero((expected > 1e-30) & (series["aligned"][row] > BLOCKS[length]))
+    telling = ((expected > 1e-30) & (aligned[row] > BLOCKS[length])).nonzero()[0]
     _record(series, row[telling], length[telling], observed[telling], expected[telling], bounded)
-    due = np.flatnonzero((series["age"] <= YOUNG_STEPS) | (series["age"] % REFIT_STEPS == 0))
+    due = ((series["age"] <= YOUNG_STEPS) | (series["age"] % REFIT_STEPS == 0)).nonzero()[0]
     if len(due):
         _refit(series, due, span[due])
 
@@ -109,18 +115,18 @@ def factor(series: Array) -> Floats:
 
 
 def factor_of_runs(series: Array, steps: Floats, span: Floats) -> Floats:
-    """φ as measured for means of so many steps (series by runs). It is below φ if a cycle cancels within the run, or
+    """φ as measured for means of so many steps (runs by series). It is below φ if a cycle cancels within the run, or
     if bursts outlast it: a mean has half the ratio at its own length, a quarter of that at the next, and so on.
     Blocks far longer than the run count only if the level is remembered for such a `span`.
     """
-    pairs = floats(series["pairs"])
-    ratios = (pairs * series["ratio"] + MODEL_PAIRS * factor(series)[:, None]) / (pairs + MODEL_PAIRS)
-    weighted = ratios / (2 * BLOCKS)
-    weighted[:, -1] *= 2
-    weighted = np.where(np.maximum(span, 4 * SHORTEST_MEAN)[:, None] >= BLOCKS, weighted, 0)
-    factors = weighted[:, ::-1].cumsum(axis=1)[:, ::-1] * BLOCKS
-    length = np.searchsorted(BLOCKS[1:], np.maximum(steps, SHORTEST_MEAN) * 2**0.5)
-    found = floats(factors[np.arange(len(series))[:, None], length])
+    pairs, ratios = (series[name].T.astype(float, order="C") for name in ("pairs", "ratio"))
+    weighted = (pairs * ratios + MODEL_PAIRS * factor(series)) / (pairs + MODEL_PAIRS) / (2 * _BLOCK)
+    weighted[-1] *= 2
+    weighted *= np.maximum(span, 4 * SHORTEST_MEAN) >= _BLOCK
+    length = BLOCKS[1:].searchsorted(np.maximum(steps, SHORTEST_MEAN) * 2**0.5)
+    for longer in range(LENGTHS - 1, SHORTEST_MEAN.bit_length() - 1, -1):
+        weighted[longer - 1] += weighted[longer]
+    found = (weighted * _BLOCK).take(length * len(series) + np.arange(len(series)))
     return np.where(found > 0, found, np.inf)  # A run that outlasts the span has no such estimate.
 
 
@@ -141,7 +147,7 @@ def _record(series: Array, row: Array, length: Array, observed: Floats, expected
     pairs = series["pairs"]
     ratio = ratios[at]
     keep = _KEEP[length]
-    largest = LARGEST_PAIR * np.maximum(np.maximum(ratio, ratios[row, 0]), 1)
+    largest = LARGEST_PAIR * np.maximum(np.maximum(ratio, ratios[:, 0][row]), 1)
     if not bounded:  # Counts are often overdispersed a thousandfold, and the first steps have to say so.
         largest[series["age"][row] <= 3] = np.inf
     weight = keep * series["weight"][at] + expected
@@ -149,6 +155,7 @@ def _record(series: Array, row: Array, length: Array, observed: Floats, expected
     latest = np.minimum(observed / expected, largest)
     ratios[at] = ratio + (latest - ratio) * (expected / weight)
     pairs[at] = keep * pairs[at] + 1
-    single = row[length == 0]
+    is_single = length == 0
+    single = row[is_single]
     recent = series["recent_ratio"]
-    recent[single] += (latest[length == 0] - recent[single]) / np.minimum(pairs[single, 0], RECENT_STEPS)
+    recent[single] += (latest[is_single] - recent[single]) / np.minimum(pairs[:, 0][single], RECENT_STEPS)
