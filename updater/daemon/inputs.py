@@ -5,17 +5,24 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from updater.config import Config, ConfigError
+from updater.config.inputs import StatsdConfig
 from updater.config.settings import InputConfig
 from updater.inputs.base import Host, Input
 from updater.inputs.follow.follower import Follower
 from updater.inputs.scrape import Scrape
-from updater.inputs.statsd import Statsd
 from updater.state.records import Tick
+
+
+def _statsd(settings: StatsdConfig, host: Host) -> Input:
+    from updater.inputs.statsd import Statsd  # Only a daemon that needs pyarrow pays for importing it.
+
+    return Statsd(settings, host)
+
 
 MAKERS: dict[str, Callable[[Any, Host], Input]] = {  # by the `kind` of their settings
     "follow": Follower,
     "scrape": Scrape,
-    "statsd": Statsd,
+    "statsd": _statsd,
 }
 
 

@@ -29,6 +29,11 @@ class Host(NamedTuple):
     wake: Callable[[], None]  # gives the loop a turn; any thread may call it
 
 
+def as_utf8(data: bytes) -> bytes:
+    """With U+FFFD for each byte that is not."""
+    return data if data.isascii() else data.decode(errors="replace").encode()
+
+
 class Input(ABC):
     """All methods are called on the daemon's one thread, and none may block.
 

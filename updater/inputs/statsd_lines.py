@@ -4,17 +4,20 @@ A line is cut in three: its name, its value, and the rest. Names and rests repea
 """
 
 import math
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from updater.arrays.grouping import Numbering, number_values
+from updater.arrays.grouping import Numbering
 from updater.arrays.types import Flags, Floats, Ints
 from updater.ingest.columns import Coded, Column, Columns
+from updater.inputs.base import as_utf8
+from updater.inputs.files.columns import as_numpy, coded
+from updater.inputs.text import Text
 from updater_client.errors import shown
 
-LINE = re.compile(r"([^:\n]*+):?([^|\n]*+)(.*+)\n+")  # It matches any line.
 TYPES = ("c", "g", "ms", "h", "d")  # counter, gauge, timer, histogram, distribution
 LARGEST_COUNT = 2**32
 LOWEST_RATE = 1e-6
@@ -22,6 +25,8 @@ NOT_UTF8 = "\ufffd"
 REMEMBERED_BYTES = 2**25  # of rests, by these two estimates
 BYTES_A_REST = 400
 BYTES_A_CHARACTER = 8
+SIGNS = ("+", "-")
+NO_NUMBER = "the value must be a number"
 BAD_COUNT = f"a count must be a whole number from 0 to {LARGEST_COUNT:,}"
 SIGNED_GAUGE = "a gauge with a sign is a change to some earlier value; send the value itself, as a histogram"
 
@@ -43,7 +48,6 @@ class Rests:
 
     def _clear(self) -> None:
         self._numbering = Numbering()
-        self.texts: list[str] = []
         self._details: list[Details] = []
         self._size = 0
         self._columns: dict[tuple[str, bool], tuple[Numbering, Ints]] = {}
@@ -53,9 +57,8 @@ class Rests:
         if self._size > REMEMBERED_BYTES:
             self._clear()
         numbers = self._numbering.add(texts)
-        if len(numbers) and numbers.max() >= len(self.texts):
-            new = self._numbering.values()[len(self.texts) :]
-            self.texts += new
+        if len(numbers) and numbers.max() >= len(self._details):
+            new = self._numbering.values()[len(self._details) :]
             self._details += map(_details, new)
             self._size += sum(map(len, new)) * BYTES_A_CHARACTER + len(new) * BYTES_A_REST
         return numbers
@@ -75,19 +78,25 @@ class Lines:
     """A row for each value."""
 
     def __init__(self, data: bytes, rests: Rests) -> None:
-        text = data.decode(errors="replace").replace("\r", "")
-        parts = LINE.split(text.lstrip("\n") + "\n")
-        names, distinct_names = number_values(parts[1::4])
+        text = Text(as_utf8(data).replace(b"\r", b"") + b"\n")
+        colon = text.find(":", text.starts, text.ends)
+        bar = text.find("|", colon, text.ends)
+        self._text = text
+        self._lines: Ints = np.arange(len(colon))  # of each row
+        written = text.cut(colon + 1, bar)
+        values = _cast(written)
+        if values is None and pc.any(pc.match_substring(written, ":")).as_py():
+            several = pc.split_pattern(written, ":")
+            self._lines = as_numpy(pc.list_parent_indices(several))
+            written = several.flatten()
+            values = _cast(written)
+        self._written = written
+        self._values: Floats = coded(written).map(_number, float) if values is None else values
+        names = coded(text.cut(text.starts, colon))
+        self.names = Coded(names.codes[self._lines], names.values)
+        own_rests = coded(text.cut(bar, text.ends))
         self._rests = rests
-        self._rest = rests.add(parts[3::4])
-        self._texts = parts[2::4]
-        if ":" in "".join(self._texts):
-            sizes = [text.count(":") + 1 for text in self._texts]
-            names = names.repeat(sizes)
-            self._rest = self._rest.repeat(sizes)
-            self._texts = ":".join(self._texts).split(":")
-        self.names = Coded(names, distinct_names)
-        self._values = _numbers(self._texts)
+        self._rest = rests.add(own_rests.values)[own_rests.codes[self._lines]]
         types = rests.column("type", self._rest)
         self._is_counter = types.map("c".__eq__, bool)
         self._is_gauge = types.map("g".__eq__, bool)
@@ -102,33 +111,33 @@ class Lines:
         fields: dict[str, Column] = {name: tag for name, tag in tags.items() if tag.values != [None]}
         fields["metric"] = Coded(self.names.codes[rows], self.names.values)
         fields["value"] = np.where(is_counter, 1.0, values)
-        repeats = np.where(is_count, values, 1).astype(np.int64)
+        counts = np.where(is_count, values, 1).astype(np.int64)
+        repeats = counts if counts.max() > 1 else None
         rates = self._rests.column("rate", rest).map(float, float)
         malformed = self._malformed(rows, is_counter & ~is_count)
         return Columns(len(rows), fields, now, repeats, malformed, sample_rates=rates if rates.min() < 1 else None)
 
     def _malformed(self, rows: Ints, is_bad_count: Flags) -> dict[int, str]:
-        """By place among the rows. Where a line has several faults, the last one here is told."""
-        found = dict.fromkeys(np.flatnonzero(is_bad_count).tolist(), BAD_COUNT)
-        gauges = np.flatnonzero(self._is_gauge[rows]).tolist()
-        found |= {place: SIGNED_GAUGE for place in gauges if self._texts[rows[place]].startswith(("+", "-"))}
-        found |= dict.fromkeys(np.flatnonzero(np.isnan(self._values[rows])).tolist(), "the value must be a number")
+        """By place among the rows. Only the last message is ever shown, and it tells that line's first fault."""
         faults = self._rests.column("fault", self._rest[rows])
-        found |= {
-            place: faults.values[faults.codes[place]] for place in np.flatnonzero(faults.map(bool, bool)).tolist()
-        }
-        return {place: f"{shown(self._line(rows[place]))}: {fault}" for place, fault in found.items()}
+        is_signed_gauge = self._is_gauge[rows]
+        if is_signed_gauge.any():
+            is_signed_gauge &= coded(pc.utf8_slice_codeunits(self._written, 0, 1)).map(SIGNS.__contains__, bool)[rows]
+        problems = {NO_NUMBER: np.isnan(self._values[rows]), SIGNED_GAUGE: is_signed_gauge, BAD_COUNT: is_bad_count}
+        places = np.flatnonzero(np.any([faults.map(bool, bool), *problems.values()], axis=0)).tolist()
+        if not places:
+            return {}
+        last = places[-1]
+        fault = faults.values[faults.codes[last]] or next(problem for problem, has in problems.items() if has[last])
+        return dict.fromkeys(places, f"{shown(self._text.line(self._lines[rows[last]]))}: {fault}")
 
-    def _line(self, row: int) -> str:
-        return f"{self.names.values[self.names.codes[row]]}:{self._texts[row]}{self._rests.texts[self._rest[row]]}"
 
-
-def _numbers(texts: list[str]) -> Floats:
-    """NaN for what is none."""
+def _cast(written: pa.Array) -> Floats | None:
+    """None unless all are plain numbers."""
     try:
-        return np.fromiter(map(float, texts), float, len(texts))
-    except ValueError:
-        return np.fromiter(map(_number, texts), float, len(texts))
+        return as_numpy(written.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
 
 
 def _number(text: str) -> float:

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.ingest.columns import Coded, Column, Columns
-from updater.inputs.follow.text import Text, column
+from updater.inputs.text import Text, column
 
 TIME_FORMAT = "%d/%b/%Y:%H:%M:%S %z"
 TIME_BYTES = len("08/Jan/2027:11:32:32 +0000")

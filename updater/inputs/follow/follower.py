@@ -12,7 +12,7 @@ from updater.config.inputs import FollowConfig
 from updater.ingest.columns import Columns
 from updater.ingest.delta import Delta, Rejected, add_rejections
 from updater.ingest.pipeline import Parsed, Published
-from updater.inputs.base import Arrivals, Host, Input
+from updater.inputs.base import Arrivals, Host, Input, as_utf8
 from updater.inputs.follow.rotation import Logs
 from updater.inputs.follow.tail import Position, Tail
 from updater.inputs.topics import Streams, Topics
@@ -84,8 +84,7 @@ class Follower(Input):
         delta.positions = self._moved_positions()
         if not data:
             return Arrivals([], delta) if delta.positions else None
-        if not data.isascii():
-            data = data.decode(errors="replace").encode()
+        data = as_utf8(data)
         if self._parse:
             columns = self._parse(data, self._state.pipeline.fields_read(self._streams), now)
             return Arrivals([], delta, [Parsed(self._streams, columns)] if columns.size else [])

@@ -5,7 +5,7 @@ import pyarrow.compute as pc
 from updater.config.patterns import capturing, group_names
 from updater.ingest.columns import Column, Columns
 from updater.inputs.files.columns import as_numpy
-from updater.inputs.follow.text import Text, column
+from updater.inputs.text import Text, column
 
 
 class Pattern:

@@ -67,8 +67,10 @@ class Text:
         rows = np.flatnonzero(is_bad).tolist()
         if not rows:
             return {}
-        line = self._data[self.starts[rows[-1]] : self.ends[rows[-1]]].decode()
-        return dict.fromkeys(rows, f"the line {problem}: {shown(line)}")
+        return dict.fromkeys(rows, f"the line {problem}: {shown(self.line(rows[-1]))}")
+
+    def line(self, number: int) -> str:
+        return self._data[self.starts[number] : self.ends[number]].decode()
 
 
 def column(pieces: pa.Array) -> Coded:
