@@ -99,8 +99,9 @@ class Combined:
 
 def _seconds(written: Array) -> Floats:
     """NaN for what is no time. Neighbouring lines mostly have the same one, so each run of them is read once."""
-    begins_run = np.ones(len(written), bool)
-    begins_run[1:] = written[1:] != written[:-1]
+    characters = written.view(np.uint8)  # They are compared far faster than strings.
+    begins_run = np.arange(len(written)) == 0
+    begins_run[1 + np.flatnonzero(characters[TIME_BYTES:] != characters[:-TIME_BYTES]) // TIME_BYTES] = True
     runs = written[begins_run].tobytes()
     bounds = np.arange(0, len(runs) + 1, TIME_BYTES, dtype=np.int32)
     texts = pa.Array.from_buffers(pa.string(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(runs)])
