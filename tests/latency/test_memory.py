@@ -115,3 +115,14 @@ def test_a_busy_key_with_a_long_tail_takes_under_two_kilobytes():
     sizes = []
     msgspec.msgpack.encode(made.node.state.streams["s"].save(), enc_hook=lambda it: sizes.append(it.nbytes))
     assert sum(sizes) / 20 < 2000
+
+
+def test_a_window_counts_past_the_limit_of_each_narrow_type():
+    made = engine(STREAM + 'window = "10m"')
+    count = 0
+    for size in (200, 200, 40_000, 40_000):
+        made.observe_many("s", np.full(size, 10), route="a", region="b")
+        made.status()
+        count += size
+    made.observe_many("s", np.full(count // 20, 1000), route="a", region="b")
+    assert medians(made.summary("s")[0]) == approx([10, 10, 1000], rel=0.02)

@@ -11,6 +11,10 @@ import numpy as np
 
 from updater.arrays.types import Floats, Ints
 
+# A table of every integer in the range is quicker than a sort, while it has at most so many for each one that is given,
+SPARSEST = 64
+WIDEST = 2**21  # and so many in all.
+
 
 class Numbering:
     """Numbers values in the order in which they first appear, over any number of calls."""
@@ -42,14 +46,19 @@ def number_integers(integers: Ints) -> tuple[Ints, Ints]:
     if not len(integers):
         return np.zeros(0, np.intp), integers
     low, high = int(integers.min()), int(integers.max())
-    if high - low > 4 * len(integers) + 1024 or high >= 2**63:
+    if high - low > max(4 * len(integers), min(SPARSEST * len(integers), WIDEST)) + 1024 or high >= 2**63:
         distinct, numbers = np.unique(integers, return_inverse=True)
         return numbers, distinct
     numbers = integers.astype(np.intp, copy=False)
     numbers = numbers - low if low else numbers
     used = np.zeros(high - low + 1, bool)
     used[numbers] = True
-    return numbers if used.all() else (np.cumsum(used) - 1)[numbers], np.flatnonzero(used) + low
+    places = np.flatnonzero(used)
+    if len(places) < len(used):
+        table = np.empty(len(used), np.int32)  # Only the places in use are ever touched.
+        table[places] = np.arange(len(places))
+        numbers = table.take(numbers).astype(np.intp)
+    return numbers, places + low
 
 
 def number_pairs(left: Ints, right: Ints, rights: int) -> tuple[Ints, Ints, Ints]:

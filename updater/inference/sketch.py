@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrik
 
+from updater.arrays.grouping import number_pairs
 from updater.arrays.types import Array, Floats, Ints
 from updater.inference.numerics import floats, quietly
 
@@ -48,6 +49,14 @@ def bins_of(values: Array) -> Ints:
     """
     above_smallest = np.maximum(floats(values) / SMALLEST, 1)
     return np.ceil(np.log(above_smallest) / np.log(RATIO)).astype(np.intp)
+
+
+def number_cells(group: Ints, bins: Ints) -> tuple[Ints, Ints, Ints]:
+    """As `number_pairs`. Values seldom span more than a tenth of the bins, and a narrow range is quicker to number."""
+    lowest = int(bins.min(initial=BINS))
+    above = bins - lowest
+    cell, own, found = number_pairs(group, above, int(above.max(initial=0)) + 1)
+    return cell, own, found + lowest
 
 
 @quietly

@@ -11,7 +11,7 @@ from updater.arrays.grouping import earliest, latest, number_integers, number_pa
 from updater.arrays.types import Floats, Ints
 from updater.inference.families import Family
 from updater.inference.numerics import floats
-from updater.inference.sketch import BINS, bins_of
+from updater.inference.sketch import bins_of, number_cells
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, decay
 from updater.ingest.faults import Faults
@@ -95,7 +95,7 @@ def fold(batch: Batch, family: Family, spec: TableSpec, once: Callable[..., Any]
 
 def binned(key: Ints, time: Floats, group: Ints, bins: Ints, weight: Floats | None) -> Rows:
     """A row for each bin that a group has values in. `key` and `time` are those of each group."""
-    cell, own, bins = number_pairs(group, bins, BINS)
+    cell, own, bins = number_cells(group, bins)
     return Rows(key.astype(np.int32)[own], time[own], floats(np.bincount(cell, weight))[:, None], bins)
 
 

@@ -30,7 +30,7 @@ def decode_array(code: int, data: memoryview) -> Array:
 
 
 def array_bytes(array: Array) -> bytes:
-    stored = _narrowed(array) if array.size >= WORTH_NARROWING and array.dtype.kind in "if" else array
+    stored = _shortest(array) if array.size >= WORTH_NARROWING and array.dtype.kind in "if" else array
     description = msgspec.msgpack.encode([array.dtype.str, array.shape, stored.dtype.str])
     return b"".join((bytes([len(description)]), description, stored.tobytes()))
 
@@ -41,10 +41,13 @@ def array_parts(data: memoryview) -> tuple[str, list[int], Array]:
     return dtype, shape, np.frombuffer(data[1 + data[0] :], stored)
 
 
-def _narrowed(array: Array) -> Array:
+def _shortest(array: Array) -> Array:
     low, high = array.min(), array.max()
-    if low == high:
-        return np.array([low])
+    return np.array([low]) if low == high else narrowed(array, low, high)
+
+
+def narrowed(array: Array, low: float, high: float) -> Array:
+    """In the smallest type that loses nothing. Its values are from `low` to `high`."""
     if low >= 0 and high < 2**32:
         whole = array.astype(np.min_scalar_type(int(high)))
         if array.dtype.kind == "i" or np.array_equal(whole, array):

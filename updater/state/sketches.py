@@ -9,13 +9,14 @@ import numpy as np
 from updater.arrays.pages import Pages
 from updater.arrays.saving import Saved
 from updater.arrays.table import Table
-from updater.arrays.types import Floats, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.config import StreamConfig
 from updater.inference.families.base import add_up
 from updater.inference.sketch import BINS, Counts
 from updater.ingest.delta import Rows, TableSpec, decay
 from updater.jobs import Job
 from updater.state.buckets import Buckets, Run
+from updater.state.codec import narrowed
 
 SMALLEST_SCALE = 2.0**-8
 NEGLIGIBLE = 1e-4  # of one value
@@ -103,13 +104,13 @@ class WindowSketches(Sketches):
     slice_keys = 128
 
     def __init__(self, length_s: float) -> None:
-        self._buckets = Buckets(length_s, add_up)
+        self._buckets = Buckets(length_s, lambda *pooled: _compact(add_up(*pooled)))
         self.spec = TableSpec(bucket_s=self._buckets.bucket_s, bins=True)
 
     def add(self, rows: Ints, tables: Mapping[str, Rows], dated: Floats, updated: Floats, now: float) -> None:
         new = tables[self.spec.name]
         assert new.bin is not None
-        self._buckets.add(rows[new.key] * BINS + new.bin, new.time, new.stats, now)
+        self._buckets.add(rows[new.key] * BINS + new.bin, new.time, _compact(new.stats), now)
 
     def read(self, rows: Ints, now: float) -> Counts:
         weights = np.zeros(len(rows) * BINS)
@@ -130,6 +131,11 @@ class WindowSketches(Sketches):
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._buckets.restore(saved)
+
+
+def _compact(weights: Floats) -> Array:
+    """A bin seldom has many values in one bucket, so a byte or two mostly hold its count."""
+    return narrowed(weights, 0, weights.max(initial=0))
 
 
 def _cells_of(run: Run, rows: Ints) -> tuple[Ints, Ints]:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from updater.arrays.grouping import number_integers, number_pairs
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Array, Flags, Floats, Ints
-from updater.inference.sketch import BINS
+from updater.inference.sketch import number_cells
 
 type Pool = Callable[[Floats, Ints, int], Floats]  # merges the rows of statistics that share a group
 
@@ -87,7 +87,7 @@ def merged(cells: Cells, pool: Pool, seed: int, step_s: float) -> Cells:
     group, key, step = number_pairs(distinct[cells.key], step, max(1, len(steps)))
     bins = None
     if cells.bin is not None:
-        group, own, bins = number_pairs(group, cells.bin, BINS)
+        group, own, bins = number_cells(group, cells.bin)
         key = key[own]
         step = step[own]
     times = steps[step] * float(step_s)
