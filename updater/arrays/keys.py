@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from updater.arrays.grouping import number_values
+from updater.arrays.growing import taken, zeros
 from updater.arrays.types import Array, Flags, Ints
 
 LOOKED_UP = 1000
@@ -34,11 +35,13 @@ class KeyList(Struct, frozen=True):
     @classmethod
     def of(cls, columns: Sequence[Sequence[str]], size: int = 1) -> KeyList:
         """From a column for each label. With no labels there are `size` empty keys."""
-        texts = columns[0] if len(columns) == 1 else list(map("\0".join, zip(*columns, strict=True)))
-        texts = texts if columns else [""] * size
-        data = "\0".join(texts).encode() + bytes(8)
+        size = len(columns[0]) if columns else size
         fields = max(1, len(columns))
-        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0][fields - 1 :: fields][: len(texts)] + 1
+        texts = [""] * (size * fields)
+        for place, column in enumerate(columns):
+            texts[place::fields] = column
+        data = "\0".join(texts).encode() + bytes(8)
+        ends = (np.frombuffer(data, np.uint8) == 0).nonzero()[0][fields - 1 :: fields][:size] + 1
         starts = np.zeros(len(ends), np.int64)
         starts[1:] = ends[:-1]
         return cls._of_spans(len(columns), data, starts, ends - starts)
@@ -85,6 +88,15 @@ class KeyList(Struct, frozen=True):
         starts = self.offsets[rows]
         places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
         return KeyList(self.labels, self.words[places], offsets)
+
+    def keeping(self, rows: Ints) -> KeyList:
+        """As `take`, for rows in rising order, into arrays that can grow in place."""
+        lengths = np.diff(self.offsets)
+        offsets = zeros((len(rows) + 1,), np.int64)
+        lengths.take(rows).cumsum(out=offsets[1:])
+        is_kept = np.zeros(len(self), bool)
+        is_kept[rows] = True
+        return KeyList(self.labels, taken(self.words, np.flatnonzero(is_kept.repeat(lengths))), offsets)
 
     def between(self, first: int, end: int) -> KeyList:
         offsets = self.offsets[first : end + 1]
