@@ -14,6 +14,7 @@ from updater.config import Config, StreamConfig
 from updater.ingest.delta import Delta, Rejected, Rejections, add_rejections
 from updater.ingest.pipeline import Published
 from updater.inputs.base import Arrivals, Input
+from updater.inputs.pace import Pace
 from updater.inputs.topics import Sorted, Topics
 from updater.sockets.gate import FRAME_BYTES, Gate, Socket
 from updater.sockets.lookup import NAMED, Lookup
@@ -24,13 +25,13 @@ log = logging.getLogger("updater")
 
 QUEUED_MESSAGES = 1000  # The kernel holds some megabytes more, which for small messages is far more.
 REFILL_S = 0.0003  # in which ZeroMQ fills that queue again from the kernel's
-ROUND_BYTES = 2**22  # Some 30 ms of work. Each key of a round has a cost too, so larger rounds are cheaper.
 MESSAGE_COST_BYTES = 250  # Taking a message costs as much time as this much of a body.
 HOLD_S = 0.1
 LAST_WORD_S = 0.5  # ZeroMQ announces its next try to connect at once, if it means to make one.
 NAP_S = 0.004  # after the sockets are drained, so that their next events are taken together
 STREAMS_A_ROUND = 16  # Each stream in a round has a fixed cost, so with more of them a round is held longer.
 LONGEST_HOLD = 4  # times the usual
+CROWDED_ROUND_BYTES = 2**22  # for each of those times. A smaller round would have as many streams, and be no quicker.
 
 
 class Subscriptions(Input):
@@ -45,6 +46,7 @@ class Subscriptions(Input):
         self._held = Sorted()
         self._held_bytes = 0
         self._held_since = 0.0
+        self._pace = Pace()
         self._nap_until = 0.0
         self._cut: dict[str, float] = {}  # since when each address has had no try to connect
         self._descriptors: dict[str, int] = {}
@@ -133,12 +135,17 @@ class Subscriptions(Input):
         return self._nap_until if moment < self._nap_until else moment + HOLD_S / 4 if self.is_holding else math.inf
 
     def read(self, now: float, at_once: bool) -> Arrivals | None:
+        self._pace.end_round()
         self._hear_monitors()
         self._follow_names()
         scale = min(LONGEST_HOLD, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
+        round_bytes = self._pace.round_bytes if scale == 1 else CROWDED_ROUND_BYTES * scale
         if at_once or time.monotonic() >= self._nap_until:
-            self._drain(now, ROUND_BYTES * scale)
-        is_due = at_once or self._held_bytes >= ROUND_BYTES * scale or now - self._held_since >= HOLD_S * scale
+            self._drain(now, round_bytes)
+        is_full = self._held_bytes >= round_bytes
+        if is_full and scale == 1:
+            self._pace.begin_full_round()
+        is_due = at_once or is_full or now - self._held_since >= HOLD_S * scale
         return self._release(now) if self.is_holding and is_due else None
 
     def _drain(self, now: float, most_bytes: int) -> None:
