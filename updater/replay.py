@@ -8,6 +8,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from updater.inputs.files.reading import Reading, Spread, open_readings
 from updater.inputs.files.source import Options
 from updater.inputs.files.timeline import Timeline, split_by_time
 from updater.jobs import finish
+from updater.monitors.alerts import Alert
+from updater.monitors.alerts.parallel import conclude_side_by_side
 from updater.state import learning
 from updater.state.monitor import Monitor
 from updater.state.records import AnyRecord, Decision
@@ -39,7 +42,8 @@ class Replay:
     """Feeds the files on creation. Raises FileError or ConfigError.
 
     `engine` answers any question as of `now`, the latest time. `outcome` says what became of the rows. `watch` is
-    called at up to WATCHES even steps of the data's time; it may read the state, but must not review.
+    called at up to WATCHES even steps of the data's time; it may read the state, but must not review. With several
+    `cores`, alerts are worked out in other processes, which import the program's main module.
     """
 
     def __init__(
@@ -52,6 +56,7 @@ class Replay:
         progress: Progress = lambda work, share: None,
         spread: Spread | None = None,
         watch: Callable[[Replay], None] | None = None,
+        cores: int = 1,
     ) -> None:
         self.config = config
         self._progress = progress
@@ -66,6 +71,7 @@ class Replay:
             self.now = time.time() if self.start is None else self.start
             self.engine = Engine(_with_history(config, charted), lambda: self.now)
             self.engine.node.listeners.append(self._keep)
+            self.engine.node.state.past.counts_accepted = bool(watch)
             self._monitors = [
                 monitor
                 for monitor in self.engine.node.state.monitors.values()
@@ -78,6 +84,10 @@ class Replay:
                 self.outcome.ingest(events, self.engine.request)
             self._feed_timeless(readings)
         self._learn()
+        alerts = [monitor for monitor in self._monitors if isinstance(monitor, Alert)]
+        if alerts:
+            progress("checking alerts", 0)
+            conclude_side_by_side(alerts, self.now, cores, partial(progress, "checking alerts"))
         for monitor in self._monitors:
             finish(self.engine.node.review(monitor, self.now, last=True))
 

@@ -1,4 +1,5 @@
 import gc
+import os
 import sys
 from pathlib import Path
 
@@ -44,8 +45,9 @@ def command(
         report = Report(html)
         watch = report.watch
     settings = load_config(config)
+    cores = os.process_cpu_count() or 1
     with progress_bar() as progress:
-        replay = Replay(settings, files, streams, options, listed, progress, spread, watch)
+        replay = Replay(settings, files, streams, options, listed, progress, spread, watch, cores)
     tell(replay.outcome)
     if report:
         report.write(replay, files)

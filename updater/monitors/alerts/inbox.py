@@ -32,6 +32,11 @@ class Inbox:
             self._parts = [_merged(self._parts, family, step_s)]
             self._room = SPARE_ROWS + len(self._parts[0].key)
 
+    def turns(self) -> int:
+        """The most rows that any one group has."""
+        groups = np.concatenate([np.zeros(0, np.intp), *(rows.key for rows in self._all())])
+        return int(np.bincount(groups).max(initial=0))
+
     def line_up(self, family: Family, step_s: float) -> None:
         """Queue all that has come: every group's first step, then every group's second, and so on."""
         parts = self._all()
@@ -50,7 +55,7 @@ class Inbox:
             self._queue = None
             return None
         groups = self._queue.key[:most]
-        repeats = np.flatnonzero(groups[1:] <= groups[:-1])
+        repeats = (groups[1:] <= groups[:-1]).nonzero()[0]
         return _part(self._queue, slice(repeats[0] + 1 if len(repeats) else most))
 
     def drop(self, count: int) -> None:

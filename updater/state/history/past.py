@@ -45,6 +45,7 @@ class Past:
         self.histories: dict[str, History] = {}
         self.notices = PastNotices()
         self.shapes: dict[str, Shape] = {}  # also of the carried histories, which few states have
+        self.counts_accepted = True  # for the charts of a daemon's traffic
 
     def follow(
         self, streams: Mapping[str, Stream], experiments: Iterable[Monitor[Any]], token: str, now: float
@@ -78,7 +79,7 @@ class Past:
         accepted = Counter[str]()
         for delta in deltas:
             accepted[delta.stream] += delta.accepted
-        if accepted.total():
+        if accepted.total() and self.counts_accepted:
             counts = np.array([[count] for count in accepted.values()], float)
             self.note(ACCEPTED, KeyList.of([list(accepted)]), counts, now)
 
