@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, to_builtins
 
 from updater.arrays.keys import KeyList
-from updater.arrays.types import Array, Floats, Ints
+from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.inference.families import Bernoulli, Family
 
 
@@ -46,7 +46,12 @@ class Rows(Struct, frozen=True, omit_defaults=True):
     bin: Array | None = None  # with `TableSpec.bins`
 
     def take(self, rows: Ints) -> Rows:
-        return Rows(self.key[rows], self.time[rows], self.stats[rows], None if self.bin is None else self.bin[rows])
+        stats = self.stats.take(rows, axis=0)  # several times quicker than an index, for rows this short
+        return Rows(self.key[rows], self.time[rows], stats, None if self.bin is None else self.bin[rows])
+
+    def only(self, is_kept: Flags) -> Rows:
+        rows = is_kept.nonzero()[0]
+        return self if len(rows) == len(is_kept) else self.take(rows)
 
 
 class Rejected(Struct):

@@ -16,6 +16,7 @@ import numpy as np
 
 from updater.arrays.saving import Saved
 from updater.arrays.types import Flags, Floats
+from updater.inference.numerics import clipped
 
 MOST_SPANS = 1000  # of live time
 MOST_RUNS = 16  # of events in one gap
@@ -117,8 +118,8 @@ def outliers(holes_s: Floats, interquartile_s: float) -> Flags:
 def _overlap(spans: Floats, start: Any, end: Any, half_life_s: float | None = None) -> Floats:
     start = np.asarray(start, float)[..., None]
     end = np.asarray(end, float)[..., None]
-    lows = np.clip(spans[:, START], start, end)
-    highs = np.clip(spans[:, END], start, end)
+    lows = clipped(spans[:, START], start, end)
+    highs = clipped(spans[:, END], start, end)
     if half_life_s is None:
         return np.asarray((highs - lows).sum(axis=-1))
     rate = math.log(2) / half_life_s

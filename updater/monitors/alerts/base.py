@@ -139,7 +139,7 @@ class Alert(Monitor[AlertConfig]):
         self.began = min(self.began, float(steps.time.min()))
         rows = Rows(self.groups.join(delta.keys)[steps.key], steps.time, steps.stats)
         if self.config.where:
-            rows = rows.take(np.flatnonzero(rows.key >= 0))
+            rows = rows.only(rows.key >= 0)
         if delta.source:
             self.groups["source"][rows.key] = _code(delta.source)
         self.arrive(rows, now)
@@ -169,10 +169,10 @@ class Alert(Monitor[AlertConfig]):
     def _review(self, now: float, horizon: float, most: int | None) -> Job[list[Decision]]:
         self._tidy(now)
         self.inbox.line_up(self.family, self.step_s)
+        latest = self.step_start(now)
         while head := self.inbox.head(self.slice_groups):
-            head = Rows(head.key, np.minimum(head.time, self.step_start(now)), head.stats)
-            due = self.groups["due"][head.key] <= head.time
-            if due.any():
+            head = Rows(head.key, np.minimum(head.time, latest), head.stats)
+            if len(due := (self.groups["due"][head.key] <= head.time).nonzero()[0]):
                 self.look(head.key[due], head.time[due])
             else:
                 self.take(head, now)

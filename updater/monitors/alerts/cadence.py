@@ -13,6 +13,7 @@ import math
 import numpy as np
 
 from updater.arrays.types import Floats, Ints
+from updater.inference.numerics import clipped
 from updater.monitors.alerts.groups import Columns, Groups
 
 OVERDUE = 2.5  # Usual gaps. One report may be missed, and the next a little late.
@@ -54,10 +55,11 @@ class Cadence:
         groups = self.groups
         # An outage must not be taken for the source's habit, so no gap counts as more than just overdue.
         gap_s = np.minimum(gap_s, self.patience(rows, self.usual_gap(rows)))
-        mean_s = np.where(groups["gap"][rows] > 0, groups["gap"][rows], gap_s)
+        mean_s = groups["gap"][rows]
+        mean_s = np.where(mean_s > 0, mean_s, gap_s)
         # Gaps are whole steps, so those of the most regular source differ by one.
         deviation_s = np.maximum(np.abs(gap_s - mean_s) - self.step_s, 0)
-        gain = 1 / np.clip(groups["reports"][rows], 1, GAPS_REMEMBERED)
+        gain = 1 / clipped(groups["reports"][rows], 1, GAPS_REMEMBERED)
         groups["gap"][rows] = mean_s + gain * (gap_s - mean_s)
         groups["gap_deviation"][rows] += gain * (deviation_s - groups["gap_deviation"][rows])
         self.count(rows)
@@ -80,11 +82,14 @@ class Cadence:
 
     def usual_gap(self, rows: Ints) -> Floats:
         """The gap that was seen, or for a new group a generous guess, which a few reports outweigh."""
+        reports = self.groups["reports"][rows]
+        is_new = reports < MOST_REPORTS
+        if not np.count_nonzero(is_new):
+            return self.seen_gap(rows)
         # A group's keys may report one after the other, and then all wait.
-        turns = np.clip(self.groups["members"][rows], 1, MOST_TURNS)
-        rounds = np.maximum(self.groups["reports"][rows] / turns, 1)
+        turns = clipped(self.groups["members"][rows], 1, MOST_TURNS)
+        rounds = np.maximum(reports / turns, 1)
         guess = max(UNKNOWN_GAP_S, self.memory_s / 4) / rounds**2
-        is_new = self.groups["reports"][rows] < MOST_REPORTS
         return np.maximum(self.seen_gap(rows), np.where(is_new, guess, 0))
 
     def patience(self, rows: Ints, gap_s: Floats) -> Floats:

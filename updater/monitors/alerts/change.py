@@ -65,13 +65,10 @@ class ChangeAlert(StepwiseAlert):
     def follow(self, rows: Ints, closed: Closed, end: Floats) -> None:
         groups, width = self.groups, self.width
         steps = changes.Steps(closed.y.ravel(), *(column.repeat(width) for column in (closed.t, closed.began, end)))
-        series = groups["series"].take(rows, axis=0)
-        own = groups["incidents"].take(rows, axis=0)
         threshold = changes.THRESHOLD + math.log(width)
         bounded = self.stream.family.bounded
-        turns = incidents.follow(series.ravel(), own.ravel(), steps, bounded, threshold, self.config.hold)
-        groups.put("series", rows, series)
-        groups.put("incidents", rows, own)
+        with groups.editing("series", rows) as series, groups.editing("incidents", rows) as own:
+            turns = incidents.follow(series.ravel(), own.ravel(), steps, bounded, threshold, self.config.hold)
         # Steps that are gone through again after a crash have been told of already.
         matters = (groups["firing"][rows] | own["is_open"].any(axis=1)) & (end > groups["told"][rows])
         if matters.any():
@@ -98,10 +95,12 @@ class ChangeAlert(StepwiseAlert):
         own["is_open"] &= is_firing | (end[:, None] - own["found_at"] < OUTDATED_S)
         groups.put("incidents", rows, own)
         # One category's change moves the others' shares too, so a group that is firing needs more to fire again.
-        is_worse = np.isin(turns, (Turn.OPENED, Turn.WORSENED)) & (np.abs(own["shift"]) >= incidents.SEVERE)
+        is_worse = ((turns == Turn.OPENED) | (turns == Turn.WORSENED)) & (np.abs(own["shift"]) >= incidents.SEVERE)
         is_worse &= (turns == Turn.WORSENED) | (own["changed_at"] >= groups["told"][rows][:, None])
         is_news = self.is_reportable(own) & np.where(is_firing, is_worse, own["score"] == 0)
         fires = np.flatnonzero(is_news.any(axis=1))
+        if not len(fires):
+            return
         largest = np.where(is_news, np.abs(own["shift"]), -1)[fires].argmax(axis=1)
         details = [
             self._firing_details(own[place, series], series) for place, series in zip(fires, largest, strict=True)
@@ -121,6 +120,8 @@ class ChangeAlert(StepwiseAlert):
         is_firing = groups["firing"][rows]
         groups["has_settled"][rows] |= is_firing & (turns == Turn.SETTLED).any(axis=1)
         resolves = is_firing & ~self.is_reportable(groups["incidents"][rows]).any(axis=1)
+        if not resolves.any():
+            return
         rows = rows[resolves]
         end = end[resolves]
         self.tell(rows, "resolved", end, [self._resolved_details(row) for row in rows])

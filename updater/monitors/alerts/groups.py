@@ -1,7 +1,7 @@
 """What an alert watches: the stream's keys that `where` picks, pooled by `by`. A group lasts while any key does."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -46,6 +46,17 @@ class Groups(Saved):
 
     def writing(self, name: str, rows: Ints) -> AbstractContextManager[Array]:
         return self._groups.writing(name, rows)
+
+    @contextmanager
+    def editing(self, name: str, rows: Ints) -> Iterator[Array]:
+        """Some rows of a wide column, to be changed. Neighbours, such as all the groups, need no copy."""
+        if len(rows) and (rows[1:] - rows[:-1] == 1).all():
+            with self.writing(name, rows) as column:
+                yield column[rows[0] : rows[-1] + 1]
+        else:
+            values = self[name].take(rows, axis=0)
+            yield values
+            self.put(name, rows, values)
 
     def keys(self, rows: Ints) -> KeyList:
         return self._groups.keys().take(rows)

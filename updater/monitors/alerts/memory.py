@@ -9,7 +9,7 @@ from updater.arrays.types import Floats, Ints
 from updater.config import AlertConfig
 from updater.inference.detection.budgets import burns
 from updater.inference.families import Family
-from updater.inference.numerics import floats
+from updater.inference.numerics import clipped, floats
 from updater.ingest.delta import Rows, decay
 from updater.ingest.fold import merge_decayed
 from updater.monitors.alerts.groups import Columns, Groups
@@ -82,18 +82,20 @@ class Fading(Memory):
         return _divided(longest_s, self.part_s)
 
     def add(self, groups: Groups, rows: Rows) -> None:
-        slot = rows.key, 0
-        dated = groups[self.dated][slot]
-        with groups.writing(self.stats, rows.key) as stats:
-            stats[slot] = merge_decayed(self.family, stats[slot], dated, rows, self.length_s)
-        groups[self.dated][slot] = np.maximum(dated, rows.time)
+        stats, dated = self._stored(groups, rows.key)
+        groups.put(self.stats, rows.key, merge_decayed(self.family, stats, dated, rows, self.length_s)[:, None])
+        groups[self.dated][:, 0][rows.key] = np.maximum(dated, rows.time)
+
+    def _stored(self, groups: Groups, rows: Ints) -> tuple[Floats, Floats]:
+        return groups[self.stats].take(rows, axis=0)[:, 0], groups[self.dated].take(rows)
 
     def spread(self, groups: Groups, rows: Rows, span_s: Floats) -> None:
         share = self.seconds(rows.time - span_s, rows.time) / span_s
         self.add(groups, Rows(rows.key, rows.time, self.family.scale(rows.stats, share)))
 
     def read(self, groups: Groups, rows: Ints, at: Floats) -> Floats:
-        return self.family.scale(groups[self.stats][rows, 0], decay(at - groups[self.dated][rows, 0], self.length_s))
+        stats, dated = self._stored(groups, rows)
+        return self.family.scale(stats, decay(at - dated, self.length_s))
 
     def seconds(self, start: Floats, at: Floats) -> Floats:
         return self.uptime.seconds(np.minimum(start, at), at, self.length_s)
@@ -129,7 +131,7 @@ class Windowed(Memory):
     def spread(self, groups: Groups, rows: Rows, span_s: Floats) -> None:
         end = rows.time[:, None]
         parts = (np.floor(end / self.part_s) - np.arange(self.slots)) * self.part_s
-        edges = (np.clip(edge, end - span_s[:, None], end) for edge in (parts, parts + self.part_s))
+        edges = (clipped(edge, end - span_s[:, None], end) for edge in (parts, parts + self.part_s))
         share = self.uptime.seconds(*edges) / span_s[:, None]
         row, part = np.nonzero(share)
         middle = parts[row, part] + self.part_s / 2
@@ -150,7 +152,7 @@ class Windowed(Memory):
 
     def _weight(self, part_start: Floats, at: Floats) -> Floats:
         inside_s = part_start + self.part_s - (at - self.length_s)
-        return floats(np.clip(inside_s / self.part_s, 0, 1))
+        return clipped(inside_s / self.part_s, 0.0, 1.0)
 
 
 def make_memory(config: AlertConfig, stream: Stream) -> Memory:

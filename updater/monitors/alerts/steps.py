@@ -61,9 +61,10 @@ class OpenSteps:
         groups = self.groups
         at = rows.key
         # Data from a time that has passed for silence was only held up, and takes its own place after all.
-        held = (rows.time > groups["opened"][at]) & (rows.time < groups["ended"][at])
-        groups["ended"][at[held]] = rows.time[held] - np.maximum(groups["gap"][at[held]] - self.step_s, 0)
-        start = np.where(groups["is_open"][at], groups["opened"][at], np.maximum(rows.time, groups["ended"][at]))
+        opened = groups["opened"][at]
+        if len(held := ((rows.time > opened) & (rows.time < groups["ended"][at])).nonzero()[0]):
+            groups["ended"][at[held]] = rows.time[held] - np.maximum(groups["gap"][at[held]] - self.step_s, 0)
+        start = np.where(groups["is_open"][at], opened, np.maximum(rows.time, groups["ended"][at]))
         t, y = self.stream.family.counts(rows.stats)
         groups["is_open"][at] = True
         groups["opened"][at] = start
@@ -77,7 +78,7 @@ class OpenSteps:
         if per := self.stream.config.per:
             has_data = groups["is_open"][rows]
             began = groups["ended"][rows]
-            silent_s = self.watched(began, np.where(has_data, groups["opened"][rows], end))
+            silent_s = self.watched(began, np.where(has_data, closed.began, end))
             seconds = silent_s + np.where(has_data, self.step_s, 0)
             # A group's first step only starts its clock.
             closed = Closed(closed.y, np.where(np.isfinite(began), seconds / per, 0), began)

@@ -86,10 +86,11 @@ class StepwiseAlert(Alert):
         if (is_late := self.steps.is_too_late(rows)).any():
             # The history that taught the level was only a part of it, such as the first of several files.
             self.forget_level(rows.key[is_late & (rows.time <= groups["history_until"][rows.key])])
-            rows = rows.take(np.flatnonzero(~is_late))
+            rows = rows.only(~is_late)
             if not len(rows.key):
                 return
-        is_later = np.isfinite(groups["opened"][rows.key]) & (rows.time > groups["opened"][rows.key])
+        opened = groups["opened"][rows.key]
+        is_later = np.isfinite(opened) & (rows.time > opened)
         self._move_on(rows.key[is_later], rows.time[is_later])
         self.steps.add(rows, self.category)
         self.schedule(rows.key, self.step_start(groups["opened"][rows.key], 1))
@@ -100,9 +101,11 @@ class StepwiseAlert(Alert):
         if len(unclosed := rows[groups["is_open"][rows]]):
             self._close(unclosed, self.step_start(groups["opened"][unclosed], 1))
         # The time from the end of a history to the live data was not silent. It is merely unknown.
-        skipped_s = times - groups["opened"][rows]
-        resumes = self.is_history(rows) & (times > groups["history_until"][rows])
-        resumes &= skipped_s > np.maximum(feeds.LATE_S, 2 * groups["gap"][rows])
+        resumes = self.is_history(rows)
+        if resumes.any():
+            skipped_s = times - groups["opened"][rows]
+            resumes &= times > groups["history_until"][rows]
+            resumes &= skipped_s > np.maximum(feeds.LATE_S, 2 * groups["gap"][rows])
         if resumes.any():
             groups["ended"][rows[resumes]] = -math.inf
             self.resume(rows[resumes], skipped_s[resumes])
@@ -114,8 +117,11 @@ class StepwiseAlert(Alert):
         gap_s = self.watched(self.groups["opened"][rows], times)
         usual_s = self.groups["gap"][rows]
         self.steps.learn_gap(rows, gap_s)
+        is_long = (usual_s > 0) & (gap_s > LONG_SILENCE * usual_s)
+        if not is_long.any():
+            return
         end = self.step_start(times - usual_s + self.step_s / 2, 1)
-        is_long = (usual_s > 0) & (gap_s > LONG_SILENCE * usual_s) & (end > self.groups["ended"][rows])
+        is_long &= end > self.groups["ended"][rows]
         if is_long.any():
             self._close(rows[is_long], np.minimum(end, times)[is_long])
 
@@ -123,9 +129,10 @@ class StepwiseAlert(Alert):
         groups = self.groups
         # The clock says nothing about history: the rest of its last step, or its next one, may be on the way.
         waits = self.is_history(rows) & (until > groups["history_until"][rows])
-        groups["due"][rows[waits]] = math.inf
-        rows = rows[~waits]
-        until = until[~waits]
+        if waits.any():
+            groups["due"][rows[waits]] = math.inf
+            rows = rows[~waits]
+            until = until[~waits]
         end = groups["next_look"][rows]
         had_data = groups["is_open"][rows]
         self._close(rows, end)
@@ -141,6 +148,5 @@ class StepwiseAlert(Alert):
 
     def _close(self, rows: Ints, end: Floats) -> None:
         closed = self.steps.close(rows, end)
-        tells = closed.t > 0
-        if tells.any():
-            self.follow(rows[tells], steps.Closed(*(column[tells] for column in closed)), end[tells])
+        if len(tells := (closed.t > 0).nonzero()[0]):
+            self.follow(rows[tells], steps.Closed(*(column.take(tells, axis=0) for column in closed)), end[tells])

@@ -1,0 +1,64 @@
+"""A replay's alerts say the same whether they are worked out in this process or in others."""
+
+import multiprocessing
+
+import numpy as np
+
+from updater.config import parse_config
+from updater.monitors.alerts import parallel
+from updater.replay import Replay
+
+T0 = 1_700_000_000
+CONFIG = """
+[streams.errors]
+family = "bernoulli"
+labels = ["service"]
+fields = { value = "errors", trials = "requests" }
+half_life = "5m"
+[streams.traffic]
+family = "poisson"
+labels = ["service"]
+fields = { value = "requests" }
+per = "1s"
+half_life = "1m"
+[streams.latency]
+family = "histogram"
+labels = ["service"]
+fields = { value = "ms" }
+
+[alerts]
+high = { stream = "errors", above = 0.02, for = "1m" }
+changed = { stream = "errors", change = true }
+spiked = { stream = "errors", spike = true }
+budget = { stream = "errors", objective = 0.999 }
+gone = { stream = "errors", absent = "5m" }
+stopped = { stream = "traffic", below = 0.1, for = "1m" }
+fell = { stream = "traffic", change = true, by = [] }
+slow = { stream = "latency", quantile = 0.5, above = 500, window = "10m" }
+"""
+
+
+def test_every_kind_of_alert_gives_the_same_notices(tmp_path, monkeypatch):
+    rng = np.random.default_rng(1)
+    lines = ["time,service,requests,errors,ms"]
+    for minute in range(240):
+        is_broken = 120 <= minute < 150
+        errors = 300 if is_broken or minute == 90 else rng.poisson(0.3)
+        lines.append(f"{T0 + 60 * minute},breaks,1000,{errors},{900 if is_broken else 40}")
+        if not 180 <= minute < 210:
+            lines.append(f"{T0 + 60 * minute},dies,{rng.poisson(20_000)},0,40")
+    (tmp_path / "rows.csv").write_text("\n".join(lines))
+    monkeypatch.setattr(parallel, "WORTH_A_PROCESS", 100)
+    config = parse_config(CONFIG)
+    workers = set()
+
+    def progress(work, share):
+        workers.update(multiprocessing.active_children())
+
+    here = Replay(config, [tmp_path / "rows.csv"], progress=progress)
+    assert not workers
+    elsewhere = Replay(config, [tmp_path / "rows.csv"], progress=progress, cores=2)
+    assert len(workers) == 2
+    assert {notice["alert"] for notice in here.alerts()} == set(config.alerts)
+    assert elsewhere.result() == here.result()
+    assert elsewhere.engine.alerts() == here.engine.alerts()
