@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from updater.engine import Engine
 
 __all__ = ["Engine"]
+VERSION = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,11 @@
 import json
 import signal
+import socket
 import subprocess
 from importlib.resources import files
 from urllib.request import ProxyHandler, build_opener
 
-from tests.support import COMMAND, engine, wait_for
+from tests.support import COMMAND, engine, free_port, updater, wait_for
 from updater.cli.traffic import STEP_S, World
 
 
@@ -31,3 +32,18 @@ def test_the_first_minute_has_a_verdict_an_outage_and_a_recovery():
     assert demo.experiment("layout")[0]["verdict"] == "collecting"
     [shipping] = demo.experiment("shipping")
     assert (shipping["winner"], shipping["metrics"]["errors"]["arms"]["free"]["guardrail"]) == ("free", "passed")
+
+
+def test_a_machine_that_allows_a_step_every_three_seconds_still_shows_the_outage():
+    demo = engine(files("updater.cli").joinpath("demo.toml").read_text())
+    world = World(demo)
+    for elapsed in range(3, 27, 3):
+        demo.clock.now += 3
+        world.step(elapsed)
+    assert [it["labels"] for it in demo.alerts()] == [{"service": "payments"}]
+
+
+def test_a_port_that_is_taken_names_the_option():
+    with socket.create_server(("127.0.0.1", port := free_port())):
+        ran = updater("demo", "--port", port)
+    assert ran.returncode == 1 and "--port 0" in ran.stderr

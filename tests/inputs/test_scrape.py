@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from tests.support import free_port, wait_for
+from tests.support import Daemon, free_port, wait_for
 from updater import limits
 from updater.inputs.exposition import ExpositionError, read_exposition
 from updater.inputs.rises import Rises, advance, spread
@@ -168,6 +168,19 @@ def test_a_target_that_is_down_is_not_taken_for_zero_traffic(start, services, ta
     if targets == 1:
         services[0].tell("ebb")  # It answers, and has no traffic.
         wait_for(lambda: firing(daemon) == [("absent", "api"), ("low", "api")])
+
+
+def test_a_target_that_stays_down_is_silent_and_pages_with_no_alert_on_up(tmp_path, services):
+    services[0].start("flow")
+    daemon = Daemon(tmp_path, services[0].input + SILENCES.partition("[alerts.down]")[0])
+    sooner = "import updater.inputs.scrape as it, updater.cli as cli; it.DOUBT_S = 1; cli.main()"
+    daemon.arguments = [sys.executable, "-c", sooner, "run", daemon.path]
+    with daemon:
+        wait_for(lambda: health(daemon)["scrapes"] > 25)
+        services[0].kill()
+        wait_for(lambda: firing(daemon) == [("absent", "api"), ("low", "api")])
+        services[0].start("flow")
+        wait_for(lambda: not firing(daemon))
 
 
 @pytest.fixture

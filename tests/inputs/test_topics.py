@@ -49,3 +49,7 @@ def test_a_message_without_a_body_or_with_garbage_does_not_swallow_the_next():
     )
     assert sort(["k"], [b"stray"], [b"k" + EVENT], [EVENT], [b"k", EVENT]) == ({"0": [EVENT] * 2}, 2)
     assert sort([""], [b"junk"], [JSON], [b"typo", JSON]) == ({"0": [b"junk", JSON]}, 1)
+
+
+def test_plain_text_after_a_wanted_topic_is_its_body_and_not_another_topic():
+    assert sort(["temp"], [b"temp 20.5"], [b"temperature 3"], [b"temp hall " + JSON]) == ({"0": [b" 20.5"]}, 2)

@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from updater import VERSION
 from updater.cli.imports import quick_imports
 from updater_client.errors import UpdaterError, printable, unknown
 
@@ -50,7 +51,7 @@ class Commands(click.Group):
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="posterior-updater")
+@click.version_option(VERSION)
 def updater() -> None:
     """A Bayesian posterior for every key of a live event stream."""
 

@@ -7,6 +7,7 @@ import click
 
 from updater.cli.run import open_daemon
 from updater.cli.traffic import Traffic
+from updater.sockets.gate import BindError
 
 
 @click.command("demo")
@@ -20,7 +21,10 @@ def command(port: int, seconds: float | None) -> None:
     with tempfile.TemporaryDirectory(prefix="updater-demo-") as folder:
         config = Path(folder, "demo.toml")
         config.write_text(text)
-        daemon = open_daemon(config, services=(Traffic(),))
+        try:
+            daemon = open_daemon(config, services=(Traffic(),))
+        except BindError:
+            raise click.ClickException(f"a port from {port} on is taken; add --port 0 to take free ones") from None
         serve = daemon.addresses["serve"]
         if "http" in daemon.addresses:
             click.echo(f"Dashboard: {daemon.addresses['http']}")

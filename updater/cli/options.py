@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 import updater_client
+from updater import VERSION
 from updater_client.protocol import DEFAULT_SERVE
 
 Command = Callable[..., Any]
@@ -38,9 +39,21 @@ def connected(command: Command) -> Command:
         except ValueError as error:
             raise click.UsageError(str(error)) from None
         with client:
-            return command(client=client, **arguments)
+            try:
+                return command(client=client, **arguments)
+            except KeyError:  # An answer lacks a field, as in the middle of an upgrade.
+                _check_version(client)
+                raise
 
     return with_client
+
+
+def _check_version(client: updater_client.Client) -> None:
+    running = client.status().get("version", "0.1.0")  # which did not say
+    if running != VERSION:
+        raise click.ClickException(
+            f"the daemon runs version {running} and this command is {VERSION}; restart the daemon on the new version"
+        ) from None
 
 
 def pairs(given: tuple[str, ...]) -> list[tuple[str, str]]:

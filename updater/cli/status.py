@@ -52,6 +52,10 @@ def command(client: Client, as_json: bool) -> None:
             [name, it["kind"], "FAILING" if it["error"] else "ok", input_figures(it)]
             for name, it in status["inputs"].items()
         ],
+        (("subscribed to", "health", "latest topic that no stream takes"), ()): [
+            [it["address"], "ok" if it["connected"] else "UNREACHABLE", it["unused_topic"] or ""]
+            for it in status["subscriptions"]
+        ],
         (("alertmanager", "last reached"), ("firing", "omitted")): [
             [it["address"], moment_text(it["reached"]), figure(it["firing"]), figure(it["omitted"])]
             for it in status["alertmanagers"]

@@ -4,6 +4,7 @@ a while, and a shifting mix."""
 import logging
 import math
 import threading
+import time
 
 import numpy as np
 
@@ -16,6 +17,7 @@ SERVICES = {"search": 0.004, "cart": 0.008, "payments": 0.012, "login": 0.002}
 REGIONS = {"europe": 120.0, "americas": 165.0, "asia": 210.0}
 PLANS = {"free": 12.0, "team": 5.0, "enterprise": 0.8}
 ARTICLES = 2000
+REQUESTS_A_SECOND = 500  # to each service
 SHOPPERS = 80  # in each step
 
 
@@ -29,10 +31,11 @@ class Traffic(Service):
         self._stopped.set()
 
     def _run(self, serve: str) -> None:
-        world, elapsed = World(Client(serve, timeout=0.2, when_full="drop")), 0.0
+        """The story goes by the clock, as the alert's memory does, however few steps a busy machine allows."""
+        world = World(Client(serve, timeout=0.2, when_full="drop"))
+        began = time.monotonic()
         while not self._stopped.wait(STEP_S):
-            elapsed += STEP_S
-            world.step(elapsed)
+            world.step(time.monotonic() - began)
 
 
 class World:
@@ -43,11 +46,13 @@ class World:
         self._appeal = self._random.beta(2, 38, ARTICLES)
         self._shoppers_random = np.random.default_rng(2)
         self._shoppers_seen = 0
+        self._elapsed = 0.0
 
     def step(self, elapsed: float) -> None:
         self._visitors(elapsed)
         self._services(elapsed)
         self._shoppers()
+        self._elapsed = elapsed
 
     def _visitors(self, elapsed: float) -> None:
         client, random = self._client, self._random
@@ -79,9 +84,10 @@ class World:
 
     def _services(self, elapsed: float) -> None:
         client, random, is_failing = self._client, self._random, 14 <= elapsed % 75 < 28
+        requests = round(REQUESTS_A_SECOND * (elapsed - self._elapsed))
         for service, rate in SERVICES.items():
-            errors = random.binomial(50, 0.1 if is_failing and service == "payments" else rate)
-            client.observe("errors", errors, trials=50, service=service)
+            errors = random.binomial(requests, 0.1 if is_failing and service == "payments" else rate)
+            client.observe("errors", errors, trials=requests, service=service)
         for region, usual in REGIONS.items():
             times = usual * (1.4 if is_failing else 1) * random.lognormal(0, 0.4, 20)
             client.observe_many("latency_ms", times, region=region)

@@ -11,6 +11,7 @@ from typing import Any
 
 import zmq
 
+from updater import VERSION
 from updater.clock import Clock
 from updater.config import Config, ConfigError, StreamConfig, load_config
 from updater.daemon.alertmanager import Alertmanagers
@@ -342,6 +343,7 @@ class Daemon:
 
     def _status(self) -> dict[str, Any]:
         return {
+            "version": VERSION,
             "run": self.publisher.run,
             "started": self.started,
             "time": self.clock(),
@@ -355,6 +357,7 @@ class Daemon:
             "refused_connections": self.gate.refused,
             "memory": self.bounds.status(),
             "inputs": self._declared.status(),
+            "subscriptions": self._subscriptions.publishers(),
             "webhooks": self.webhooks.status(),
             "alertmanagers": self.alertmanagers.status(),
             **{name: value for service in self._services for name, value in service.status().items()},

@@ -156,7 +156,9 @@ class Decoder:
         except UNDECODABLE as error:
             items = None if isinstance(error, TooManyValuesError) else rescue.items(body, self._format)
             if items is None or len(items) > limits.MESSAGE_EVENTS:
-                malformed[first_row] = self._explain(error)
+                is_json = self._format == "msgpack" and body.startswith((b"{", b"["))
+                advice = '; it looks like JSON, so give the stream format = "json"' if is_json else ""
+                malformed[first_row] = self._explain(error) + advice
                 return self._event()
         events = []
         for row, item in enumerate(items, first_row):

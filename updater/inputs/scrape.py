@@ -32,6 +32,9 @@ log = logging.getLogger("updater")
 
 SHORTEST_TIMEOUT_S = 2.0
 MISSED = 1.5  # times `every`: a longer time between two scrapes is a gap
+# So long a failure may be a restart, or a fault on the way. After that the target is taken for dead, and so for silent.
+DOUBT_S = 120.0
+DOUBT_SCRAPES = 3
 
 
 class Scraped(NamedTuple):
@@ -57,6 +60,7 @@ class Scrape(Input):
         self._scraping: Future[Scraped] | None = None
         self._scrape_at = 0.0
         self._error: str | None = None
+        self._failing_since = 0.0
         self._scrapes = self._failures = self._series = 0
         self.is_blind = True
 
@@ -104,11 +108,13 @@ class Scrape(Input):
 
     def _note(self, error: str | None) -> None:
         if error and not self._error:
+            self._failing_since = time.monotonic()
             log.warning("the scrape of %s failed: %s", self._settings.name, error)
         elif self._error and not error:
             log.info("the scrape of %s works again", self._settings.name)
         self._error = error
-        self.is_blind = bool(error)
+        doubt_s = max(DOUBT_S, DOUBT_SCRAPES * self._settings.every)
+        self.is_blind = bool(error) and time.monotonic() - self._failing_since < doubt_s
 
     def _up(self, value: int, now: float) -> list[Parsed]:
         """As in Prometheus, so that an alert can say that the target is down."""

@@ -52,7 +52,9 @@ class Topics:
             )
         return self._known[topic]
 
-    def sort(self, messages: Iterable[list[bytes]], into: Sorted, count_strays: bool) -> None:
+    def sort(self, messages: Iterable[list[bytes]], into: Sorted, count_strays: bool) -> bytes | None:
+        """Returns the last topic that no stream takes."""
+        stray = None
         for topic, *bodies in messages:
             if bodies and (number := NUMBER.fullmatch(bodies[-1])):
                 _count(into.numbers, number[1].decode(), int(number[2]))
@@ -64,9 +66,12 @@ class Topics:
                 bodies = [body]
             if streams := self._known.get(topic) or self.streams(topic):
                 into.bodies[streams] += bodies
-            elif count_strays:
+                continue
+            stray = topic
+            if count_strays:
                 into.strays += 1
                 into.stray_topic = topic
+        return stray
 
     def _ends_in_trailer(self, first: bytes, others: list[bytes]) -> bool:
         """Whether a body is followed by a few binary bytes that are no event, such as a sequence number."""
@@ -80,6 +85,8 @@ class Topics:
         """The topic and the body of a lone frame."""
         start = next((len(opening) for opening in self._openings if frame.startswith(opening)), 0)
         end = _end_of_text(frame, start)
+        if start and end == len(frame) and frame.startswith(b" ", start):
+            end = start  # Plain text after a wanted topic is a body that cannot be read, and not another topic.
         topic = frame[:end] if frame[:end] in self.prefixes else frame[:end].rstrip()
         return (b"", frame) if not self.streams(topic) and self.streams(b"") else (topic, frame[end:])
 

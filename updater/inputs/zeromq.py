@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import zmq
 
@@ -51,6 +52,7 @@ class Subscriptions(Input):
         self._lookups: dict[str, Lookup] = {}  # for the addresses that have a host name
         self._endpoints: dict[str, str] = {}  # what ZeroMQ has been told to connect to, by address
         self._dropped: Rejections = {}
+        self._unused: dict[Socket, bytes] = {}  # each socket's latest topic that no stream took
         self._turn = self._last_streams = 0
         self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
 
@@ -67,6 +69,7 @@ class Subscriptions(Input):
         before = self._prefixes
         self._prefixes = Topics(self._subscribed(streams)).prefixes
         self._topics = Topics(streams)
+        self._unused.clear()
         for address in self._connecting.keys() - set(addresses):
             socket, monitor = self._connecting.pop(address)
             self._cut.pop(address, None)
@@ -153,7 +156,9 @@ class Subscriptions(Input):
                 messages.pop()
                 example = f"a message has more than {FRAME_BYTES:,} bytes in all its frames; split it"
                 add_rejections(self._dropped, {"too_large": Rejected(1, example)})
-            self._topics.sort(messages, self._held, count_strays=socket is self._bound)
+            # Subscriptions go by prefix, so a topic that merely begins like a wanted one is no fault.
+            if stray := self._topics.sort(messages, self._held, count_strays=socket is self._bound):
+                self._unused[socket] = stray[:100]
             self._held_bytes += size
         self.is_backlogged = self._held_bytes >= most_bytes
         if self.is_holding and not self.is_backlogged:
@@ -182,6 +187,17 @@ class Subscriptions(Input):
             if fitting:
                 arrivals.append(Published(streams, fitting, self._held_since))
         return Arrivals(arrivals, rest)
+
+    def publishers(self) -> list[dict[str, Any]]:
+        """The health of each address in `subscribe`."""
+        return [
+            {
+                "address": address,
+                "connected": address in self._descriptors,
+                "unused_topic": self._unused.get(socket, b"").decode(errors="replace") or None,
+            }
+            for address, (socket, _) in self._connecting.items()
+        ]
 
     def shed(self) -> None:
         """Drop some of what waits, when it can be neither committed nor kept. It is counted with the next round."""

@@ -19,6 +19,9 @@ def troubles(status: dict[str, Any]) -> Iterator[str]:
     for name, health in status["inputs"].items():
         if health["error"]:
             yield f"the input {name} is failing: {health['error']}"
+    for it in status["subscriptions"]:
+        if not it["connected"]:
+            yield f"the publisher at {it['address']} cannot be reached; what it sends meanwhile is lost"
     for it in status["alertmanagers"]:
         if it["error"]:
             yield f"the Alertmanager at {it['address']} is failing ({it['error']}); firing: {it['firing']:,}"

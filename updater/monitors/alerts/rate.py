@@ -129,7 +129,7 @@ class RateAlert(ThresholdAlert):
 
     def _silence(self, rows: Ints, at: Floats) -> Floats:
         """The seconds since each group's last report, and a hair more, so that a look that was timed for it counts."""
-        return self.watched(self.cadence.end(rows), at) + ROUNDING_S
+        return self.watched_by(rows, self.cadence.end(rows), at) + ROUNDING_S
 
     def _overdue_after(self, rows: Ints) -> Floats:
         cadence = self.cadence
@@ -218,7 +218,7 @@ class RateAlert(ThresholdAlert):
     def position(self, row: int, verdict: Verdict, figures: Notice, now: float) -> tuple[str, Notice]:
         position, _ = super().position(row, verdict, figures, now)
         rows = np.array([row])
-        silence_s = float(self._silence(rows, np.array([now]))[0])
+        silence_s = float(self._silence(rows, self.own_time(rows, now))[0])
         if self.config.below is not None and 2 * self.step_s < silence_s < math.inf:
             needed_s = max(float(self._stopped_after(rows)[0]), self.config.hold)
             position += f" It has been silent for {wording.span(silence_s)}"

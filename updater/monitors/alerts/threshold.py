@@ -6,7 +6,8 @@
 | Has recovered | Its estimate has been back for as long, or for the length of the memory if that is shorter |
 | Has expired | Its next report is overdue, and what is remembered no longer shows that it is past the threshold |
 
-A group is looked at when it has new data, and otherwise only while time alone could turn it.
+A group is looked at when it has new data, and otherwise only while time alone could turn it. `due` and `told`
+are by the daemon's clock. All its other times are by its own, which is behind that if its source lags.
 """
 
 import math
@@ -22,7 +23,7 @@ from updater.inference.families.base import widened
 from updater.inference.priors import Prior
 from updater.ingest.delta import Rows
 from updater.jobs import Job
-from updater.monitors.alerts import wording
+from updater.monitors.alerts import lag, wording
 from updater.monitors.alerts.base import BACKOFF, ROUNDING_S, Alert, Notice
 from updater.monitors.alerts.cadence import Cadence
 from updater.monitors.alerts.feeds import LATE_S
@@ -39,7 +40,10 @@ LONGEST_DELAY = 3  # Times `history_s`. A delivery that reaches further back is 
 class ThresholdAlert(Alert):
     """A threshold on a stream whose events bring their own trials or exposure, so that a silence says nothing."""
 
-    dates: tuple[str, ...] = ("told", "dated", "latest", "since", "sure_since", "back_since", "late_until")
+    dates: tuple[str, ...] = (
+        *("told", "dated", "latest", "newest", "arrived"),
+        *("since", "sure_since", "back_since", "late_until"),
+    )
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         self.memory = make_memory(config, stream)
@@ -73,6 +77,7 @@ class ThresholdAlert(Alert):
         return {
             **self.memory.columns(),
             **Cadence.columns(),
+            **lag.COLUMNS,
             "since": (float, math.inf),  # from when the estimate has been past the threshold without a break
             "sure_since": (float, math.inf),  # from when that has been sure
             "back_since": (float, math.inf),  # from when the estimate has not been past it
@@ -85,9 +90,11 @@ class ThresholdAlert(Alert):
         if self.retrospective:  # A replay's data is never late, however it is cut into batches.
             groups["is_live"][rows.key] = True
             return
+        lag.note_lag(groups, rows, self.step_s, min(LATE_S, self.memory.length_s / 2), now)
         end = rows.time + self.step_s
         is_late = now - end > LATE_S
         np.maximum.at(groups["late_until"], rows.key[is_late], end[is_late])
+        end += groups["lag_s"][rows.key]
         is_new = self.has_data(rows.stats) & (rows.time > groups["latest"][rows.key])
         if is_new.any():
             self._note_delay(rows.key[is_new], end[is_new], now)
@@ -134,29 +141,39 @@ class ThresholdAlert(Alert):
 
     def look(self, rows: Ints, until: Floats) -> None:
         groups = self.groups
-        at = groups["due"][rows]
+        due = groups["due"][rows]
+        lag_s = groups["lag_s"][rows]
+        at = due - lag_s
         verdicts = [self.judge(threshold, rows, at) for threshold in self.thresholds]
         is_lost = self.is_lost(rows, at, verdicts)
         self._time(rows, at, verdicts, is_lost)
 
         # After a crash, steps are gone through again whose turns have been told already.
-        is_news = at >= groups["told"][rows]
+        is_news = due >= groups["told"][rows]
         was_firing = groups["firing"][rows]
         has_lasted = self._left_to_fire_s(rows, at) <= ROUNDING_S
         for verdict in verdicts:
             fires = np.flatnonzero(is_news & ~groups["firing"][rows] & has_lasted & verdict.sure)
             if len(fires):
-                self.tell(rows[fires], "firing", at[fires], self.firing_details(verdict, rows, fires))
+                self.tell(rows[fires], "firing", due[fires], self.firing_details(verdict, rows, fires))
         if was_firing.any():
-            has_recovered = self._left_s(groups["back_since"][rows], self._recovery_s, at) <= ROUNDING_S
+            has_recovered = self._left_s(rows, groups["back_since"][rows], self._recovery_s, at) <= ROUNDING_S
             has_expired = is_lost & np.isinf(groups["back_since"][rows])
             if self.started is not None:  # Nobody could report while the daemon was down.
-                has_expired &= at - self.started >= self.cadence.patience(rows, self.cadence.seen_gap(rows))
+                has_expired &= due - self.started >= self.cadence.patience(rows, self.cadence.seen_gap(rows))
             for cause, has_ended in (("recovered", has_recovered), ("expired", has_expired)):
                 ends = np.flatnonzero(is_news & was_firing & has_ended)
                 if len(ends):
-                    self.tell(rows[ends], "resolved", at[ends], self.resolved_details(verdicts[-1], ends, cause))
-        groups["due"][rows] = self.next_look(rows, at, until)
+                    self.tell(rows[ends], "resolved", due[ends], self.resolved_details(verdicts[-1], ends, cause))
+        groups["due"][rows] = self.next_look(rows, at, until - lag_s) + lag_s
+
+    def own_time(self, rows: Ints, now: float) -> Floats:
+        return np.asarray(now - self.groups["lag_s"][rows])
+
+    def watched_by(self, rows: Ints, start: Floats, end: Floats) -> Floats:
+        """Between two times of each group's own, less the downtime in which their data would have arrived."""
+        lag_s = self.groups["lag_s"][rows]
+        return self.watched(start + lag_s, end + lag_s)
 
     def judge(self, threshold: Threshold, rows: Ints, at: Floats) -> Verdict:
         return judge(self.prior_of(rows), threshold, self.memory.read(self.groups, rows, at))
@@ -211,16 +228,16 @@ class ThresholdAlert(Alert):
         groups = self.groups
         next_report_s = np.minimum(np.maximum(groups["gap"][rows], self.step_s), self.config.hold)
         return np.maximum(
-            self._left_s(groups["since"][rows], self.config.hold, at),
-            self._left_s(groups["sure_since"][rows], next_report_s, at),
+            self._left_s(rows, groups["since"][rows], self.config.hold, at),
+            self._left_s(rows, groups["sure_since"][rows], next_report_s, at),
         )
 
-    def _left_s(self, since: Floats, needed_s: Floats | float, at: Floats) -> Floats:
+    def _left_s(self, rows: Ints, since: Floats, needed_s: Floats | float, at: Floats) -> Floats:
         """How much longer a state that began at `since` must last. Infinite if it has not begun."""
         has_begun = np.isfinite(since)
         if not has_begun.any():
             return since
-        return np.where(has_begun, needed_s - self.watched(since, at), math.inf)
+        return np.where(has_begun, needed_s - self.watched_by(rows, since, at), math.inf)
 
     def next_look(self, rows: Ints, at: Floats, until: Floats) -> Floats:
         """When to look again if no data comes."""
@@ -236,7 +253,7 @@ class ThresholdAlert(Alert):
         firing = self.groups["firing"][rows]
         left_s = self._left_to_fire_s(rows, at)
         if firing.any():
-            left_s = np.where(firing, self._left_s(self.groups["back_since"][rows], self._recovery_s, at), left_s)
+            left_s = np.where(firing, self._left_s(rows, self.groups["back_since"][rows], self._recovery_s, at), left_s)
         return np.where(left_s > ROUNDING_S, left_s, math.inf)
 
     def figures(self, verdict: Verdict, places: Ints) -> list[Notice]:
@@ -286,13 +303,13 @@ class ThresholdAlert(Alert):
         """The probability where the estimate is past a threshold, and otherwise minus its relative distance."""
         nearness = np.full(len(rows), math.nan)
         for threshold in self.thresholds:
-            verdict = self.judge(threshold, rows, np.full(len(rows), now))
+            verdict = self.judge(threshold, rows, self.own_time(rows, now))
             distance = np.abs(verdict.estimate - threshold.value) / (abs(threshold.value) or 1)
             nearness = np.fmax(nearness, np.where(verdict.past, verdict.probability + verdict.sure, -distance))
         return nearness
 
     def standings(self, rows: Ints, now: float) -> list[Standing]:
-        at = np.full(len(rows), now)
+        at = self.own_time(rows, now)
         verdicts = [self.judge(threshold, rows, at) for threshold in self.thresholds]
         is_history = np.isinf(self.onset(rows, at, verdicts)) & np.isinf(self.groups["since"][rows])
         left_s = self.time_to_turn(rows, at)
@@ -304,6 +321,8 @@ class ThresholdAlert(Alert):
             state, why = self._why(row, verdict, place, bool(is_history[place]), float(left_s[place]))
             has_data = math.isfinite(verdict.estimate[place])
             position, more = self.position(row, verdict, figures, now) if has_data else ("It has no recent data.", {})
+            if lag_s := float(self.groups["lag_s"][row]):
+                position += f" That is as of its source, which runs {wording.span(lag_s)} late."
             standings.append(Standing(state, f"{position} {why}".strip(), figures | more))
         return standings
 
