@@ -33,6 +33,7 @@ class Retention(Saved):
 
     def declare(self) -> None:
         self.table.declare("stats", (float, (self.family.width,)))
+        self.table.seal("stats")
 
     def specs(self) -> list[TableSpec]:
         """The tables that it needs in each delta. `totals`, with a row for each key, is always one."""

@@ -1,6 +1,7 @@
 """What an alert watches: the stream's keys that `where` picks, pooled by `by`. A group lasts while any key does."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,11 +21,15 @@ class Groups(Saved):
 
     saves = ("_groups", "_members", "_departed")
 
-    def __init__(self, config: AlertConfig, labels: Sequence[str], columns: Columns) -> None:
+    def __init__(
+        self, config: AlertConfig, labels: Sequence[str], columns: Columns, sealed: Sequence[str] = ()
+    ) -> None:
         self.by = tuple(labels if config.by is None else config.by)
         self._projection = labels, self.by, config.where
         self._blanks = {name: blank for name, (_, blank) in columns.items()}
         self._groups = Table(len(self.by), members=np.int32, **{name: kind for name, (kind, _) in columns.items()})
+        for name in sealed:
+            self._groups.seal(name)
         is_each_key = self.by == tuple(labels) and not config.where
         self._members = None if is_each_key else Table(len(labels), known=bool, group=np.int32)
         self._departed = 0  # keys, since the last compaction
@@ -35,6 +40,12 @@ class Groups(Saved):
 
     def __setitem__(self, name: str, column: Array) -> None:
         self._groups[name] = column
+
+    def put(self, name: str, rows: Ints, values: Array | float) -> None:
+        self._groups.put(name, rows, values)
+
+    def writing(self, name: str, rows: Ints) -> AbstractContextManager[Array]:
+        return self._groups.writing(name, rows)
 
     def keys(self, rows: Ints) -> KeyList:
         return self._groups.keys().take(rows)
@@ -80,7 +91,7 @@ class Groups(Saved):
         new = rows[self["members"][rows] == 0]
         for name, blank in self._blanks.items():
             if blank:  # Zeros are there already, and take no memory while they are untouched.
-                self[name][new] = blank
+                self.put(name, new, blank)
         return rows
 
     def leave(self, keys: KeyList) -> Ints:
@@ -99,7 +110,7 @@ class Groups(Saved):
 
     def blank(self, rows: Ints) -> None:
         for name, blank in self._blanks.items():
-            self[name][rows] = blank
+            self.put(name, rows, blank)
 
     def compact(self) -> Ints | None:
         """Free the rows of what has gone, if that is a third of them. Returns the new number of each old row."""
