@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 import zmq
 
@@ -14,6 +15,7 @@ from updater.config import Config, StreamConfig
 from updater.ingest.delta import Delta, Rejected, Rejections, add_rejections
 from updater.ingest.pipeline import Published
 from updater.inputs.base import Arrivals, Input
+from updater.inputs.pace import Pace
 from updater.inputs.topics import Sorted, Topics
 from updater.sockets.gate import FRAME_BYTES, Gate, Socket
 from updater.sockets.lookup import NAMED, Lookup
@@ -24,13 +26,13 @@ log = logging.getLogger("updater")
 
 QUEUED_MESSAGES = 1000  # The kernel holds some megabytes more, which for small messages is far more.
 REFILL_S = 0.0003  # in which ZeroMQ fills that queue again from the kernel's
-ROUND_BYTES = 2**22  # Some 30 ms of work. Each key of a round has a cost too, so larger rounds are cheaper.
 MESSAGE_COST_BYTES = 250  # Taking a message costs as much time as this much of a body.
 HOLD_S = 0.1
 LAST_WORD_S = 0.5  # ZeroMQ announces its next try to connect at once, if it means to make one.
 NAP_S = 0.004  # after the sockets are drained, so that their next events are taken together
 STREAMS_A_ROUND = 16  # Each stream in a round has a fixed cost, so with more of them a round is held longer.
 LONGEST_HOLD = 4  # times the usual
+CROWDED_ROUND_BYTES = 2**22  # for each of those times. A smaller round would have as many streams, and be no quicker.
 
 
 class Subscriptions(Input):
@@ -45,12 +47,14 @@ class Subscriptions(Input):
         self._held = Sorted()
         self._held_bytes = 0
         self._held_since = 0.0
+        self._pace = Pace()
         self._nap_until = 0.0
         self._cut: dict[str, float] = {}  # since when each address has had no try to connect
         self._descriptors: dict[str, int] = {}
         self._lookups: dict[str, Lookup] = {}  # for the addresses that have a host name
         self._endpoints: dict[str, str] = {}  # what ZeroMQ has been told to connect to, by address
         self._dropped: Rejections = {}
+        self._unused: dict[Socket, bytes] = {}  # each socket's latest topic that no stream took
         self._turn = self._last_streams = 0
         self._prefixes: set[bytes] = set()  # what the connecting sockets ask for
 
@@ -67,6 +71,7 @@ class Subscriptions(Input):
         before = self._prefixes
         self._prefixes = Topics(self._subscribed(streams)).prefixes
         self._topics = Topics(streams)
+        self._unused.clear()
         for address in self._connecting.keys() - set(addresses):
             socket, monitor = self._connecting.pop(address)
             self._cut.pop(address, None)
@@ -133,12 +138,17 @@ class Subscriptions(Input):
         return self._nap_until if moment < self._nap_until else moment + HOLD_S / 4 if self.is_holding else math.inf
 
     def read(self, now: float, at_once: bool) -> Arrivals | None:
+        self._pace.end_round()
         self._hear_monitors()
         self._follow_names()
         scale = min(LONGEST_HOLD, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
+        round_bytes = self._pace.round_bytes if scale == 1 else CROWDED_ROUND_BYTES * scale
         if at_once or time.monotonic() >= self._nap_until:
-            self._drain(now, ROUND_BYTES * scale)
-        is_due = at_once or self._held_bytes >= ROUND_BYTES * scale or now - self._held_since >= HOLD_S * scale
+            self._drain(now, round_bytes)
+        is_full = self._held_bytes >= round_bytes
+        if is_full and scale == 1:
+            self._pace.begin_full_round()
+        is_due = at_once or is_full or now - self._held_since >= HOLD_S * scale
         return self._release(now) if self.is_holding and is_due else None
 
     def _drain(self, now: float, most_bytes: int) -> None:
@@ -153,7 +163,9 @@ class Subscriptions(Input):
                 messages.pop()
                 example = f"a message has more than {FRAME_BYTES:,} bytes in all its frames; split it"
                 add_rejections(self._dropped, {"too_large": Rejected(1, example)})
-            self._topics.sort(messages, self._held, count_strays=socket is self._bound)
+            # Subscriptions go by prefix, so a topic that merely begins like a wanted one is no fault.
+            if stray := self._topics.sort(messages, self._held, count_strays=socket is self._bound):
+                self._unused[socket] = stray[:100]
             self._held_bytes += size
         self.is_backlogged = self._held_bytes >= most_bytes
         if self.is_holding and not self.is_backlogged:
@@ -182,6 +194,17 @@ class Subscriptions(Input):
             if fitting:
                 arrivals.append(Published(streams, fitting, self._held_since))
         return Arrivals(arrivals, rest)
+
+    def publishers(self) -> list[dict[str, Any]]:
+        """The health of each address in `subscribe`."""
+        return [
+            {
+                "address": address,
+                "connected": address in self._descriptors,
+                "unused_topic": self._unused.get(socket, b"").decode(errors="replace") or None,
+            }
+            for address, (socket, _) in self._connecting.items()
+        ]
 
     def shed(self) -> None:
         """Drop some of what waits, when it can be neither committed nor kept. It is counted with the next round."""
