@@ -42,3 +42,12 @@ def test_times_that_one_program_wrote_are_read_at_once(moments, minutes, separat
 def test_a_time_that_is_unlike_its_neighbours_is_read_by_itself(other, expected):
     usual = "1970-01-01T01:00:07+01:00"
     assert seconds([usual] * 999 + [other, usual], None)[-3:] == pytest.approx([7, expected, 7], nan_ok=True)
+
+
+@pytest.mark.parametrize("odd", [None, "soon", "1970-13-01T00:00:00Z", 10**400, [1]], ids=lambda odd: str(odd)[:20])
+def test_one_odd_time_among_many_changes_no_other(odd):
+    times = [f"1970-01-01T00:{at // 60:02}:{at % 60:02}Z" if at % 3 else at for at in range(500)]
+    times[250] = odd
+    found = seconds(times, None)
+    assert not np.isfinite(found[250])
+    assert np.delete(found, 250).tolist() == [at for at in range(500) if at != 250]

@@ -3,6 +3,8 @@
 Nothing here trusts a type: numpy would turn "1.5", None and True into numbers without a word.
 """
 
+import math
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -84,6 +86,12 @@ def constant(value: Any, size: int) -> Coded:
     return Coded(np.zeros(size, np.uint8), [value])
 
 
+def take(column: Column, rows: Ints) -> Column:
+    if isinstance(column, Coded):
+        return Coded(column.codes[rows], column.values)
+    return [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
+
+
 def missing(column: Column) -> Flags:
     if isinstance(column, Coded):
         return column.map(lambda value: value is None, bool)
@@ -104,8 +112,11 @@ def numbers(column: Column, booleans: bool = False, default: float = np.nan) -> 
     with suppress(msgspec.ValidationError):
         return np.array(msgspec.convert(column, list[float]), float)
     allowed = {int, float, bool} if booleans else {int, float}
-    plain = (value if type(value) in allowed else default if value is None else np.nan for value in column)
-    return np.array([np.inf if abs(value) > 1e300 else value for value in plain], float)
+    plain = [value if type(value) in allowed else default if value is None else math.nan for value in column]
+    try:
+        return np.array(plain, float)
+    except OverflowError:  # JSON's whole numbers have no limit.
+        return np.array([math.inf if abs(value) > sys.float_info.max else value for value in plain], float)
 
 
 def distinct(column: Column) -> Coded:

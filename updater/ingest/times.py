@@ -13,9 +13,11 @@ import numpy as np
 from updater.arrays.types import Floats
 from updater.config.values import TIME_UNITS, as_text, moment
 from updater.ingest import dates
-from updater.ingest.columns import Column, distinct, numbers
+from updater.ingest.columns import Column, distinct, numbers, take
+from updater.jobs import slices
 
 EARLIEST = -62_135_596_800  # the year 1
+PARSED_TOGETHER = 64
 COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")  # As Unix seconds it would fall in 1970.
 ZONE_NAME = re.compile(r"\b[A-Z]{3,5}\b(?!.*\b[A-Z]{3,5}\b)")
 
@@ -27,15 +29,28 @@ def seconds(column: Column, time_format: str | None, loose: bool = False) -> Flo
     if time_format is None and isinstance(column, list):
         with suppress(TypeError, ValueError, LookupError):
             return _all_iso(column)
-    if time_format is None or time_format in TIME_UNITS:
-        plain = numbers(column).astype(float, copy=False)
-        if not np.isnan(plain).any():
-            return plain / TIME_UNITS[time_format] if time_format else plain
-    coded = distinct(column)
-    if time_format is None:
+    if time_format and time_format not in TIME_UNITS:
+        return _from_text(column, time_format, loose)
+    found = numbers(column).astype(float, copy=False)
+    found = found / TIME_UNITS[time_format] if time_format else found
+    others = np.flatnonzero(np.isnan(found))
+    if len(others):
+        found = found.copy()  # It may be the column itself.
+        found[others] = _from_text(take(column, others), time_format, loose)
+    return found
+
+
+def _from_text(column: Column, time_format: str | None, loose: bool) -> Floats:
+    """A few at a time, so that one odd value slows only its neighbours."""
+    codes, values = distinct(column)
+    found = np.empty(len(values))
+    for part in slices(len(values), PARSED_TOGETHER):
         with suppress(TypeError, ValueError, LookupError):
-            return _all_iso(coded.values)[coded.codes]
-    return coded.map(lambda value: parse_time(value, time_format, loose), float)
+            if time_format is None:
+                found[part] = _all_iso(values[part])
+                continue
+        found[part] = [parse_time(value, time_format, loose) for value in values[part]]
+    return found[codes]
 
 
 def parse_time(value: Any, time_format: str | None = None, loose: bool = False) -> float:
