@@ -69,6 +69,11 @@ class Unread:
         if self._size - self._counted > FLOOD_BYTES and self.count() - len(body) > self._allowance.queues // 2:
             self._drop_the_deaf()
 
+    @property
+    def room(self) -> int:
+        """What is left of the share for readers of other kinds. Any thread may ask."""
+        return self._allowance.queues // 2 - self._counted
+
     def count(self) -> int:
         self._tracked = [(tracker, size) for tracker, size in self._tracked if not tracker.done]
         self._size = self._counted = sum(size for _, size in self._tracked)

@@ -13,6 +13,8 @@ from updater_client.link import Keys
 from updater_client.protocol import DEFAULT_SERVE
 from updater_client.verbs import Verbs
 
+ARRAY_ROWS = 32_768  # The daemon takes a message in one piece, and so many new users take it some 40 ms.
+
 
 class Client(Verbs):
     """Safe to share between threads and greenlets, to go on using after a fork, and to leave unclosed.
@@ -80,7 +82,7 @@ class Client(Verbs):
         taken = 0
         observed = time.monotonic()
         columns = fields if values is None else fields | {"value": values}
-        for body in column_bodies(columns, self._buffer.settings.max_buffer):
+        for body in column_bodies(columns, min(ARRAY_ROWS, self._buffer.settings.max_buffer)):
             self._buffer.add(_name(stream), body, observed, taken)
             taken += body.events
 

@@ -14,9 +14,10 @@ from updater_client.errors import RequestError, Unreachable
 from updater_client.waiting import wait
 
 OPENED, ADMITTED, CLOSED = zmq.EVENT_CONNECTED, zmq.EVENT_HANDSHAKE_SUCCEEDED, zmq.EVENT_DISCONNECTED
-HUNG_UP = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # in mid-handshake and without a word; ZeroMQ then tries again
+HUNG_UP = zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL  # in mid-handshake and without a word
 RETRYING = zmq.EVENT_CONNECT_RETRIED
 REDIAL_S = 1.0
+RECONNECT_S = 0.05
 
 
 def read_key(path: str | Path, secret: bool) -> bytes:
@@ -66,7 +67,10 @@ def monitor_events(monitor: zmq.SyncSocket) -> Iterator[int]:
 
 
 class Link:
-    """With `hears_retries` it also knows `is_absent`, but must be polled all the time, or those events pile up."""
+    """With `hears_retries` it also knows `is_absent`, but must be polled all the time, or those events pile up.
+
+    Any other link may lie idle. Behind a proxy that hangs up, each try makes events, so it tries only when polled.
+    """
 
     def __init__(
         self,
@@ -81,7 +85,10 @@ class Link:
         self._keys = keys
         self.socket: zmq.SyncSocket = (context or zmq.Context.instance()).socket(kind)
         self.socket.linger = 0
-        self.socket.reconnect_ivl = 50
+        self.socket.reconnect_ivl = int(1000 * RECONNECT_S)
+        if not hears_retries:
+            self.socket.reconnect_stop = zmq.RECONNECT_STOP_HANDSHAKE_FAILED
+        self._hung_up_s = REDIAL_S if hears_retries else RECONNECT_S
         self.socket.ipv6 = "[" in endpoint
         self.socket.immediate = kind == zmq.DEALER  # queue nothing for a daemon that is not there
         keep_alive(self.socket)
@@ -116,6 +123,8 @@ class Link:
         return self.is_connected or (self._last_event == OPENED and not self.was_refused)
 
     def poll(self, timeout_s: float) -> dict[Any, int]:
+        if self._redial_at:
+            timeout_s = min(timeout_s, max(0.0, self._redial_at - time.monotonic()))
         wait(self._poller, timeout_s)
         ready = dict(self._poller.poll(0))
         self.take_events(ready)
@@ -138,7 +147,7 @@ class Link:
                 # A daemon that is killed hangs up too, but only one that is alive does so twice.
                 self.was_refused |= self._last_event != HUNG_UP or self._has_failed
                 self._has_failed = True
-                self._redial_at = time.monotonic() + REDIAL_S
+                self._redial_at = time.monotonic() + (self._hung_up_s if self._last_event == HUNG_UP else REDIAL_S)
             self._last_event = event
             self.changes += 1
             was_lost |= event == CLOSED

@@ -52,9 +52,13 @@ class Archive:
         self._written: float | None = None
 
     @property
+    def recent_size(self) -> int:
+        return sum(history.recent_size for history in self.past.histories.values())
+
+    @property
     def is_behind(self) -> bool:
         """Whether cells come faster than they are written, so that the jobs need more of the thread."""
-        return sum(history.recent_size for history in self.past.histories.values()) > 2 * MOST_RECENT
+        return self.recent_size > 2 * MOST_RECENT
 
     def _must_wait(self, now: float) -> bool:
         """A record that is yet to be applied must not have its cells written again, or its blocks freed."""
@@ -72,13 +76,21 @@ class Archive:
         with self._changing(now) as changes:
             for name, history in busy.items():
                 if is_time or len(history.recent) > MOST_LOOSE_PARTS or history.recent_size > 2 * enough:
-                    edits = history.edits
-                    parts = yield from _merge_recent(history)
-                    if is_time or sum(part.cells.size for part in parts) > enough:
-                        added = []
-                        for part in parts:
-                            added += yield from self._segments(history, part.cells, now, changes)
-                        changes.add(history, edits, Shelve(time=now, name=name, added=added, through=parts[-1].serial))
+                    yield from self._write_recent(name, history, 0 if is_time else enough, now, changes)
+
+    def _write_recent(self, name: str, history: History, enough: int, now: float, changes: Changes) -> Job[None]:
+        """Merge the parts that are there now and, unless that leaves few cells, write them and free their memory."""
+        edits = history.edits
+        last = history.serial
+        through = 0
+        while history.edits == edits and (part := (yield from _merge_next(history, through, last))):
+            if part.serial == last and part.cells.size <= enough:
+                return
+            added = yield from self._segments(history, part.cells, now, changes)
+            through = part.serial
+            changes.add(history, edits, Shelve(time=now, name=name, added=added, through=through))
+            if self.is_behind:
+                changes.commit()
 
     def _segments(self, history: History, cells: Cells, now: float, changes: Changes) -> Job[list[Segment]]:
         """One for each slot that these merged cells reach into."""
@@ -142,10 +154,9 @@ class Archive:
         """Commits in the end what has been added. If a block cannot be written, the jobs rest a while."""
         try:
             with self.library.holding([]) as held:
-                changes = Changes(self.past, held)
+                changes = Changes(self.past, self._owner, held)
                 yield changes
-                if changes.records and self._owner.settle():
-                    self._owner.change(*changes.still_valid())
+                changes.commit()
         except WriteError as error:
             self._failed = now
             log.warning("could not write the history (%s); the log still holds everything", error)
@@ -154,39 +165,42 @@ class Archive:
 class Changes:
     """Records on their way to a commit. The segments that are `held` keep their blocks until then."""
 
-    def __init__(self, past: Past, held: list[Segment]) -> None:
+    def __init__(self, past: Past, owner: Node, held: list[Segment]) -> None:
         self.held = held
-        self.records: list[tuple[History, int, Shelve]] = []
+        self._records: list[tuple[History, int, Shelve]] = []
         self._past = past
+        self._owner = owner
 
     def add(self, history: History, edits: int, record: Shelve) -> None:
         """`edits` are the history's when the work on this record began."""
-        self.records.append((history, edits, record))
+        self._records.append((history, edits, record))
 
-    def still_valid(self) -> list[Shelve]:
+    def commit(self) -> None:
+        if self._records and self._owner.settle():
+            self._owner.change(*self._still_valid())
+            self._records = []
+
+    def _still_valid(self) -> list[Shelve]:
         """Those whose history has not been reset or edited in the meantime."""
         return [
             record
-            for history, edits, record in self.records
+            for history, edits, record in self._records
             if self._past.histories.get(record.name) is history and history.edits == edits
         ]
 
 
-def _merge_recent(history: History) -> Job[list[Part]]:
-    """Merge the parts that are there now, which changes no answer. Returns what they became."""
-    place = 0
-    last = history.serial
-    while waiting := [part for part in history.recent[place:] if part.serial <= last]:
+def _merge_next(history: History, after: int, last: int) -> Job[Part | None]:
+    """The first part after one serial, merged with those up to the `last` while they fit. That changes no answer."""
+    while waiting := [part for part in history.recent if after < part.serial <= last]:
         batch = next(batches(part.cells for part in waiting))
-        if len(batch) > 1 or batch[0].hashes is None:
-            part = Part(waiting[len(batch) - 1].serial, history.merged(batch))
-            history.set_recent([*history.recent[:place], part, *history.recent[place + len(batch) :]])
-            yield
-        # A part that came out small is merged again with the next, for as long as the two fit in a batch.
-        pair = [part for part in history.recent[place : place + 2] if part.serial <= last]
-        if len(pair) < 2 or sum(part.cells.size for part in pair) > BATCH:
-            place += 1
-    return history.recent[:place]
+        if len(batch) == 1 and batch[0].hashes is not None:
+            return waiting[0]
+        serial = waiting[len(batch) - 1].serial
+        earlier = [part for part in history.recent if part.serial <= after]
+        later = [part for part in history.recent if part.serial > serial]
+        history.set_recent([*earlier, Part(serial, history.merged(batch)), *later])
+        yield
+    return None
 
 
 def _due_for_merging(history: History, now: float) -> Iterator[tuple[tuple[float, float, float], list[Segment]]]:

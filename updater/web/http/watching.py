@@ -5,7 +5,9 @@ lost one; on connecting again they start from a full snapshot.
 """
 
 import asyncio
+import logging
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -15,9 +17,13 @@ from aiohttp import web
 
 from updater import limits
 from updater.daemon.publisher import INSIDE
+from updater.memory import size_text
+from updater.sockets.queues import FLOOD_BYTES
 from updater.web.http.bridge import Bridge
 from updater.web.http.guard import Guard
 from updater_client.errors import RequestError, unknown
+
+log = logging.getLogger("updater")
 
 QUIET_S = 5.0  # then a comment is sent, so that proxies keep the connection
 TOPICS = {"stream": "snapshot", "experiment": "experiment", "alert": "alert"}
@@ -30,15 +36,24 @@ class Subscriber:
         self.transport = transport
         self.has_begun = False
         self._events: deque[bytes] = deque()
-        self._size = 0
+        self.size = 0
         self._filled = asyncio.Event()
 
     def put(self, event: bytes) -> None:
-        self._events.append(event)
-        self._size += len(event)
-        self._filled.set()
-        if self._size > limits.WATCHED_BYTES:
-            self.transport.abort()
+        if not self.transport.is_closing():
+            self._events.append(event)
+            self.size += len(event)
+            self._filled.set()
+
+    @property
+    def unsent_bytes(self) -> int:
+        """Of the event that its connection has been given."""
+        return 0 if self.transport.is_closing() else self.transport.get_write_buffer_size()
+
+    def cut_off(self) -> None:
+        self._events.clear()
+        self.size = 0
+        self.transport.abort()
 
     async def get(self) -> bytes:
         if not self._events:
@@ -46,16 +61,17 @@ class Subscriber:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._filled.wait(), QUIET_S)
         event = self._events.popleft() if self._events else b""
-        self._size -= len(event)
+        self.size -= len(event)
         return event or b":\n\n"
 
 
 class Feed:
     """Relays one topic to its subscribers."""
 
-    def __init__(self, context: zmq.asyncio.Context, topic: str) -> None:
+    def __init__(self, context: zmq.asyncio.Context, topic: str, on_relayed: Callable[[int], None]) -> None:
         self.subscribers = set[Subscriber]()
         self._topic = topic
+        self._on_relayed = on_relayed
         self._socket = context.socket(zmq.SUB)
         self._socket.connect(INSIDE)
         self._task = asyncio.create_task(self._relay())
@@ -63,6 +79,12 @@ class Feed:
     def join(self, subscriber: Subscriber) -> None:
         self.subscribers.add(subscriber)
         self._socket.subscribe(self._topic)  # each subscription brings the whole of the present state
+
+    @property
+    def unread_bytes(self) -> int:
+        """Its subscribers share the events that wait, but each connection has a copy of what it is sending."""
+        waiting = max((it.size for it in self.subscribers), default=0)
+        return waiting + sum(it.unsent_bytes for it in self.subscribers)
 
     def close(self) -> None:
         self._task.cancel()
@@ -76,11 +98,12 @@ class Feed:
             event = b"event: %s\ndata: %s\n\n" % (kind.encode(), msgspec.json.encode(message))
             for subscriber in self.subscribers:
                 if subscriber.has_begun and message["sequence"] - 1 != sequence:
-                    subscriber.transport.abort()
+                    subscriber.cut_off()
                 subscriber.has_begun |= kind != "snapshot" or (message["full"] and message["part"] == 1)
                 if subscriber.has_begun:
                     subscriber.put(event)
             sequence = message["sequence"]
+            self._on_relayed(len(event) * len(self.subscribers))
             await asyncio.sleep(0)  # a receive that need not wait gives nobody else a turn
 
 
@@ -92,6 +115,7 @@ class Watching:
         self._guard = guard
         self._context = zmq.asyncio.Context.shadow(bridge.daemon.gate.context.underlying)
         self._feeds: dict[str, Feed] = {}
+        self._uncounted = 0  # bytes relayed since what is unread was last counted
 
     async def watch(self, request: web.Request) -> web.StreamResponse:
         topic = self._topic(request)
@@ -101,7 +125,7 @@ class Watching:
         await response.prepare(request)
         await response.write(b"retry: 1000\n\n")
         assert request.transport
-        feed = self._feeds[topic] = self._feeds.get(topic) or Feed(self._context, topic)
+        feed = self._feeds[topic] = self._feeds.get(topic) or Feed(self._context, topic, self._keep_within_share)
         feed.join(subscriber := Subscriber(request.transport))
         try:
             while True:
@@ -115,6 +139,24 @@ class Watching:
             feed.subscribers.remove(subscriber)
             if not feed.subscribers:
                 self._feeds.pop(topic).close()
+
+    def _keep_within_share(self, relayed: int) -> None:
+        """Cut off those furthest behind, until the rest fit in what ZeroMQ's unread messages leave of their share."""
+        self._uncounted += relayed
+        if self._uncounted < FLOOD_BYTES:
+            return
+        self._uncounted = 0
+        unread = self._daemon.gate.unread
+        room = min(limits.WATCHED_BYTES, max(FLOOD_BYTES, unread.room))
+        feeds = self._feeds.values()
+        while (size := sum(feed.unread_bytes for feed in feeds)) > room:
+            lags = {it: it.size + it.unsent_bytes for feed in feeds for it in feed.subscribers}
+            longest = max(lags.values())
+            behind = [subscriber for subscriber, lag in lags.items() if 2 * lag >= longest]
+            log.warning("hung up on %d readers of events that left %s unread", len(behind), size_text(size))
+            unread.hung_up += len(behind)
+            for subscriber in behind:
+                subscriber.cut_off()
 
     def close(self) -> None:
         for feed in self._feeds.values():
