@@ -21,7 +21,7 @@ from updater.inputs.files.events import Events
 from updater.inputs.files.outcome import LISTED, Outcome, Progress
 from updater.inputs.files.reading import Reading, Spread, open_readings
 from updater.inputs.files.source import Options
-from updater.inputs.files.timeline import Timeline, split_by_time
+from updater.inputs.files.timeline import Timeline, split_by_time, with_hashed_users
 from updater.jobs import finish
 from updater.monitors.alerts import Alert
 from updater.monitors.alerts.parallel import conclude_side_by_side
@@ -128,10 +128,13 @@ class Replay:
             for chunk, batches in reading.events(reading.timed):
                 self.outcome.add_faults(reading.number, chunk.faults)
                 for good, bad in map(split_by_time, batches):
-                    parts[good.stream] += [good] if len(good) else []
+                    parts[good.stream] += [with_hashed_users(good)] if len(good) else []
                     unusable += [bad] if len(bad) else []
                 self._progress(f"reading {reading.source.name}", chunk.share)
-        return [Timeline(own) for own in parts.values() if own], unusable
+        # Exposures go first in each step, or the events that follow them would have to wait for them.
+        exposing = {experiment.stream for experiment in self.config.experiments.values()}
+        names = sorted((name for name in parts if parts[name]), key=lambda name: name not in exposing)
+        return [Timeline(parts.pop(name)) for name in names], unusable
 
     def _play(self, timelines: list[Timeline]) -> None:
         """Each step ends where an experiment's period does, or sooner, and then those whose turn it is look."""

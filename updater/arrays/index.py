@@ -60,20 +60,32 @@ class Index:
         return self._append(keys, self._hash(keys))
 
     def _find(self, keys: KeyList, hashes: Array) -> Ints:
+        if not self.size:
+            return np.full(len(keys), -1)
         stored = self.keys()
         slot = (hashes >> self._shift).astype(np.intp)
-        rows = np.full(len(keys), -1)
-        unsure = np.arange(len(keys) if self.size else 0)
+        if stored.is_short and keys.is_short:  # One word is compared as quickly as its hash.
+            return self._probe(slot, stored.words, keys.words)
+        rows = self._probe(slot, self._hashes.array, hashes)
+        unsure = np.flatnonzero(rows >= 0)
         while len(unsure):
-            looking = unsure
-            while len(looking):
-                rows[looking] = found = self._slots.take(slot.take(looking)) - 1
-                looking = looking[(found >= 0) & (self._hashes.array.take(found) != hashes.take(looking))]
-                slot[looking] += 1
-            unsure = unsure[rows[unsure] >= 0]
             asked = keys if len(unsure) == len(keys) else keys.take(unsure)
             unsure = unsure[~stored.take(rows[unsure]).equals(asked)]
-            slot[unsure] += 1
+            if len(unsure):
+                further = slot[unsure] + 1
+                rows[unsure] = self._probe(further, self._hashes.array, hashes[unsure])
+                slot[unsure] = further
+                unsure = unsure[rows[unsure] >= 0]
+        return rows
+
+    def _probe(self, slot: Ints, stored: Array, wanted: Array) -> Ints:
+        """Move each `slot` on until it is free, or its row has the wanted value in `stored`. Returns those rows."""
+        rows = self._slots.take(slot).astype(np.intp) - 1
+        looking = ((rows >= 0) & (stored.take(rows) != wanted)).nonzero()[0]
+        while len(looking):
+            slot[looking] = further = slot.take(looking) + 1
+            rows[looking] = found = self._slots.take(further).astype(np.intp) - 1
+            looking = looking.take(((found >= 0) & (stored.take(found) != wanted.take(looking))).nonzero()[0])
         return rows
 
     def _append(self, keys: KeyList, hashes: Array) -> Ints:

@@ -49,8 +49,14 @@ class KeyList(Struct, frozen=True):
     @classmethod
     def of_bytes(cls, texts: Array) -> KeyList:
         """With one label, from numpy's fixed-width bytes. Each must be shorter than the width."""
+        lengths = np.strings.str_len(texts) + 1
+        width = (texts.itemsize + 7) >> 3
+        if lengths.min(initial=8 * width) > 8 * (width - 1):  # Ids mostly take the same number of words.
+            words = texts.astype(f"S{8 * width}").view("<u8")
+            words[width - 1 :: width] |= PADDING[lengths & 7]
+            return cls(1, words, np.arange(0, len(words) + 1, width))
         starts = np.arange(len(texts)) * texts.itemsize
-        return cls._of_spans(1, texts.tobytes() + bytes(8), starts, np.strings.str_len(texts) + 1)
+        return cls._of_spans(1, texts.tobytes() + bytes(8), starts, lengths)
 
     @classmethod
     def _of_spans(cls, labels: int, data: bytes, starts: Ints, lengths: Ints) -> KeyList:
@@ -78,12 +84,12 @@ class KeyList(Struct, frozen=True):
         return len(self.offsets) - 1
 
     @property
-    def _is_short(self) -> bool:
+    def is_short(self) -> bool:
         """Whether every key is one word, as digests and labels of up to 7 bytes are. Their offsets need no reading."""
         return len(self.words) == len(self)
 
     def take(self, rows: Ints) -> KeyList:
-        if self._is_short:
+        if self.is_short:
             return KeyList(self.labels, self.words[rows], np.arange(len(rows) + 1))
         starts = self.offsets[rows]
         places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
@@ -110,13 +116,13 @@ class KeyList(Struct, frozen=True):
         """64 bits for each key, of which the high ones are the best mixed."""
         starts, ends = self.offsets[:-1], self.offsets[1:]
         place = np.array([seed], np.int64)
-        if not self._is_short:
+        if not self.is_short:
             place = np.arange(len(self.words)) + (seed - starts).repeat(ends - starts)
         mixed: Array = self.words ^ (place.view(np.uint64) * MIXERS[0])
         for mixer in MIXERS[1:]:
             mixed ^= mixed >> 31
             mixed *= mixer
-        if self._is_short:
+        if self.is_short:
             return mixed
         sums = np.zeros(len(mixed) + 1, np.uint64)
         mixed.cumsum(out=sums[1:])
@@ -125,7 +131,7 @@ class KeyList(Struct, frozen=True):
 
     def equals(self, other: KeyList) -> Flags:
         """Key by key."""
-        if self._is_short and other._is_short:
+        if self.is_short and other.is_short:
             return np.asarray(self.words == other.words)
         if np.array_equal(self.offsets, other.offsets):
             same = np.ones(len(self), bool)

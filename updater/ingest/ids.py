@@ -16,6 +16,7 @@ from updater.ingest.delta import IdEvents, UnitEvents, UserEvents
 
 ID = "id:"  # before the name of a column that is used if it is there
 NO_USER = 0  # in place of the hash, for an event that names nobody
+HASHED = np.dtype("V8")  # of a column of ids that are hashes already. No message can spell it.
 USUAL_IDS = (
     *("user", "user_id", "userId", "userid", "uid", "user_pseudo_id"),
     *("visitor", "visitor_id", "visitorId", "customer_id", "customerId", "account_id", "accountId"),
@@ -78,7 +79,14 @@ def _of_batch(batch: Batch, column: Array) -> Array:
     return column if batch.rows is None else column[batch.rows]
 
 
+def hashed(column: Column) -> Array:
+    """A column that stands for this one wherever ids are only told apart."""
+    return _hashes(column).view(HASHED)
+
+
 def _hashes(column: Column) -> Array:
+    if isinstance(column, np.ndarray) and column.dtype == HASHED:
+        return column.view(np.uint64)
     if isinstance(column, np.ndarray) and column.dtype.kind == "S":  # from a file, whose reader has checked them
         return np.where(column == b"", np.uint64(NO_USER), KeyList.of_bytes(column).hashes(seed=0))
     codes, names = texts(column)[0]

@@ -125,7 +125,7 @@ class MeanMatchups:
         self.tests, self.arms = sums.shape[:2]
         self.met = _have_met(sums[:, :, 0], concurrent)
         self.dispersion: Floats = np.ones(self.tests * (self.arms - 1))
-        self._with_control = self._pairs(np.zeros(self.tests, np.intp))[:, 1:].reshape(-1, 2, *sums.shape[2:])
+        self._with_control = self._pairs(np.zeros(self.tests, np.intp), first=1)
         if not are_independent:
             self.dispersion = overdispersion.between_periods_of_means(self._with_control)
         self.scatters_between_periods: Flags = self.dispersion > 1
@@ -139,7 +139,7 @@ class MeanMatchups:
 
     def evidence_against(self, reference: Ints) -> MeanEvidence:
         """A row for each arm of each test. The reference's own row is empty."""
-        pairs = self._pairs(reference).reshape(-1, *self._with_control.shape[1:])
+        pairs = self._pairs(reference)
         return MeanEvidence(pairs, self._is_ratio, self.has_covariate, dispersion_against(reference, self.dispersion))
 
     def differences(self, reference: Ints) -> tuple[Floats, Floats]:
@@ -160,12 +160,16 @@ class MeanMatchups:
         n, y, _, x, _, _ = np.moveaxis(self._sums.sum(axis=3), 2, 0)
         return n, y, y / (x if self._is_ratio else n)
 
-    def _pairs(self, reference: Ints) -> Floats:
+    def _pairs(self, reference: Ints, first: int = 0) -> Floats:
+        """A row for each arm from the `first` on."""
         tests = np.arange(self.tests)
         is_pair = self.met[tests, reference]
         is_pair[tests, reference] = False
-        sides = np.broadcast_arrays(self._sums[tests, reference, None], self._sums)
-        return np.stack(sides, axis=2) * is_pair[:, :, None, None, None]
+        pairs = np.empty((self.tests, self.arms - first, 2, *self._sums.shape[2:]))
+        pairs[:, :, 0] = self._sums[tests, reference, None]
+        pairs[:, :, 1] = self._sums[:, first:]
+        pairs[~is_pair[:, first:]] = 0
+        return pairs.reshape(-1, *pairs.shape[2:])
 
 
 def dispersion_against(reference: Ints, of_variants: Floats) -> Floats:

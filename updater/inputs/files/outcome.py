@@ -84,8 +84,10 @@ class Outcome:
             for rejection in reply["rejections"]
             if len(self._rejections[events.stream, rejection["reason"]]) < self._listed
         }
+        if not named:
+            return
         files = np.broadcast_to(events.files, len(events))
-        rows = np.flatnonzero(np.isin(group, list(named))) if named else np.zeros(0, np.intp)
+        rows = np.flatnonzero(np.isin(group, list(named)))
         for reason in {rejection["reason"] for rejection in named.values()}:
             groups = [number for number, rejection in named.items() if rejection["reason"] == reason]
             for row in rows[np.isin(group[rows], groups)][: self._listed]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from updater.arrays.types import Floats
 from updater.ingest.columns import Coded, constant, numbers
+from updater.ingest.ids import hashed
 from updater.ingest.times import EARLIEST, seconds
 from updater.inputs.files.columns import Values, as_coded
 from updater.inputs.files.events import Events
@@ -26,6 +27,14 @@ def split_by_time(events: Events) -> tuple[Events, Events]:
     good = replace(events, columns=columns, seconds=times)
     bad = events.take(np.flatnonzero(~usable))
     return good.take(np.flatnonzero(usable)) if len(bad) else good, bad
+
+
+def with_hashed_users(events: Events) -> Events:
+    """Ids that serve only for joins are held as hashes, which are shorter and quicker to make in bulk."""
+    plan = events.plan
+    names = set(plan.units) - {plan.config.unit, *plan.config.labels, *plan.covariates, *plan.family.optional, "value"}
+    hashes = {name: hashed(events.columns.get(name, constant(None, len(events)))) for name in names}
+    return replace(events, columns=events.columns | hashes)
 
 
 class Timeline:
@@ -49,9 +58,15 @@ class Timeline:
 
     def plausible_start(self) -> float:
         """The first time, passing over a few that lie far before all the others."""
-        lower, upper = np.quantile(self.times, [0.25, 0.75])
-        holes = np.flatnonzero(outliers(np.diff(self.times), upper - lower) & (self.times[1:] <= lower))
+        lower, upper = self._quantile(0.25), self._quantile(0.75)
+        holes_s = np.diff(self.times)
+        holes = np.flatnonzero(holes_s > upper - lower)  # No shorter one matters, and they would all be sorted.
+        holes = holes[outliers(holes_s[holes], upper - lower) & (self.times[holes + 1] <= lower)]
         return float(self.times[holes.max(initial=-1) + 1])
+
+    def _quantile(self, share: float) -> float:
+        place, rest = divmod(share * (len(self.times) - 1), 1)
+        return float(np.quantile(self.times[int(place) : int(place) + 2], rest))
 
     def time_of_trials(self, count: int) -> float:
         """When this many more trials or counted events will have come, or else the last time."""

@@ -67,7 +67,8 @@ class JoinFeed(Feed):
         metrics = [metric for metric in self._metrics.values() if metric.config.stream == delta.stream]
         if metrics:
             picks = {metric: self._picked(events, metric.config.where) for metric in metrics}
-            is_meant |= np.any(list(picks.values()), axis=0)
+            for is_picked in picks.values():
+                is_meant |= is_picked
             times = np.full(len(users), math.nan) if delta.undated else events.time
             self._measure(events, picks, Arrivals.of(self._users, users, times), now)
         self._await_files(delta, now)
@@ -121,7 +122,9 @@ class JoinFeed(Feed):
             return
         table = self._users
         origin = self._origins_of(events, picked)
-        users, first, own = np.unique(users[picked], return_index=True, return_inverse=True)
+        users, own = np.unique(users[picked], return_inverse=True)  # `return_index` would take a far slower sort
+        first = np.full(len(users), len(picked))
+        np.minimum.at(first, own, np.arange(len(picked)))
         known = len(table)
         rows = table.add(KeyList.of_words(users))
         is_new = rows >= known
@@ -129,9 +132,10 @@ class JoinFeed(Feed):
         table.put("origin", rows[is_new], origin[first[is_new]])
 
         arm = self._origins["arm"]
-        crossed = np.unique(rows[own[arm[origin] != arm[table["origin"][rows[own]]]]])
-        self.roster.tests["crossed"][0] += np.count_nonzero(~table["crossed"][crossed])
-        table.put("crossed", crossed, True)
+        if len(strayed := own[arm[origin] != arm[table["origin"][rows[own]]]]):
+            crossed = np.unique(rows[strayed])
+            self.roster.tests["crossed"][0] += np.count_nonzero(~table["crossed"][crossed])
+            table.put("crossed", crossed, True)
 
         moves = np.flatnonzero(events.time[picked[first]] < table["time"][rows])
         self._count(rows[moves[~is_new[moves]]], sign=-1)
@@ -155,8 +159,8 @@ class JoinFeed(Feed):
         return rows[group[key]]
 
     def _measure(self, events: UnitEvents, picks: dict[Metric, Flags], arrivals: Arrivals, now: float) -> None:
-        rows = np.sort(arrivals.rows)
-        changed = rows[np.diff(rows, prepend=-1) > 0]  # each once, and without -1
+        rows = np.sort(np.append(arrivals.rows, -1).astype(np.int32))  # Shorter integers sort in half the time.
+        changed = rows[1:][rows[1:] != rows[:-1]].astype(np.intp)  # each once, and without -1
         is_named = arrivals.users != NO_USER
         changes = {}
         for metric, is_picked in picks.items():
@@ -179,15 +183,16 @@ class JoinFeed(Feed):
     def _cells(self, rows: Ints, terms: dict[str, Terms]) -> tuple[KeyList, list[str], Rows]:
         """The terms of these users by origin and period, as the tally takes them."""
         period_s = self.roster.config.period_s
-        period, periods = number_integers(np.floor(self._users["time"][rows] / period_s).astype(np.int64))
-        cell, origin, period = number_pairs(self._users["origin"][rows], period, len(periods))
+        period = np.floor(self._users["time"].take(rows) / period_s).astype(np.int64)
+        earliest = period.min()
+        cell, origin, period = number_pairs(self._users["origin"].take(rows), period - earliest, np.ptp(period) + 1)
         sums = np.zeros((len(origin), SUMS * len(self._metrics)))
         for name, own in terms.items():
             first = self.tally.first_sum(name)
             for place, values in own.items():
                 sums[:, first + place] = np.bincount(cell, values)
         origin, origins = number_integers(origin)
-        return self._origins.keys().take(origins), self._labels, Rows(origin, periods[period] * period_s, sums)
+        return self._origins.keys().take(origins), self._labels, Rows(origin, (earliest + period) * period_s, sums)
 
     def prune(self, now: float) -> None:
         for metric in self._metrics.values():

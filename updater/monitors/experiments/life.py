@@ -33,8 +33,9 @@ class Life:
     def note_arrival(self, tests: Ints, is_dated: bool, now: float) -> None:
         """These tests have had events."""
         self._tests["dated"][tests] |= is_dated
-        new = np.unique(tests[self._tests["arrived"][tests] == 0])
-        self._tests["arrived"][new[np.isfinite(self._earliest(new))]] = now
+        if len(new := tests[self._tests["arrived"][tests] == 0]):
+            new = np.unique(new)
+            self._tests["arrived"][new[np.isfinite(self._earliest(new))]] = now
 
     def advance(self, now: float, stopped: Flags | bool = False) -> Ints:
         """Bring the stages up to date. Returns the tests whose stage has changed."""

@@ -55,12 +55,12 @@ class Metric:
         y = self._capped(self._y, rows)
         terms = {Y: y, YY: y * y, AFFECTED: (y != 0).astype(float)}
         if self._x:
-            x = self._capped(self._x, rows) if self.config.before else self._users[self._x][rows]
+            x = self._capped(self._x, rows) if self.config.before else self._users[self._x].take(rows)
             terms |= {X: x, XX: x * x, XY: x * y}
         return terms
 
     def _capped(self, column: str, rows: Ints) -> Floats:
-        totals: Floats = self._users[column][rows]
+        totals: Floats = self._users[column].take(rows)
         return totals if self._cap is None else np.minimum(totals, self._cap)
 
     def add(self, events: UnitEvents, picked: Ints | slice, arrivals: Arrivals, now: float) -> None:
@@ -79,10 +79,10 @@ class Metric:
         """These users have a new time of exposure. `earlier_times` are what `exposure_times` gave before."""
         if self._x and self.config.covariate:
             self._users.put(self._x, rows, covariates[self.config.covariate])
-        times = exposure_times(self._users, rows)
         for position, events in self.waiting.of(users):
             old = _delay(events["time"], earlier_times[position])
-            self._move(events, rows[position], old, _delay(events["time"], times[position]))
+            new = _delay(events["time"], exposure_times(self._users, rows[position]))
+            self._move(events, rows[position], old, new)
 
     def prune(self, now: float) -> None:
         self.waiting.expire(now - max(SHORTEST_WAIT_S, (self.config.before or 0) + CLOCK_SKEW_S))
@@ -130,8 +130,8 @@ def exposure_times(users: Table, rows: Ints) -> Floats:
     """Infinite for a user who has had no exposure, or has the row -1. NaN for an exposure from a file with no times."""
     if not len(users):
         return np.full(len(rows), math.inf)
-    times: Floats = users["time"][rows]
-    times[users["undated"][rows]] = math.nan
+    times: Floats = users["time"].take(rows)
+    times[users["undated"].take(rows)] = math.nan
     times[rows < 0] = math.inf
     return times
 
