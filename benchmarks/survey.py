@@ -1,165 +1,131 @@
-"""Each feature through each way in, on inputs unlike those that were tuned to, beside the plain path."""
+"""Each case through each way in, beside the plain case. It is for finding cliffs, so its rounds are short.
+
+Rates are by the CPU time of the sender and the daemon together, until all is on disk.
+"""
 
 import json
 import logging
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, nullcontext
+from functools import partial
+from itertools import batched, cycle
 from typing import Any
 
-import numpy as np
+import msgspec
 
-from benchmarks import loads
-from benchmarks.harness import Row, median, seconds
-from tests.support import COMMAND
+from benchmarks import loads, node, web
+from benchmarks.cases import Case, cases
+from benchmarks.harness import Row, median
+from tests.support import Daemon, wait_for
+from tests.web.calls import call, connect
 from updater import Engine
 
-COUNT = 400_000
-Events = list[dict[str, Any]]
-BERNOULLI = '[streams.s]\nfamily = "bernoulli"\n'
+COUNT = 50_000
+ROUNDS = 3
+MESSAGE, POST = 100, 1000  # events
+UNIT = "M events/s"
+
+type Send = Callable[[], object]
 
 
-def _cases() -> Iterator[tuple[str, str, Events]]:
-    random, plain, now = np.random.default_rng(1), loads.events(COUNT, seed=1), time.time()
-
-    def changed(**columns: Any) -> Events:
-        rows = zip(*(np.asarray(column).tolist() for column in columns.values()), strict=True)
-        return [event | dict(zip(columns, row, strict=True)) for event, row in zip(plain, rows, strict=True)]
-
-    def some(count: int) -> Any:
-        return random.integers(count, size=COUNT)
-
-    times, fading = now - np.linspace(600, 0, COUNT), loads.STREAM + 'half_life = "5m"'
-    yield "plain", loads.STREAM, plain
-    yield "skewed keys", loads.STREAM, changed(key=random.zipf(1.2, COUNT).astype(str))
-    yield "long, non-ASCII labels", loads.STREAM, changed(key=[f"/größe/東京/{'x' * 70}/{key}" for key in some(1000)])
-    four = changed(key=some(50).astype(str), a=some(10).astype(str), b=some(5), c=some(2) == 1)
-    yield "four labels", BERNOULLI + 'labels = ["key", "a", "b", "c"]', four
-    yield "a unique field that is not read", loads.STREAM, changed(id=np.arange(COUNT))
-    yield "one bad event in 1,000", loads.STREAM, changed(trials=np.where(some(1000), 1, -1))
-    categories = f'[streams.s]\nfamily = "categorical"\ncategories = {json.dumps(list(range(1000)))}'
-    yield "1,000 categories", categories, changed(value=some(1000))
-    yield "normal values", loads.STREAM.replace("bernoulli", "normal"), changed(value=random.normal(size=COUNT))
-    yield "Unix times, `half_life`", fading, changed(time=times)
-    yield "ISO times, `half_life`", fading, changed(time=(times * 1e3).astype("M8[ms]").astype(str))
-    yield "Unix times, `window`", loads.STREAM + 'window = "1h"', changed(time=times)
-    test = '[experiments.e]\nstream = "s"\narm = "key"\ncontrol = "0"\ngoal = "higher"\n'
-    yield "an experiment", loads.STREAM + test, changed(key=some(3).astype(str))
-    yield (
-        "`unit`",
-        loads.STREAM + 'unit = "user"\n' + test,
-        changed(key=np.arange(COUNT) % 2, user=np.arange(COUNT) % 300_000),
-    )
-    alerts = '\n[alerts.a]\nstream = "s"\nabove = 0.5\n[alerts.b]\nstream = "s"\nchange = true'
-    yield "two alerts", fading + alerts, plain
-    counters = loads.STREAM.replace("bernoulli", "poisson") + "cumulative = true"
-    yield "`cumulative`", counters, changed(value=np.arange(COUNT))
-    many = "".join(loads.STREAM.replace(".s]", f".s{number}]") for number in range(500))
-    yield "500 streams", many, plain
+def _parts(case: Case, size: int, encode: Callable[[Any], bytes]) -> list[tuple[str, bytes]]:
+    parts = case.events if size == 1 else batched(case.events, size, strict=False)
+    return list(zip(cycle(case.streams), map(encode, parts)))
 
 
-def _streams(config: str) -> list[str]:
-    return [line[9:-1] for line in config.splitlines() if line.startswith("[streams.")]
+def _by_publisher(daemon: Daemon, case: Case, size: int = MESSAGE) -> Send:
+    messages = [(name.encode(), body) for name, body in _parts(case, size, msgspec.msgpack.encode)]
+    return partial(loads.send, daemon.publisher(), messages)
 
 
-def _observed(verbs: Any, config: str, events: Events) -> float:
-    names = _streams(config) * (len(events) // len(_streams(config)))
+def _by_http(daemon: Daemon, case: Case, size: int = POST) -> Send:
+    posts = _parts(case, size, msgspec.json.encode)
 
-    def work() -> None:
-        for name, event in zip(names, events, strict=True):
-            verbs.observe(name, **event)
-        while loads.taken(verbs.status()) < before + len(events):
-            pass
+    def send() -> None:
+        with closing(connect(daemon)) as connection:
+            for name, body in posts:
+                connection.request("POST", f"/api/streams/{name}/events", body)
+                assert "accepted" in json.load(connection.getresponse())
 
-    before = loads.taken(verbs.status())
-    return seconds(work)
-
-
-def _ways(config: str, events: Events) -> dict[str, Callable[[], float]]:
-    names = _streams(config)
-    messages = [
-        (names[number % len(names)].encode(), body) for number, (_, body) in enumerate(loads.messages(events, 100))
-    ]
-
-    def published() -> float:
-        with loads.daemon(config) as daemon:
-            return loads.published(daemon, messages * 3, 3 * len(events))[0] / 3
-
-    def client() -> float:
-        with loads.daemon(config) as daemon:
-            own = daemon.client()
-            spent = _observed(own, config, events)
-            own.__exit__(None, "rejections are expected", None)
-            return spent
-
-    return {
-        "publisher": published,
-        "`observe`": client,
-        "`Engine`": lambda: _observed(Engine.from_toml(config), config, events),
-    }
+    return send
 
 
-def _features() -> Iterator[Row]:
-    plain: dict[str, float] = {}
-    for name, config, events in _cases():
-        for way, measure in _ways(config, events).items():
-            rate = COUNT / median(measure, 3) / 1e6
-            yield Row(f"{name}, by {way}", rate, "M events/s", "plain", plain.setdefault(way, rate))
-    source = 'fields = { value = "status" }\nwhere = { method = "GET" }\nsuccess = { at_least = 500 }\nformat = "json"'
-    events = [{"status": 200 + 300 * it["value"], "key": it["key"], "method": "GET"} for it in loads.events(3 * COUNT)]
-    messages = [(b"s", json.dumps(events[start : start + 100]).encode()) for start in range(0, len(events), 100)]
-    with loads.daemon(loads.STREAM + source) as daemon:
-        rate = len(events) / median(lambda: loads.published(daemon, messages, len(events))[0], 3) / 1e6
-    yield Row(
-        "JSON with `fields`, `where` and `success`, by publisher", rate, "M events/s", "plain", plain["publisher"]
-    )
-    with loads.daemon() as daemon, ThreadPoolExecutor(200) as pool:
-        clients, events = [daemon.client() for _ in range(200)], loads.events(2 * COUNT // 200)
-
-        def work(client: Any) -> None:
-            for event in events:
-                client.observe("s", **event)
-            client.flush()
-
-        rate = 2 * COUNT / median(lambda: seconds(lambda: list(pool.map(work, clients))), 3) / 1e6
-        assert daemon.accepted("s") == 6 * COUNT
-        list(pool.map(lambda client: client.close(), clients))
-    yield Row("200 clients in one process, by `observe`", rate, "M events/s", "plain", plain["`observe`"])
+def _observe(verbs: Any, case: Case) -> None:
+    for name, event in zip(cycle(case.streams), case.events):
+        verbs.observe(name, **event)
 
 
-def _queries(keys: int) -> Iterator[Row]:
-    config = BERNOULLI + f'labels = ["key", "group"]\nmax_keys = {keys}'
-    with loads.daemon(config) as daemon, daemon.client(timeout=120) as client:
-        trials = np.random.default_rng(0).integers(1, 1000, keys)
-        spent = seconds(
-            lambda: (
-                client.observe_many("s", trials // 9, trials=trials, key=np.arange(keys), group=trials % 10),
-                client.flush(),
-            )
-        )
-        yield Row(f"{keys:,} new keys, by `observe_many`", spent * 1000, "ms")
-        time.sleep(keys / 2e6)  # for the checkpoint
-        asked = {
-            "one key": lambda: client.summary("s", where={"key": 7, "group": trials[7] % 10}),
-            "pooled by a label": lambda: client.summary("s", by=["group"]),
-            "the 20 worst": lambda: client.summary("s", sort="-lower", limit=20),
-        } | ({"every row": lambda: client.summary("s")} if keys <= 10**6 else {})
-        for name, query in asked.items():
-            yield Row(f"`summary` of {keys:,} keys, {name}", 1000 * median(lambda query=query: seconds(query), 3), "ms")
+def _by_client(daemon: Daemon, case: Case) -> None:
+    client = daemon.client()
+    _observe(client, case)
+    client.__exit__(None, "rejections are expected", None)
 
 
-def _start_up() -> Iterator[Row]:
-    with loads.daemon() as daemon:
-        for arguments in (["--help"], ["send", "s", "true", "key=a", "--connect", daemon.serve]):
-            command = [*COMMAND, *arguments]
-            spent = median(lambda command=command: seconds(lambda: subprocess.check_output(command)), 11)
-            yield Row(f"`updater {arguments[0]}`", spent, "s", target=0.15)
+def _rate(daemon: Daemon, case: Case, send: Send) -> float:
+    def one_round() -> float:
+        if "s" in case.streams:
+            client.reset("s")
+        wanted = loads.taken(client.status()) + len(case.events)
+        before = loads.cpu_seconds(daemon.process.pid) + time.process_time()
+        elsewhere = send() or 0
+        wait_for(lambda: loads.taken(client.status()) == wanted, pause=0.02)
+        return loads.cpu_seconds(daemon.process.pid) + time.process_time() + elsewhere - before
+
+    with daemon.client() as client:
+        return len(case.events) / median(one_round, ROUNDS) / 1e6
+
+
+def _node_rate(daemon: Daemon, case: Case) -> float:
+    """One process serves all rounds, and says what each has cost it."""
+    command = ["node", "bench/survey.js", daemon.serve]
+    with subprocess.Popen(command, cwd=node.FOLDER, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+
+        def tell(line: bytes) -> float:
+            process.stdin.write(line + b"\n")
+            process.stdin.flush()
+            return float(process.stdout.readline())
+
+        tell(msgspec.json.encode({"streams": case.streams, "events": case.events}))
+        return _rate(daemon, case, partial(tell, b""))
+
+
+def _engine_rate(case: Case) -> float:
+    engine = Engine.from_toml(case.config)
+    before = time.process_time()
+    _observe(engine, case)
+    assert loads.taken(engine.status()) == len(case.events)
+    return len(case.events) / (time.process_time() - before) / 1e6
+
+
+def _rates(case: Case) -> dict[str, float]:
+    with loads.daemon(case.config, http=True) as daemon:
+        call(daemon, "/api/status")  # The first caller waits for the web server's imports.
+        with web.pages_open(daemon, case.views) if case.views else nullcontext():
+            rates = {
+                "publisher": _rate(daemon, case, _by_publisher(daemon, case)),
+                "HTTP": _rate(daemon, case, _by_http(daemon, case)),
+                "`observe`": _rate(daemon, case, partial(_by_client, daemon, case)),
+                "Node": _node_rate(daemon, case),
+            }
+    return rates | {"`Engine`": median(partial(_engine_rate, case), ROUNDS)}
+
+
+def _other_sizes(plain: dict[str, float]) -> Iterator[Row]:
+    events = loads.events(COUNT)
+    with loads.daemon(http=True) as daemon:
+        for way, sender, messages in (("publisher", _by_publisher, COUNT), ("HTTP", _by_http, 200)):
+            for size in (1, 10, 10_000):
+                case = Case("", loads.STREAM, events[: size * messages])
+                rate = _rate(daemon, case, sender(daemon, case, size))
+                yield Row(f"{size:,} a message, by {way}", rate, UNIT, "plain", plain[way])
 
 
 def run() -> Iterator[Row]:
-    logging.getLogger("updater_client").setLevel(logging.ERROR)  # one case has rejections on purpose
-    yield from _start_up()
-    yield from _features()
-    for keys in (1000, 10**6, 10**7):
-        yield from _queries(keys)
+    logging.getLogger("updater_client").setLevel(logging.ERROR)  # Some cases have rejections on purpose.
+    plain: dict[str, float] = {}
+    for case in cases(COUNT):
+        for way, rate in _rates(case).items():
+            yield Row(f"{case.name}, by {way}", rate, UNIT, "plain", plain.setdefault(way, rate))
+    yield from _other_sizes(plain)

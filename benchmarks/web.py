@@ -8,7 +8,7 @@ import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
@@ -32,7 +32,7 @@ labels = ["key"]
 family = "bernoulli"
 labels = ["key"]
 """
-KEYS, PAGES, SENDERS = 1_000_000, 20, 16
+KEYS, SENDERS = 1_000_000, 16
 INGEST_S, IDLE_S = 3.0, 8.0
 VIEWS = [
     *["overview"] * 4,
@@ -74,26 +74,26 @@ def scraping(daemon: Daemon) -> Row:
 
 
 @contextmanager
-def pages_open(daemon: Daemon) -> Iterator[None]:
+def pages_open(daemon: Daemon, views: Sequence[str]) -> Iterator[None]:
     """Each asks what the dashboard's script asks, as often. Real browsers would take the daemon's cores to draw."""
     loaded, closed = set[int](), threading.Event()
 
     async def page(number: int, session: aiohttp.ClientSession) -> None:
-        await asyncio.sleep(number / PAGES)
+        await asyncio.sleep(number / len(views))
         while not closed.is_set():
-            async with session.get(f"{daemon.url}/api/views/{VIEWS[number]}") as response:
+            async with session.get(f"{daemon.url}/api/views/{views[number]}") as response:
                 await response.read()
             loaded.add(number)
             await asyncio.sleep(1)
 
     async def pages() -> None:
         async with aiohttp.ClientSession(raise_for_status=True) as session:
-            await asyncio.gather(*(page(number, session) for number in range(PAGES)))
+            await asyncio.gather(*(page(number, session) for number in range(len(views))))
 
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(asyncio.run, pages())
         try:
-            wait_for(lambda: len(loaded) == PAGES or running.done(), 120)
+            wait_for(lambda: len(loaded) == len(views) or running.done(), 120)
             yield
         finally:
             closed.set()
@@ -142,9 +142,9 @@ def run() -> Iterator[Row]:
         alone, watched = [], []
         for _ in range(3):
             alone.append(ingest(daemon, bodies))
-            with pages_open(daemon):
+            with pages_open(daemon, VIEWS):
                 watched.append(ingest(daemon, bodies))
         ours, theirs = statistics.median(watched), statistics.median(alone)
-        yield Row(f"Ingest on 1,000,000 keys with {PAGES} pages open", ours, "events/s", "with none", theirs, 0.8)
+        yield Row(f"Ingest on 1,000,000 keys with {len(VIEWS)} pages open", ours, "events/s", "with none", theirs, 0.8)
         time.sleep(1)
         yield Row("Idle with 1,000,000 keys and their history", idle_share(daemon), "% of a core", target=5)
