@@ -29,8 +29,8 @@ def daemon(config: str = STREAM, **options: Any) -> Iterator[Daemon]:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of all the process's threads."""
-    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    """Of all the process's threads, also those that have ended."""
+    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid gives on Linux
 
 
 def idle_cpu_seconds(pid: int) -> float:

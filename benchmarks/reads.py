@@ -60,8 +60,8 @@ def _answers(keys: int) -> Iterator[Row]:
             yield Row(f"{keys:,} keys: {name}", 1000 * median(partial(seconds, question), 3), "ms")
         for view in ("overview", "alerts", "streams/s", "experiments/e", "alerts/a"):
             # Pages with one address share an answer, so each round asks for another span of time.
-            spans = iter(("1h", "2h", "3h"))
-            asked = lambda: _fetch(daemon, f"/api/views/{view}?since={next(spans)}")  # noqa: B023, E731
+            spans = iter((3600, 7200, 10_800))
+            asked = lambda: _fetch(daemon, f"/api/views/{view}?seconds={next(spans)}")  # noqa: B023, E731
             yield Row(f"{keys:,} keys: the page's `{view}`", 1000 * median(partial(seconds, asked), 3), "ms")
         rows = time.perf_counter()
         assert len(client.summary("s")) == keys

@@ -31,7 +31,12 @@ class Host(NamedTuple):
 
 def as_utf8(data: bytes) -> bytes:
     """With U+FFFD for each byte that is not."""
-    return data if data.isascii() else data.decode(errors="replace").encode()
+    try:
+        if not data.isascii():
+            data.decode()
+    except UnicodeDecodeError:
+        return data.decode(errors="replace").encode()
+    return data
 
 
 class Input(ABC):

@@ -11,7 +11,7 @@ from updater.ingest.columns import Coded
 from updater.inputs.files.columns import coded
 from updater_client.errors import shown
 
-WINDOW_BYTES = 96  # Most fields end within this many bytes.
+WINDOWS = (96, 512)  # Most fields end within the first many bytes, and a long address within the second.
 LINE_FEED = ord("\n")
 PIECE_BYTES = 2**18  # searched for line feeds at a time, which keeps the work in the processor's cache
 
@@ -20,7 +20,7 @@ class Text:
     """UTF-8 that ends in a line feed. Each line runs from its `starts` to its `ends`, and empty ones are left out."""
 
     def __init__(self, data: bytes) -> None:
-        self._data = data.ljust(WINDOW_BYTES, b"\n")
+        self._data = data.ljust(max(WINDOWS), b"\n")
         self.bytes = np.frombuffer(self._data, np.uint8)
         pieces = range(0, len(self._data), PIECE_BYTES)
         line_feeds = np.concatenate(
@@ -36,16 +36,19 @@ class Text:
         everywhere = np.ndarray(len(self.bytes) - size + 1, f"S{size}", self._data, strides=(1,))
         return everywhere[starts.clip(0, len(everywhere) - 1)]
 
-    def find(self, character: str, starts: Ints, ends: Ints) -> Ints:
+    def find(self, character: str, starts: Ints, ends: Ints, sizes: tuple[int, ...] = WINDOWS) -> Ints:
         """The first place of that character in each span, or else the span's end."""
         wanted = character.encode()
-        steps = np.strings.find(self.windows(starts, WINDOW_BYTES), wanted)
-        steps[steps < 0] = WINDOW_BYTES
+        if not sizes:
+            found = np.fromiter(map(self._data.find, repeat(wanted), starts.tolist(), ends.tolist()), int)
+            return np.where(found < 0, ends, found)
+        size = sizes[0]
+        steps = np.strings.find(self.windows(starts, size), wanted)
+        steps[steps < 0] = size
         places: Ints = np.minimum(starts + steps, ends)
-        is_open = (steps == WINDOW_BYTES) & (places < ends)
-        left = np.flatnonzero(is_open | (starts > len(self.bytes) - WINDOW_BYTES))
-        found = np.fromiter(map(self._data.find, repeat(wanted), starts[left].tolist(), ends[left].tolist()), int)
-        places[left] = np.where(found < 0, ends[left], found)
+        is_open = (steps == size) & (places < ends)
+        left = np.flatnonzero(is_open | (starts > len(self.bytes) - size))
+        places[left] = self.find(character, starts[left], ends[left], sizes[1:])
         return places
 
     def has(self, character: str, places: Ints) -> Flags:
