@@ -18,12 +18,15 @@ lint: $(VENV)/.test $(VENV)/.lint $(VENV)/.cluster
 	$(BIN)/lint-imports
 
 # ONLY="ingest keys" picks modules of benchmarks/.
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench clients/js/node_modules
 	$(BIN)/python -m benchmarks $(ONLY)
 
 # The long runs behind docs/production.md. ONLY picks among simulation, fuzzing, kills, soak and churn.
 trust: $(VENV)/.test
 	$(BIN)/python -m tests.trust.campaign $(ONLY)
+
+clients/js/node_modules:
+	cd clients/js && npm install --engine-strict --no-package-lock --no-audit --no-fund
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

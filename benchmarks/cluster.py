@@ -8,12 +8,12 @@ import statistics
 import tempfile
 import time
 from contextlib import closing
-from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from benchmarks.harness import Row
+from benchmarks.loads import cpu_seconds
 from tests.cluster.plain import Caller, Plain
 from tests.support import engine
 from updater.cluster import wire
@@ -38,8 +38,7 @@ def bodies(keys):
 
 
 def cpu_s(process):
-    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+    return cpu_seconds(process.pid)
 
 
 class Load:

@@ -24,13 +24,17 @@ class Row:
         peer = ratio = target = ""
         if self.theirs is not None:
             times = self.ours / self.theirs if is_rate else self.theirs / self.ours
-            peer, ratio = f"{self.peer}, {self.theirs:,.4g} {self.unit}", f"{times:,.2f}×"
+            peer, ratio = f"{self.peer}, {_figure(self.theirs)} {self.unit}", f"{times:,.2f}×"
             if self.target is not None:
                 target = f"{self.target:g}×, {'met' if times >= self.target else 'missed'}"
         elif self.target is not None:
             met = self.ours >= self.target if is_rate else self.ours <= self.target
             target = f"{self.target:g} {self.unit}, {'met' if met else 'missed'}"
-        return f"| {self.work} | {self.ours:,.4g} {self.unit} | {peer} | {ratio} | {target} |"
+        return f"| {self.work} | {_figure(self.ours)} {self.unit} | {peer} | {ratio} | {target} |"
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
 
 
 def median(measure: Callable[[], float], rounds: int = ROUNDS) -> float:

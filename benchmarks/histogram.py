@@ -11,6 +11,7 @@ from benchmarks import loads
 from benchmarks.harness import Row, side_by_side
 from benchmarks.requests import LATENCY, packed, requests
 from tests.support import engine
+from updater import Engine
 
 COUNT = 1_000_000
 STREAM = LATENCY.replace('"normal"', '"histogram"')
@@ -35,6 +36,7 @@ def _speed() -> Iterator[Row]:
         lambda: ours(STREAM, messages, p99),
         lambda: ours(STREAM.replace("half_life", "window"), messages, p99),
         lambda: COUNT / loads.through_river(messages, COUNT, COUNT, "requests_ddsketch")[1] / 1e6,
+        rounds=3,
     )
     yield Row("Requests into a histogram", fading, "M events/s", "ddsketch in the river loop", theirs, 2)
     yield Row("The same, with a window", windowed, "M events/s", "ddsketch in the river loop", theirs)
@@ -51,6 +53,19 @@ def _latencies(size: int) -> dict[str, np.ndarray]:
     }
 
 
+def _key_bytes(made: Engine) -> float:
+    sizes: list[int] = []
+    msgspec.msgpack.encode(made.node.state.streams["s"].save(), enc_hook=lambda array: sizes.append(array.nbytes))
+    return sum(sizes) / KEYS
+
+
+def _window_memory(values: np.ndarray) -> Row:
+    made = engine('[streams.s]\nfamily = "histogram"\nlabels = ["key"]\nwindow = "1h"')
+    times = made.clock.now - np.linspace(3600, 0, len(values))
+    made.observe_many("s", values, key=np.arange(len(values)) % KEYS, time=times)
+    return Row(f"A key of {VALUES_A_KEY:,} values spread over a `window`", _key_bytes(made), "B", target=2000)
+
+
 def _accuracy_and_memory(name: str, values: np.ndarray) -> Iterator[Row]:
     made = engine(f'[streams.s]\nfamily = "histogram"\nlabels = ["key"]\nquantiles = {QUANTILES}')
     made.observe_many("s", values, key=np.arange(len(values)) // VALUES_A_KEY)
@@ -64,15 +79,16 @@ def _accuracy_and_memory(name: str, values: np.ndarray) -> Iterator[Row]:
 
     error = worst([it["median"] for it in made.summary("s", where={"key": 0})[0]["quantiles"].values()])
     yield Row(f"Worst error of eight quantiles: {name}", error, "%", target=2)
-    sizes: list[int] = []
-    msgspec.msgpack.encode(made.node.state.streams["s"].save(), enc_hook=lambda array: sizes.append(array.nbytes))
-    yield Row(f"A key of {VALUES_A_KEY:,} values: {name}", sum(sizes) / KEYS, "B", target=2000)
+    size = _key_bytes(made)
+    yield Row(f"A key of {VALUES_A_KEY:,} values: {name}", size, "B", target=2000)
     bins = peer._store.bins
     held = sys.getsizeof(bins) + sum(sys.getsizeof(count) for count in bins if count)
-    yield Row("The same", sum(sizes) / KEYS, "B", "ddsketch's bins", held)
+    yield Row("The same", size, "B", "ddsketch's bins", held)
 
 
 def run() -> Iterator[Row]:
     yield from _speed()
-    for name, values in _latencies(KEYS * VALUES_A_KEY).items():
+    latencies = _latencies(KEYS * VALUES_A_KEY)
+    for name, values in latencies.items():
         yield from _accuracy_and_memory(name, values)
+    yield _window_memory(next(iter(latencies.values())))

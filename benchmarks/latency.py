@@ -9,9 +9,10 @@ import msgpack
 import numpy as np
 
 from benchmarks import loads
-from benchmarks.harness import ROUNDS, Row, median
+from benchmarks.harness import Row, median
 
-SECONDS = 15
+ROUNDS = 3
+SECONDS = 10
 PUBLISH_EVERY_MS = 250
 
 
@@ -28,7 +29,7 @@ def run() -> Iterator[Row]:
 def _round(messages: loads.Messages, events: int) -> tuple[float, float]:
     """The messages a second, and the delay."""
     with loads.daemon() as daemon:
-        a_second = len(messages) / median(lambda: loads.published(daemon, messages, events)[0]) / 2
+        a_second = len(messages) / median(lambda: loads.published(daemon, messages, events)[0], 3) / 2
         daemon.ask("reset", "s")
         subscriber, publisher = daemon.subscriber("snapshot/s/"), daemon.publisher()
         subscriber.recv_multipart()

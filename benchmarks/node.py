@@ -1,10 +1,8 @@
 """The Node client from `observe` until acknowledged, beside a bare zeromq socket that sends a message an event."""
 
 import json
-import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,9 +30,6 @@ def one_round(daemon: Daemon, way: str) -> tuple[float, float]:
 
 
 def run() -> Iterator[Row]:
-    if not shutil.which("node") or not (FOLDER / "node_modules").is_dir():
-        print("The Node client is left out: it needs Node, and `npm install` in clients/js.", file=sys.stderr)
-        return
     with tempfile.TemporaryDirectory() as folder, Daemon(folder, CONFIG) as daemon:
         rounds = [one_round(daemon, "observe") + one_round(daemon, "bare") for _ in range(ROUNDS)]
     rate, cpu, bare_rate, bare_cpu = map(statistics.median, zip(*rounds, strict=True))

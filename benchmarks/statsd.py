@@ -6,23 +6,27 @@ Etsy's never flushes, which spares it its longest pauses. Ours commits to disk a
 
 import json
 import socket
+import struct
 import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from itertools import batched, cycle, islice
+from functools import partial
+from itertools import batched, cycle, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, side_by_side
 from benchmarks.requests import requests
 from tests.support import Daemon, free_port, wait_for
 from updater.inputs.statsd import BUFFER_BYTES
 
 PEER = "statsd@0.9.0"
-TRIAL_S = 1.2
-TRIALS = 7  # of each search
+TRIAL_S = 0.8
+TRIALS = 6  # of each search
 BURSTS_A_SECOND = 1000
+UDP_SEGMENT = 103  # Linux's option
 LINES_A_BATCH = 20  # They fill most of an Ethernet frame.
 STREAMS = """
 [streams.errors]
@@ -53,28 +57,35 @@ exports.start = (config, take) => {
 """
 
 
+class Train(NamedTuple):
+    """Datagrams of one size, which the kernel cuts apart. With a call for each, the sender would be the limit."""
+
+    data: bytes
+    size: bytes
+    lines: int
+
+
 class Search:
     """Bisects between the highest rate that lost nothing and the lowest that lost something."""
 
-    def __init__(self, port: int, received: Callable[[], int], datagrams: list[bytes]) -> None:
+    def __init__(self, port: int, received: Callable[[], int], trains: list[Train]) -> None:
         self._port = port
         self._received = received
-        self._datagrams = datagrams
-        self._lines = datagrams[0].count(b"\n") + 1
-        self._low, self._high = 2e4, 4e6
+        self._trains = trains
+        self._low, self._high = 5e4, 4e6
         self.best = 0.0
 
     def step(self) -> None:
         rate = (self._low * self._high) ** 0.5
         before = self._settled()
-        sent, seconds = self._send(rate / self._lines)
+        sent, seconds = self._send(rate)
         # Lines that still wait in the socket's buffer would be lost in a longer run, so catching up counts as time.
         start = time.perf_counter()
-        while not (is_whole := self._received() - before == sent * self._lines) and time.perf_counter() < start + 0.3:
+        while not (is_whole := self._received() - before == sent) and time.perf_counter() < start + 0.3:
             time.sleep(0.005)
         if is_whole:
             self._low = rate
-            self.best = max(self.best, sent * self._lines / (seconds + time.perf_counter() - start))
+            self.best = max(self.best, sent / (seconds + time.perf_counter() - start))
         else:
             self._high = rate
 
@@ -86,17 +97,35 @@ class Search:
                 return count
 
     def _send(self, rate: float) -> tuple[int, float]:
-        datagrams = cycle(self._datagrams)
+        trains = cycle(self._trains)
         sent = 0
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
             sender.connect(("127.0.0.1", self._port))
             start = time.perf_counter()
             while (elapsed := time.perf_counter() - start) < TRIAL_S:
-                due = min(int(rate * elapsed) - sent, 1 + int(4 * rate / BURSTS_A_SECOND))
-                sent += len(list(map(sender.send, islice(datagrams, due))))
+                due = min(rate * elapsed, sent + 4 * rate / BURSTS_A_SECOND)
+                while sent < due:
+                    train = next(trains)
+                    sender.sendmsg([train.data], [(socket.SOL_UDP, UDP_SEGMENT, train.size)])
+                    sent += train.lines
                 if sent >= rate * (time.perf_counter() - start) - rate / BURSTS_A_SECOND:
                     time.sleep(0.5 / BURSTS_A_SECOND)
         return sent, elapsed
+
+
+def _trains(datagrams: list[bytes]) -> Iterator[Train]:
+    for near in batched(datagrams, 2000, strict=False):
+        for size, alike in groupby(sorted(near, key=len), len):
+            for part in batched(alike, 32, strict=False):
+                data = b"".join(part)
+                yield Train(data, struct.pack("H", size), data.count(b"\n") + len(part))
+
+
+def _highest_rate(port: int, received: Callable[[], int], trains: list[Train]) -> float:
+    search = Search(port, received, trains)
+    for _ in range(TRIALS):
+        search.step()
+    return search.best / 1e6
 
 
 def _ours(folder: Path, stack: ExitStack) -> tuple[int, Callable[[], int]]:
@@ -145,11 +174,8 @@ def run() -> Iterator[Row]:
         subprocess.run(["npm", "install", *options, PEER], check=True)
         for size, work in {1: "a line in each datagram", LINES_A_BATCH: f"{LINES_A_BATCH} lines in each"}.items():
             datagrams = ["\n".join(batch).encode() for batch in batched(lines, size, strict=True)]
+            trains = list(_trains(datagrams))
             with ExitStack() as stack:
                 servers = _ours(folder, stack), _etsy(folder, stack, size)
-                ours, theirs = searches = [Search(*server, datagrams) for server in servers]
-                for search in searches * TRIALS:
-                    search.step()
-            yield Row(
-                f"`statsd` with no loss, {work}", ours.best / 1e6, "M lines/s", "Etsy's statsd", theirs.best / 1e6, 2
-            )
+                ours, theirs = side_by_side(*(partial(_highest_rate, *it, trains) for it in servers), rounds=3)
+            yield Row(f"`statsd` with no loss, {work}", ours, "M lines/s", "Etsy's statsd", theirs, 2)

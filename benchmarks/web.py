@@ -3,7 +3,6 @@
 import asyncio
 import http.client
 import json
-import os
 import statistics
 import tempfile
 import threading
@@ -12,7 +11,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
-from pathlib import Path
 
 import aiohttp
 import msgpack
@@ -20,6 +18,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from benchmarks.harness import Row, median, seconds, side_by_side
+from benchmarks.loads import cpu_seconds, idle_cpu_seconds
 from tests.support import Daemon, wait_for
 from tests.web.calls import call, connect
 from updater import limits
@@ -33,7 +32,7 @@ family = "bernoulli"
 labels = ["key"]
 """
 KEYS, SENDERS = 1_000_000, 16
-INGEST_S, IDLE_S = 3.0, 8.0
+INGEST_S, IDLE_S = 3.0, 5.0
 VIEWS = [
     *["overview"] * 4,
     *(f"streams/many?sort={sort}" for sort in ("-n", "mean", "-mean", "-lower", "key")),
@@ -119,13 +118,9 @@ def ingest(daemon: Daemon, bodies: list[bytes]) -> float:
 
 
 def idle_share(daemon: Daemon) -> float:
-    def cpu_seconds() -> float:
-        ticks = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-
-    before = cpu_seconds()
+    before = cpu_seconds(daemon.process.pid)
     time.sleep(IDLE_S)
-    return 100 * (cpu_seconds() - before) / IDLE_S
+    return 100 * (cpu_seconds(daemon.process.pid) - before) / IDLE_S
 
 
 def run() -> Iterator[Row]:
@@ -146,5 +141,5 @@ def run() -> Iterator[Row]:
                 watched.append(ingest(daemon, bodies))
         ours, theirs = statistics.median(watched), statistics.median(alone)
         yield Row(f"Ingest on 1,000,000 keys with {len(VIEWS)} pages open", ours, "events/s", "with none", theirs, 0.8)
-        time.sleep(1)
+        idle_cpu_seconds(daemon.process.pid)
         yield Row("Idle with 1,000,000 keys and their history", idle_share(daemon), "% of a core", target=5)

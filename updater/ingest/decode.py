@@ -151,8 +151,9 @@ class Decoder:
             sizes += [1] * len(decoded)
             return decoded
         events: list[Any] = []
-        for number, body in enumerate(bodies):
-            found = self._with_care(body, first_row + len(events), malformed) if decoded is None else decoded[number]
+        for body, found in zip(bodies, decoded or _each_decoded(self._untyped, bodies), strict=True):
+            if found is None:
+                found = self._with_care(body, first_row + len(events), malformed)
             found = found if isinstance(found, list) else [found]
             events += found
             sizes.append(len(found))
@@ -196,6 +197,18 @@ def _all_decoded(reader: Reader, bodies: list[bytes]) -> list[Any] | None:
         with suppress(*UNDECODABLE):
             return list(map(reader.decode, bodies))
     return None
+
+
+def _each_decoded(reader: Reader, bodies: list[bytes]) -> list[Any]:
+    """The same, with None for only those that need it. One bad line in a log would else slow thousands."""
+    decoded: list[Any] = []
+    rest = (body if len(body) <= limits.MESSAGE_EVENTS else b"" for body in bodies)
+    while len(decoded) < len(bodies):
+        try:
+            decoded += map(reader.decode, rest)  # It keeps what came before an error.
+        except UNDECODABLE:
+            decoded.append(None)
+    return decoded
 
 
 def _pieces(bodies: list[bytes], size: int) -> Iterator[list[bytes]]:
