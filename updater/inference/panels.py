@@ -54,7 +54,14 @@ class Panels:
         logs = self.integrand.log_density(x, self.keys) - self.log_mass
         return self._existing(np.where((x < self.scale.low) | (x > self.scale.high), -np.inf, logs))
 
-    def moments(self) -> tuple[Floats, Floats]:
+    def mean(self) -> Floats:
+        return self._moments[0]
+
+    def sd(self) -> Floats:
+        return self._moments[1]
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
         """The mean and standard deviation; NaN if the tail is too heavy to have one."""
         grid = self.grid
         mean = self._by_key(self.weights * grid.x)
@@ -123,7 +130,10 @@ class Panels:
     def _line(self, panel: Ints, share: Floats) -> Floats:
         return floats(self.grid.low[panel] + share * (self.grid.high - self.grid.low)[panel])
 
-    def tail(self, x: Floats, upper: bool) -> Floats:
+    def sf(self, x: Floats) -> Floats:
+        return self.cdf(x, upper=True)
+
+    def cdf(self, x: Floats, upper: bool = False) -> Floats:
         shape, x, keys = self._spread_out(x)
         t = self.scale.to_line(x.clip(self.scale.low, self.scale.high))
         panel = self._find(self.grid.low, t, keys)

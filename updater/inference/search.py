@@ -90,15 +90,18 @@ def secant(move: Callable[[Ints, Floats], Floats], start: Floats, tolerance: Flo
 
 
 def summit(log_density: Callable[[Floats], Floats], start: Floats, reach: Floats, scale: Scale) -> Floats:
-    """The mode of each density: the peak within `reach` of `start`, or an end of the range that is as high.
-
-    NaN if both ends are, as for a flat density. `log_density` takes (m, keys).
-    """
+    """The mode of each density, given that it has a peak within `reach` of `start`. `log_density` takes (m, keys)."""
     best, height = start, log_density(start[None])[0]
     for _ in range(25):
         reach = reach / 2
         trials = np.stack([best - reach, best + reach]).clip(*scale.inside)
         for trial, trial_height in zip(trials, log_density(trials), strict=True):
             best, height = np.where(trial_height > height, trial, best), np.fmax(trial_height, height)
-    at_low, at_high = log_density(np.repeat(scale.inside[:, None], len(start), axis=1)) >= height - 1e-12
-    return np.select([at_low & at_high, at_low, at_high], [np.nan, scale.low, scale.high], best)
+    return peak_or_end(log_density, best, scale)
+
+
+def peak_or_end(log_density: Callable[[Floats], Floats], peak: Floats, scale: Scale) -> Floats:
+    """Each peak, or an end of the range that is as high. NaN if both ends are, as for a flat density."""
+    heights = log_density(np.stack(np.broadcast_arrays(peak, *scale.inside)))
+    at_low, at_high = heights[1:] >= heights[0] - 1e-12
+    return np.select([at_low & at_high, at_low, at_high], [np.nan, scale.low, scale.high], peak)

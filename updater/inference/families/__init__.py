@@ -12,15 +12,11 @@ from updater.inference.families.normal import Normal
 from updater.inference.families.poisson import Poisson
 from updater_client.errors import unknown
 
-__all__ = ["Bernoulli", "Events", "Family", "Fault", "Statistics", "family_names", "make_family"]
+__all__ = ["Bernoulli", "Events", "Family", "Fault", "Statistics", "make_family"]
 
 ENTRY_POINTS = "updater.families"
 _KINDS: list[type[Family]] = [Bernoulli, Poisson, Categorical, Exponential, Normal, Histogram]
 BUILT_IN = {kind.name: kind for kind in _KINDS}
-
-
-def family_names() -> list[str]:
-    return [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]
 
 
 def make_family(name: str, categories: Sequence[str] = ()) -> Family:
@@ -33,7 +29,7 @@ def make_family(name: str, categories: Sequence[str] = ()) -> Family:
         return BUILT_IN[name](categories)
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
-        raise ValueError(unknown("family", name, family_names()))
+        raise ValueError(unknown("family", name, [*BUILT_IN, *sorted(installed.names)]))
     entry = installed[name]
     try:
         family = entry.load()(categories)

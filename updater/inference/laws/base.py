@@ -141,22 +141,22 @@ class ScalarLaw(Law):
         return floats(self.quantiles((0.5,))[0])
 
     def mean(self) -> Floats:
-        return self._integrated(lambda panels: panels.moments()[0])
+        return self._integrated(Panels.mean)
 
     def sd(self) -> Floats:
-        return self._integrated(lambda panels: panels.moments()[1])
+        return self._integrated(Panels.sd)
 
     def mode(self) -> Floats:
-        return self._integrated(lambda panels: panels.mode())
+        return self._integrated(Panels.mode)
 
     def cdf(self, x: Floats) -> Floats:
-        return self._integrated(lambda panels, x: panels.tail(x, upper=False), x)
+        return self._integrated(Panels.cdf, x)
 
     def sf(self, x: Floats) -> Floats:
-        return self._integrated(lambda panels, x: panels.tail(x, upper=True), x)
+        return self._integrated(Panels.sf, x)
 
     def quantile(self, p: Floats) -> Floats:
-        return self._integrated(lambda panels, p: panels.quantile(p), p)
+        return self._integrated(Panels.quantile, p)
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
         """The same few quantiles of every law, along a new first axis."""

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import betaln, digamma, xlog1py, xlogy
 
-from updater.arrays.types import Floats, Generator
+from updater.arrays.types import Array, Floats, Generator
 from updater.inference import quantiles, specs
 from updater.inference.laws.base import TabledLaw, with_ends
 from updater.inference.laws.curves import BetaCurves, Curves
@@ -52,6 +52,13 @@ class Beta(TabledLaw):
     @cached_property
     def _height(self) -> Floats:
         return stirling(self.alpha + self.beta) - stirling(self.alpha) - stirling(self.beta)
+
+    def map(self, change: Callable[[Floats], Array]) -> Self:
+        """A search takes fewer laws at each step, and their heights cost as much as the rest of a density."""
+        law = super().map(change)
+        if "_height" in vars(self):
+            law._height = change(self._height)
+        return law
 
     @quietly
     def log_density(self, x: Floats) -> Floats:

@@ -22,20 +22,24 @@ LISTED = 10  # the most components, hypotheses or categories that an explanation
 
 
 class Belief(ABC):
-    """Figures are (keys,) or (keys, categories). An `x` or `p` is (m, keys), and needs a belief about one number."""
+    """Figures are (keys,) or (keys, categories). An `x` or `p` is (m, keys), and needs a belief about one number.
+
+    They come from its `marginal`. A belief that is not one distribution for each key works them out itself.
+    """
 
     support: tuple[float, float]
     corners: Floats = np.empty(0)
     law: Law | None = None  # if the belief is one conjugate law
+    marginal: Any  # a ScalarLaw or Panels
 
-    @abstractmethod
-    def mean(self) -> Floats: ...
+    def mean(self) -> Floats:
+        return self.marginal.mean()
 
-    @abstractmethod
-    def sd(self) -> Floats: ...
+    def sd(self) -> Floats:
+        return self.marginal.sd()
 
-    @abstractmethod
-    def mode(self) -> Floats: ...
+    def mode(self) -> Floats:
+        return self.marginal.mode()
 
     @abstractmethod
     def log_evidence(self) -> Floats: ...
@@ -44,17 +48,17 @@ class Belief(ABC):
         """The same few quantiles for every key, along a new first axis."""
         return self.quantile(floats(probabilities)[:, None])
 
-    @abstractmethod
-    def quantile(self, p: Floats) -> Floats: ...
+    def quantile(self, p: Floats) -> Floats:
+        return self.marginal.quantile(p)
 
-    @abstractmethod
-    def cdf(self, x: Floats) -> Floats: ...
+    def cdf(self, x: Floats) -> Floats:
+        return self.marginal.cdf(x)
 
-    @abstractmethod
-    def sf(self, x: Floats) -> Floats: ...
+    def sf(self, x: Floats) -> Floats:
+        return self.marginal.sf(x)
 
-    @abstractmethod
-    def log_density(self, x: Floats) -> Floats: ...
+    def log_density(self, x: Floats) -> Floats:
+        return self.marginal.log_density(x)
 
     @abstractmethod
     def as_priors(self) -> list[dict[str, Any] | None]: ...
@@ -95,9 +99,9 @@ class Prior(ABC):
     @abstractmethod
     def update(self, stats: Statistics) -> Belief: ...
 
-    @abstractmethod
     def describe(self) -> list[str]:
-        """What the prior is and what it is worth."""
+        """What the prior is and what it is worth. Only those that a config spells out are asked."""
+        raise NotImplementedError
 
     def for_suspects(self, picked: Flags, stats: Statistics) -> Prior:
         """The prior by which an alert judges the `picked` rows. Only a learned one differs from row to row."""

@@ -68,12 +68,6 @@ class ConjugateBelief(Belief):
     def marginal(self) -> ScalarLaw:
         return self.law.marginal()
 
-    def mean(self) -> Floats:
-        return self.marginal.mean()
-
-    def sd(self) -> Floats:
-        return self.marginal.sd()
-
     def mode(self) -> Floats:
         return self.law.mode()
 
@@ -82,15 +76,6 @@ class ConjugateBelief(Belief):
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
         return self.marginal.quantiles(probabilities)
-
-    def quantile(self, p: Floats) -> Floats:
-        return self.marginal.quantile(p)
-
-    def cdf(self, x: Floats) -> Floats:
-        return self.marginal.cdf(x)
-
-    def sf(self, x: Floats) -> Floats:
-        return self.marginal.sf(x)
 
     def log_density(self, x: Floats) -> Floats:
         return np.where(self.law.proper, self.marginal.log_density(x), np.nan)

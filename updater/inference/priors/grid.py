@@ -48,50 +48,26 @@ class GridBelief(Belief):
         self.corners = prior.corners
 
     @cached_property
-    def panels(self) -> Panels:
+    def marginal(self) -> Panels:
         law = self.likelihood
         return Panels(Integrand(self.prior.measure, lambda x, keys: law.take(keys).log_relative(x), law.landmarks()))
 
-    @cached_property
-    def _moments(self) -> tuple[Floats, Floats]:
-        return self.panels.moments()
-
-    def mean(self) -> Floats:
-        return self._moments[0]
-
-    def sd(self) -> Floats:
-        return self._moments[1]
-
-    def mode(self) -> Floats:
-        return self.panels.mode()
-
     def log_evidence(self) -> Floats:
-        point = self.panels.heaviest()
-        return floats(self.panels.log_mass + (self.likelihood.log_kernel(point) - self.likelihood.log_relative(point)))
-
-    def quantile(self, p: Floats) -> Floats:
-        return self.panels.quantile(p)
-
-    def cdf(self, x: Floats) -> Floats:
-        return self.panels.tail(x, upper=False)
-
-    def sf(self, x: Floats) -> Floats:
-        return self.panels.tail(x, upper=True)
-
-    def log_density(self, x: Floats) -> Floats:
-        return self.panels.log_density(x)
+        point = self.marginal.heaviest()
+        constant = self.likelihood.log_kernel(point) - self.likelihood.log_relative(point)
+        return floats(self.marginal.log_mass + constant)
 
     def as_priors(self) -> list[dict[str, Any] | None]:
         return [None] * len(self.likelihood.proper)
 
     def draw(self, count: int, rng: Generator) -> Floats:
-        return self.panels.draw(count, rng)
+        return self.marginal.draw(count, rng)
 
     def log_chances(self, family: Family, stats: Statistics) -> Floats:
         """This posterior becomes the prior for the further data."""
         old = self.prior.measure
         law = self.likelihood.take(0)
-        log_mass = self.panels.log_mass[0]
+        log_mass = self.marginal.log_mass[0]
         low, high = floats(old.log_beyond) + law.log_relative(old.scale.inside) - log_mass
         measure = replace(
             old,

@@ -73,9 +73,6 @@ class Fitted(Prior):
     def update(self, stats: Statistics) -> Belief:
         return self.mixture(stats[:, -1].astype(np.intp), stats[:, :-1]).update(stats[:, :-1])
 
-    def describe(self) -> list[str]:
-        return ["learned"]
-
 
 class ByRow(Prior):
     """A prior for each row: that of its cohort in `fitted`, or the default for -1. One cohort may stand for all."""
@@ -114,9 +111,6 @@ class ByRow(Prior):
 
     def update(self, stats: Statistics) -> Belief:
         raise NotImplementedError("rows under different kinds of prior have no one belief")
-
-    def describe(self) -> list[str]:
-        return self.fitted.describe()
 
 
 class Joined(Posterior):

@@ -11,15 +11,16 @@ from updater import limits
 from updater.arrays.types import Floats, Generator, Ints
 from updater.inference import specs
 from updater.inference.families import Family, Statistics
-from updater.inference.laws import Law, ScalarLaw
+from updater.inference.laws import Beta, Gamma, Law, ScalarLaw
 from updater.inference.numerics import blocks, floats
 from updater.inference.priors.base import BLOCK_CELLS, LISTED, Belief, Prior, listing
 from updater.inference.priors.conjugate import Conjugate, log_evidence, weigh
 from updater.inference.scales import Scale
-from updater.inference.search import newton, summit
+from updater.inference.search import newton, peak_or_end, summit
 
 QUARTILES = (0.25, 0.75)
 CANDIDATE_PEAKS = 8
+MOST_STEPS = 500  # of a climb
 
 
 def parse(family: Family, spec: Mapping[str, Any]) -> Prior:
@@ -100,12 +101,10 @@ class MixtureBelief(Belief):
 
     def quantiles(self, probabilities: tuple[float, ...]) -> Floats:
         own = self.parts.quantiles(probabilities)
-        return np.stack([self._invert(floats(p), quantile) for p, quantile in zip(probabilities, own, strict=True)])
+        return self._invert(floats(probabilities).reshape(-1, *[1] * (own.ndim - 2)), own)
 
     def quantile(self, p: Floats) -> Floats:
-        keys = np.tile(np.arange(p.shape[1]), len(p))
-        each = MixtureBelief(self.weights[:, keys], self.parts.take((slice(None), keys)), self.evidence[keys])
-        return each._invert(p.ravel(), each.parts.quantile(p.ravel())).reshape(p.shape)
+        return self._invert(p, self.parts.quantile(p[:, None]))
 
     @cached_property
     def _widths(self) -> Floats:
@@ -113,14 +112,19 @@ class MixtureBelief(Belief):
         return floats(upper - lower)
 
     def _invert(self, p: Floats, own: Floats) -> Floats:
-        """The mixture's quantile, which lies between the parts' `own`."""
-        count = len(own)
-        shape = own.shape[1:]
-        parts = self.parts.map(lambda values: values.reshape(count, -1))
-        shares, own, p = self.shares.reshape(count, -1), own.reshape(count, -1), np.broadcast_to(p, shape).ravel()
+        """The mixture's quantiles, which lie between the parts' `own`. Those are (probabilities, components, keys)."""
+        shape = (len(own), *own.shape[2:])
+
+        def side_by_side(values: Floats) -> Floats:
+            """A row for each component, and a column for each quantile that is sought."""
+            return np.broadcast_to(values, own.shape).swapaxes(0, 1).reshape(len(self.weights), -1)
+
+        parts = self.parts.map(side_by_side)
+        shares, widths, own = map(side_by_side, (self.shares, self._widths, own))
+        p = np.broadcast_to(p, shape).ravel()
         counts = shares > 1e-10 * np.minimum(p, 1 - p)
         low, high = own.min(0, where=counts, initial=np.inf), own.max(0, where=counts, initial=-np.inf)
-        tolerance = 1e-4 * self._widths.reshape(count, -1).min(0, where=counts, initial=np.inf)
+        tolerance = 1e-4 * widths.min(0, where=counts, initial=np.inf)
         target = ndtri(p)
 
         def miss(x: Floats, rows: Ints) -> tuple[Floats, Floats]:
@@ -138,7 +142,9 @@ class MixtureBelief(Belief):
 
     def mode(self) -> Floats:
         if self.shares.ndim > self.weights.ndim:
-            return self._joint_mode()
+            centres = self.laws.centre()
+            tallest = (np.log(self.weights) + self.laws.log_density(centres)).argmax(axis=0)
+            return self._climbed(centres[tallest, np.arange(len(tallest))], np.full(len(tallest), 1e-11))
         tallest = np.argsort(-self.weights / self._widths, axis=0)[:CANDIDATE_PEAKS]
         peaks = self.parts.mode()
         peaks = np.where(np.isnan(peaks), self.parts.centre(), peaks)
@@ -146,21 +152,29 @@ class MixtureBelief(Belief):
         starts = np.concatenate([peaks, peaks - widths / 2, peaks + widths / 2]).clip(*self.support)
         best = self.log_density(starts).argmax(axis=0)[None]
         start, reach = (np.take_along_axis(values, best, axis=0)[0] for values in (starts, np.tile(widths, (3, 1))))
-        return summit(self.log_density, start, reach, Scale(*self.support))
+        scale = Scale(*self.support)
+        if not isinstance(self.laws, Beta | Gamma):
+            return summit(self.log_density, start, reach, scale)
+        return peak_or_end(self.log_density, self._climbed(start.clip(*scale.inside), 1e-7 * reach), scale)
 
-    def _joint_mode(self) -> Floats:
-        """Climb from the tallest component: the mode is that of the components averaged by their density there."""
+    def _climbed(self, point: Floats, tolerance: Floats) -> Floats:
+        """The peak above each point. It is the mode of the components' parameters, averaged by their density there.
+
+        That holds where the log kernel is linear in the parameters, and is the EM algorithm of Dempster, Laird and
+        Rubin (1977), "Maximum likelihood from incomplete data via the EM algorithm", JRSS B 39.
+        """
         logs = np.log(self.weights)
-        centres = self.laws.centre()
-        point = centres[(logs + self.laws.log_density(centres)).argmax(axis=0), np.arange(logs.shape[1])]
         rows = np.arange(len(point))
-        for _ in range(500):
+        for _ in range(MOST_STEPS):
             laws = self.laws.take((slice(None), rows))
-            pulls = softmax(logs[:, rows] + laws.log_density(point[rows]), axis=0)[..., None]
-            moved = type(laws)(*((pulls * values).sum(axis=0) for values in laws.parameters)).mode()
-            going = np.abs(moved - point[rows]).max(axis=-1) > 1e-11
+            pulls = softmax(logs[:, rows] + laws.log_density(point[rows]), axis=0)
+            averaged = (np.einsum("ck,ck...->k...", pulls, values) for values in laws.parameters)
+            moved = type(laws)(*averaged).mode()
+            if moved.ndim == 1:  # The density has no use at an end of the range, and a flat law has no mode.
+                moved = np.where(np.isnan(moved), point[rows], moved).clip(*Scale(*self.support).inside)
+            steps = np.abs(moved - point[rows]).max(axis=tuple(range(1, moved.ndim)))
             point[rows] = moved
-            rows = rows[going]
+            rows = rows[steps > tolerance[rows]]
             if not len(rows):
                 break
         return floats(point)

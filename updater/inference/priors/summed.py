@@ -39,9 +39,6 @@ class Summed(Prior):
         keys = np.maximum(stats[:, KEYS], 1)
         return Conjugate(self.family, Gamma(keys * self._gamma.shape, self._gamma.rate)).update(stats)
 
-    def describe(self) -> list[str]:
-        return self._single.describe()
-
 
 @quietly
 def _matching_gamma(prior: Prior) -> Gamma | None:
