@@ -17,7 +17,7 @@ def plain(tmp_path):
     assert "Traceback" not in (folder / "log").read_text()
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def needs_ray():
     """Ray is never imported by the process of the tests: only by those that it starts, through `guarded`."""
     if sys.version_info >= (3, 15):

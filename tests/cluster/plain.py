@@ -1,4 +1,4 @@
-"""A cluster with no Ray: the daemon and its workers as plain processes, which this file also is the program of."""
+"""Clusters for the tests. In one with no Ray the daemon and its workers are plain processes, which run this file."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 import msgpack
 import zmq
 
-from tests.support import Daemon, free_port, wait_for
+from tests.support import COMMAND, Daemon, free_port, wait_for
 from updater.cli.cluster import serve
 from updater.cluster import wire
 from updater.cluster.hub import Hub
@@ -32,6 +32,20 @@ class Clustered(Daemon):
         made.xpub_nodrop = made.xpub_verbose = 1
         made.bind(address)
         return made
+
+
+class OnRay(Clustered):
+    def __init__(self, folder, config, settings, *options):
+        super().__init__(folder, config, settings)
+        self.arguments = [*COMMAND, "cluster", self.path, *options]
+
+    def alive(self):
+        return [worker for worker in self.workers() if worker["alive"]]
+
+    def close(self):
+        if self.process and self.process.poll() is None:
+            self.stop()  # so that it ends the Ray processes that it started
+        super().close()
 
 
 class Plain(Clustered):

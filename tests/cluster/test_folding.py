@@ -40,23 +40,23 @@ def table(part, name):
 
 
 @pytest.mark.parametrize("stream", [*STREAMS, "calls"])
-def test_merged_pieces_equal_folding_all_at_once(stream, monkeypatch):
+def test_merged_pieces_equal_folding_all_at_once(stream):
     plans = engine(CONFIG + MORE).node.state.plans
     source = "errors" if stream == "calls" else stream
     own = (as_events(columns) for name, columns in batches(1, size=4, end=NOW) if name == source)
     lists = [*itertools.islice(own, 30), [{"value": "none of these is good"}]]
     held = [Held(number, stream, msgpack.packb(it), False, len(it), NOW) for number, it in enumerate(lists, 1)]
     at_once = folding.fold_round(Pipeline(plans), Round({"p": held}), NOW)
-    monkeypatch.setattr(folding, "PIECE_BYTES", 1)
-    in_pieces = folding.fold_round(Pipeline(plans), Round({"p": held}), NOW)
-    assert len(in_pieces.streams) == 31
-    (whole,), (merged,) = at_once.streams, folding.merged(plans, in_pieces.streams)
+    pieces = [folding.fold_round(Pipeline(plans), Round({"p": [message]}), NOW) for message in held]
+    parts = [part for piece in pieces for part in piece.streams]
+    assert len(parts) == 31
+    (whole,), (merged,) = at_once.streams, folding.merged(plans, parts)
 
     assert merged.accepted == whole.accepted > 80
     assert {reason: it.count for reason, it in merged.rejected.items()} == {
         reason: it.count for reason, it in whole.rejected.items()
     }
-    assert sum(it.count for it in in_pieces.spans[0].rejected.values()) == 121 - whole.accepted
+    assert sum(it.count for it in at_once.spans[0].rejected.values()) == 121 - whole.accepted
     for name in whole.tables:
         ours, theirs = table(merged, name), table(whole, name)
         assert ours.keys() == theirs.keys()
@@ -64,6 +64,15 @@ def test_merged_pieces_equal_folding_all_at_once(stream, monkeypatch):
             np.testing.assert_allclose(ours[place], theirs[place], rtol=1e-8, atol=1e-12)
     if stream == "calls":
         assert set(whole.times) <= set(merged.times)
+
+
+def test_merged_parts_still_say_that_their_events_are_old():
+    """Or the daemon would expire their keys at once, while later events are on their way."""
+    plans = engine('streams.s = { family = "bernoulli", expire = "1h" }').node.state.plans
+    bodies = [msgpack.packb({"value": [1], "time": [time]}) for time in (NOW, NOW - 7200)]
+    held = [Held(number, "s", body, True, 1, NOW) for number, body in enumerate(bodies, 1)]
+    parts = folding.fold_round(Pipeline(plans), Round({"p": held}), NOW).streams
+    assert [part.backfill for part in (*parts, *folding.merged(plans, parts))] == [False, True, True]
 
 
 def filled(*sequences):

@@ -13,24 +13,10 @@ from contextlib import closing, suppress
 import msgpack
 import pytest
 
-from tests.cluster.plain import ENVIRONMENT, Clustered
+from tests.cluster.plain import ENVIRONMENT, OnRay
 from tests.cluster.traffic import CONFIG, STREAMS, as_events, assert_agree, batches
-from tests.support import COMMAND, free_port, updater, wait_for
+from tests.support import free_port, updater, wait_for
 from updater_client import Rejected
-
-
-class OnRay(Clustered):
-    def __init__(self, folder, config, settings, *options):
-        super().__init__(folder, config, settings)
-        self.arguments = [*COMMAND, "cluster", self.path, *options]
-
-    def alive(self):
-        return [worker for worker in self.workers() if worker["alive"]]
-
-    def close(self):
-        if self.process and self.process.poll() is None:
-            self.stop()  # so that it ends the Ray processes that it started
-        super().close()
 
 
 @pytest.fixture

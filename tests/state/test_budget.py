@@ -3,6 +3,8 @@
 import numpy as np
 
 from tests.support import engine
+from updater.ingest.columns import Columns
+from updater.ingest.pipeline import Pipeline
 from updater.jobs import finish
 from updater.memory import Allowance
 from updater.state.budget import Budget
@@ -47,3 +49,21 @@ def test_a_stream_that_outgrows_the_share_on_known_keys_stops_until_its_window_h
     assert budget.allowance.needed < 1.5 * 10**6
     own.clock.now += 7200
     assert [rejected(own, budget, values[:10], k=np.arange(10)) for _ in range(2)][-1] == 0
+
+
+def test_users_that_were_folded_elsewhere_need_room_too():
+    config = """
+    streams.s = { family = "bernoulli", labels = ["arm"], history = false }
+    experiments.e = { stream = "s", arm = "arm", unit = "user", metrics.m = { stream = "s", goal = "higher" } }
+    """
+    own, budget = budgeted(config, 10**6)
+    assert not rejected(own, budget, [1], arm="A", user="first")
+    state = own.node.state
+
+    def is_reserved(users):
+        columns = Columns(users, {"value": np.ones(users), "arm": ["A"] * users, "user": np.arange(users)}, 0.0)
+        delta, _ = Pipeline(state.plans).digest(state.plans["s"], columns, own.clock())
+        return budget.reserve([(state.streams["s"], delta)])
+
+    assert not is_reserved(50_000)
+    assert is_reserved(50)

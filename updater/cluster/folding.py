@@ -1,9 +1,10 @@
 """A round to one delta. A worker does this without `admit`; the daemon, with it, when a round comes unfolded."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from updater.arrays.grouping import latest, number_integers, number_pairs
 from updater.arrays.keys import KeyList
@@ -27,36 +28,24 @@ from updater.ingest.fold import binned
 from updater.ingest.pipeline import Message, Pipeline
 from updater.ingest.plan import Plan
 
-PIECE_BYTES = 2**20  # decoded at a time, so that the events are still in the processor's cache when they are folded
-
 
 def spans_of(events: Round) -> list[Span]:
     return [Span(producer, held[0].sequence, held[-1].sequence) for producer, held in events.messages.items()]
 
 
 def fold_round(pipeline: Pipeline, events: Round, now: float) -> Delta:
-    """The delta has a part for each piece that was folded, in the order in which they were admitted."""
-    delta = Delta(time=now, spans=spans_of(events), numbers=events.numbers, rejected=dict(events.rejected))
-    for messages in _pieces(events, delta.spans):
-        piece = pipeline.sent(messages, now)
-        delta.streams += piece.streams
-        add_rejections(delta.rejected, piece.rejected)
+    """A stream may have several parts, in the order in which they were admitted."""
+    spans = spans_of(events)
+    messages = [
+        Message(held.stream, held.body, held.is_columns, held.events, held.time, span)
+        for span in spans
+        for held in events.messages[span.producer]
+    ]
+    delta = replace(pipeline.sent(messages, now), spans=spans, numbers=events.numbers)
+    add_rejections(delta.rejected, events.rejected)
     for published in events.published:
         delta.streams += pipeline.published(published, now)
     return delta
-
-
-def _pieces(events: Round, spans: list[Span]) -> Iterator[list[Message]]:
-    piece = list[Message]()
-    size = 0
-    for span in spans:
-        for held in events.messages[span.producer]:
-            piece.append(Message(held.stream, held.body, held.is_columns, held.events, held.time, span))
-            if (size := size + len(held.body)) >= PIECE_BYTES:
-                yield piece
-                piece = []
-                size = 0
-    yield piece
 
 
 def merged(plans: Mapping[str, Plan], parts: Sequence[StreamDelta]) -> list[StreamDelta]:
@@ -86,6 +75,7 @@ def _merge(plan: Plan, parts: list[StreamDelta]) -> StreamDelta:
         accepted=sum(part.accepted for part in parts),
         ignored=sum(part.ignored for part in parts),
         rejected=rejected,
+        backfill=any(part.backfill for part in parts),
     )
     if dated := [(part.times, part.events_at) for part in parts if part.times is not None]:
         times, events = map(np.concatenate, zip(*dated, strict=True))

@@ -140,16 +140,11 @@ class Hub(Service):
         return "taken"
 
     def _reserve(self, delta: Delta) -> bool:
-        """Make room for all the keys, or for none. A worker's delta has one part for each stream."""
-        parts = [(self._node.state.streams[part.stream], part.keys) for part in delta.streams]
-        if any(stream.beyond_limit(keys).any() for stream, keys in parts):
+        """Admit it whole, unless only its events can tell what to take. A worker's has one part for each stream."""
+        parts = [(self._node.state.streams[part.stream], part) for part in delta.streams]
+        if any(stream.beyond_limit(part.keys).any() or stream.sampling.rate < 1 for stream, part in parts):
             return False
-        budget = self._daemon.bounds.budget
-        if not budget.has_room(parts):
-            return False
-        for stream, keys in parts:
-            budget.reserve(stream, keys)
-        return True
+        return self._daemon.bounds.budget.reserve(parts)
 
     def _briefing(self, name: str) -> Briefing:
         state = self._node.state

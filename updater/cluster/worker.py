@@ -135,10 +135,8 @@ class Worker:
             until = min(until, self._subscriptions.wakes_at())
         if self._layout is not None:  # until the briefing brings the keys, a handshake must wait rather than be refused
             watched += self._gate.watched
-        poller = zmq.Poller()
-        for socket in (*watched, *(socket for socket, _ in self._poller.sockets)):
-            poller.register(socket, zmq.POLLIN)
-        return dict(poller.poll(max(0, math.ceil(1000 * (until - moment)))))
+        sockets = [*self._poller.sockets, *((socket, zmq.POLLIN) for socket in watched)]
+        return dict(zmq.zmq_poll(sockets, max(0, math.ceil(1000 * (until - moment)))))
 
     def _take_published(self, at_once: bool = False) -> None:
         if arrivals := self._subscriptions.read(self._now(), at_once):
@@ -160,8 +158,6 @@ class Worker:
                 raise RequestError("bad_request", "this is a worker, which takes only events; connect to the daemon")
             permit(role, "write")
             events = open_events(header, frames)
-        except msgspec.ValidationError as error:
-            return refusal(header, RequestError("bad_request", str(error)[:300]))
         except RequestError as error:
             return refusal(header, error)
         held = Held(events.sequence, events.stream, frames[1], events.columns, events.count, self._now() - events.age)
@@ -228,10 +224,8 @@ class Worker:
         self._gate.access.keys = briefing.keys
         subscribed = [self._pipeline.plans[name].config for name in briefing.subscribed]
         self._subscriptions.follow(subscribed, briefing.publishers)
-        for buffer in (
-            self._buffer,
-            self._flight.buffer,
-        ):  # the daemon may have been reading the others since the reload
+        # The daemon may have been reading the other streams since the reload.
+        for buffer in (self._buffer, self._flight.buffer):
             buffer.events.published = [
                 it._replace(streams=tuple(name for name in it.streams if name in briefing.subscribed))
                 for it in buffer.events.published

@@ -18,6 +18,7 @@ from updater.arrays.grouping import number_integers, number_pairs
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.ingest.batch import Batch
+from updater.ingest.delta import StreamDelta
 from updater.ingest.faults import Faults
 from updater.ingest.ids import NO_USER, unit_hashes, user_events
 from updater.jobs import Job, finish
@@ -72,12 +73,6 @@ class Budget:
         new_share = (len(stream.table) - known) / max(1, len(batch.keys))
         self._charge(account, int(new_share * _if_all_new(footprint, batch.keys)) + footprint.user_price * len(batch))
         return batch
-
-    def has_room(self, parts: Sequence[tuple[Stream, KeyList]]) -> bool:
-        """For all the new keys among these. Users are admitted only by the owner of the state."""
-        new = ((stream, keys.take(np.flatnonzero(stream.table.find(keys) < 0))) for stream, keys in parts)
-        size = sum(_if_all_new(self._account(stream).footprint, keys) for stream, keys in new)
-        return size == 0 or self._fits(size)
 
     def must_wait(self) -> bool:
         """Whether new work should wait for what is under way."""
@@ -158,13 +153,22 @@ class Budget:
         message = f"max_memory ({limit}) has no room for so many keys and times at once; send fewer in a batch"
         return batch.without(is_refused, faults, REASON, message) if is_refused.any() else batch
 
-    def reserve(self, stream: Stream, keys: KeyList) -> None:
-        """In place of `admit`, for a delta that was folded elsewhere and for which `has_room` holds."""
-        account = self._account(stream)
-        account.in_flight *= stream.has_deltas_in_flight
-        known = len(stream.table)
-        stream.reserve(keys)
-        self._charge(account, _if_all_new(account.footprint, keys) * (len(stream.table) - known) // max(1, len(keys)))
+    def reserve(self, parts: Sequence[tuple[Stream, StreamDelta]]) -> bool:
+        """In place of `admit`, for deltas that were folded elsewhere: all of them, or none unless they surely fit."""
+        sizes = []
+        for stream, delta in parts:
+            footprint = self._account(stream).footprint
+            new_keys = delta.keys.take(np.flatnonzero(stream.table.find(delta.keys) < 0))
+            users = len(delta.units.key) if delta.units else 0
+            sizes.append(_if_all_new(footprint, new_keys) + footprint.user_price * users)
+        if self._is_overdrawn or (any(sizes) and not self._fits(sum(sizes))):
+            return False
+        for (stream, delta), size in zip(parts, sizes, strict=True):
+            account = self._account(stream)
+            account.in_flight *= stream.has_deltas_in_flight
+            stream.reserve(delta.keys)
+            self._charge(account, size)
+        return True
 
     def _charge(self, account: Account, size: int) -> None:
         account.charged += size
