@@ -1,20 +1,18 @@
 """A long row of weights for each key of a table, of which only the pages in use take memory."""
 
-from typing import Any
-
 import numpy as np
 
 from updater.arrays.grouping import number_integers
 from updater.arrays.keys import KeyList
+from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Floats, Ints
-from updater.jobs import Job
 
 PAGE = 32  # weights
 DROPPED_BITS = 29  # of a float64, to make a float32
 
 
-class Pages:
+class Pages(Saved):
     """The table's column `pages` says where each page of a row is. Page 0 stands for none, and is never written.
 
     >>> table = Table(1)
@@ -24,6 +22,8 @@ class Pages:
     >>> pages.read(rows[::-1])
     (array([0, 1]), array([600,   7]), array([2., 1.]))
     """
+
+    saves = ("_store", "_free", "_additions")  # The rest is in the table.
 
     def __init__(self, table: Table, width: int) -> None:
         self._table = table
@@ -89,18 +89,6 @@ class Pages:
         if len(pages):
             self._store.empty(pages)
             self._free = np.concatenate([self._free, pages])
-
-    def make_room(self) -> Job[None]:
-        return self._store.make_room()
-
-    def save(self) -> dict[str, Any]:
-        """What is not in the table."""
-        return {"store": self._store.save(), "free": self._free, "additions": self._additions}
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._store.restore(saved["store"])
-        self._free = saved["free"]
-        self._additions = saved["additions"]
 
 
 def _rounded(weights: Floats, seed: int) -> Array:

@@ -118,7 +118,7 @@ class Alertmanagers:
         self._public_url = config.daemon.public_url
         addresses = config.daemon.alertmanager
         self._receivers = {address: self._receivers.get(address) or Receiver(address) for address in addresses}
-        self._changed = {*self._pages, *(name for kind, name in self._state.monitors if kind == "alert")}
+        self._changed = {*self._pages, *self._state.of_kind("alert")}
         for receiver in self._receivers.values():
             receiver.backoff.reset()
 

@@ -3,42 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
-
-from updater.config import values
 from updater.config.settings import Role, allows
 from updater.jobs import Job, slices
 from updater.protocol.writes import ingest, refuse, writable
 from updater.query import requests
-from updater.query.queries import Summaries, ask, checked_where
+from updater.query.queries import Summaries, ask, checked_where, read_where
 from updater.query.ranges import span
 from updater.query.selection import select
 from updater.query.status import describe, status
 from updater.state import records
 from updater.state.monitor import Monitor
 from updater.state.node import Node
-from updater.state.state import State
 from updater.state.stream import Stream
-from updater_client.errors import RequestError, unknown
+from updater_client.errors import RequestError, named, unknown
 
 
 def permit(role: Role, needed: Role) -> None:
     if not allows(role, needed):
         raise RequestError("forbidden", f"this needs a key or token with the role {needed}, and yours has {role}")
-
-
-def unbroken[T](state: State, job: Job[T]) -> Job[T]:
-    """The job, given up if a reload or a reset comes between two of its slices."""
-    layout = state.layout
-    try:
-        while state.layout == layout:
-            yield next(job)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-    finally:
-        job.close()
-    raise RequestError("start_over", "a reload or a reset came in between; ask again")
 
 
 class Dispatcher:
@@ -52,10 +34,7 @@ class Dispatcher:
 
     def answer(self, given: dict[str, Any], now: float, role: Role = "admin") -> Job[Any]:
         """Raises RequestError when the caller is at fault or must try again."""
-        try:
-            request = msgspec.convert(given, requests.AnyRequest)
-        except msgspec.ValidationError as error:
-            raise RequestError("bad_request", str(error).replace("$.", "")[:300]) from None
+        request: requests.AnyRequest = requests.read(given, requests.AnyRequest)
         permit(role, request.role)
         job = self._run(request, now)
         if request.role != "read":
@@ -65,7 +44,7 @@ class Dispatcher:
             yield
         self._reading += 1
         try:
-            return (yield from unbroken(self.node.state, job))
+            return (yield from self.node.state.unbroken(job))
         finally:
             self._reading -= 1
             if budget and budget.allowance.is_short:
@@ -110,23 +89,16 @@ class Dispatcher:
                 return (yield from self._explain(request, now))
             case requests.Alerts():
                 firing = []
-                for monitor in [monitor for monitor in state.monitors.values() if monitor.kind == "alert"]:
+                for monitor in state.of_kind("alert").values():
                     firing += yield from monitor.results(now)
                 return firing
         return (yield from ask(self.stream(request.stream), node.archive, request, now))
 
     def stream(self, name: str) -> Stream:
-        streams = self.node.state.streams
-        if name not in streams:
-            raise RequestError("not_found", unknown("stream", name, streams))
-        return streams[name]
+        return named("stream", name, self.node.state.streams)
 
     def _monitor(self, kind: str, name: str) -> Monitor[Any]:
-        monitors = self.node.state.monitors
-        monitor = monitors.get((kind, name))
-        if monitor is None:
-            names = [known for own_kind, known in monitors if own_kind == kind]
-            raise RequestError("not_found", unknown(kind, name, names))
+        monitor = named(kind, name, self.node.state.of_kind(kind))
         if monitor.failure:
             remedy = "reset it" if kind == "experiment" else "reload the config"
             raise RequestError("internal", f"this {kind} has failed with {monitor.failure}; {remedy}")
@@ -142,10 +114,7 @@ class Dispatcher:
     def _stop(self, request: requests.Stop, now: float) -> Job[list[dict[str, Any]]]:
         """Returns the final results of the tests that were meant. One that had ended already stays as it was."""
         monitor = self._monitor("experiment", request.name)
-        try:
-            where = values.where(request.where or {})
-        except ValueError as error:
-            raise RequestError("bad_request", f"where: {error}") from None
+        where = read_where(request.where)
         for label in where.keys() - monitor.config.each:
             raise RequestError("bad_request", f"where picks tests by the labels in `each`, and {label!r} is not one")
         self.node.settle()
@@ -185,7 +154,7 @@ class Dispatcher:
                 yield
             return {"keys": len(found)}
         streams = state.retired | state.streams
-        names = [*streams, *state.retired_experiments, *(name for kind, name in state.monitors if kind == "experiment")]
+        names = [*streams, *state.retired_experiments, *state.of_kind("experiment")]
         if name not in names:
             raise RequestError("not_found", unknown("stream or experiment", name, names))
         node.settle()

@@ -21,6 +21,7 @@ from updater.ingest.pipeline import Message
 from updater.jobs import Job
 from updater.protocol.dispatch import Dispatcher, permit
 from updater.protocol.writes import writable
+from updater.query import requests
 from updater.query.requests import Count, Key
 from updater.state.records import Join, Leave
 from updater_client.errors import RequestError
@@ -88,7 +89,7 @@ def refusal(header: dict[str, Any], error: RequestError) -> dict[str, Any]:
 def open_events(header: dict[str, Any], frames: Sequence[bytes]) -> Events:
     if len(frames) != 2:
         raise RequestError("bad_request", "events need two frames: the header and the body")
-    return msgspec.convert(header, Events)
+    return requests.read(header, Events)
 
 
 class Server:
@@ -139,13 +140,11 @@ class Server:
             if op == "events":
                 self._events(peer, open_events(header, frames), frames[1], now)
             elif op == "hello":
-                self._hello(peer, msgspec.convert(header, Hello), now)
+                self._hello(peer, requests.read(header, Hello), now)
             else:
-                self._leaving.append(msgspec.convert(header, Bye).producer)
-        except msgspec.ValidationError as error:
-            self._refuse(peer, header, RequestError("bad_request", str(error)[:300]))
+                self._leaving.append(requests.read(header, Bye).producer)
         except RequestError as error:
-            self._refuse(peer, header, error)
+            self._send(peer, refusal(header, error))
 
     def settle(self, now: float) -> None:
         """Commit what has been received, and say so."""
@@ -222,13 +221,10 @@ class Server:
         try:
             self._send(peer, {"op": "reply", "id": _echo(header), "result": (yield from job)})
         except RequestError as error:
-            self._refuse(peer, header, error)
+            self._send(peer, refusal(header, error))
         except Exception as error:  # one query's failure must not stop the rest
             log.exception("could not answer a request")
-            self._refuse(peer, header, RequestError("internal", f"the daemon could not answer: {error!r}"))
-
-    def _refuse(self, peer: bytes, header: dict[str, Any], error: RequestError) -> None:
-        self._send(peer, refusal(header, error))
+            self._send(peer, refusal(header, RequestError("internal", f"the daemon could not answer: {error!r}")))
 
     def _send(self, peer: bytes, reply: dict[str, Any]) -> None:
         self.outbox.append((peer, msgspec.msgpack.encode(reply)))

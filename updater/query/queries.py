@@ -40,11 +40,15 @@ NO_LAW = (
 )
 
 
-def checked_where(stream: Stream, where: dict[str, Any] | None) -> Where:
+def read_where(where: dict[str, Any] | None) -> Where:
     try:
-        wanted = values.where(where or {})
+        return values.where(where or {})
     except ValueError as error:
         raise RequestError("bad_request", f"where: {error}") from None
+
+
+def checked_where(stream: Stream, where: dict[str, Any] | None) -> Where:
+    wanted = read_where(where)
     _check("label", wanted, stream.config.labels)
     return wanted
 

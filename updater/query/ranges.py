@@ -120,7 +120,7 @@ class Range:
         stream = self._stream
         try:
             counts_keys = stream.uptime and len(by) < len(stream.config.labels) and not one_prior
-            groups = (yield from self._counted_groups(where, by)) if counts_keys else None
+            groups = (yield from self._groups(where, by, stream.config.labels)) if counts_keys else None
             found = yield from gather(self._archive.library, self._history, self.edges, where, by, most, groups)
             found = self._with_silences(found, most) if stream.uptime else found
         except TooMuch:
@@ -142,7 +142,7 @@ class Range:
         table["updated"] = np.full(len(table), np.nan)
         sketches = (yield from self._sketches(table, rows, found, where, by)) if stream.sketches else None
         is_pooled = tuple(by) != stream.config.labels and stream.cohorts.by is not None
-        cohorts = (yield from self._cohorts(table.keys(), where, by)) if is_pooled else None
+        cohorts = (yield from self._cohorts(table.keys(), where, by, groups)) if is_pooled else None
         return Selection(stream, tuple(by), table.index, rows, table, sketches, is_past=True, cohorts=cohorts)
 
     def pool_one(self, where: Where) -> Job[Slice]:
@@ -154,33 +154,28 @@ class Range:
         nothing = self._stream.exposure.during(np.zeros((1, self._stream.family.width)), spans)
         return no_key(self._stream, where, nothing)
 
-    def _cohorts(self, keys: KeyList, where: Where, by: Sequence[str]) -> Job[Ints]:
+    def _cohorts(self, keys: KeyList, where: Where, by: Sequence[str], groups: Table | None) -> Job[Ints]:
         """Which learned prior these groups have. Where their labels do not say, their keys in the range do."""
         cohorts = self._stream.cohorts
         named = cohorts.named(keys, by, where)
         if cohorts.fitted is None or (named != NONE).all():
             return named
-        labels = list(dict.fromkeys([*by, *(cohorts.by or ())]))
+        if groups is None:
+            groups = yield from self._groups(where, by, list(dict.fromkeys([*by, *(cohorts.by or ())])))
+        return np.append(groups["cohort"], NONE)[groups.find(keys)]
+
+    def _groups(self, where: Where, by: Sequence[str], labels: Sequence[str]) -> Job[Table]:
+        """Each group in the whole range: how many `keys` of these labels it has, and the `cohort` that they share."""
         whole = yield from gather(self._archive.library, self._history, self.edges[[0, -1]], where, labels)
-        groups = Table(len(by), cohort=np.int64)
+        groups = Table(len(by), keys=float, cohort=np.int64)
         for part in slices(len(whole.group)):
             members = whole.groups.keys().take(whole.group[part])
             group, distinct = members.project(labels, by, {})
             known = len(groups)
             rows = groups.add(distinct)
-            groups["cohort"][rows] = shared(cohorts.of(members, labels), group, groups["cohort"][rows], rows >= known)
-            yield
-        return np.append(groups["cohort"], NONE)[groups.find(keys)]
-
-    def _counted_groups(self, where: Where, by: Sequence[str]) -> Job[Table]:
-        """The groups, with the number of keys that each has in the whole range: each key brings its own prior."""
-        labels = self._stream.config.labels
-        whole = yield from gather(self._archive.library, self._history, self.edges[[0, -1]], where, labels)
-        groups = Table(len(by), keys=float)
-        for part in slices(len(whole.group)):
-            group, distinct = whole.groups.keys().take(whole.group[part]).project(labels, by, {})
-            rows = groups.add(distinct)
-            np.add.at(groups["keys"], rows[group], 1)
+            groups["keys"][rows] += np.bincount(group)
+            cohorts = self._stream.cohorts.of(members, labels)
+            groups["cohort"][rows] = shared(cohorts, group, groups["cohort"][rows], rows >= known)
             yield
         return groups
 

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, ClassVar
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, ValidationError, convert
 
 from updater import limits
 from updater.config.settings import Role
+from updater_client.errors import RequestError
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Key = Annotated[str, Meta(min_length=1, max_length=limits.NAME_CHARACTERS)]
@@ -156,3 +157,11 @@ AnyRequest = (
     | Reset
     | Stop
 )
+
+
+def read(given: dict[str, Any], shape: Any) -> Any:
+    """A request or a header as its struct. Raises RequestError."""
+    try:
+        return convert(given, shape)
+    except ValidationError as error:
+        raise RequestError("bad_request", str(error).replace("$.", "")[:300]) from None

@@ -105,7 +105,7 @@ def slice_keys(stream: Stream) -> int:
         return stream.sketches.slice_keys
     cost = 1 if stream.prior.is_conjugate else 6 * stream.prior.cost
     if stream.cohorts.by is not None:
-        cost = 4  # Much of the cost of so small a mixture is the same for a slice of any size.
+        cost = 3  # Much of the cost of so small a mixture is the same for a slice of any size.
     return max(1, 4096 // (max(1, len(stream.config.categories)) * cost))
 
 
@@ -157,9 +157,9 @@ def pool(found: Selection, by: Sequence[str], now: float, with_sketches: bool = 
     )
 
 
-def pool_one(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> Job[Slice]:
+def pool_one(stream: Stream, where: Mapping[str, Sequence[str]], now: float, with_sketches: bool = False) -> Job[Slice]:
     """All the keys that `where` picks, as one row. If there are none, it stands for a key that is yet to come."""
-    total = yield from pool((yield from select(stream, where)), (), now, with_sketches=False)
+    total = yield from pool((yield from select(stream, where)), (), now, with_sketches)
     if len(total):
         return total.read(slice(1), now)
     return no_key(stream, where, stream.exposure.completed(np.zeros((1, stream.family.width)), now))
@@ -167,7 +167,9 @@ def pool_one(stream: Stream, where: Mapping[str, Sequence[str]], now: float) -> 
 
 def no_key(stream: Stream, where: Mapping[str, Sequence[str]], stats: Floats) -> Slice:
     key = KeyList.of([])
-    return Slice(key, stats, np.full(1, np.nan), np.zeros(1, np.intp), cohorts=stream.cohorts.named(key, (), where))
+    counts = partial(Counts, np.zeros(0, np.intp), np.zeros(0, np.intp), np.zeros(0))
+    cohorts = stream.cohorts.named(key, (), where)
+    return Slice(key, stats, np.full(1, np.nan), np.zeros(1, np.intp), counts, cohorts=cohorts)
 
 
 def by_text(found: Selection, labels: Sequence[str], descending: bool, most: int | None) -> Job[Ints]:

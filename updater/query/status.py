@@ -43,8 +43,8 @@ def status(state: State) -> dict[str, Any]:
     return {
         "streams": streams,
         **_rejections(state.rejected),
-        "experiments": [name for kind, name in state.monitors if kind == "experiment"],
-        "alerts": [name for kind, name in state.monitors if kind == "alert"],
+        "experiments": list(state.of_kind("experiment")),
+        "alerts": list(state.of_kind("alert")),
         "failed": {f"{kind} {name}": it.failure for (kind, name), it in state.monitors.items() if it.failure},
         "retired": [*state.retired, *state.retired_experiments],
         "producers": len(state.senders.producers),

@@ -51,21 +51,8 @@ def is_due(stream: Stream, now: float) -> bool:
     return abs(now - lessons.time) >= wait_s
 
 
-def study(stream: Stream, now: float) -> Job[Lessons | None]:
-    """Fit a prior to each of the largest cohorts. None if a reset or a reload comes between."""
-    cohorts = stream.cohorts
-    job = _study(stream, now)
-    while stream.cohorts is cohorts:
-        try:
-            next(job)
-        except StopIteration as stop:
-            lessons: Lessons = stop.value
-            return lessons
-        yield
-    return None
-
-
-def _study(stream: Stream, now: float) -> Job[Lessons]:
+def study(stream: Stream, now: float) -> Job[Lessons]:
+    """Fit a prior to each of the largest cohorts."""
     accepted = stream.accepted
     size = stream.size
     census = Census(stream, now)

@@ -6,6 +6,7 @@ and committed at once. A commit that fails keeps its records, and is tried again
 
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -28,6 +29,7 @@ from updater.state.notices import fingerprint
 from updater.state.records import AnyRecord, Decision, Declare, Learn, Leave, Remove, Tick
 from updater.state.state import State
 from updater.state.stream import Stream
+from updater_client.errors import RequestError
 
 
 class Diverged(BaseException):
@@ -102,7 +104,7 @@ class Node:
         state = self.state
         if not self.settle():
             raise ConfigError(f"the state cannot be written: {self.failure}")
-        experiments = {name: monitor for (kind, name), monitor in state.monitors.items() if kind == "experiment"}
+        experiments = state.of_kind("experiment")
         if faults := list(refusals(config, state.retired | state.streams, state.retired_experiments | experiments)):
             raise ConfigError(*faults)
         self.archive.most_bytes = config.daemon.history_bytes
@@ -146,11 +148,11 @@ class Node:
 
     def learn(self, stream: Stream, now: float) -> Job[None]:
         name = stream.config.name
-        cohorts = stream.cohorts
-        lessons = None if self.failure else (yield from learning.study(stream, now))
-        if lessons and self.settle() and self.state.streams.get(name) is stream and stream.cohorts is cohorts:
-            self.change(Learn(time=now, stream=name, lessons=lessons))
-            yield from self.committed()
+        with suppress(RequestError):  # After a reload or a reset it is due again.
+            lessons = None if self.failure else (yield from self.state.unbroken(learning.study(stream, now)))
+            if lessons and self.settle() and self.state.streams.get(name) is stream:
+                self.change(Learn(time=now, stream=name, lessons=lessons))
+                yield from self.committed()
 
     def _expire(self, stream: Stream, now: float) -> Job[None]:
         name = stream.config.name

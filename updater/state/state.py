@@ -30,6 +30,7 @@ from updater.state.notices import Outbox
 from updater.state.records import AnyRecord
 from updater.state.senders import Producer, Senders
 from updater.state.stream import Stream
+from updater_client.errors import RequestError
 
 log = logging.getLogger("updater")
 
@@ -138,6 +139,22 @@ class State:
         if decision.notice is not None:
             self.outbox.add(decision.kind, decision.name, decision.notice, monitor.config.webhook)
 
+    def unbroken[T](self, job: Job[T]) -> Job[T]:
+        """The job, given up if a reload or a reset comes between two of its slices."""
+        layout = self.layout
+        try:
+            while self.layout == layout:
+                yield next(job)
+        except StopIteration as stop:
+            return stop.value
+        finally:
+            job.close()
+        raise RequestError("start_over", "a reload or a reset came in between; ask again")
+
+    def of_kind(self, kind: str) -> dict[str, Monitor[Any]]:
+        """The experiments, or the alerts, by name."""
+        return {name: monitor for (own, name), monitor in self.monitors.items() if own == kind}
+
     def followers(self, stream: str) -> list[Monitor[Any]]:
         return [monitor for monitor, _ in self._followers[stream]]
 
@@ -202,8 +219,8 @@ class State:
         self._follow_past(record.token, record.time)
 
     def _follow_past(self, token: str, now: float) -> None:
-        experiments = [monitor for monitor in self.monitors.values() if monitor.kind == "experiment"]
-        self.past.follow(self.retired | self.streams, [*experiments, *self.retired_experiments.values()], token, now)
+        experiments = self.of_kind("experiment") | self.retired_experiments
+        self.past.follow(self.retired | self.streams, experiments.values(), token, now)
 
     def _plan(self) -> None:
         self.layout += 1

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from updater.jobs import Job
-from updater.protocol.dispatch import unbroken
 from updater.state.state import State
 from updater_client.errors import RequestError
 
@@ -86,7 +85,7 @@ class Memo:
 
     def _fill(self, name: Hashable, entry: Entry, make: Callable[[], Job[Any]], version: object) -> Job[None]:
         try:
-            entry.value, entry.cost_s = yield from self._measured(unbroken(self._state, make()))
+            entry.value, entry.cost_s = yield from self._measured(self._state.unbroken(make()))
             entry.made = time.monotonic()
             entry.version = version
         except BaseException:

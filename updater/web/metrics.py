@@ -100,9 +100,9 @@ def gather(reader: Reader) -> Job[Series]:
     status = yield from reader.ask("status")
     _add_health(series, status)
     yield from _add_rejections(series, status, reader.state.plans)
-    for name in reader.names("experiment"):
+    for name in reader.state.of_kind("experiment"):
         results[name] = yield from reader.results(name)
-    firing: dict[str, list[Any]] = {name: [] for name in reader.names("alert")}
+    firing: dict[str, list[Any]] = {name: [] for name in reader.state.of_kind("alert")}
     for notice in (yield from reader.ask("alerts")):
         firing[notice["alert"]].append(notice)
     wants = {("stream", name): stream.size * _key_series(stream) for name, stream in streams.items()}

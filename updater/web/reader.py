@@ -11,12 +11,12 @@ from updater.inference.priors import Posterior
 from updater.inference.sketch import FIGURES
 from updater.jobs import Job
 from updater.protocol.dispatch import Dispatcher
-from updater.query.selection import Selection, Slice, cohorts_in, pool, pool_one, select
+from updater.query.selection import Selection, Slice, cohorts_in, pool_one
 from updater.query.summary import quantile_figures
 from updater.state.monitor import Monitor
 from updater.state.stream import Stream
 from updater.web.memo import Background, Memo
-from updater_client.errors import RequestError, unknown
+from updater_client.errors import named
 
 Key = tuple[str, ...]
 Result = dict[str, Any]
@@ -55,17 +55,8 @@ class Reader:
         return self.memo.get(name, lambda: self._total(stream), _version(stream))
 
     def _total(self, stream: Stream) -> Job[tuple[Floats, Ints]]:
-        now = self.clock()
-        if not stream.sketches:
-            data = yield from pool_one(stream, {}, now)
-            return data.stats, cohorts_in(stream, data)
-        cohorts = cohorts_of(stream, [()])
-        total = yield from pool((yield from select(stream, {})), (), now)
-        if len(total):
-            return joined(stream, total.read(slice(1), now)), cohorts
-        nothing = np.zeros((1, row_width(stream)))
-        nothing[:, stream.family.width :] = np.nan
-        return nothing, cohorts
+        data = yield from pool_one(stream, {}, self.clock(), with_sketches=True)
+        return joined(stream, data), cohorts_in(stream, data)
 
     def order(self, stream: Stream, offset: int = 0, limit: int = BLOCK, **choice: Any) -> Job[Order]:
         """`choice` holds a summary's `search`, `sort` and `category`. By default the busiest keys come first."""
@@ -94,9 +85,7 @@ class Reader:
 
     def results(self, name: str) -> Job[list[Result]]:
         """An experiment's results as of its last review, the busiest test first."""
-        monitor = self.state.monitors.get(("experiment", name))
-        if monitor is None:
-            raise RequestError("not_found", unknown("experiment", name, self.names("experiment")))
+        monitor = named("experiment", name, self.state.of_kind("experiment"))
         if not monitor.config.each:
             return monitor.results(self.clock())
         return self.memo.get(("results", name), lambda: self._tests(monitor))
@@ -105,10 +94,6 @@ class Reader:
         results = yield from monitor.results(self.clock())
         yield
         return sorted(results, key=total_n, reverse=True)
-
-    def names(self, kind: str) -> list[str]:
-        """Of the experiments, or of the alerts."""
-        return [name for its_kind, name in self.state.monitors if its_kind == kind]
 
 
 def cohorts_of(stream: Stream, keys: Sequence[Key]) -> Ints:

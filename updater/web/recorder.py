@@ -39,7 +39,7 @@ class Recorder:
         self._due = time.monotonic() + 1  # a daemon that has just started has callers waiting
         self._noted: dict[str, dict[Key, list[float]]] = {}  # the last size and lift, by experiment, test and arm
         self._changed: dict[str, float] = {}  # when each experiment last did, until its lifts are noted
-        self._note_changes(reader.names("experiment"))
+        self._note_changes(reader.state.of_kind("experiment"))
 
     def _note_changes(self, names: Iterable[str]) -> None:
         self._changed |= dict.fromkeys(names, time.monotonic())
@@ -56,7 +56,7 @@ class Recorder:
         elif isinstance(record, records.Reset | records.Declare):
             self._noted = {}
             self._changed = {}
-            self._note_changes(self.reader.names("experiment"))
+            self._note_changes(self.reader.state.of_kind("experiment"))
 
     def attend(self, now: float) -> Job[None]:
         if self._changed and time.monotonic() >= self._due:
@@ -66,7 +66,7 @@ class Recorder:
 
     def note_lifts(self) -> Job[None]:
         node = self.reader.dispatcher.node
-        for name in [name for name in self.reader.names("experiment") if name in self._changed]:
+        for name in [name for name in self.reader.state.of_kind("experiment") if name in self._changed]:
             monitor = node.state.monitors.get(("experiment", name))
             lag_s = KEPT_S if monitor and monitor.config.each else 0  # by which shared results may be behind
             if not node.failure and time.monotonic() >= self._changed.get(name, 0) + lag_s:

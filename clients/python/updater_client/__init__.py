@@ -1,5 +1,6 @@
 """Send events to an updater daemon, ask it questions, and watch its snapshots."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from updater_client.errors import BufferFull, InDoubt, Rejected, RequestError, Unreachable, UpdaterError
@@ -12,17 +13,10 @@ else:
 
     def __getattr__(name):
         """ZeroMQ is imported when it is first needed: `Engine` and `replay` use this package without it."""
-        if name == "Client":
-            from updater_client.client import Client as found
-        elif name == "watch":
-            from updater_client.watching import watch as found
-        elif name == "AsyncClient":
-            from updater_client.aio import AsyncClient as found
-        elif name == "watch_async":
-            from updater_client.aio import watch_async as found
-        else:
+        modules = {"Client": "client", "watch": "watching", "AsyncClient": "aio", "watch_async": "aio"}
+        if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return found
+        return getattr(import_module(f"{__name__}.{modules[name]}"), name)
 
 
 __all__ = [

@@ -39,10 +39,6 @@ WhenFull = Literal["auto", "wait", "drop"]
 _abandoned: set[Buffer] = set()
 
 
-def _never(sender: Sender) -> bool:
-    return False
-
-
 class Settings(NamedTuple):
     endpoint: str
     keys: Keys | None
@@ -243,7 +239,7 @@ class Buffer:
         self._check_open()
         return self._has_room(events)
 
-    def _drain(self, timeout: float, gives_up: Callable[[Sender], bool] = _never) -> bool:
+    def _drain(self, timeout: float, gives_up: Callable[[Sender], bool] = lambda _: False) -> bool:
         """With the lock held: whether all that has been observed was settled in time."""
         self._seal()
         session = self.session

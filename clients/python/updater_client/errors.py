@@ -1,6 +1,6 @@
 """What can go wrong, apart from a plain TimeoutError, and the words for it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class UpdaterError(Exception):
@@ -76,3 +76,10 @@ def unknown(what: str, name: object, known: Iterable[str]) -> str:
         return f"unknown {what} {shown(name)}; did you mean {nearest[0]!r}?"
     choices = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
     return f"unknown {what} {shown(name)}; " + (f"choose from {choices}" if names else "there is none")
+
+
+def named[T](what: str, name: str, known: Mapping[str, T], code: str = "not_found") -> T:
+    """What has this name. Raises RequestError if nothing has."""
+    if name not in known:
+        raise RequestError(code, unknown(what, name, known))
+    return known[name]

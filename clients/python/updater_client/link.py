@@ -61,10 +61,6 @@ def monitor_reports(monitor: zmq.SyncSocket) -> Iterator[tuple[int, int]]:
         yield struct.unpack("=HI", monitor.recv_multipart()[0])
 
 
-def monitor_events(monitor: zmq.SyncSocket) -> Iterator[int]:
-    return (event for event, _ in monitor_reports(monitor))
-
-
 class Link:
     """With `hears_retries` it also knows `is_absent`, but must be polled all the time, or those events pile up."""
 
@@ -124,7 +120,7 @@ class Link:
     def take_events(self, ready: dict[Any, int]) -> bool:
         """After a poll: whether a connection was lost."""
         was_lost = False
-        for event in monitor_events(self._monitor) if self._monitor in ready else ():
+        for event, _ in monitor_reports(self._monitor) if self._monitor in ready else ():
             if event == RETRYING:
                 self.is_absent = not self._has_just_closed  # the first retry after a close follows no attempt
                 self._has_just_closed = False

@@ -49,6 +49,7 @@ class Experiment(Monitor[ExperimentConfig]):
     """Ties the parts together, and does their work in batches of tests between which the daemon goes on."""
 
     kind = "experiment"
+    saves = ("_feed", "_verdicts")
     identity = (
         "stream",
         "arm",
@@ -185,17 +186,12 @@ class Experiment(Monitor[ExperimentConfig]):
     def joined_users(self) -> tuple[str, Table] | None:
         return self._feed.joined_users()
 
-    def make_room(self) -> Job[None]:
-        return self._feed.make_room()
-
     def save(self) -> dict[str, Any]:
-        return self._tally.save() | {"feed": self._feed.save(), "verdicts": self._verdicts.save()}
+        return self._tally.save() | super().save()
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._tally.restore(saved)
-        if saved["feed"]:
-            self._feed.restore(saved["feed"])
-        self._verdicts.restore(saved["verdicts"])
+        super().restore(saved)
         self._arms["short"][:] = False  # time while nobody could send is no sign of a fault
         self._invalidate_rows()
         self._touch(np.arange(len(self._tests)))

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from updater.state.history.shelf import Shelf
 from updater.state.log import WriteError
 from updater.state.records import Shelve
 
+if TYPE_CHECKING:
+    from updater.state.node import Node
+
 log = logging.getLogger("updater")
 
 MOST_RECENT = 2**19  # the size of the recent cells of all histories together: some 30 MB
@@ -30,20 +33,10 @@ TIDY_EVERY_S = 10.0
 MERGED_AT_ONCE = 8  # segments of a slot that is still filling
 
 
-class Owner(Protocol):
-    """The `Node`. While it has a `failure`, a record that could not be committed may yet take effect."""
-
-    failure: str | None
-
-    def settle(self) -> bool: ...
-
-    def change(self, *records: Shelve) -> bool: ...
-
-
 class Archive:
-    """Both jobs may run side by side."""
+    """Both jobs may run side by side. While the owner has a `failure`, an uncommitted record may yet take effect."""
 
-    def __init__(self, past: Past, shelf: Shelf, owner: Owner) -> None:
+    def __init__(self, past: Past, shelf: Shelf, owner: Node) -> None:
         self.past = past
         self.library = Library(shelf)
         self.most_bytes = math.inf

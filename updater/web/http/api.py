@@ -13,9 +13,9 @@ from updater.web.http.bridge import Bridge, as_json
 from updater.web.http.guard import Guard
 from updater.web.http.query import read_query
 from updater.web.http.tables import FORMATS
-from updater_client.errors import RequestError, unknown
+from updater_client.errors import RequestError, named
 
-QUESTIONS = {shape.__struct_config__.tag: shape for shape in get_args(requests.Question)}
+QUESTIONS: dict[Any, Any] = {shape.__struct_config__.tag: shape for shape in get_args(requests.Question)}
 HEALTH_S = 5.0
 
 
@@ -49,21 +49,19 @@ class Api:
         if await request.content.read(1):  # A `where` in the body must not go unread, which would stop every test.
             raise RequestError("bad_request", "send no body; pick tests with ?where=LABEL=VALUE")
         asked = read_query(request, requests.Stop, name=request.match_info["name"])
-        return as_json(await self._bridge.write(msgspec.to_builtins(asked), self._guard.role(request)))
+        role = self._guard.role(request)
+        return as_json(await self._bridge.write(lambda: self._bridge.answer(msgspec.to_builtins(asked), role)))
 
     async def question(self, request: web.Request) -> web.Response:
         op = request.match_info["question"]
         if op == "events":
             raise web.HTTPMethodNotAllowed(request.method, ["POST"])
-        if op not in QUESTIONS:
-            raise RequestError("not_found", unknown("question", op, QUESTIONS))
-        return as_json(await self._ask(request, QUESTIONS[op]))
+        return as_json(await self._ask(request, named("question", op, QUESTIONS)))
 
     async def summary(self, request: web.Request) -> web.StreamResponse:
         """Sent a page at a time, as fast as the caller reads."""
-        if (kind := request.query.get("format", "json")) not in FORMATS:
-            raise RequestError("bad_request", unknown("format", kind, FORMATS))
-        table = FORMATS[kind]
+        kind = request.query.get("format", "json")
+        table = named("format", kind, FORMATS, "bad_request")
         page = await self._ask(
             request, requests.Series if "series" in request.match_info else requests.Summary, "format"
         )
@@ -90,7 +88,7 @@ class Api:
 
     async def health(self, request: web.Request) -> web.Response:
         try:
-            await asyncio.wait_for(asyncio.wrap_future(self._bridge.daemon.scheduler.submit(lambda: done(0))), HEALTH_S)
+            await asyncio.wait_for(self._bridge.write(lambda: done(0)), HEALTH_S)
         except TimeoutError:
             return web.Response(status=503, text=f"the daemon has not answered for {HEALTH_S:g} seconds\n")
         return web.Response(text="ok\n")

@@ -11,7 +11,6 @@ from updater import limits
 from updater.config.settings import Role
 from updater.daemon import Daemon
 from updater.jobs import Job
-from updater.protocol.dispatch import unbroken
 from updater_client.errors import RequestError
 from updater_client.verbs import StartingOver
 
@@ -47,19 +46,19 @@ class Bridge:
         return await asyncio.shield(future)
 
     async def ask(self, request: dict[str, Any]) -> Any:
-        return await self.read(lambda: self._answer(request, "read"))
+        return await self.read(lambda: self.answer(request, "read"))
 
-    async def write(self, request: dict[str, Any], role: Role) -> Any:
-        return await asyncio.wrap_future(self.daemon.scheduler.submit(lambda: self._answer(request, role)))
+    async def write[T](self, make: Callable[[], Job[T]]) -> T:
+        return await asyncio.wrap_future(self.daemon.scheduler.submit(make))
 
-    def _answer(self, request: dict[str, Any], role: Role) -> Job[Any]:
+    def answer(self, request: dict[str, Any], role: Role) -> Job[Any]:
         return self.daemon.dispatcher.answer(request, self.daemon.clock(), role)
 
     def _persisting[T](self, make: Callable[[], Job[T]]) -> Job[T]:
         attempt = StartingOver()
         while True:
             with attempt:
-                return (yield from unbroken(self.daemon.node.state, make()))
+                return (yield from self.daemon.node.state.unbroken(make()))
 
     def _close(self, future: asyncio.Future[Any]) -> None:
         self._open -= 1

@@ -2,7 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -19,7 +20,7 @@ from updater.web.http.bridge import Bridge, as_json
 from updater.web.http.guard import Guard
 from updater_client.errors import RequestError, unknown
 
-type Write = Callable[[bytes, dict[str, Any] | None], Awaitable[dict[str, Any]]]  # given the body, and its `once`
+type Write = Callable[[bytes, Once | None], Job[dict[str, Any]]]  # given the body
 
 
 class Posting:
@@ -31,20 +32,15 @@ class Posting:
         self._held_bytes = 0
 
     async def to_stream(self, request: web.Request) -> web.Response:
-        def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
-            asked = {"op": "ingest", "stream": request.match_info["name"], "json": body, "once": once}
-            return self._bridge.write(asked, self._guard.role(request))
-
-        return await self._post(request, write)
+        return await self._post(request, partial(self._to_stream, request.match_info["name"]))
 
     async def on_topic(self, request: web.Request) -> web.Response:
-        def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
-            job = self._ingest(request.match_info["topic"], body, Once(**once) if once else None)
-            return asyncio.wrap_future(self._bridge.daemon.scheduler.submit(lambda: job))
+        return await self._post(request, partial(self._on_topic, request.match_info["topic"]))
 
-        return await self._post(request, write)
+    def _to_stream(self, stream: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
+        return self._bridge.answer({"op": "ingest", "stream": stream, "json": body, "once": once}, "write")
 
-    def _ingest(self, topic: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
+    def _on_topic(self, topic: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
         """Runs on the daemon's thread, so the streams are those of the config in force."""
         daemon = self._bridge.daemon
         declared = daemon.config.streams.values()
@@ -58,8 +54,9 @@ class Posting:
         body = bytearray()
         try:
             await self._receive(request, body)
+            permit(self._guard.role(request), "write")  # A reload may have taken the token away meanwhile.
             async with asyncio.timeout(limits.REQUEST_S):
-                result = await write(bytes(body), _once(request, body))
+                result = await self._bridge.write(partial(write, bytes(body), _once(request, body)))
         except TimeoutError:
             message = "the events are not on disk yet, but may still count; retry with the same Idempotency-Key"
             raise RequestError("unavailable", message) from None
@@ -102,9 +99,9 @@ def _check_size(size: int) -> None:
         raise RequestError("too_large", f"a body may have {limits.MESSAGE_BYTES >> 20} MiB; send smaller batches")
 
 
-def _once(request: web.Request, body: bytearray) -> dict[str, Any] | None:
+def _once(request: web.Request, body: bytearray) -> Once | None:
     """The key moves to a position that stands for the body, so another body under the same key is a conflict."""
     if not (key := request.headers.get("Idempotency-Key")):
         return None
     name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]
-    return {"key": name, "end": 1 + int.from_bytes(hashlib.sha256(body).digest()[:6])}
+    return Once(key=name, end=1 + int.from_bytes(hashlib.sha256(body).digest()[:6]))

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from aiohttp import web
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import Metric
-from prometheus_client.registry import Collector
 from prometheus_client.samples import Sample
 
 from updater.web.http.bridge import Bridge
@@ -16,14 +15,11 @@ from updater.web.reader import Reader
 MEDIA = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class Fixed(Collector):
-    """A collector of one metric whose samples are known already."""
-
-    def __init__(self, metric: Metric) -> None:
-        self._metric = metric
+class Single(Metric):
+    """A metric that is its own collector, so that each is written by itself."""
 
     def collect(self) -> Iterable[Metric]:
-        return [self._metric]
+        return [self]
 
 
 class Scraping:
@@ -38,8 +34,8 @@ class Scraping:
         parts = [generate_latest(self._process)]
         for name, series in (await self._bridge.read(lambda: gather(self._reader))).items():
             kind = "counter" if name.endswith("_total") else "gauge"
-            metric = Metric(f"updater_{name.removesuffix('_total')}", METRICS[name], kind)
+            metric = Single(f"updater_{name.removesuffix('_total')}", METRICS[name], kind)
             metric.samples = [Sample(f"updater_{name}", labels, value) for labels, value in series]
-            parts.append(generate_latest(Fixed(metric)))
+            parts.append(generate_latest(metric))
             await asyncio.sleep(0)
         return web.Response(body=b"".join(parts), headers={"Content-Type": MEDIA})

@@ -5,8 +5,6 @@ lost one; on connecting again they start from a full snapshot.
 """
 
 import asyncio
-from collections import deque
-from contextlib import suppress
 
 import msgspec
 import zmq
@@ -29,25 +27,22 @@ class Subscriber:
     def __init__(self, transport: asyncio.Transport) -> None:
         self.transport = transport
         self.has_begun = False
-        self._events: deque[bytes] = deque()
+        self._events = asyncio.Queue[bytes]()
         self._size = 0
-        self._filled = asyncio.Event()
 
     def put(self, event: bytes) -> None:
-        self._events.append(event)
+        self._events.put_nowait(event)
         self._size += len(event)
-        self._filled.set()
         if self._size > limits.WATCHED_BYTES:
             self.transport.abort()
 
     async def get(self) -> bytes:
-        if not self._events:
-            self._filled.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._filled.wait(), QUIET_S)
-        event = self._events.popleft() if self._events else b""
+        try:
+            event = await asyncio.wait_for(self._events.get(), QUIET_S)
+        except TimeoutError:
+            return b":\n\n"
         self._size -= len(event)
-        return event or b":\n\n"
+        return event
 
 
 class Feed:

@@ -11,7 +11,7 @@ from updater.web.views.figures import Plain, about
 from updater.web.views.group import budgets, group_view
 from updater.web.views.listing import listing
 from updater.web.views.notices import FIELDS, alerts_of, all_notices, with_present
-from updater_client.errors import RequestError, unknown
+from updater_client.errors import named
 
 GROUPS = 200  # that are explained. Any other is found by a search.
 
@@ -30,10 +30,7 @@ def alerts_view(recorder: Recorder, choice: Choice) -> Job[Plain]:
 
 def alert_view(recorder: Recorder, name: str, choice: Choice) -> Job[Plain]:
     """An alert that pools all its keys has one group, which is shown at once."""
-    alerts = alerts_of(recorder.reader)
-    if name not in alerts:
-        raise RequestError("not_found", unknown("alert", name, alerts))
-    alert = alerts[name]
+    alert = named("alert", name, alerts_of(recorder.reader))
     view = _rule(alert) | {"stream": about(recorder.reader.state, alert.stream), "by": alert.groups.by}
     if alert.failure:
         return view

@@ -25,7 +25,7 @@ def overview(recorder: Recorder, choice: Choice) -> Job[Plain]:
     for name, stream in list(reader.state.streams.items()):
         card = yield from _stream_card(recorder, stream, choice.period)
         streams.append(card | {"rate": rates.get(name, 0.0), "firing_count": counts[name]})
-    for name in reader.names("experiment"):
+    for name in reader.state.of_kind("experiment"):
         experiments.append((yield from experiment_card(recorder, name, choice.period)))
     status = yield from reader.ask("status")
     last = next((notice for notice in reversed(reader.state.past.notices) if notice["state"] == "resolved"), None)
