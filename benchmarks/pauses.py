@@ -81,8 +81,14 @@ CASES: dict[str, tuple[str, Work]] = {
     "2,000,000 keys, published": (loads.STREAM + 'half_life = "1h"', _published_keys),
     "2,000,000 keys that expire": (loads.STREAM + 'half_life = "1h"', _expiring_keys),
     "1,000,000 keys with a window": (loads.STREAM + 'window = "1h"', _keys(1_000_000, 2)),
-    "1,000,000 keys with an alert each": (loads.STREAM + '[alerts.a]\nstream = "s"\nabove = 0.5\nwindow = "1h"', _keys(1_000_000, 2)),
-    "200,000 keys with a change alert each": (loads.STREAM + '[alerts.a]\nstream = "s"\nchange = true', _keys(200_000, 8)),
+    "1,000,000 keys with an alert each": (
+        loads.STREAM + '[alerts.a]\nstream = "s"\nabove = 0.5\nwindow = "1h"',
+        _keys(1_000_000, 2),
+    ),
+    "200,000 keys with a change alert each": (
+        loads.STREAM + '[alerts.a]\nstream = "s"\nchange = true',
+        _keys(200_000, 8),
+    ),
     "100,000 histograms": (loads.STREAM.replace("bernoulli", "histogram"), _keys(100_000, 15, _latencies)),
     "10,000,000 users": (loads.STREAM + 'unit = "user"', _users),
     "5,000,000 users in a test": (growth.USERS, _joined_users),

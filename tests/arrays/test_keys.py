@@ -69,3 +69,11 @@ def test_a_copy_in_room_made_earlier_is_of_the_table_as_it_is_now(more):
     table["wide"][:] = 0
     table.save()
     assert np.array_equal(saved, expected)
+
+
+@pytest.mark.parametrize("digits", [9, 20, 36])
+def test_keys_of_one_length_are_taken_and_hashed_as_any_others_are(digits):
+    names = [f"{number:0{digits}}" for number in range(2000)]
+    alike, mixed = KeyList.of([names]), KeyList.of([[*names, "x"]])
+    assert np.array_equal(alike.hashes(7), mixed.hashes(7)[:-1])
+    assert alike.take(np.arange(1999, 0, -2)).columns() == [names[::-2]]

@@ -21,6 +21,8 @@ type Statistics = Floats
 type Events = Mapping[str, Array]  # "value" and the optional fields that were given: finite, of any numeric type
 type Fault = tuple[str, str, Flags]  # a stable reason, a plain message, and the rows at fault
 
+NARROW = 8  # statistics in a row. More are slow to add up column by column.
+
 
 class Family(ABC):
     """A kind of observation, with its sufficient statistics. docs/families.md shows how to add one."""
@@ -151,6 +153,9 @@ class Family(ABC):
 
 
 def add_up(stats: Statistics, group: Ints, groups: int) -> Statistics:
+    if (width := stats.shape[1]) > NARROW:
+        cells = group.astype(np.intp)[:, None] * width + np.arange(width)
+        return floats(np.bincount(cells.ravel(), stats.ravel(), groups * width)).reshape(groups, width)
     return floats(np.stack([np.bincount(group, column, groups) for column in stats.T], axis=1))
 
 

@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from updater.state.history.shelf import Shelf
 from updater.state.log import WriteError
 from updater.state.records import Shelve
 
+if TYPE_CHECKING:
+    from updater.state.node import Node
+
 log = logging.getLogger("updater")
 
 MOST_RECENT = 2**19  # the size of the recent cells of all histories together: some 30 MB
@@ -30,20 +33,10 @@ TIDY_EVERY_S = 10.0
 MERGED_AT_ONCE = 8  # segments of a slot that is still filling
 
 
-class Owner(Protocol):
-    """The `Node`. While it has a `failure`, a record that could not be committed may yet take effect."""
-
-    failure: str | None
-
-    def settle(self) -> bool: ...
-
-    def change(self, *records: Shelve) -> bool: ...
-
-
 class Archive:
-    """Both jobs may run side by side."""
+    """Both jobs may run side by side. While the owner has a `failure`, an uncommitted record may yet take effect."""
 
-    def __init__(self, past: Past, shelf: Shelf, owner: Owner) -> None:
+    def __init__(self, past: Past, shelf: Shelf, owner: Node) -> None:
         self.past = past
         self.library = Library(shelf)
         self.most_bytes = math.inf
@@ -216,9 +209,11 @@ def _due_for_merging(history: History, now: float) -> Iterator[tuple[tuple[float
         if any(segment.step_s < step_s or segment.erased for segment in segments):
             yield (start, end, step_s), segments
             continue
-        # A large segment is not written anew for the sake of a few late events.
+        # A large segment is written anew only with several times its size, or once its slot is over, with as much again.
+        fewest = 2 if end <= now else MERGED_AT_ONCE
         segments.sort(key=lambda segment: segment.size)
-        while len(segments) > 1 and segments[-1].size > BATCH + sum(segment.size for segment in segments[:-1]):
-            segments.pop()
-        if len(segments) >= (2 if end <= now else MERGED_AT_ONCE):
+        total = sum(segment.size for segment in segments)
+        while segments and fewest * (segments[-1].size - BATCH / 2) > total:
+            total -= segments.pop().size
+        if len(segments) >= fewest:
             yield (start, end, step_s), segments

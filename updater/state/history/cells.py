@@ -80,9 +80,7 @@ def joined(parts: Sequence[Cells]) -> Cells:
 
 def merged(cells: Cells, pool: Pool, seed: int, step_s: float) -> Cells:
     """One row for each key and step. Keys are told apart by 64 bits of a hash whose seed no sender knows."""
-    hashes, distinct = np.unique(cells.keys.hashes(seed), return_inverse=True)
-    examples = np.empty(len(hashes), np.intp)
-    examples[distinct] = np.arange(len(distinct))
+    distinct, hashes, examples = _number_hashes(cells.keys.hashes(seed))
     step, steps = number_integers(np.floor(cells.time / step_s).astype(np.int64))
     group, key, step = number_pairs(distinct[cells.key], step, max(1, len(steps)))
     bins = None
@@ -91,7 +89,35 @@ def merged(cells: Cells, pool: Pool, seed: int, step_s: float) -> Cells:
         key = key[own]
         step = step[own]
     times = steps[step] * float(step_s)
-    return Cells(cells.keys.take(examples), key, times, pool(cells.stats, group, len(key)), bins, hashes)
+    if len(key) == len(group):  # No two rows share a cell, so they only change places.
+        rows = np.empty_like(group)
+        rows[group] = np.arange(len(group))
+        stats = cells.stats.take(rows, axis=0)
+    else:
+        stats = pool(cells.stats, group, len(key))
+    return Cells(cells.keys.take(examples), key, times, stats, bins, hashes)
+
+
+def _number_hashes(hashes: Array) -> tuple[Ints, Array, Ints]:
+    """Each one's number, the distinct ones in rising order, and a place where each of those is.
+
+    With their places in their low bits, they are sorted several times faster than `argsort` would. Only the rare
+    neighbours that differ in no other bits are then out of order, which a stable sort mends in one pass.
+    """
+    low_bits = np.uint64(2 ** len(hashes).bit_length() - 1)
+    packed = hashes & ~low_bits | np.arange(len(hashes), dtype=np.uint64)
+    packed.sort()
+    order = (packed & low_bits).view(np.int64)
+    ordered = hashes.take(order)
+    if (ordered[1:] < ordered[:-1]).any():
+        order = order[np.argsort(ordered, kind="stable")]
+        ordered = hashes.take(order)
+    is_first = np.ones(len(hashes), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    numbers = np.empty(len(hashes), np.intp)
+    numbers[order] = is_first.cumsum() - 1
+    firsts = np.flatnonzero(is_first)
+    return numbers, ordered.take(firsts), order.take(firsts)
 
 
 def batches(parts: Iterable[Cells]) -> Iterator[list[Cells]]:

@@ -6,9 +6,7 @@ lost one; on connecting again they start from a full snapshot.
 
 import asyncio
 import logging
-from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 
 import msgspec
 import zmq
@@ -35,34 +33,32 @@ class Subscriber:
     def __init__(self, transport: asyncio.Transport) -> None:
         self.transport = transport
         self.has_begun = False
-        self._events: deque[bytes] = deque()
+        self._events = asyncio.Queue[bytes]()
         self.size = 0
-        self._filled = asyncio.Event()
-
-    def put(self, event: bytes) -> None:
-        if not self.transport.is_closing():
-            self._events.append(event)
-            self.size += len(event)
-            self._filled.set()
 
     @property
     def unsent_bytes(self) -> int:
         """Of the event that its connection has been given."""
         return 0 if self.transport.is_closing() else self.transport.get_write_buffer_size()
 
-    def cut_off(self) -> None:
-        self._events.clear()
-        self.size = 0
-        self.transport.abort()
+    def put(self, event: bytes) -> None:
+        if not self.transport.is_closing():
+            self._events.put_nowait(event)
+            self.size += len(event)
 
     async def get(self) -> bytes:
-        if not self._events:
-            self._filled.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._filled.wait(), QUIET_S)
-        event = self._events.popleft() if self._events else b""
+        try:
+            event = await asyncio.wait_for(self._events.get(), QUIET_S)
+        except TimeoutError:
+            return b":\n\n"
         self.size -= len(event)
-        return event or b":\n\n"
+        return event
+
+    def cut_off(self) -> None:
+        while not self._events.empty():
+            self._events.get_nowait()
+        self.size = 0
+        self.transport.abort()
 
 
 class Feed:
