@@ -209,7 +209,7 @@ def _due_for_merging(history: History, now: float) -> Iterator[tuple[tuple[float
         if any(segment.step_s < step_s or segment.erased for segment in segments):
             yield (start, end, step_s), segments
             continue
-        # A large segment is written anew only with several times its size, or once its slot is over, with as much again.
+        # A large segment is written anew only when the others add several times its size, or as much if no more come.
         fewest = 2 if end <= now else MERGED_AT_ONCE
         segments.sort(key=lambda segment: segment.size)
         total = sum(segment.size for segment in segments)
