@@ -183,7 +183,9 @@ def test_a_file_that_has_grown_counts_only_its_new_rows(start, tmp_path):
     for more, options, expected in (("", [], 2000), ("A,1\n" * 5, [], 2005), ("A,1\n" * 7, ["--again"], 4012)):
         assert daemon.command("load", saved(tmp_path / "log.csv", rows + more), *options).returncode == 0
         assert totals(daemon)[0][1] == expected
-    assert daemon.command("load", saved(tmp_path / "other.csv", rows + "A,0\n" * 9)).returncode == 0
+    other = saved(tmp_path / "other.csv", rows + "A,0\n" * 9)
+    assert "would count twice" in daemon.command("load", other).stderr and totals(daemon)[0][1] == 4012
+    assert daemon.command("load", other, "--again").returncode == 0
     assert totals(daemon)[0][1] == 4012 + 2009
 
 

@@ -93,3 +93,11 @@ def test_keys_open_the_sockets_but_not_http():
 def test_a_bad_webhook_is_not_repeated():
     (fault,) = faults(STREAM + '[alerts.a]\nstream = "s"\nchange = true\nwebhook = "ftp://127.0.0.1/SECRET"')
     assert "SECRET" not in fault
+
+
+@pytest.mark.parametrize(
+    ("pasted", "name"), [('\u00a0"normal"', "no-break space"), ("“normal”", "left double quotation mark")]
+)
+def test_a_character_that_was_pasted_from_a_web_page_is_named(pasted, name):
+    with pytest.raises(ConfigError, match=f"line 2.*{name}"):
+        parse_config(f"[streams.s]\nfamily ={pasted}")

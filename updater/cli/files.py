@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from updater.cli.options import Command
+from updater.config import patterns
 from updater.inputs.files.outcome import LISTED, Outcome, Progress
 from updater.inputs.files.source import Options
 from updater_client.errors import printable
@@ -22,6 +23,12 @@ def _encoding(context: click.Context, parameter: click.Parameter, name: str | No
         return name and io.TextIOWrapper(io.BytesIO(), name).encoding
     except LookupError:
         raise click.BadParameter(f"unknown encoding {name!r}; try cp1252 or utf-16") from None
+
+
+def _pattern(context: click.Context, parameter: click.Parameter, pattern: str | None) -> str | None:
+    if pattern is not None and (faults := list(patterns.faults(pattern))):
+        raise click.BadParameter("; ".join(faults))
+    return pattern
 
 
 def file_options(command: Command) -> Command:
@@ -38,10 +45,11 @@ def file_options(command: Command) -> Command:
         help="day-first, month-first, spreadsheet or unix, if a file leaves it open.",
     )
     @click.option("--encoding", callback=_encoding, metavar="NAME", help="For text that is not UTF-8.")
+    @click.option("--pattern", callback=_pattern, metavar="REGEX", help="For a log: its named groups are the columns.")
     @click.option("--list-all", is_flag=True, help=f"List every rejected row, not just {LISTED} for each reason.")
     @functools.wraps(command)
     def with_options(columns: str | None, list_all: bool, **arguments: Any) -> Any:
-        given = {name: arguments.pop(name) for name in ("decimal", "dates", "encoding")}
+        given = {name: arguments.pop(name) for name in ("decimal", "dates", "encoding", "pattern")}
         options = Options(tuple(columns.split(",")) if columns else (), **given)
         return command(options=options, listed=2**53 if list_all else LISTED, **arguments)
 

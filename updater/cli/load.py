@@ -16,7 +16,7 @@ RESUME = "run the same command again to go on from where it stopped"
 @click.command("load")
 @click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
 @stream_option
-@click.option("--again", is_flag=True, help="Count a file once more, although it has been loaded.")
+@click.option("--again", is_flag=True, help="Count a file once more, although it or its start has been loaded.")
 @file_options
 @cluster_options
 @json_option
@@ -31,7 +31,7 @@ def command(
     spread: Spread | None,
     as_json: bool,
 ) -> None:
-    """Feed CSV, JSON or Parquet to a running daemon. A FILE may be compressed, or - for standard input.
+    """Feed CSV, JSON, Parquet or logs to a running daemon. A FILE may be compressed, or - for standard input.
 
     If it is interrupted, run it again: no row counts twice.
     """

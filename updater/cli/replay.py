@@ -34,9 +34,9 @@ def command(
     spread: Spread | None,
     as_json: bool,
 ) -> None:
-    """Feed CSV, JSON Lines or Parquet through CONFIG, with no daemon and no state, and show the result.
+    """Feed CSV, JSON, Parquet or logs through CONFIG, with no daemon and no state, and show the result.
 
-    The data's own times are the clock. A FILE may be gzipped, or - for standard input.
+    The data's own times are the clock. A FILE may be compressed, or - for standard input.
     """
     report = watch = None
     if html:

@@ -1,6 +1,7 @@
 """Read a config file. Each setting is converted on its own, so that one run reports every fault."""
 
 import tomllib
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -78,7 +79,12 @@ def parse_config(text: str, folder: Path = Path()) -> Config:
     """Settings from TOML text, with paths taken from `folder`."""
     try:
         raw = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except tomllib.TOMLDecodeError as error:
+        # The line is not quoted, since it may hold a webhook's address.
+        odd = error.doc[error.pos : error.pos + 1]
+        hint = "" if odd.isascii() else f"; there stands a {unicodedata.name(odd, 'control character').lower()}"
+        raise ConfigError(f"not valid TOML: {error}{hint}") from None
+    except RecursionError as error:
         raise ConfigError(f"not valid TOML: {error}") from None
     sections = Config.__struct_fields__
     faults = [unknown("section", name, sections) for name in raw if name not in sections]

@@ -13,6 +13,7 @@ from updater.ingest.faults import Faults
 from updater.ingest.packed import read_column, read_columns
 from updater.ingest.plan import Plan
 from updater.jobs import Job
+from updater.protocol import unanswered
 from updater.query.requests import Ingest, Once
 from updater.state.node import Node
 from updater_client.errors import RequestError
@@ -68,12 +69,14 @@ def ingest(node: Node, request: Ingest, now: float) -> Job[dict[str, Any]]:
 
 
 def ingest_on_topic(
-    node: Node, topic: str, streams: Sequence[str], body: bytes, once: Once | None, now: float
+    node: Node, topic: str, streams: Sequence[str], body: bytes, once: Once | None, now: float, mark: str | None = None
 ) -> Job[dict[str, Any]]:
-    """The counts are summed over the streams, and given for each as well."""
+    """The counts are summed over the streams, and given for each as well. `mark` stands in for a missing `once`."""
     place = f"/{topic}"  # No stream has such a name.
     if once and (earlier := _earlier_reply(node, place, once)):
         return earlier
+    if mark and (earlier := unanswered.earlier_reply(node, mark)):
+        return earlier | {"repeat": True}
     writable(node)
     digested = node.state.pipeline.posted_on_topic(streams, body, now)
     parts = [part for part, _ in digested]
@@ -81,7 +84,9 @@ def ingest_on_topic(
         "streams": {part.stream: _counts([part]) for part in parts},
         "rejections": [{"stream": part.stream} | it for part, faults in digested for it in _listed(faults, 1)],
     }
-    node.stage(Delta(time=now, streams=parts, receipt=_receipt(place, once, reply) if once else None))
+    receipt = _receipt(place, once, reply) if once else None
+    positions = unanswered.marking(node, mark, reply) if mark else {}
+    node.stage(Delta(time=now, streams=parts, receipt=receipt, positions=positions))
     yield from node.committed()
     return reply | {"repeat": False}
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from updater.ingest.columns import FieldPath
 from updater.inputs.files.delimited import Delimited
 from updater.inputs.files.json_files import JsonArray, JsonLines
+from updater.inputs.files.logs import Log, is_combined
 from updater.inputs.files.parquet import Parquet
 from updater.inputs.files.source import Source
 from updater.inputs.files.table import Table
@@ -34,6 +35,8 @@ def open_table(source: Source, wanted: Collection[FieldPath], lone: FieldPath = 
     for pattern, description in _OTHER_FORMATS.items():
         if re.match(pattern, magic, re.DOTALL):
             raise source.error(f"this is {description}")
+    if source.options.pattern:
+        return Log(source)
     if re.match(r"\s*\[\s*[{\]]", magic.decode(source.options.encoding or "utf-8", "ignore").lstrip("\ufeff")):
         return JsonArray(source)
     start = next((block.data for block in source.blocks()), b"")
@@ -41,4 +44,6 @@ def open_table(source: Source, wanted: Collection[FieldPath], lone: FieldPath = 
         raise source.error("the file is empty")
     if re.match(rb"(.*\n)?\s*\{\s*\"", start):  # The first line may be a comment, or the tail of a cut one.
         return JsonLines(source)
+    if not source.options.columns and is_combined(start):
+        return Log(source)
     return Delimited(source, start, wanted, lone)

@@ -78,9 +78,23 @@ class Bookmark:
             for shorter in sorted({last.position for last in lengths if 0 < last.position < length}, reverse=True):
                 if self._continue(reading, reading.source.up_to(shorter), outcome):
                     break
+            else:
+                self._begin(reading, [last for last in lengths if last.position])
         for last in lengths:
             if last.position != length:
                 last._move({}, length)
+
+    def _begin(self, reading: Reading, namesakes: list[Bookmark]) -> None:
+        """New content may be an edited copy of what has been loaded. Only running totals can be sent twice unharmed."""
+        is_harmless = any(plan.config.cumulative for plan in reading.plans if plan.config.name == self.stream)
+        if namesakes and not is_harmless:
+            if namesakes[-1]._key.startswith("file:opening:"):
+                raise reading.source.error(
+                    f"it begins like a file that stream {self.stream!r} has had, and then differs, so rows would count "
+                    "twice; put the new rows in a file of their own, or load this one alone with --again to count all"
+                )
+            reading.note(f"stream {self.stream!r} has had other content from this path; all these rows count as new")
+        self._move({}, 1)  # So that an interrupted load does not take the file for its own namesake.
 
     def _continue(self, reading: Reading, earlier: Source, outcome: Outcome) -> bool:
         """Takes over the position of the earlier content, if that has been loaded."""

@@ -161,7 +161,9 @@ def _check_matches(readings: list[Reading], plans: Sequence[Plan]) -> None:
     for reading in sorted(readings, key=lambda reading: bool(reading.plans)):
         for stream in sorted(reading.missing, key=fed.__contains__):
             if not reading.plans:
-                advice = "set the stream's `fields`, or give --columns if the file has no header"
+                advice = (
+                    "set the stream's `fields`, or give --columns if the file has no header, or --pattern for a log"
+                )
                 raise reading.source.error(f"{reading.lack(stream)}; {advice}")
             if stream not in fed:
                 others = " ".join(f"--stream {name}" for name in sorted(fed))

@@ -42,6 +42,7 @@ class Options:
     decimal: Literal["point", "comma"] | None = None
     dates: Literal["day-first", "month-first", "spreadsheet", "unix"] | None = None
     encoding: str | None = None
+    pattern: str | None = None  # of a log's lines, as in a `follow` input
 
 
 class Block(NamedTuple):

@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 from updater import limits
 from updater.inputs.topics import Topics
 from updater.jobs import Job
+from updater.protocol import unanswered
 from updater.protocol.dispatch import permit
 from updater.protocol.writes import ingest_on_topic, refuse
 from updater.query.requests import Once
@@ -29,6 +30,7 @@ class Posting:
         self._bridge = bridge
         self._guard = guard
         self._held_bytes = 0
+        self._open_marks: set[str | None] = set()
 
     async def to_stream(self, request: web.Request) -> web.Response:
         def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
@@ -38,20 +40,42 @@ class Posting:
         return await self._post(request, write)
 
     async def on_topic(self, request: web.Request) -> web.Response:
+        topic = request.match_info["topic"]
+        mark = None
+
         def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
-            job = self._ingest(request.match_info["topic"], body, Once(**once) if once else None)
-            return asyncio.wrap_future(self._bridge.daemon.scheduler.submit(lambda: job))
+            nonlocal mark
+            own = None if once else unanswered.mark_of(topic, body)
+            if own and own not in self._open_marks:  # A twin of a post that is still open is no retry of it.
+                self._open_marks.add(mark := own)
+            return self._run(self._ingest(topic, body, Once(**once) if once else None, mark))
 
-        return await self._post(request, write)
+        try:
+            response = await self._post(request, write)
+            if mark:
+                await response.prepare(request)
+                await response.write_eof()
+                await asyncio.shield(self._run(self._note_answer(mark)))  # A sender may hang up as soon as it has read.
+            return response
+        finally:
+            self._open_marks.discard(mark)
 
-    def _ingest(self, topic: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
+    def _run[T](self, job: Job[T]) -> Awaitable[T]:
+        return asyncio.wrap_future(self._bridge.daemon.scheduler.submit(lambda: job))
+
+    def _note_answer(self, mark: str) -> Job[None]:
+        daemon = self._bridge.daemon
+        unanswered.note_answer(daemon.node, mark, daemon.clock())
+        yield from ()
+
+    def _ingest(self, topic: str, body: bytes, once: Once | None, mark: str | None) -> Job[dict[str, Any]]:
         """Runs on the daemon's thread, so the streams are those of the config in force."""
         daemon = self._bridge.daemon
         declared = daemon.config.streams.values()
         if not (streams := Topics(declared).streams(topic.encode(errors="replace"))):
             topics = {it.topic or it.name: None for it in declared}
             refuse(daemon.node, unknown("topic", topic, topics), body, daemon.clock())
-        return (yield from ingest_on_topic(daemon.node, topic, streams, body, once, daemon.clock()))
+        return (yield from ingest_on_topic(daemon.node, topic, streams, body, once, daemon.clock(), mark))
 
     async def _post(self, request: web.Request, write: Write) -> web.Response:
         permit(self._guard.role(request), "write")
