@@ -2,7 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -10,7 +11,7 @@ from aiohttp.http import HttpProcessingError
 
 from updater import limits
 from updater.inputs.topics import Topics
-from updater.jobs import Job
+from updater.jobs import Job, done
 from updater.protocol import unanswered
 from updater.protocol.dispatch import permit
 from updater.protocol.writes import ingest_on_topic, refuse
@@ -20,7 +21,7 @@ from updater.web.http.bridge import Bridge, as_json
 from updater.web.http.guard import Guard
 from updater_client.errors import RequestError, unknown
 
-type Write = Callable[[bytes, dict[str, Any] | None], Awaitable[dict[str, Any]]]  # given the body, and its `once`
+type Write = Callable[[bytes, Once | None], Job[dict[str, Any]]]  # The job is for the daemon's thread.
 
 
 class Posting:
@@ -33,42 +34,41 @@ class Posting:
         self._open_marks: set[str | None] = set()
 
     async def to_stream(self, request: web.Request) -> web.Response:
-        def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
-            asked = {"op": "ingest", "stream": request.match_info["name"], "json": body, "once": once}
-            return self._bridge.write(asked, self._guard.role(request))
-
-        return await self._post(request, write)
+        return await self._post(request, partial(self._to_stream, request.match_info["name"]))
 
     async def on_topic(self, request: web.Request) -> web.Response:
         topic = request.match_info["topic"]
         mark = None
 
-        def write(body: bytes, once: dict[str, Any] | None) -> Awaitable[dict[str, Any]]:
+        def write(body: bytes, once: Once | None) -> Job[dict[str, Any]]:
             nonlocal mark
             own = None if once else unanswered.mark_of(topic, body)
             if own and own not in self._open_marks:  # A twin of a post that is still open is no retry of it.
-                self._open_marks.add(mark := own)
-            return self._run(self._ingest(topic, body, Once(**once) if once else None, mark))
+                mark = own
+                self._open_marks.add(mark)
+            return self._on_topic(topic, body, once, mark)
 
         try:
             response = await self._post(request, write)
             if mark:
                 await response.prepare(request)
                 await response.write_eof()
-                await asyncio.shield(self._run(self._note_answer(mark)))  # A sender may hang up as soon as it has read.
+                # This must be done even if the sender hangs up as soon as it has read.
+                noted = self._bridge.daemon.scheduler.submit(partial(self._note_answer, mark))
+                await asyncio.shield(asyncio.wrap_future(noted))
             return response
         finally:
             self._open_marks.discard(mark)
 
-    def _run[T](self, job: Job[T]) -> Awaitable[T]:
-        return asyncio.wrap_future(self._bridge.daemon.scheduler.submit(lambda: job))
-
     def _note_answer(self, mark: str) -> Job[None]:
         daemon = self._bridge.daemon
         unanswered.note_answer(daemon.node, mark, daemon.clock())
-        yield from ()
+        return done(None)
 
-    def _ingest(self, topic: str, body: bytes, once: Once | None, mark: str | None) -> Job[dict[str, Any]]:
+    def _to_stream(self, stream: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
+        return (yield from self._bridge.answer({"op": "ingest", "stream": stream, "json": body, "once": once}, "write"))
+
+    def _on_topic(self, topic: str, body: bytes, once: Once | None, mark: str | None) -> Job[dict[str, Any]]:
         """Runs on the daemon's thread, so the streams are those of the config in force."""
         daemon = self._bridge.daemon
         declared = daemon.config.streams.values()
@@ -82,8 +82,10 @@ class Posting:
         body = bytearray()
         try:
             await self._receive(request, body)
+            permit(self._guard.role(request), "write")  # A reload may have taken the token away meanwhile.
+            job = write(bytes(body), _once(request, body))
             async with asyncio.timeout(limits.REQUEST_S):
-                result = await write(bytes(body), _once(request, body))
+                result = await self._bridge.write(lambda: job)
         except TimeoutError:
             message = "the events are not on disk yet, but may still count; retry with the same Idempotency-Key"
             raise RequestError("unavailable", message) from None
@@ -126,9 +128,9 @@ def _check_size(size: int) -> None:
         raise RequestError("too_large", f"a body may have {limits.MESSAGE_BYTES >> 20} MiB; send smaller batches")
 
 
-def _once(request: web.Request, body: bytearray) -> dict[str, Any] | None:
+def _once(request: web.Request, body: bytearray) -> Once | None:
     """The key moves to a position that stands for the body, so another body under the same key is a conflict."""
     if not (key := request.headers.get("Idempotency-Key")):
         return None
     name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]
-    return {"key": name, "end": 1 + int.from_bytes(hashlib.sha256(body).digest()[:6])}
+    return Once(key=name, end=1 + int.from_bytes(hashlib.sha256(body).digest()[:6]))
