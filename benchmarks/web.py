@@ -3,16 +3,14 @@
 import asyncio
 import http.client
 import json
-import os
 import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
-from pathlib import Path
 
 import aiohttp
 import msgpack
@@ -20,6 +18,7 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from benchmarks.harness import Row, median, seconds, side_by_side
+from benchmarks.loads import cpu_seconds, idle_cpu_seconds
 from tests.support import Daemon, wait_for
 from tests.web.calls import call, connect
 from updater import limits
@@ -32,8 +31,8 @@ labels = ["key"]
 family = "bernoulli"
 labels = ["key"]
 """
-KEYS, PAGES, SENDERS = 1_000_000, 20, 16
-INGEST_S, IDLE_S = 3.0, 8.0
+KEYS, SENDERS = 1_000_000, 16
+INGEST_S, IDLE_S = 3.0, 5.0
 VIEWS = [
     *["overview"] * 4,
     *(f"streams/many?sort={sort}" for sort in ("-n", "mean", "-mean", "-lower", "key")),
@@ -74,26 +73,26 @@ def scraping(daemon: Daemon) -> Row:
 
 
 @contextmanager
-def pages_open(daemon: Daemon) -> Iterator[None]:
+def pages_open(daemon: Daemon, views: Sequence[str]) -> Iterator[None]:
     """Each asks what the dashboard's script asks, as often. Real browsers would take the daemon's cores to draw."""
     loaded, closed = set[int](), threading.Event()
 
     async def page(number: int, session: aiohttp.ClientSession) -> None:
-        await asyncio.sleep(number / PAGES)
+        await asyncio.sleep(number / len(views))
         while not closed.is_set():
-            async with session.get(f"{daemon.url}/api/views/{VIEWS[number]}") as response:
+            async with session.get(f"{daemon.url}/api/views/{views[number]}") as response:
                 await response.read()
             loaded.add(number)
             await asyncio.sleep(1)
 
     async def pages() -> None:
         async with aiohttp.ClientSession(raise_for_status=True) as session:
-            await asyncio.gather(*(page(number, session) for number in range(PAGES)))
+            await asyncio.gather(*(page(number, session) for number in range(len(views))))
 
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(asyncio.run, pages())
         try:
-            wait_for(lambda: len(loaded) == PAGES or running.done(), 120)
+            wait_for(lambda: len(loaded) == len(views) or running.done(), 120)
             yield
         finally:
             closed.set()
@@ -119,13 +118,9 @@ def ingest(daemon: Daemon, bodies: list[bytes]) -> float:
 
 
 def idle_share(daemon: Daemon) -> float:
-    def cpu_seconds() -> float:
-        ticks = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-
-    before = cpu_seconds()
+    before = cpu_seconds(daemon.process.pid)
     time.sleep(IDLE_S)
-    return 100 * (cpu_seconds() - before) / IDLE_S
+    return 100 * (cpu_seconds(daemon.process.pid) - before) / IDLE_S
 
 
 def run() -> Iterator[Row]:
@@ -142,9 +137,9 @@ def run() -> Iterator[Row]:
         alone, watched = [], []
         for _ in range(3):
             alone.append(ingest(daemon, bodies))
-            with pages_open(daemon):
+            with pages_open(daemon, VIEWS):
                 watched.append(ingest(daemon, bodies))
         ours, theirs = statistics.median(watched), statistics.median(alone)
-        yield Row(f"Ingest on 1,000,000 keys with {PAGES} pages open", ours, "events/s", "with none", theirs, 0.8)
-        time.sleep(1)
+        yield Row(f"Ingest on 1,000,000 keys with {len(VIEWS)} pages open", ours, "events/s", "with none", theirs, 0.8)
+        idle_cpu_seconds(daemon.process.pid)
         yield Row("Idle with 1,000,000 keys and their history", idle_share(daemon), "% of a core", target=5)
