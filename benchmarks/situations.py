@@ -1,4 +1,4 @@
-"""Print the tables of docs/alerts.md, which compare alerts with Prometheus's rules. It needs promtool.
+"""Print the tables of docs/alert-comparison.md: alerts beside Prometheus's rules. It needs promtool.
 
 python -m benchmarks.situations
 """

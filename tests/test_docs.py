@@ -54,3 +54,7 @@ def test_the_table_of_limits_is_the_codes():
     rows = re.findall(r"^\| `([A-Z_]+)` \| ([\d,e]+) \|", (ROOT / "docs/production.md").read_text(), re.MULTILINE)
     documented = {name: float(value.replace(",", "")) for name, value in rows}
     assert documented == {name: value for name, value in vars(limits).items() if name.isupper()}
+
+
+def test_the_readme_lists_every_page():
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []

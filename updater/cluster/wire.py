@@ -1,4 +1,4 @@
-"""What a worker and the daemon say to each other (docs/cluster.md)."""
+"""What a worker and the daemon say to each other (docs/cluster-protocol.md)."""
 
 from collections.abc import Sequence
 from typing import Literal
