@@ -36,3 +36,13 @@ class Saved:
                 part.restore(stored)
             elif stored is not None:
                 setattr(self, name, stored)
+
+
+class SavedAsOne(Saved):
+    """For a part whose whole state is in the one attribute that `saves` names. It is stored just as that is."""
+
+    def save(self) -> dict[str, Any]:
+        return getattr(self, self.saves[0]).save()
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        getattr(self, self.saves[0]).restore(saved)

@@ -1,10 +1,8 @@
 """What a stream's events are counted against: trials or exposure that they bring themselves, or time that elapses."""
 
-from typing import Any
-
 import numpy as np
 
-from updater.arrays.saving import Saved
+from updater.arrays.saving import Saved, SavedAsOne
 from updater.arrays.types import Flags, Floats
 from updater.config import StreamConfig
 from updater.inference.priors import Prior
@@ -47,10 +45,11 @@ class Exposure(Saved):
         return (self.retention.family.observations(stats) < 1) & self.retention.forgets
 
 
-class Elapsed(Exposure):
+class Elapsed(Exposure, SavedAsOne):
     """With `per`: the time that has been watched and not forgotten. All keys share it."""
 
     uptime: Uptime
+    saves = ("uptime",)
 
     def __init__(self, config: StreamConfig, retention: Retention, per_s: float, sampling: Sampling) -> None:
         super().__init__(config, retention)
@@ -84,12 +83,6 @@ class Elapsed(Exposure):
     def is_forgotten(self, stats: Floats) -> Flags:
         """A silence is data."""
         return np.zeros(len(stats), bool)
-
-    def save(self) -> dict[str, Any]:
-        return self.uptime.save()
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.uptime.restore(saved)
 
 
 def make_exposure(config: StreamConfig, retention: Retention, sampling: Sampling) -> Exposure:

@@ -1,14 +1,13 @@
 """How a stream's events become increments of its statistics: as they stand, as readings of counters, or as users."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from updater import limits
 from updater.arrays.keys import KeyList
-from updater.arrays.saving import Saved
+from updater.arrays.saving import Saved, SavedAsOne
 from updater.config import StreamConfig
 from updater.inference.families import Family
 from updater.ingest.batch import Batch
@@ -16,7 +15,6 @@ from updater.ingest.delta import StreamDelta, TableSpec
 from updater.ingest.faults import Faults
 from updater.ingest.fold import fold
 from updater.ingest.ids import user_events
-from updater.jobs import Job
 from updater.state.uptime import Uptime
 from updater.state.users import Users
 
@@ -49,8 +47,10 @@ class Increments(Saved):
         self.config = config
 
 
-class UserTrials(Increments):
+class UserTrials(Increments, SavedAsOne):
     """With `unit`: each user is one trial, and is new again after `convert_within`."""
+
+    saves = ("users",)
 
     def __init__(self, config: StreamConfig, family: Family) -> None:
         super().__init__(config, family)
@@ -84,12 +84,3 @@ class UserTrials(Increments):
     def redeclare(self, config: StreamConfig) -> None:
         super().redeclare(config)
         self.users.set_window(config.convert_within)
-
-    def make_room(self) -> Job[None]:
-        return self.users.make_room()
-
-    def save(self) -> dict[str, Any]:
-        return self.users.save()
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self.users.restore(saved)

@@ -5,11 +5,10 @@ To add a kind, subclass `Retention`, give it a setting in `StreamConfig`, and ch
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 
-from updater.arrays.saving import Saved
+from updater.arrays.saving import Saved, SavedAsOne
 from updater.arrays.table import Table
 from updater.arrays.types import Floats, Ints
 from updater.config import StreamConfig
@@ -83,10 +82,11 @@ class Decay(Retention):
         return self.family.scale(super().read(rows, now), decay(now - self.table["updated"][rows], self.half_life_s))
 
 
-class Window(Retention):
+class Window(Retention, SavedAsOne):
     """Recent data in buckets of time, which a read merges."""
 
     forgets = True
+    saves = ("_buckets",)
 
     def __init__(self, table: Table, family: Family, length_s: float) -> None:
         super().__init__(table, family)
@@ -122,12 +122,6 @@ class Window(Retention):
 
     def widen(self, widened: Callable[[Floats], Floats]) -> None:
         self._buckets.rewrite(lambda run: Run(run.rows, widened(run.stats)))
-
-    def save(self) -> dict[str, Any]:
-        return self._buckets.save()
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._buckets.restore(saved)
 
 
 class Latest(Retention):

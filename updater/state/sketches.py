@@ -2,19 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from updater.arrays.pages import Pages
-from updater.arrays.saving import Saved
+from updater.arrays.saving import Saved, SavedAsOne
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Floats, Ints
 from updater.config import StreamConfig
 from updater.inference.families.base import add_up
 from updater.inference.sketch import BINS, Counts
 from updater.ingest.delta import Rows, TableSpec, decay
-from updater.jobs import Job
 from updater.state.buckets import Buckets, Run
 from updater.state.codec import narrowed
 
@@ -46,7 +44,7 @@ class Sketches(Saved, ABC):
         """A half-life may have changed. A window cannot."""
 
 
-class PagedSketches(Sketches):
+class PagedSketches(Sketches, SavedAsOne):
     """For ever, or fading by a half-life.
 
     A row's weights times its `scale` are its counts as of its latest event. So fading changes one number, and the
@@ -54,6 +52,7 @@ class PagedSketches(Sketches):
     """
 
     slice_keys = 1024
+    saves = ("_pages",)
 
     def __init__(self, table: Table, config: StreamConfig) -> None:
         self._table = table
@@ -85,23 +84,15 @@ class PagedSketches(Sketches):
     def remove(self, rows: Ints) -> None:
         self._pages.empty(rows)
 
-    def make_room(self) -> Job[None]:
-        return self._pages.make_room()
 
-    def save(self) -> dict[str, Any]:
-        return self._pages.save()
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._pages.restore(saved)
-
-
-class WindowSketches(Sketches):
+class WindowSketches(Sketches, SavedAsOne):
     """For a window. Each bin of each key is a row of the buckets, numbered key × BINS + bin.
 
     The stream's limit on keys keeps those numbers within 32 bits.
     """
 
     slice_keys = 128
+    saves = ("_buckets",)
 
     def __init__(self, length_s: float) -> None:
         self._buckets = Buckets(length_s, lambda *pooled: _compact(add_up(*pooled)))
@@ -125,12 +116,6 @@ class WindowSketches(Sketches):
 
     def renumber(self, new_rows: Ints) -> None:
         self._buckets.rewrite(lambda run: Run(new_rows[run.rows // BINS] * BINS + run.rows % BINS, run.stats))
-
-    def save(self) -> dict[str, Any]:
-        return self._buckets.save()
-
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._buckets.restore(saved)
 
 
 def _compact(weights: Floats) -> Array:

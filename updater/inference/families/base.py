@@ -127,10 +127,6 @@ class Family(ABC):
         """Further fields of a summary."""
         return {}
 
-    def share_family(self) -> Family:
-        """The family of one category against all the others."""
-        raise NotImplementedError
-
     # Predictions are of the total of the next n values. A family without these methods answers every other question.
 
     def outcome_mean(self, point: Floats, n: float) -> Floats:

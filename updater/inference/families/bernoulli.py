@@ -38,9 +38,6 @@ class Bernoulli(Family):
             return amount(prior.alpha + prior.beta, "trial")
         return f"a uniform prior after {amount(prior.alpha - 1, 'success')} and {amount(prior.beta - 1, 'failure')}"
 
-    def outcome_mean(self, point: Floats, n: float) -> Floats:
-        return n * point
-
     def outcome_cdf(self, total: Floats, point: Floats, n: float) -> Floats:
         return np.where(total >= n, 1.0, Beta(total + 1, n - total).sf(point))
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from updater.arrays.types import Array, Floats, Ints
 from updater.inference.families.base import Events, Family, Fault, Statistics, amount, count_checks
-from updater.inference.families.bernoulli import Bernoulli
 from updater.inference.laws import Dirichlet
 from updater.inference.numerics import floats
 
@@ -51,6 +50,3 @@ class Categorical(Family):
         if prior.alpha.min() < 1:
             return amount(prior.alpha.sum(), "observation")
         return f"a uniform prior after {amount(prior.alpha.sum() - self.width, 'observation')}"
-
-    def share_family(self) -> Family:
-        return Bernoulli()

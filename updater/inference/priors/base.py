@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from updater.arrays.types import Flags, Floats, Generator
-from updater.inference.families import Family, Statistics
+from updater.inference.families import Bernoulli, Family, Statistics
 from updater.inference.laws import Law, ScalarLaw
 from updater.inference.numerics import blocks, finite, floats, quietly
 
@@ -138,7 +138,7 @@ class Posterior:
         self.prior = prior
         self.stats = stats
         self.category = category
-        self.family = prior.family if category is None else prior.family.share_family()
+        self.family = prior.family if category is None else Bernoulli()  # one category against all the others
 
     def share(self, category: int) -> Posterior:
         """The posterior of one category's share."""

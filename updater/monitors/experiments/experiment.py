@@ -27,10 +27,11 @@ from updater.monitors.experiments.feeds import CounterFeed, Feed, TotalsFeed, Us
 from updater.monitors.experiments.join import JoinFeed
 from updater.monitors.experiments.life import Life
 from updater.monitors.experiments.look import Look
-from updater.monitors.experiments.report import Report, Result, bare_result, figures_of, plain
+from updater.monitors.experiments.report import Report, Result, bare_result, figures_of
 from updater.monitors.experiments.segments import segments_of
 from updater.monitors.experiments.tally import make_tally
 from updater.monitors.experiments.verdicts import Record, Ruling, Verdicts
+from updater.query.summary import plain
 from updater.state import codec
 from updater.state.monitor import Monitor
 from updater.state.records import Decision

@@ -1,6 +1,5 @@
 """A look, with posterior figures and a sentence, as the results that users see."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +15,7 @@ from updater.monitors.experiments.mean_figures import MeanFigures
 from updater.monitors.experiments.sentences import Facts, Rival
 from updater.monitors.experiments.tally import MeanTally, RateTally, Tally
 from updater.monitors.experiments.verdicts import Record
+from updater.query.summary import plain
 
 Result = dict[str, Any]
 Arm = dict[str, Any]
@@ -209,10 +209,3 @@ def bare_result(name: str, labels: dict[str, str], record: Record, invalid: bool
         "withdrawn": record.withdrawn,
         "ended": ended,
     }
-
-
-def plain(figures: Floats) -> Any:
-    """Nested lists, with None for a figure that does not exist."""
-    if math.isfinite(np.abs(figures).max(initial=0)):
-        return figures.tolist()
-    return np.where(np.isfinite(figures), figures, None).tolist()  # type: ignore[call-overload]
