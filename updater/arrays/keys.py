@@ -5,6 +5,7 @@ uses. Equal keys therefore have equal words, and different keys never do.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import product
 from math import prod
 
@@ -16,6 +17,8 @@ from updater.arrays.growing import taken, zeros
 from updater.arrays.types import Array, Flags, Ints
 
 LOOKED_UP = 1000
+FEW_WORDS = 6  # Many keys of one length, up to this, are handled as a column for each word.
+MANY_KEYS = 500
 MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 PADDING = np.array([0] + [2**64 - 2 ** (8 * used) for used in range(1, 8)], "<u8")
 
@@ -67,10 +70,10 @@ class KeyList(Struct, frozen=True):
         return cls(labels, words, offsets)
 
     @classmethod
-    def of_words(cls, words: Array) -> KeyList:
-        """Keys that are digests and not text: a word, or a row of words, for each."""
+    def of_words(cls, words: Array, labels: int = 0) -> KeyList:
+        """A word, or a row of words, for each key. With no labels they are digests, and not text."""
         width = words.shape[1] if words.ndim > 1 else 1
-        return cls(0, words.ravel(), np.arange(0, words.size + 1, width))
+        return cls(labels, words.ravel(), np.arange(0, words.size + 1, width))
 
     @classmethod
     def joined(cls, lists: Sequence[KeyList]) -> KeyList:
@@ -92,7 +95,11 @@ class KeyList(Struct, frozen=True):
         if self.is_short:
             return KeyList(self.labels, self.words[rows], np.arange(len(rows) + 1))
         starts = self.offsets[rows]
-        places, offsets = _runs(starts, self.offsets[rows + 1] - starts)
+        lengths = self.offsets[rows + 1] - starts
+        if width := _common(lengths):
+            words = np.stack([self.words[place:].take(starts) for place in range(width)], axis=1)
+            return KeyList.of_words(words, self.labels)
+        places, offsets = _runs(starts, lengths)
         return KeyList(self.labels, self.words[places], offsets)
 
     def keeping(self, rows: Ints) -> KeyList:
@@ -114,16 +121,13 @@ class KeyList(Struct, frozen=True):
 
     def hashes(self, seed: int) -> Array:
         """64 bits for each key, of which the high ones are the best mixed."""
-        starts, ends = self.offsets[:-1], self.offsets[1:]
-        place = np.array([seed], np.int64)
-        if not self.is_short:
-            place = np.arange(len(self.words)) + (seed - starts).repeat(ends - starts)
-        mixed: Array = self.words ^ (place.view(np.uint64) * MIXERS[0])
-        for mixer in MIXERS[1:]:
-            mixed ^= mixed >> 31
-            mixed *= mixer
         if self.is_short:
-            return mixed
+            return _mixed(self.words, np.array([seed]))
+        starts, ends = self.offsets[:-1], self.offsets[1:]
+        lengths = ends - starts
+        if width := _common(lengths):
+            return reduce(np.add, (_mixed(self.words[at::width], np.array([seed + at])) for at in range(width)))
+        mixed = _mixed(self.words, np.arange(len(self.words)) + (seed - starts).repeat(lengths))
         sums = np.zeros(len(mixed) + 1, np.uint64)
         mixed.cumsum(out=sums[1:])
         hashes: Array = sums[ends] - sums[starts]
@@ -176,6 +180,22 @@ def matches(columns: Mapping[str, Sequence[str]], where: Mapping[str, Sequence[s
     for label, wanted in where.items():
         picked &= np.frombuffer(bytes(map(set(wanted).__contains__, columns[label])), bool)
     return picked
+
+
+def _common(lengths: Ints) -> int:
+    """The few words that each of many keys has, as ids often do; or 0."""
+    if len(lengths) < MANY_KEYS or lengths[0] > FEW_WORDS or (lengths != lengths[0]).any():
+        return 0
+    return int(lengths[0])
+
+
+def _mixed(words: Array, places: Array) -> Array:
+    """Each word's part of its key's hash, given the seed plus its place in the key."""
+    mixed: Array = words ^ (places.view(np.uint64) * MIXERS[0])
+    for mixer in MIXERS[1:]:
+        mixed ^= mixed >> 31
+        mixed *= mixer
+    return mixed
 
 
 def _runs(starts: Ints, lengths: Ints, step: int = 1) -> tuple[Ints, Ints]:

@@ -23,6 +23,7 @@ from updater.daemon.scheduler import Scheduler
 from updater.daemon.service import Service
 from updater.daemon.webhooks import Webhooks
 from updater.inputs.base import Host, Input
+from updater.inputs.pace import Pace
 from updater.inputs.zeromq import Subscriptions
 from updater.jobs import Job, finish
 from updater.protocol.dispatch import Dispatcher
@@ -38,9 +39,8 @@ log = logging.getLogger("updater")
 QUEUED_MESSAGES = 1000
 MESSAGE_ALLOWANCE_BYTES = 4096  # small messages do not end a round: each may be of another stream, at a fixed cost
 JOB_SLICE_S = 0.006
-CATCHING_UP_S = 0.04  # in its place while the history is written more slowly than it grows
-HOLDING_BACK_S = 1.0  # and when memory has no room for more of that history, so that senders wait
-SERVED_BYTES = 2**20  # taken from clients in one turn
+CATCHING_UP_S = 0.015  # in its place while the history is written more slowly than it grows
+SERVED_BYTES = 2**17  # taken from clients in a first round
 FAILING_TURN_S = 0.01
 MOST_STAGED = 4
 RETRY_S = 0.25
@@ -65,6 +65,7 @@ class Daemon:
         self._failure: str | None = None
         self._publish_at = self._beat_at = self._retry_at = self._checkpoint_at = 0.0
         self._checkpoint_wait_s = 0.0
+        self._serving = Pace(SERVED_BYTES)
         with ExitStack() as stack:
             self._open(stack)
             self._cleanup = stack.pop_all()
@@ -147,6 +148,8 @@ class Daemon:
             self.gate.attend()
         if self.publisher.socket in ready:
             self.publisher.attend()
+        recent_size = self.node.archive.recent_size
+        self._serving.end_round()
         is_reloading = self._wants_reload  # A signal may set it later, when the inputs hold events again.
         is_due = moment >= self._publish_at or is_reloading
         self._take_published(now, at_once=is_due or self._router in ready)
@@ -155,7 +158,7 @@ class Daemon:
         if self.node.failure is None or moment >= self._retry_at:
             self._retry_at = moment + RETRY_S
             is_wanted = self.server.has_pending_replies or (self._router in ready and not self._is_backlogged)
-            is_wanted |= bool(self.node.staged) and self.bounds.allowance.is_tight
+            is_wanted |= self.bounds.is_commit_due(self.node.staged)
             if is_due or is_wanted or self.node.failure or len(self.node.staged) > MOST_STAGED:
                 self._commit(now)
         if is_reloading:
@@ -164,17 +167,18 @@ class Daemon:
             self._every_second(now, moment)
         if is_due:
             self._every_interval(now, moment)
-        self._run_jobs(now)
+        self._run_jobs(now, recent_size)
         self._reply()
 
-    def _run_jobs(self, now: float) -> None:
-        if not self.node.archive.is_behind:
-            self.scheduler.run(JOB_SLICE_S)
-        elif self.bounds.budget.must_wait():
-            self.scheduler.start("the writing of history", partial(self.node.archive.write, now))
-            self.scheduler.run(HOLDING_BACK_S)
-        else:
-            self.scheduler.run(CATCHING_UP_S)
+    def _run_jobs(self, now: float, recent_size: int) -> None:
+        """A history that is behind writes as much as this turn has added, so that senders wait a little each turn."""
+        archive = self.node.archive
+        self.scheduler.run(CATCHING_UP_S if archive.is_behind else JOB_SLICE_S)
+        self.scheduler.hurry(
+            "the writing of history",
+            partial(archive.write, now),
+            lambda: not archive.is_behind or archive.recent_size <= recent_size,
+        )
 
     def _wait(self) -> dict[Any, int]:
         """While the state cannot be written, the inputs are left to fill their own queues."""
@@ -217,7 +221,8 @@ class Daemon:
         for count, (peer, frames, role) in enumerate(self.gate.messages(self._router)):
             self.server.receive(peer, frames, now, role)
             size += sum(map(len, frames))
-            if size >= SERVED_BYTES + count * MESSAGE_ALLOWANCE_BYTES or self.server.is_full:
+            if size >= self._serving.round_bytes + count * MESSAGE_ALLOWANCE_BYTES or self.server.is_full:
+                self._serving.begin_full_round()
                 break
 
     def _commit(self, now: float) -> None:

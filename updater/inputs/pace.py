@@ -7,17 +7,18 @@ byte differs tenfold between kinds of stream. So the size follows the time that 
 import time
 
 ROUND_S = 0.045
-FEWEST_BYTES = 2**20
-MOST_BYTES = 2**23
 MOST_GROWTH = 2
+LEAST_SHARE, MOST_SHARE = 0.25, 8  # of the first size
+LULL_S = 1.0  # After so long with no full round, the next may be of any kind.
 
 
 class Pace:
-    """`round_bytes` is the size for the next round."""
+    """`round_bytes` is the size for the next round. `first_bytes` of the dearest kind of events fit in one."""
 
-    def __init__(self) -> None:
-        self.round_bytes = 2 * FEWEST_BYTES
+    def __init__(self, first_bytes: int = 2**20) -> None:
+        self.round_bytes = self._first_bytes = first_bytes
         self._began: float | None = None
+        self._lull_at = 0.0
 
     def begin_full_round(self) -> None:
         self._began = time.thread_time()
@@ -25,5 +26,9 @@ class Pace:
     def end_round(self) -> None:
         if self._began is not None:
             spent_s = max(time.thread_time() - self._began, ROUND_S / MOST_GROWTH)
-            self.round_bytes = min(max(int(self.round_bytes * ROUND_S / spent_s), FEWEST_BYTES), MOST_BYTES)
+            share = self.round_bytes / self._first_bytes * ROUND_S / spent_s
+            self.round_bytes = int(self._first_bytes * min(max(share, LEAST_SHARE), MOST_SHARE))
             self._began = None
+            self._lull_at = time.monotonic() + LULL_S
+        elif time.monotonic() > self._lull_at:
+            self.round_bytes = min(self.round_bytes, self._first_bytes)

@@ -15,13 +15,14 @@ from updater.ingest.pipeline import Parsed, Published
 from updater.inputs.base import Arrivals, Host, Input, as_utf8
 from updater.inputs.follow.rotation import Logs
 from updater.inputs.follow.tail import Position, Tail
+from updater.inputs.pace import Pace
 from updater.inputs.topics import Streams, Topics
 
 log = logging.getLogger("updater")
 
 SCAN_EVERY_S = 0.1
 SCAN_SHARE = 0.02  # With many files, scans are spaced so that they take this much of the time.
-ROUND_BYTES = 2**23  # with the costs below; some 20,000 lines
+FIRST_ROUND_BYTES = 2**21  # with the costs below; some 5,000 lines
 LINE_COST_BYTES = 400  # A line, above all a bad one, costs as much time as this much text.
 READ_COST_BYTES = 2**15
 
@@ -48,6 +49,7 @@ class Follower(Input):
         self._staged: dict[str, Beginning | Position] | None = None  # the positions that the daemon has been given
         self._has_moved = False
         self._scan_at = 0.0
+        self._pace = Pace(FIRST_ROUND_BYTES)
         self._lines = self._turn = 0
         self._logged_error: str | None = None
 
@@ -75,6 +77,7 @@ class Follower(Input):
         return 0.0 if self.is_backlogged else self._scan_at
 
     def read(self, now: float, at_once: bool) -> Arrivals | None:
+        self._pace.end_round()
         if time.monotonic() >= self._scan_at:
             self._scan()
         if not (self._has_moved or self.is_backlogged):
@@ -100,7 +103,8 @@ class Follower(Input):
     def _read_lines(self, delta: Delta) -> bytes:
         blocks = []
         cost = 0
-        while cost < ROUND_BYTES and (tails := self._next_tails()):
+        round_bytes = self._pace.round_bytes
+        while cost < round_bytes and (tails := self._next_tails()):
             for tail in tails:
                 self._turn += 1
                 is_slow = tail.is_compressed
@@ -109,9 +113,11 @@ class Follower(Input):
                 self._lines += count
                 if rejection:
                     add_rejections(delta.rejected, {rejection[0]: Rejected(1, rejection[1])})
-                cost += ROUND_BYTES if is_slow else READ_COST_BYTES + len(data) + count * LINE_COST_BYTES
-                if cost >= ROUND_BYTES:
+                cost += round_bytes if is_slow else READ_COST_BYTES + len(data) + count * LINE_COST_BYTES
+                if cost >= round_bytes:
                     break
+        if cost >= round_bytes:
+            self._pace.begin_full_round()
         self.is_backlogged = bool(self._next_tails())
         return b"".join(blocks)
 

@@ -11,7 +11,8 @@ from aiohttp.http import HttpProcessingError
 
 from updater import limits
 from updater.inputs.topics import Topics
-from updater.jobs import Job
+from updater.jobs import Job, done
+from updater.protocol import unanswered
 from updater.protocol.dispatch import permit
 from updater.protocol.writes import ingest_on_topic, refuse
 from updater.query.requests import Once
@@ -20,7 +21,7 @@ from updater.web.http.bridge import Bridge, as_json
 from updater.web.http.guard import Guard
 from updater_client.errors import RequestError, unknown
 
-type Write = Callable[[bytes, Once | None], Job[dict[str, Any]]]  # given the body
+type Write = Callable[[bytes, Once | None], Job[dict[str, Any]]]  # The job is for the daemon's thread.
 
 
 class Posting:
@@ -30,24 +31,51 @@ class Posting:
         self._bridge = bridge
         self._guard = guard
         self._held_bytes = 0
+        self._open_marks: set[str | None] = set()
 
     async def to_stream(self, request: web.Request) -> web.Response:
         return await self._post(request, partial(self._to_stream, request.match_info["name"]))
 
     async def on_topic(self, request: web.Request) -> web.Response:
-        return await self._post(request, partial(self._on_topic, request.match_info["topic"]))
+        topic = request.match_info["topic"]
+        mark = None
+
+        def write(body: bytes, once: Once | None) -> Job[dict[str, Any]]:
+            nonlocal mark
+            own = None if once else unanswered.mark_of(topic, body)
+            if own and own not in self._open_marks:  # A twin of a post that is still open is no retry of it.
+                mark = own
+                self._open_marks.add(mark)
+            return self._on_topic(topic, body, once, mark)
+
+        try:
+            response = await self._post(request, write)
+            if mark:
+                await response.prepare(request)
+                await response.write_eof()
+                # This must be done even if the sender hangs up as soon as it has read.
+                noted = self._bridge.daemon.scheduler.submit(partial(self._note_answer, mark))
+                await asyncio.shield(asyncio.wrap_future(noted))
+            return response
+        finally:
+            self._open_marks.discard(mark)
+
+    def _note_answer(self, mark: str) -> Job[None]:
+        daemon = self._bridge.daemon
+        unanswered.note_answer(daemon.node, mark, daemon.clock())
+        return done(None)
 
     def _to_stream(self, stream: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
-        return self._bridge.answer({"op": "ingest", "stream": stream, "json": body, "once": once}, "write")
+        return (yield from self._bridge.answer({"op": "ingest", "stream": stream, "json": body, "once": once}, "write"))
 
-    def _on_topic(self, topic: str, body: bytes, once: Once | None) -> Job[dict[str, Any]]:
+    def _on_topic(self, topic: str, body: bytes, once: Once | None, mark: str | None) -> Job[dict[str, Any]]:
         """Runs on the daemon's thread, so the streams are those of the config in force."""
         daemon = self._bridge.daemon
         declared = daemon.config.streams.values()
         if not (streams := Topics(declared).streams(topic.encode(errors="replace"))):
             topics = {it.topic or it.name: None for it in declared}
             refuse(daemon.node, unknown("topic", topic, topics), body, daemon.clock())
-        return (yield from ingest_on_topic(daemon.node, topic, streams, body, once, daemon.clock()))
+        return (yield from ingest_on_topic(daemon.node, topic, streams, body, once, daemon.clock(), mark))
 
     async def _post(self, request: web.Request, write: Write) -> web.Response:
         permit(self._guard.role(request), "write")
@@ -55,8 +83,9 @@ class Posting:
         try:
             await self._receive(request, body)
             permit(self._guard.role(request), "write")  # A reload may have taken the token away meanwhile.
+            job = write(bytes(body), _once(request, body))
             async with asyncio.timeout(limits.REQUEST_S):
-                result = await self._bridge.write(partial(write, bytes(body), _once(request, body)))
+                result = await self._bridge.write(lambda: job)
         except TimeoutError:
             message = "the events are not on disk yet, but may still count; retry with the same Idempotency-Key"
             raise RequestError("unavailable", message) from None
