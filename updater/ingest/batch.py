@@ -34,6 +34,10 @@ class Batch:
     since: float | None = None  # when the earliest of these increments began to build up
     notes: dict[str, int] = field(default_factory=dict)
 
+    # Set last, when memory is short:
+    is_frugal: bool = False  # The events count, but nothing more is kept of them: no bins, and no waiting for others.
+    filed_at: Floats | None = None  # in place of their times, for the tables that have buckets
+
     def __len__(self) -> int:
         return len(self.key)
 

@@ -80,6 +80,7 @@ class UserEvents(Struct, frozen=True, kw_only=True):
     converted: Array
     counted: bool = False  # the delta's tables hold what they add already
     generation: Array | None = None  # once the stream has applied them: in which each exposure's user was enrolled
+    may_wait: bool = True  # for an exposure that has yet to arrive; not while memory is used up
 
 
 class IdEvents(Struct, frozen=True):
@@ -102,6 +103,7 @@ class UnitEvents(Struct, frozen=True, kw_only=True):
     total: Array
     size: Array  # what a mean divides the total by: events, trials or exposure
     count: Array  # how many events each stands for
+    may_wait: bool = True  # as for `UserEvents`
 
 
 class StreamDelta(Struct, kw_only=True):

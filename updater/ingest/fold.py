@@ -53,12 +53,18 @@ def fold_all(plan: Plan, batch: Batch, faults: Faults) -> StreamDelta:
 
 
 def _tables(plan: Plan, batch: Batch, once: Callable[..., Any]) -> dict[str, Rows]:
-    """In a stream that does not go by time, only the history has buckets, and only it heeds the events' own times."""
-    dated = batch
-    if batch.stamp is not None and not plan.needs_time:
-        is_plausible = (batch.stamp >= PLAUSIBLE_FROM) & (batch.stamp <= batch.now)
-        dated = replace(batch, time=np.where(is_plausible, batch.stamp, batch.time))
+    times = bucket_times(plan, batch)
+    dated = batch if times is batch.time else replace(batch, time=times)
     return {name: fold(dated if it.bucket_s else batch, plan.family, it, once) for name, it in plan.specs.items()}
+
+
+def bucket_times(plan: Plan, batch: Batch) -> Floats | float:
+    """In a stream that does not go by time, only the history has buckets, and only it heeds the events' own times."""
+    if batch.filed_at is not None:
+        return batch.filed_at
+    if batch.stamp is None or plan.needs_time:
+        return batch.time
+    return np.where((batch.stamp >= PLAUSIBLE_FROM) & (batch.stamp <= batch.now), batch.stamp, batch.time)
 
 
 def _events_by_second(batch: Batch) -> tuple[Floats, Floats]:
@@ -84,6 +90,8 @@ def fold(batch: Batch, family: Family, spec: TableSpec, once: Callable[..., Any]
     else:
         group, own, time = once(_in_buckets, batch.time, group, len(key), spec.bucket_s)
         key = key[own]
+    if spec.bins and batch.is_frugal:
+        return Rows(np.zeros(0, np.int32), np.zeros(0), np.zeros((0, 1)), np.zeros(0, np.intp))
     if spec.bins:
         return binned(key, time, group, bins_of(batch.events["value"]), weight)
     events = batch.events if spec.above is None else {"value": batch.events["value"] > np.float64(spec.above)}

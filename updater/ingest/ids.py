@@ -35,6 +35,7 @@ def user_events(batch: Batch) -> UserEvents:
         key=batch.key,
         time=np.array(batch.times()),
         converted=batch.events["value"] == 1,
+        may_wait=not batch.is_frugal,
     )
 
 
@@ -68,6 +69,7 @@ def unit_events(
         total=values * events["value"],
         size=count * events.get("exposure", 1),
         count=count,
+        may_wait=not batch.is_frugal,
     )
 
 

@@ -9,20 +9,20 @@ it were new costs a few multiplications. Only the others are looked up.
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from updater.arrays.grouping import number_integers, number_pairs
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.ingest.batch import Batch
 from updater.ingest.delta import StreamDelta
 from updater.ingest.faults import Faults
-from updater.ingest.ids import NO_USER, unit_hashes, user_events
+from updater.ingest.ids import user_events
 from updater.jobs import Job, finish
 from updater.memory import Allowance, size_text
+from updater.state import thrift
 from updater.state.footprint import Footprint, weigh
 from updater.state.increments import UserTrials
 from updater.state.stream import Stream
@@ -34,6 +34,9 @@ REASON = "max_memory"
 NOTABLE_BYTES = 2**20  # Less is not worth weighing a stream for, or reading the size of the process.
 WEIGHING_SHARE = 0.005  # of the time
 LONGEST_REST_S = 10.0
+WEIGHING_S = 0.02  # before a rest. Once half of the state's share is taken, it is so many times longer:
+URGENCY = 10
+EVENT_BYTES = 100  # the most that an event takes and is not charged for
 OVERDRAFT = 1.25  # By this factor known keys and users may grow past the state's share.
 
 
@@ -44,6 +47,8 @@ class Account:
     footprint: Footprint
     layout: int
     version: tuple[int, int]
+    accepted: int
+    weighed_at: float = field(default_factory=time.monotonic)
     charged: int = 0
     in_flight: int = 0  # the part of the charges that is for deltas not yet applied, which no weighing can see
 
@@ -65,13 +70,18 @@ class Budget:
         if not self._fits(_if_all_new(footprint, batch.keys) + footprint.user_price * len(batch)):
             batch = self._affordable(stream, batch, faults)
             account = self._account(stream)
-        if footprint.folding * len(batch) > NOTABLE_BYTES:
-            batch = self._foldable(stream, batch, faults)
         account.in_flight *= stream.has_deltas_in_flight
         known = len(stream.table)
         batch = stream.admit(batch, faults)
         new_share = (len(stream.table) - known) / max(1, len(batch.keys))
         self._charge(account, int(new_share * _if_all_new(footprint, batch.keys)) + footprint.user_price * len(batch))
+        if footprint.folding * len(batch) > NOTABLE_BYTES:
+            self.allowance.read()
+            most = max(self.allowance.free, self.allowance.work // 4) // footprint.folding
+            plan = self._state.plans[stream.config.name]
+            batch = thrift.in_few_rows(batch, plan, most, stream.retention.start(batch.now))
+        if (stream.sketches or footprint.user_price) and self._is_overdrawn:
+            batch = thrift.frugal(batch, bool(stream.sketches))
         return batch
 
     def must_wait(self) -> bool:
@@ -112,14 +122,11 @@ class Budget:
         is_refused = np.any([new & (first >= fitting) for new, first in zip(is_new, firsts, strict=True)], axis=0)
         limit = size_text(self.allowance.limit)
         message = f"max_memory ({limit}) has no room for new keys or users; raise it, or set expire"
-        if self._is_overdrawn and (stream.config.window or stream.sketches or footprint.user_price):
-            is_refused[:] = True
-            message = f"max_memory ({limit}) is used up, and any event makes this stream grow; raise it"
         return batch.without(is_refused, faults, REASON, message) if is_refused.any() else batch
 
     @property
     def _is_overdrawn(self) -> bool:
-        """Windows, sketches and waiting events grow with no new key, though hardly ever by more than was set aside."""
+        """Sketches and waiting events grow with no new key, though hardly ever by more than was set aside."""
         allowance = self.allowance
         return allowance.needed - self._shared["history"] > OVERDRAFT * (allowance.state + allowance.excess)
 
@@ -130,28 +137,9 @@ class Budget:
             events = user_events(batch)
             found.append((events.user, stream.increments.users.is_new(events.ids)[events.user]))
         for monitor in self._state.followers(stream.config.name):
-            if joined := monitor.joined_users():
-                unit, table = joined
-                users = unit_hashes(batch, faults.columns, unit)
-                found.append((users, (table.find(KeyList.of_words(users)) < 0) & (users != NO_USER)))
+            if len(batch) and (users := monitor.new_users(batch, faults.columns)):
+                found.append(users)
         return found
-
-    def _foldable(self, stream: Stream, batch: Batch, faults: Faults) -> Batch:
-        """There is room to fold a wide row for each key, but dated events make one for each key and step of time."""
-        folding = self._account(stream).footprint.folding
-        self.allowance.read()
-        most = max(self.allowance.free, self.allowance.work // 4) // folding
-        if len(batch) <= most:
-            return batch
-        specs = self._state.plans[stream.config.name].specs.values()
-        step_s = min((spec.bucket_s for spec in specs if spec.bucket_s), default=math.inf)
-        times = batch.times() if batch.stamp is None else np.where(np.isnan(batch.stamp), batch.time, batch.stamp)
-        step, steps = number_integers(np.floor(np.maximum(times, 0) / step_s).astype(np.int64))
-        first = _firsts(number_pairs(batch.key + 1, step, len(steps))[0])
-        is_refused = np.cumsum(first == np.arange(len(batch)))[first] > most
-        limit = size_text(self.allowance.limit)
-        message = f"max_memory ({limit}) has no room for so many keys and times at once; send fewer in a batch"
-        return batch.without(is_refused, faults, REASON, message) if is_refused.any() else batch
 
     def reserve(self, parts: Sequence[tuple[Stream, StreamDelta]]) -> bool:
         """In place of `admit`, for deltas that were folded elsewhere: all of them, or none unless they surely fit."""
@@ -185,7 +173,8 @@ class Budget:
         stream = state.streams.get(name) or state.retired[name]
         retired = [monitor for monitor in state.retired_experiments.values() if monitor.stream is stream]
         monitors = [*(state.followers(name) if name in state.streams else ()), *retired]
-        account = Account(Footprint(stream, state.plans.get(name), monitors), state.layout, _version(stream))
+        footprint = Footprint(stream, state.plans.get(name), monitors)
+        account = Account(footprint, state.layout, _version(stream), stream.accepted)
         self._accounts[name] = account
         self.allowance.needed += account.footprint.needs
         self.allowance.copy += account.footprint.copy
@@ -205,15 +194,22 @@ class Budget:
         return time.monotonic() >= self._weigh_at
 
     def weigh(self) -> Job[None]:
-        """Bring all accounts up to date. Those of small streams that have not changed are."""
+        """Bring up to date the accounts that may be furthest off, for as long as weighing may take."""
         state = self._state
+        streams = state.retired | state.streams
+        for name in self._accounts.keys() - streams.keys():
+            self._close(name)
+        moment = time.monotonic()
+        doubts = dict.fromkeys(streams.keys() - self._accounts.keys(), math.inf)
+        for name, account in self._accounts.items():
+            if _is_stale(account, streams[name], state.layout):
+                doubts[name] = _doubt(account, streams[name], moment)
+        urgency = URGENCY if 2 * self.room < self.allowance.state else 1
         spent_s = 0.0
-        for name in {*state.streams, *state.retired, *self._accounts}:
-            stream = state.streams.get(name) or state.retired.get(name)
-            account = self._accounts.get(name)
-            if stream is None:
-                self._close(name)
-            elif not account or _is_stale(account, stream, state.layout):
+        for name in sorted(doubts, key=doubts.__getitem__, reverse=True):
+            if spent_s > WEIGHING_S * urgency and name in self._accounts:
+                break
+            if name in state.streams or name in state.retired:
                 began = time.thread_time()
                 self._weigh(name)
                 spent_s += time.thread_time() - began
@@ -228,7 +224,7 @@ class Budget:
         self.allowance.needed += sum(shared.values()) - sum(self._shared.values())
         self._shared = shared
         spent_s += time.thread_time() - began
-        self._weigh_at = time.monotonic() + min(LONGEST_REST_S, spent_s / WEIGHING_SHARE)
+        self._weigh_at = time.monotonic() + min(LONGEST_REST_S, spent_s / (WEIGHING_SHARE * urgency))
 
     def status(self) -> dict[str, Any]:
         allowance = self.allowance
@@ -255,6 +251,12 @@ def _is_stale(account: Account, stream: Stream, layout: int) -> bool:
     """A review may free or fill a monitor with no change to its stream, which matters only in a large one."""
     is_large = account.footprint.needs > NOTABLE_BYTES
     return is_large or bool(account.charged) or (account.layout, account.version) != (layout, _version(stream))
+
+
+def _doubt(account: Account, stream: Stream, moment: float) -> float:
+    """How far it may be off, times for how long, so that every stream has its turn."""
+    unseen = account.charged + EVENT_BYTES * abs(stream.accepted - account.accepted) + account.footprint.needs / 100
+    return unseen * (moment - account.weighed_at)
 
 
 def _if_all_new(footprint: Footprint, keys: KeyList) -> int:

@@ -23,10 +23,11 @@ from updater.state.stream import Stream
 
 SAMPLED = 64  # items of a long collection stand for all
 WALKED = ("updater.state", "updater.monitors", "updater.arrays", "updater.ingest.delta")  # The rest is settings.
-COPIES = 2  # of a table, while a checkpoint is written or the table grows
+COPIES = 2  # of a table, while a checkpoint is written
 FOLDED_COPIES = 4  # of a delta's table, between the fold, the log and the merge
 NARROW_BYTES = 256  # The share for work has this much for folding each key of the largest message.
 SKETCH_BYTES = 2000  # of a key whose values are well spread
+WINDOW_SKETCH_BYTES = 36_000  # of one that has some 50 bins in each bucket
 NOTICE_BYTES = 1000  # of a group that fires, as all of them may in an outage
 
 
@@ -137,4 +138,5 @@ class Footprint:
 def _promised(stream: Stream) -> int:
     """What a key may come to take outside its row."""
     window = (BUCKETS + 1) * (8 * stream.family.width + 4) if stream.config.window else 0
-    return window + (COPIES * SKETCH_BYTES if stream.sketches else 0)
+    sketch = WINDOW_SKETCH_BYTES if stream.config.window else COPIES * SKETCH_BYTES
+    return window + (sketch if stream.sketches else 0)

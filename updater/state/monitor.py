@@ -12,11 +12,12 @@ from typing import Any, ClassVar
 
 from updater.arrays.keys import KeyList
 from updater.arrays.saving import Saved
-from updater.arrays.table import Table
-from updater.arrays.types import Ints
+from updater.arrays.types import Array, Flags, Ints
 from updater.config import AlertConfig, ExperimentConfig
 from updater.inference.families import Bernoulli, Family
 from updater.inference.priors import Prior, parse_prior
+from updater.ingest.batch import Batch
+from updater.ingest.columns import Columns
 from updater.ingest.delta import Rows, StreamDelta, TableSpec
 from updater.jobs import Job, done
 from updater.state.records import Decision
@@ -146,6 +147,6 @@ class Monitor[Settings: (ExperimentConfig, AlertConfig)](Saved, ABC):
         """
         self.config = config
 
-    def joined_users(self) -> tuple[str, Table] | None:
-        """If events of users that it does not know take memory: the field that names them, and those that it knows."""
+    def new_users(self, batch: Batch, columns: Columns) -> tuple[Array, Flags] | None:
+        """If events of users that it does not know take memory: each event's user, and whether that is new."""
         return None

@@ -80,6 +80,14 @@ class Users(Saved):
     def is_new(self, ids: Array) -> Flags:
         return self.table.find(KeyList.of_words(ids)) < 0
 
+    def enrolments_of(self, events: UserEvents) -> tuple[Array, Flags]:
+        """With `each`: a hash of each event's user and test, and whether the event would enrol them in it."""
+        _, stored = self._read(events.ids)
+        known = events.ids[stored["user"], 0] ^ self._origins["test"][stored["origin"]]
+        test, tests = events.keys.project(self._labels, self._each, {})
+        own = events.ids[events.user, 0] ^ np.append(tests.hashes(seed=0)[test], np.uint64(0))[events.key]
+        return own, (events.key >= 0) & ~np.isin(own, known)
+
     def set_window(self, within_s: float) -> None:
         if within_s != self._within_s:
             self._within_s = within_s
@@ -223,7 +231,7 @@ class Users(Saved):
         if not self._each:  # with `each`, the user's exposure to another test may be yet to arrive
             windows[:, enrolments["user"][is_live]] = starts[is_live], ends[is_live]
         waits = ~((windows[0, user] <= times) & (times <= windows[1, user]))
-        if waits.any():
+        if waits.any() and events.may_wait:
             self._waiting.add(users[waits], times[waits], now)
 
     def _cross(self, enrolments: Enrolments, own: Ints, origin: Ints) -> Flags:

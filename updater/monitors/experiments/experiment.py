@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from updater.arrays.keys import KeyList, matches
-from updater.arrays.table import Table
-from updater.arrays.types import Flags, Ints
+from updater.arrays.types import Array, Flags, Ints
 from updater.config import ExperimentConfig
 from updater.inference.priors import Posterior
+from updater.ingest.batch import Batch
+from updater.ingest.columns import Columns
 from updater.ingest.delta import Rows, StreamDelta, TableSpec
 from updater.jobs import Job, slices
 from updater.monitors.experiments import sentences
@@ -184,8 +185,8 @@ class Experiment(Monitor[ExperimentConfig]):
         self._invalidate_rows()
         self._touch(np.arange(len(self._tests)))
 
-    def joined_users(self) -> tuple[str, Table] | None:
-        return self._feed.joined_users()
+    def new_users(self, batch: Batch, columns: Columns) -> tuple[Array, Flags] | None:
+        return self._feed.new_users(batch, columns)
 
     def save(self) -> dict[str, Any]:
         return self._tally.save() | super().save()

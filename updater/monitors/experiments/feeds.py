@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from updater.arrays.grouping import latest
 from updater.arrays.keys import KeyList
 from updater.arrays.saving import Saved
-from updater.arrays.table import Table
-from updater.arrays.types import Flags, Floats, Ints
+from updater.arrays.types import Array, Flags, Floats, Ints
+from updater.ingest.batch import Batch
+from updater.ingest.columns import Columns
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, UserEvents
 from updater.ingest.fold import fold, moments
+from updater.ingest.ids import user_events
 from updater.monitors.experiments import sentences
 from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.repeats import Repeats
@@ -62,7 +64,7 @@ class Feed(Saved):
     def close(self) -> None:
         """A test has ended for good, so what was kept only for its later events may be freed."""
 
-    def joined_users(self) -> tuple[str, Table] | None:
+    def new_users(self, batch: Batch, columns: Columns) -> tuple[Array, Flags] | None:
         return None
 
     def objections(self, tests: Ints) -> Iterator[Objection]:
@@ -116,9 +118,20 @@ class UserFeed(Feed):
     def _own(self, events: UserEvents) -> UserEvents:
         """Only as conversions do these count: events that `where` leaves out, and those of users enrolled before."""
         assert events.generation is not None
-        group, _ = events.keys.project(self.stream.config.labels, (), self.roster.config.where)
-        is_exposure = (np.append(group, -1)[events.key] >= 0) & (events.generation >= self._generation)
+        is_exposure = self._is_picked(events) & (events.generation >= self._generation)
         return replace(events, key=np.where(is_exposure, events.key, -1))
+
+    def _is_picked(self, events: UserEvents) -> Flags:
+        group, _ = events.keys.project(self.stream.config.labels, (), self.roster.config.where)
+        return np.append(group, -1)[events.key] >= 0
+
+    def new_users(self, batch: Batch, columns: Columns) -> tuple[Array, Flags] | None:
+        """With `each`, a user whom the stream knows takes a row in every further test."""
+        if not self.roster.config.each:
+            return None
+        events = user_events(batch)
+        enrolments, is_new = self._users.enrolments_of(events)
+        return enrolments, is_new & self._is_picked(events)
 
     def forget(self) -> None:
         keys = self._users.keys()

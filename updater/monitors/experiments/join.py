@@ -18,8 +18,10 @@ from updater.arrays.keys import KeyList
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.config.settings import Where
+from updater.ingest.batch import Batch
+from updater.ingest.columns import Columns
 from updater.ingest.delta import Rows, StreamDelta, TableSpec, UnitEvents
-from updater.ingest.ids import NO_USER
+from updater.ingest.ids import NO_USER, unit_hashes
 from updater.monitors.experiments.checks import Objection
 from updater.monitors.experiments.feeds import Feed
 from updater.monitors.experiments.metrics import Arrivals, Metric, Terms, exposure_times, where
@@ -198,9 +200,12 @@ class JoinFeed(Feed):
         for metric in self._metrics.values():
             metric.prune(now)
 
-    def joined_users(self) -> tuple[str, Table] | None:
+    def new_users(self, batch: Batch, columns: Columns) -> tuple[Array, Flags] | None:
         assert self.roster.config.unit
-        return None if self.roster.tests["closed"].all() else (self.roster.config.unit, self._users)
+        if self.roster.tests["closed"].all():
+            return None
+        users = unit_hashes(batch, columns, self.roster.config.unit)
+        return users, (self._users.find(KeyList.of_words(users)) < 0) & (users != NO_USER)
 
     def save(self) -> dict[str, Any]:
         waiting = {name: metric.waiting.save() for name, metric in self._metrics.items()}

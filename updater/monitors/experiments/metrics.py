@@ -72,7 +72,7 @@ class Metric:
         delay = arrivals.delays[picked]
         known = where(rows >= 0)
         self._move(taken(own, known), rows[known], np.array([-math.inf]), delay[known])
-        if len(waits := np.flatnonzero(~self._is_settled(delay))):
+        if events.may_wait and len(waits := np.flatnonzero(~self._is_settled(delay))):
             self.waiting.add(taken(own, waits), now)
 
     def expose(self, users: Array, rows: Ints, earlier_times: Floats, covariates: dict[str, Floats]) -> None:
