@@ -1,16 +1,13 @@
 """The distribution of one curve's value over another's, by quadrature."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from updater.arrays.types import Floats, Ints
 from updater.inference.experiments.gauss import RULE, Rule, distinct
 from updater.inference.laws.curves import Curves
-from updater.inference.numerics import floats
-from updater.inference.search import secant
+from updater.inference.numerics import clipped, floats
 
 RATIO_RULE = Rule(6)  # the panels of two arms, laid over each other, are narrow
-TOLERANCE = 1e-7  # standard deviations, for the last step; beside a pole the chance changes steeply
 
 
 class Ratio:
@@ -21,24 +18,15 @@ class Ratio:
         self._edges = distinct(curves.edges)
         masses = RULE.by_panel(curves.masses(*RULE.place(self._edges)))
         within = masses.sum(axis=2)
-        cdf = np.moveaxis(masses @ RULE.to_powers, 2, 0).reshape(RULE.order + 1, -1)
+        cdf = (masses @ RULE.to_powers).transpose(2, 0, 1).reshape(RULE.order + 1, -1)
         cdf[0] += (within.cumsum(axis=1) - within).ravel()
         self._left = self._edges[:, :-1].ravel()
-        self._stretch = 2 / np.maximum(np.diff(self._edges, axis=1).ravel(), 1e-200)
+        self._stretch = 2 / np.maximum(self._edges[:, 1:].ravel() - self._left, 1e-200)
         self._cdf = cdf
         self._density = cdf[1:] * np.arange(1, RULE.order + 1)[:, None] * self._stretch
 
-    def log_quantiles(self, rows: Ints, guesses: Floats, sd: Floats, chances: Floats) -> Floats:
-        """One quantile for each column of `rows`, which holds a control and its variant."""
-        scores = ndtri(chances)
-
-        def move(which: Ints, at: Floats) -> Floats:
-            chance = self._chance_below(rows[0, which], rows[1, which], at)
-            return floats(sd[which] * (scores[which] - ndtri(np.clip(chance, 1e-12, 1 - 1e-12))))
-
-        return secant(move, guesses, TOLERANCE * np.minimum(sd, 1))
-
-    def _chance_below(self, controls: Ints, variants: Ints, log_ratio: Floats) -> Floats:
+    def chance_below(self, controls: Ints, variants: Ints, log_ratio: Floats) -> Floats:
+        """That the logarithm of each variant over its control is below this."""
         # Integrate over the arm that has to be the larger: the other's distribution function is then never asked about
         # a share above 1, where it has a corner.
         flipped = log_ratio > 0
@@ -48,24 +36,27 @@ class Ratio:
         own = self._edges[large]
         other = self._edges[small] - shrink
         other = other - np.log1p(-np.exp(other + rest))  # NaN where the larger arm would have to pass 1
-        both = np.hstack([own, np.fmax(np.fmin(other, own[:, -1:]), own[:, :1])])
+        both = np.concatenate([own, np.fmax(np.fmin(other, own[:, -1:]), own[:, :1])], axis=1)
         order = both.argsort(axis=1)
-        z, weights = map(RATIO_RULE.by_panel, RATIO_RULE.place(np.take_along_axis(both, order, axis=1)))
-        z, weights = z.transpose(2, 0, 1).copy(), weights.transpose(2, 0, 1)
+        both.sort(axis=1)
+        widths = both[:, 1:] - both[:, :-1]
+        z = both[:, :-1] + widths * RATIO_RULE.places[:, None, None]
         own_edges_passed = (order[:, :-1] < own.shape[1]).cumsum(axis=1)
         other_edges_passed = np.arange(1, both.shape[1]) - own_edges_passed
         density = self._evaluate(self._density, large, own_edges_passed, z)
         below = self._evaluate(self._cdf, small, other_edges_passed, shrink - np.logaddexp(-z, rest))
-        chance = (density * below * weights).sum(axis=(0, 2))
+        chance = np.vecdot(np.vecdot(density * below, widths).T, RATIO_RULE.shares)
         return floats(np.where(flipped, 1 - chance, chance))
 
     def _evaluate(self, powers: Floats, rows: Ints, edges_passed: Ints, z: Floats) -> Floats:
         panels = self._edges.shape[1] - 1
-        panel = rows[:, None] * panels + (edges_passed - 1).clip(0, panels - 1)
+        panel = rows[:, None] * panels + np.minimum(np.maximum(edges_passed - 1, 0), panels - 1)
         local = (z - self._left[panel]) * self._stretch[panel] - 1
-        local = local.clip(-1, 1)
-        value = np.zeros(local.shape)
-        for coefficient in powers.take(panel, axis=1)[::-1]:  # Horner's rule in place, at twice the speed of polyval
-            value *= local
+        local = clipped(local, -1.0, 1.0)
+        constant, *coefficients, highest = powers.take(panel, axis=1)
+        value: Floats = highest * local
+        for coefficient in reversed(coefficients):  # Horner's rule in place, at twice the speed of polyval
             value += coefficient
+            value *= local
+        value += constant
         return value
