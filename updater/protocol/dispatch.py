@@ -78,7 +78,8 @@ class Dispatcher:
                 return self.summaries.next_page(request, now)
             case requests.Experiment():
                 monitor = self._monitor("experiment", request.name)
-                yield from node.review(monitor, now)
+                if not monitor.skips_review(now):
+                    yield from node.review(monitor, now)
                 return (yield from monitor.results(now))
             case requests.Alerts() if request.since is not None or request.until is not None:
                 since, until = span(request.since, request.until, now)

@@ -8,6 +8,7 @@ is normal.
 """
 
 import math
+import sys
 from functools import cached_property
 from typing import NamedTuple
 
@@ -67,7 +68,8 @@ class Evidence:
             self._weights = weights * np.reshape(dispersion, (-1, 1))
         else:
             plain = np.vecdot(pairs.weights(), rate)
-        self._variance, self.information = np.nan_to_num([plain * dispersion, plain / dispersion])
+        scaled = np.array([plain * dispersion, plain / dispersion])
+        self._variance, self.information = np.where(np.isnan(scaled), 0, np.minimum(scaled, sys.float_info.max))
         self.score: Floats = self._variant - self._control
         self._square = self.score**2 / (self._variance + TINY)
         self._slope, self._intercept = _mixture_lines(self.information)
@@ -98,7 +100,7 @@ class Evidence:
     @quietly
     def lifts_within(self, bound: Floats | float) -> Floats:
         """The ends of the lifts whose |z| is under the bound."""
-        critical = np.broadcast_to(np.square(bound), self._square.shape)
+        critical = np.square(bound) + np.zeros(len(self._square))
         both = np.array([self._variant, self._control])
         upper, rows = (np.isfinite(critical) & self._is_dispersion_known & (both > 0)).nonzero()
         near = both[upper, rows]

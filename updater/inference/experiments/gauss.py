@@ -47,7 +47,9 @@ RULE = Rule(10)
 
 def distinct(edges: Floats) -> Floats:
     """Each row sorted, with its repeats moved to the end and cut off as far as the longest row allows."""
-    edges = np.sort(edges)
+    edges = edges.copy()
+    edges.sort()
     is_repeat = edges[:, 1:] == edges[:, :-1]
-    edges[:, 1:] = np.where(is_repeat, edges[:, -1:], edges[:, 1:])
-    return np.sort(edges)[:, : max(2, edges.shape[1] - is_repeat.sum(axis=1).min())]
+    np.copyto(edges[:, 1:], edges[:, -1:], where=is_repeat)
+    edges.sort()
+    return edges[:, : max(2, edges.shape[1] - is_repeat.sum(axis=1).min())]

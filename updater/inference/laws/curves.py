@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import log_expit
 
 from updater.arrays.types import Floats
+from updater.inference.numerics import clipped
 
 TAIL = 25.0  # panels end where the density has fallen by e^-25
 HUGE = 1e7  # parameters from which a difference of logs loses too many digits
@@ -46,8 +47,8 @@ def _ladder(centre: Floats, scale: Floats, lowest: Floats, highest: Floats) -> F
     lowest, highest = np.floor(lowest / step), np.ceil(highest / step)
     widest = np.fmax.reduce(highest - lowest, None, initial=1)
     steps = STEPS[: STEPS.searchsorted(widest) + 1]
-    rungs = np.rint(centre / step) + np.r_[-steps[::-1], 0, steps]
-    return rungs.clip(lowest, highest) * step
+    rungs = np.rint(centre / step) + np.concatenate([-steps[::-1], [0], steps])
+    return clipped(rungs, lowest, highest) * step
 
 
 class BetaCurves(Curves):

@@ -120,7 +120,7 @@ class Experiment(Monitor[ExperimentConfig]):
         return now if len(self._due()) else self._life.next_change(now)
 
     def _due(self) -> Ints:
-        return np.flatnonzero((self._tests["unreviewed"] | self._tests["watched"]) & ~self._tests["ended"])
+        return ((self._tests["unreviewed"] | self._tests["watched"]) & ~self._tests["ended"]).nonzero()[0]
 
     def conclude(self, now: float) -> Job[list[Decision]]:
         """No more data is coming, so a split that is wrong now will stay so."""
@@ -276,6 +276,9 @@ class Experiment(Monitor[ExperimentConfig]):
     def _invalid(self, look: Look, now: float, patience_s: float) -> Flags:
         """Which tests should be invalid. Also notes since when each arm has been short."""
         self._tests["watched"][look.tests] = mismatch = look.split.mismatch
+        if not mismatch.any():
+            self._arms["short"][look.arms] = False
+            return look.invalidated
         short = mismatch[:, None] & (look.split.seen < look.split.intended)
         since = np.where(self._arms["short"][look.arms], self._arms["short_since"][look.arms], now)
         self._arms["short"][look.arms] = short

@@ -61,7 +61,8 @@ class Contest:
         # A decisive test with NO_WINNER is `equivalent`.
         self.winner: Ints = np.where(settled & beaten.all(axis=1), CONTROL, NO_WINNER)
         has_better = self.better.any(axis=1)
-        self.winner[has_better] = 1 + self._best_variant()[has_better]
+        if has_better.any():
+            self.winner[has_better] = 1 + self._best_variant()[has_better]
 
         # A late arm may pass the control before an older one does, although the older one is ahead of it.
         self.challengers: Flags = ~self.better & ~beaten & (has_better & ~look.is_last)[:, None]

@@ -1,6 +1,5 @@
 """A look, with posterior figures and a sentence, as the results that users see."""
 
-import math
 from functools import cached_property
 from typing import Any
 
@@ -213,6 +212,6 @@ def bare_result(name: str, labels: dict[str, str], record: Record, invalid: bool
 
 def plain(figures: Floats) -> Any:
     """Nested lists, with None for a figure that does not exist."""
-    if math.isfinite(np.abs(figures).max(initial=0)):
+    if np.count_nonzero(np.isfinite(figures)) == figures.size:
         return figures.tolist()
     return np.where(np.isfinite(figures), figures, None).tolist()  # type: ignore[call-overload]

@@ -124,6 +124,9 @@ class Roster(Saved):
 
     def batches(self, tests: Ints, arms_at_once: int) -> Iterator[Ints]:
         """Tests with the same number of arms, a few at a time."""
+        if len(tests) == 1:
+            yield tests
+            return
         sizes = self.tests["size"][tests]
         for size in sorted(set(sizes.tolist())):
             alike = tests[sizes == size]
