@@ -20,7 +20,7 @@ def curve_lifts(curves: Curves, logs: Floats, masses: Floats, chances: Floats) -
 
     The search for each quantile starts at the Cornish-Fisher (1938) estimate, which leaves bell-shaped arms one step.
     """
-    experiments, arms, _ = masses.shape
+    arms = masses.shape[1]
     own = _cumulants(logs, masses)[..., None]
     mean, variance, third, fourth = own[:, :, 1:] + CONTROL_SIGNS * own[:, :, :1]
     sd = np.sqrt(variance)

@@ -157,7 +157,7 @@ class MeanMatchups:
     @quietly
     def totals(self) -> tuple[Floats, Floats, Floats]:
         """Each arm's number of units, their sum and their mean, over all periods."""
-        n, y, _, x, _, _ = np.moveaxis(self._sums.sum(axis=3), 2, 0)
+        n, y, _, x, _, _ = self._sums.sum(axis=3).transpose(2, 0, 1)
         return n, y, y / (x if self._is_ratio else n)
 
     def _pairs(self, reference: Ints, first: int = 0) -> Floats:

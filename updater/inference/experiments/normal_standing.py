@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.comparison import Standing
-from updater.inference.numerics import quietly
+from updater.inference.numerics import floats, quietly
 
 NODES = np.linspace(-7, 7, 281)  # in standard deviations about each arm's mean
 
@@ -15,15 +15,21 @@ def normal_standing(means: Floats, deviations: Floats, competes: Flags) -> Stand
     """Higher is better, and all shapes are (tests, arms). A test's arms are integrated on all their nodes."""
     p_best = np.full(means.shape, np.nan)
     loss = np.full(means.shape, np.nan)
-    for test in np.flatnonzero(competes.sum(axis=1) > 1):
+    for test in (competes.sum(axis=1) > 1).nonzero()[0]:
         arms = competes[test]
         mean = means[test, arms, None] - means[test, arms].max()
         deviation = deviations[test, arms, None]
         nodes = np.sort(mean + deviation * NODES, axis=None)
         below = np.maximum(ndtr((nodes - mean) / deviation), 1e-300)
-        others_below = np.exp(np.log(below).sum(axis=0) - np.log(below))
-        p_best[test, arms] = np.trapezoid(others_below, below)
-        loss[test, arms] = np.trapezoid(below * (1 - others_below), nodes)
-    p_best /= np.nansum(p_best, axis=1, keepdims=True)
+        logs = np.log(below)
+        others_below = np.exp(logs.sum(axis=0) - logs)
+        chances = _trapezoid(others_below, below)
+        p_best[test, arms] = chances / chances.sum()
+        loss[test, arms] = _trapezoid(below * (1 - others_below), nodes)
     p_beats_control = ndtr((means - means[:, :1]) / np.hypot(deviations, deviations[:, :1]))
     return Standing(p_best, loss, p_beats_control)
+
+
+def _trapezoid(y: Floats, x: Floats) -> Floats:
+    """As np.trapezoid, in a third of its time."""
+    return floats(np.vecdot(y[..., 1:] + y[..., :-1], x[..., 1:] - x[..., :-1]) / 2)
