@@ -3,6 +3,7 @@
 import json
 import re
 import resource
+import socket
 import time
 import urllib.request
 from contextlib import suppress
@@ -301,6 +302,22 @@ def test_a_deaf_subscriber_is_hung_up_on(start):
     with daemon.client() as client:
         wait_for(lambda: send(client, "coin", False, k=keys) or client.status()["memory"]["hung_up"], pause=0.05)
         assert client.status()["memory"]["hung_up"]
+    assert peak(daemon) < 330 * 10**6
+
+
+def test_a_deaf_reader_of_server_sent_events_is_hung_up_on_and_no_other(start):
+    daemon = start(COIN + USERS, 'max_memory = "300MB"', http=True)
+    keys = [f"{key:0500}" for key in range(5000)]
+    with (
+        socket.create_connection(("127.0.0.1", int(daemon.http.partition(":")[2]))) as deaf,
+        urllib.request.urlopen(f"{daemon.url}/api/watch/visits", timeout=60) as bystander,
+        daemon.client() as client,
+    ):
+        deaf.sendall(f"GET /api/watch/coin HTTP/1.1\r\nHost: {daemon.http}\r\n\r\n".encode())
+        wait_for(lambda: send(client, "coin", False, k=keys) or client.status()["memory"]["hung_up"], pause=0.05)
+        assert "1 readers of events" in daemon.log
+        send(client, "visits", False, user=[1], arm="still heard")
+        assert any(b"still heard" in line for line in bystander)
     assert peak(daemon) < 330 * 10**6
 
 

@@ -1,15 +1,20 @@
 """What the daemon does to stay within `max_memory`, beside what the budget and the gate refuse by themselves."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
+from updater.ingest.delta import Delta, StreamDelta
 from updater.jobs import Job
 from updater.memory import release_free_memory, size_text
 from updater.sockets.gate import Gate
 from updater.state.budget import Budget
+from updater.state.records import AnyRecord
 from updater.state.state import State
 
 log = logging.getLogger("updater")
+
+MOST_STAGED_ROWS = 2**15  # Applying so many takes some 10 ms, or 30 ms if they are users.
 
 
 class Bounds:
@@ -35,6 +40,11 @@ class Bounds:
                 *map(size_text, (allowance.needed, allowance.limit, allowance.state)),
             )
 
+    def is_commit_due(self, staged: Sequence[AnyRecord]) -> bool:
+        """Rounds share a commit, unless they hold memory that is needed or would together be long to apply."""
+        parts = (part for record in staged if isinstance(record, Delta) for part in record.streams)
+        return bool(staged) and (self.allowance.is_tight or sum(map(_rows, parts)) > MOST_STAGED_ROWS)
+
     def copying(self, checkpoint: Job[None]) -> Job[None]:
         """A checkpoint takes the memory that is otherwise kept free for it."""
         self.allowance.is_copied = True
@@ -57,3 +67,8 @@ class Bounds:
             "unread": gate.unread.count(),
             "hung_up": gate.unread.hung_up + gate.flood_watch.hung_up,
         }
+
+
+def _rows(delta: StreamDelta) -> int:
+    events = (part for part in (delta.users, delta.ids, delta.units) if part)
+    return sum(len(part.key) for part in (*delta.tables.values(), *events))

@@ -20,7 +20,7 @@ class Scheduler:
         self._own: deque[Job[None]] = deque()
         self._submitted: deque[Job[None]] = deque()
         self._queues = deque([self._own, self._submitted, *queues])
-        self._names: set[str] = set()
+        self._running: dict[str, Job[None]] = {}
         self.wake_reader, self.wake_writer = socket.socketpair()  # the loop sleeps on the first
         self.wake_reader.setblocking(False)
         self.wake_writer.setblocking(False)
@@ -31,9 +31,19 @@ class Scheduler:
 
     def start(self, name: str, make: Callable[[], Job[None]]) -> None:
         """Unless the job of this name is still running."""
-        if name not in self._names:
-            self._names.add(name)
-            self._own.append(self._guarded(name, make))
+        if name not in self._running:
+            self._running[name] = self._guarded(name, make)
+            self._own.append(self._running[name])
+
+    def hurry(self, name: str, make: Callable[[], Job[None]], is_enough: Callable[[], bool]) -> None:
+        """Run this job alone, and once more if it ends too soon, since it may have begun before the need arose."""
+        for _ in range(2):
+            if is_enough():
+                return
+            self.start(name, make)
+            for _ in self._running[name]:
+                if is_enough():
+                    return
 
     def submit[T](self, make: Callable[[], Job[T]]) -> Future[T]:
         """From any thread. A job that has not begun is dropped if its future is cancelled."""
@@ -73,7 +83,7 @@ class Scheduler:
         except Exception:  # one job's failure must not stop ingest
             log.exception("%s failed", name)
         finally:
-            self._names.discard(name)
+            del self._running[name]
 
 
 def _fulfil[T](future: Future[T], make: Callable[[], Job[T]]) -> Job[None]:

@@ -21,6 +21,8 @@ type Statistics = Floats
 type Events = Mapping[str, Array]  # "value" and the optional fields that were given: finite, of any numeric type
 type Fault = tuple[str, str, Flags]  # a stable reason, a plain message, and the rows at fault
 
+NARROW = 8  # statistics in a row. More are slow to add up column by column.
+
 
 class Family(ABC):
     """A kind of observation, with its sufficient statistics. docs/families.md shows how to add one."""
@@ -127,10 +129,6 @@ class Family(ABC):
         """Further fields of a summary."""
         return {}
 
-    def share_family(self) -> Family:
-        """The family of one category against all the others."""
-        raise NotImplementedError
-
     # Predictions are of the total of the next n values. A family without these methods answers every other question.
 
     def outcome_mean(self, point: Floats, n: float) -> Floats:
@@ -151,6 +149,9 @@ class Family(ABC):
 
 
 def add_up(stats: Statistics, group: Ints, groups: int) -> Statistics:
+    if (width := stats.shape[1]) > NARROW:
+        cells = group.astype(np.intp)[:, None] * width + np.arange(width)
+        return floats(np.bincount(cells.ravel(), stats.ravel(), groups * width)).reshape(groups, width)
     return floats(np.stack([np.bincount(group, column, groups) for column in stats.T], axis=1))
 
 

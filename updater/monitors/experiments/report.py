@@ -15,6 +15,7 @@ from updater.monitors.experiments.mean_figures import MeanFigures
 from updater.monitors.experiments.sentences import Facts, Rival
 from updater.monitors.experiments.tally import MeanTally, RateTally, Tally
 from updater.monitors.experiments.verdicts import Record
+from updater.query.summary import plain
 
 Result = dict[str, Any]
 Arm = dict[str, Any]
@@ -208,10 +209,3 @@ def bare_result(name: str, labels: dict[str, str], record: Record, invalid: bool
         "withdrawn": record.withdrawn,
         "ended": ended,
     }
-
-
-def plain(figures: Floats) -> Any:
-    """Nested lists, with None for a figure that does not exist."""
-    if np.count_nonzero(np.isfinite(figures)) == figures.size:
-        return figures.tolist()
-    return np.where(np.isfinite(figures), figures, None).tolist()  # type: ignore[call-overload]
