@@ -19,6 +19,7 @@ from tests.support import Daemon, wait_for
 TARGET_MS = 100
 KEYS = 2_000_000
 MESSAGE_EVENTS = 20_000
+STREAMS = 500
 WIDE = f'[streams.s]\nfamily = "categorical"\nlabels = ["key"]\ncategories = {list(range(1000))}\n'
 LOG = '[inputs.log]\nfollow = "flood.log"\nformat = "json"\ntopic = "s"\nfrom_start = true\n'
 
@@ -68,6 +69,13 @@ def _wide_flood(daemon: Daemon) -> None:
             client.observe_many("s", (keys + category) % 1000, key=keys)
 
 
+def _many_streams(daemon: Daemon) -> None:
+    """Enough for a checkpoint."""
+    events = loads.events(200, keys=100)
+    messages = [message for it in range(STREAMS) for message in loads.messages(events, topic=b"s%d" % it)]
+    loads.published(daemon, 4 * messages, 4 * STREAMS * len(events))
+
+
 def _bad_lines(daemon: Daemon) -> None:
     (daemon.folder / "flood.log").write_bytes(b"x\n" * 200_000)
     wait_for(lambda: loads.taken(daemon.ask("status")) == 200_000, pause=0.2)
@@ -94,6 +102,7 @@ CASES: dict[str, tuple[str, Work]] = {
     "5,000,000 users in a test": (growth.USERS, _joined_users),
     "1,000 categories, with `max_memory` tight": ('max_memory = "600MB"\n' + WIDE, _wide_flood),
     "a followed log of tiny lines that are not JSON": (loads.STREAM + LOG, _bad_lines),
+    "500 streams with alerts": ("".join(map(growth.STREAM.format, range(STREAMS))), _many_streams),
 }
 
 

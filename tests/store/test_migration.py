@@ -1,6 +1,7 @@
 """A state that the released version wrote opens whole, and is migrated whole or not at all."""
 
 import json
+import lzma
 import shutil
 import sqlite3
 import subprocess
@@ -16,6 +17,7 @@ from tests.support import Daemon, updater
 from updater.state.log import WriteError
 from updater.store import Store, backup
 from updater.store.migrations import FORMAT
+from updater_client import Rejected
 
 RELEASED = Path(__file__).with_name("formats") / "d4ba523"
 CONFIG = (RELEASED / "config.toml").read_text()
@@ -114,3 +116,22 @@ def test_a_write_that_fails_half_way_leaves_it_in_its_format(state):
             store.append([])
     assert stored_format(state) == 2
     assert_whole(state)
+
+
+def test_a_state_that_is_over_the_budget_opens_whole_and_its_keys_go_on_counting(tmp_path):
+    stored = RELEASED.with_name("d4ba523-wide")
+    daemon = Daemon(tmp_path, (stored / "config.toml").read_text(), 'max_memory = "300MB"')
+    daemon.state.mkdir()
+    (daemon.state / "state.db").write_bytes(lzma.decompress((stored / "state.db.xz").read_bytes()))
+    assert stored_format(daemon.state) == 2
+    with daemon, daemon.client(timeout=120) as client:
+        assert "new keys and users are rejected" in daemon.log
+        found = {row["labels"]["k"]: row["n"] for row in client.summary("wide", fields=["n"])}
+        assert found == {str(key): 2 if key < 1000 else 1 for key in range(3000)}
+        client.observe_many("wide", 7, k=[0, "new", 2999])
+        with pytest.raises(Rejected) as rejection:
+            client.flush()
+        assert rejection.value.reasons == {"max_memory": 1}
+        daemon.kill()
+        daemon.start()
+        assert daemon.ask("summary", "wide", [], fields=["n"])[0]["n"] == 4002

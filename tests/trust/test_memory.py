@@ -94,7 +94,8 @@ def test_a_flood_on_known_wide_keys_waits_for_the_history(start):
             client.observe_many("wide", (keys + category) % 1000, k=keys)
         assert send(client, "wide", 7, k=keys) == {}
         times = time.time() - np.linspace(86_400, 0, 200_000)
-        assert set(send(client, "wide", 7, k=np.resize(keys, len(times)), time=times)) == {"max_memory"}
+        assert send(client, "wide", 7, k=np.resize(keys, len(times)), time=times) == {}
+        assert client.summary("wide", [], fields=["n"])[0]["n"] == 31 * len(keys) + len(times)
     reopens(daemon)
 
 

@@ -13,11 +13,15 @@ from tests.support import FakeClock, engine
 from updater.arrays.keys import KeyList
 from updater.config import load_config
 from updater.daemon import Daemon
-from updater.jobs import SLICE_KEYS, finish
+from updater.jobs import SLICE_KEYS, finish, slices
+from updater.monitors.alerts import inbox
+from updater.state import buckets
+from updater.state.history import archive
 from updater.state.log import WriteError
 from updater.state.users import _openings
 from updater.store import Store
 from updater.web.service import Web
+from updater_client.encoding import wire_column
 
 STREAM = '[streams.s#]\nfamily = "bernoulli"\nlabels = ["test", "arm"]\n'
 TEST = '[experiments.e#]\nstream = "s#"\narm = "arm"\ncontrol = "A"\ngoal = "higher"\n'
@@ -126,3 +130,59 @@ def test_an_expiry_under_each_reads_few_keys_between_two_yields(monkeypatch):
         read.append(0)
     assert 0 < max(read) <= SLICE_KEYS + 100
     assert [result["labels"] for result in own.experiment("e")] == [{"test": "1"}]
+
+
+def longest_merge(monkeypatch, module):
+    """A list that keeps the most rows that the module has numbered at once."""
+    longest, number = [0], module.number_integers
+    monkeypatch.setattr(module, "number_integers", lambda it: longest.append(max(longest.pop(), len(it))) or number(it))
+    return longest
+
+
+def test_a_window_and_an_alerts_inbox_merge_a_part_of_their_keys_at_a_time(monkeypatch):
+    longest = [longest_merge(monkeypatch, module) for module in (buckets, inbox)]
+    own = engine((STREAM + 'window = "1h"\nhistory = false\n' + ALERT + 'step = "5s"').replace("#", ""))
+    keys = np.random.default_rng(0).permutation(np.tile(np.arange(600_000), 2))
+    for part in slices(len(keys), 30_000):
+        request = {"op": "ingest", "stream": "s", "size": 30_000}
+        columns = {"value": False, "test": wire_column(keys, part), "arm": "A"}
+        finish(own.dispatcher.answer(request | {"columns": columns}, own.clock.now))
+    alert = own.node.state.monitors["alert", "a"]
+    own.clock.now += 30
+    finish(own.node.review(alert, own.clock.now))
+    assert all(0 < size <= 2**18 for [size] in longest)
+    rows = np.arange(600_000)
+    assert (own.node.state.streams["s"].read(rows, own.clock.now) == [0, 2]).all()
+    assert np.allclose(alert.groups["stats"][:, 0], [0, 2])
+
+
+def test_users_who_are_past_their_time_are_freed_a_slice_at_a_time_while_others_convert(monkeypatch):
+    own = engine(STREAM.replace("#", "") + 'unit = "user"\nconvert_within = "1h"\nhistory = false')
+    users = own.node.state.streams["s"].increments.users
+    for first in (0, 60_000):
+        own.observe_many("s", False, user=np.arange(first, first + 60_000), test="t", arm="A")
+        own.flush()
+        own.clock.now += 2400
+    sizes = []
+    for first in range(0, 1200, 100):
+        own.observe_many("s", True, user=np.arange(first, first + 100) + 60_000)
+        own.observe_many("s", False, user=np.arange(first, first + 100) * 50, test="t", arm="A")  # who are new again
+        own.flush()
+        sizes.append(len(users.table))
+    assert (sizes[2], sizes[-1]) == (120_000, 61_200)
+    own.observe_many("s", True, user=np.r_[60_000:61_200, :60_000:50])
+    assert [(row["total"], row["n"]) for row in own.summary("s")] == [(2400, 121_200)]
+
+
+def test_a_history_that_is_behind_writes_in_each_turn_about_what_the_turn_adds(stepped, monkeypatch):
+    monkeypatch.setattr(archive, "MOST_RECENT", 100_000)
+    daemon, _ = stepped(STREAM.replace("#", ""))
+    monkeypatch.setattr(daemon.scheduler, "run", lambda seconds: None)  # as when other jobs take all of the slice
+    sizes = []
+    for first in range(0, 600_000, 20_000):
+        sizes.append(daemon.node.archive.recent_size)
+        columns = {"value": False, "test": wire_column(np.arange(first, first + 20_000), slice(None)), "arm": "A"}
+        request = {"op": "ingest", "stream": "s", "size": 20_000, "columns": columns}
+        finish(daemon.dispatcher.answer(request, daemon.clock()))
+        daemon._run_jobs(daemon.clock(), sizes[-1])
+    assert 160_000 <= min(sizes[10:]) <= max(sizes) <= 201_000

@@ -23,8 +23,8 @@ HEADROOM = 0.25
 class Column:
     """Has room for more rows than its table has, so each method is told the table's `size`."""
 
-    def __init__(self, array: Array) -> None:
-        self.is_sealed = False
+    def __init__(self, array: Array, sealed: bool = False) -> None:
+        self.is_sealed = sealed
         self.replace(array)
 
     def replace(self, array: Array) -> None:

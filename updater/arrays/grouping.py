@@ -67,6 +67,22 @@ def number_pairs(left: Ints, right: Ints, rights: int) -> tuple[Ints, Ints, Ints
     return numbers, pairs // rights, pairs % rights
 
 
+def by_shard(rows: Ints, shard_rows: int) -> list[tuple[int, Ints | None]]:
+    """Each run of `shard_rows` numbers that has some of these, and where they are. None stands for all of them.
+
+    >>> by_shard(np.array([25, 3, 21]), 10), by_shard(np.array([25, 21]), 10)
+    ([(0, array([1])), (2, array([0, 2]))], [(2, None)])
+    """
+    if not len(rows):
+        return []
+    last = int(rows.max()) // shard_rows
+    if not last or int(rows.min()) // shard_rows == last:
+        return [(last, None)]
+    shards = (rows // shard_rows).astype(np.uint16)  # which are sorted by counting
+    places = np.split(np.argsort(shards, kind="stable"), np.bincount(shards).cumsum()[:-1])
+    return [(shard, own) for shard, own in enumerate(places) if len(own)]
+
+
 def latest(times: Floats | float, group: Ints, groups: int) -> Floats:
     """The greatest time in each group."""
     if not isinstance(times, np.ndarray):

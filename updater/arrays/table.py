@@ -1,5 +1,6 @@
 """Named columns with a row for each key."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -10,8 +11,8 @@ from updater.arrays.column import Column, scatter
 from updater.arrays.growing import taken, zeros
 from updater.arrays.index import Index
 from updater.arrays.keys import KeyList
-from updater.arrays.types import Array, Ints
-from updater.jobs import Job
+from updater.arrays.types import Array, Flags, Ints
+from updater.jobs import SLICE_KEYS, Job
 
 
 class Table:
@@ -29,6 +30,7 @@ class Table:
     def __init__(self, labels: int, **columns: DTypeLike) -> None:
         self.index = Index(KeyList.of([[]] * labels, size=0))
         self._columns = {name: Column(np.zeros(0, kind)) for name, kind in columns.items()}
+        self._written: list[Ints] | None = None  # during a sweep, the rows changed since its last step
 
     def __len__(self) -> int:
         return self.index.size
@@ -92,6 +94,8 @@ class Table:
 
     def writing(self, name: str, rows: Ints) -> AbstractContextManager[Array]:
         """A view through which these rows, and no others, may be changed."""
+        if self._written is not None:
+            self._written.append(rows)
         return self._columns[name].writing(rows, self.index.size)
 
     def put(self, name: str, rows: Ints, values: Array | float) -> None:
@@ -107,6 +111,30 @@ class Table:
         for column in self._columns.values():
             column.replace(taken(column.view(len(self)), rows))
         self.index = self.index.keeping(rows)
+
+    def sweep(self, is_kept: Callable[[slice], Flags]) -> Job[None]:
+        """As `keep`, a slice at a time, for a sealed table that stays in use. A row changed after its turn stays.
+
+        Those that stay are moved to another table, which takes over in the last step. Their order may change.
+        """
+        swept = Table(self.labels)
+        swept._columns = {name: Column(column.view(0).copy(), sealed=True) for name, column in self._columns.items()}
+        self._written = []
+        done = 0
+        while True:
+            part = slice(done, min(done + SLICE_KEYS, len(self)))
+            written = np.unique(np.concatenate([np.zeros(0, np.intp), *self._written]))
+            self._written.clear()
+            rows = np.concatenate([written[written < done], done + np.flatnonzero(is_kept(part))])
+            places = swept.add(self.keys().take(rows))
+            for name in self._columns:
+                swept.put(name, places, self[name].take(rows, axis=0))
+            if (done := part.stop) == len(self):
+                break
+            yield
+        self.index = swept.index
+        self._columns = swept._columns
+        self._written = None
 
     def rename(self, keys: KeyList) -> None:
         """Give every row a new key."""

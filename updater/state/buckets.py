@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from updater.arrays.grouping import number_integers
+from updater.arrays.grouping import by_shard, number_integers
 from updater.arrays.types import Flags, Floats, Ints
 
 BUCKETS = 60  # in a window
+MERGED_ROWS = 2**17  # in one addition, beyond a few times its own. Further merges are left to later ones.
 
 
 class Run(NamedTuple):
@@ -31,14 +32,15 @@ class Buckets:
     """A bucket is a few runs. `pool` merges the statistics that share a group, as a family's does.
 
     Runs are never changed in place, and each is merged into the one before it once it is half as long, so there are few
-    and adding one is cheap.
+    and adding one is cheap. Each `shard_rows` rows have runs of their own, so that no merge is long.
     """
 
-    def __init__(self, length_s: float, pool: Callable[[Floats, Ints, int], Floats]) -> None:
+    def __init__(self, length_s: float, pool: Callable[[Floats, Ints, int], Floats], shard_rows: int = 2**17) -> None:
+        self._shard_rows = shard_rows
         self.bucket_s = length_s / BUCKETS
         self._length_s = length_s
         self._pool = pool
-        self._runs: dict[float, list[Run]] = {}  # by the start of their bucket
+        self._runs: dict[tuple[float, int], list[Run]] = {}  # by the start of their bucket, and their shard
 
     def start(self, now: float) -> float:
         """The start of the oldest bucket that still holds any of the window."""
@@ -47,29 +49,43 @@ class Buckets:
     def add(self, rows: Ints, starts: Floats, stats: Floats, now: float) -> None:
         """Each pair of a row and the start of a bucket may come only once."""
         oldest = self.start(now)
-        self._runs = {start: runs for start, runs in self._runs.items() if start >= oldest}
+        self._runs = {place: runs for place, runs in self._runs.items() if place[0] >= oldest}
+        allowed = MERGED_ROWS + 4 * len(rows)
         for start in np.unique(starts[starts >= oldest]).tolist():
-            own = np.flatnonzero(starts == start)
-            own = own[np.argsort(rows[own])]
-            runs = self._runs.setdefault(start, [])
-            runs.append(Run(rows[own].astype(np.int32), stats[own]))
-            while len(runs) > 1 and 2 * len(runs[-1].rows) >= len(runs[-2].rows):
-                group, merged = number_integers(np.concatenate([run.rows for run in runs[-2:]]))
-                pooled = self._pool(np.concatenate([run.stats for run in runs[-2:]]), group, len(merged))
-                runs[-2:] = [Run(merged.astype(np.int32), pooled)]
+            in_bucket = np.flatnonzero(starts == start)
+            in_bucket = in_bucket[np.argsort(rows[in_bucket])]
+            for shard, places in by_shard(rows[in_bucket], self._shard_rows):
+                own = in_bucket if places is None else in_bucket[places]
+                runs = self._runs.setdefault((start, shard), [])
+                runs.append(Run(rows[own].astype(np.int32), stats[own]))
+                while len(runs) > 1 and 2 * len(runs[-1].rows) >= len(runs[-2].rows):
+                    size = len(runs[-1].rows) + len(runs[-2].rows)
+                    if allowed < 0 and size > 8 * len(own):
+                        break
+                    allowed -= size
+                    runs[-2:] = [self._merged(runs[-2:])]
 
-    def runs(self, now: float) -> Iterator[Run]:
-        """Those within the window."""
+    def _merged(self, runs: list[Run]) -> Run:
+        group, rows = number_integers(np.concatenate([run.rows for run in runs]))
+        return Run(rows.astype(np.int32), self._pool(np.concatenate([run.stats for run in runs]), group, len(rows)))
+
+    def runs(self, now: float, rows: Ints, span: int = 1) -> Iterator[Run]:
+        """Those within the window that may have any of these rows, or of the `span` that each begins."""
+        if not len(rows):
+            return iter(())
+        first, last = rows.min(), rows.max() + span - 1
         oldest = self.start(now)
-        return (run for start, runs in self._runs.items() if start >= oldest for run in runs)
+        recent = (run for (start, _), runs in self._runs.items() if start >= oldest for run in runs)
+        return (run for run in recent if run.rows[0] <= last and run.rows[-1] >= first)
 
     def rewrite(self, change: Callable[[Run], Run]) -> None:
-        for start, runs in self._runs.items():
-            self._runs[start] = [run for run in map(change, runs) if len(run.rows)]
+        for place, runs in self._runs.items():
+            self._runs[place] = [run for run in map(change, runs) if len(run.rows)]
 
     def save(self) -> dict[str, Any]:
-        return {"runs": [{"start": start, **run._asdict()} for start, runs in self._runs.items() for run in runs]}
+        return {"runs": [{"start": start, **run._asdict()} for (start, _), runs in self._runs.items() for run in runs]}
 
     def restore(self, saved: dict[str, Any]) -> None:
         for run in saved["runs"]:
-            self._runs.setdefault(run["start"], []).append(Run(run["rows"], run["stats"]))
+            place = run["start"], int(run["rows"][0]) // self._shard_rows
+            self._runs.setdefault(place, []).append(Run(run["rows"], run["stats"]))

@@ -60,7 +60,8 @@ class Conversions:
         return self._read(users, np.full(len(users), ALL_TIME))[0] < times
 
     def drop_arrived_before(self, time: float) -> None:
-        self._cells.keep(np.flatnonzero(self._cells["arrived"] >= time))
+        if not (is_kept := self._cells["arrived"] >= time).all():
+            self._cells.keep(np.flatnonzero(is_kept))
 
     def _cell_of(self, times: Floats) -> Array:
         return np.floor(times / self.cell_s).astype(np.int64)

@@ -109,7 +109,7 @@ class Window(Retention, SavedAsOne):
     def read(self, rows: Ints, now: float) -> Floats:
         stats = np.zeros((len(rows), self.family.width))
         rows = rows.astype(np.int32)
-        for run in self._buckets.runs(now):
+        for run in self._buckets.runs(now, rows):
             found, place = run.locate(rows)
             stats[found] = self.family.merge(stats[found], run.stats[place])
         return stats

@@ -18,6 +18,7 @@ from updater.state.codec import narrowed
 
 SMALLEST_SCALE = 2.0**-8
 NEGLIGIBLE = 1e-4  # of one value
+SHARD_KEYS = 2048  # of a window, whose bins are merged together
 
 
 class Sketches(Saved, ABC):
@@ -95,7 +96,7 @@ class WindowSketches(Sketches, SavedAsOne):
     saves = ("_buckets",)
 
     def __init__(self, length_s: float) -> None:
-        self._buckets = Buckets(length_s, lambda *pooled: _compact(add_up(*pooled)))
+        self._buckets = Buckets(length_s, lambda *pooled: _compact(add_up(*pooled)), SHARD_KEYS * BINS)
         self.spec = TableSpec(bucket_s=self._buckets.bucket_s, bins=True)
 
     def add(self, rows: Ints, tables: Mapping[str, Rows], dated: Floats, updated: Floats, now: float) -> None:
@@ -105,7 +106,7 @@ class WindowSketches(Sketches, SavedAsOne):
 
     def read(self, rows: Ints, now: float) -> Counts:
         weights = np.zeros(len(rows) * BINS)
-        for run in self._buckets.runs(now):
+        for run in self._buckets.runs(now, rows * BINS, BINS):
             place, found = _cells_of(run, rows)
             weights[place * BINS + run.rows[found] % BINS] += run.stats[found, 0]
         cells = np.flatnonzero(weights > 0)

@@ -9,6 +9,7 @@ Users are held as 128-bit digests, so an id of any length takes the same room an
 
 import math
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,14 @@ from updater.arrays.table import Table
 from updater.arrays.types import Array, Flags, Floats, Ints
 from updater.ingest.batch import Batch
 from updater.ingest.delta import UserEvents
+from updater.jobs import SLICE_KEYS, Job, slices
 from updater.state.conversions import Conversions
 
 CLOCK_SKEW_S = 60.0  # a conversion may be dated this long before its exposure, since they come from different machines
 SHORTEST_WAIT_S = 7 * 86_400.0  # of a conversion for its exposure
 MOMENT_S = 0.001
 SLACK = 1.25  # rows are freed in one go, once the oldest has outlived its use by this factor
+FEW_ORIGINS = 100  # With so many users to each, unused ones are not worth a pass over all users.
 
 COLUMNS: dict[str, Any] = {
     "origin": np.int32,  # the row of its key in the table of origins
@@ -69,6 +72,7 @@ class Users(Saved):
         self._origins = Table(len(labels), test=np.uint64, emptied=np.uint32)  # the generation in which the key left
         self._waiting = Conversions(max(within_s, CLOCK_SKEW_S))
         self._pruned = math.inf
+        self._sweep: Job[None] | None = None
 
     def __len__(self) -> int:
         return len(self.table) + len(self._waiting)
@@ -95,6 +99,7 @@ class Users(Saved):
 
     def enrol(self, events: UserEvents, generation: int, now: float) -> Credits:
         self._prune(now)
+        self._sweep_on(len(events.user))
         origin = np.append(self._add_origins(events.keys), -1)[events.key]
         exposures = np.flatnonzero(origin >= 0)
         stored_rows, stored = self._read(events.ids)
@@ -104,7 +109,7 @@ class Users(Saved):
         users = np.concatenate([stored["user"], events.user[exposures]])
         slots, slot_users, _ = number_pairs(users, test, max(1, len(tests)))
         stored_slots, slot = slots[: len(stored_rows)], slots[len(stored_rows) :]
-        is_current = stored["generation"] >= self._origins["emptied"][stored["origin"]]
+        is_current = self._is_current(stored_rows)
         enrolled_until = np.full(len(slot_users), -math.inf)
         enrolled_until[stored_slots[is_current]] = stored["time"][is_current] + self._lifetime_s
 
@@ -285,21 +290,50 @@ class Users(Saved):
             return
         self._pruned = now
         self._waiting.drop_arrived_before(now - wait_s)
+        if self._each:
+            self._keep_current()
+        elif not self._sweep:
+            self._sweep = self._swept()
+
+    def _is_current(self, rows: Ints | slice) -> Flags:
+        """The others count as gone, whether or not they have been freed yet."""
         table = self.table
-        is_kept = table["generation"] >= self._origins["emptied"][table["origin"]]
-        is_kept &= table["arrived"] >= now - self._lifetime_s
+        has_trial = table["generation"][rows] >= self._origins["emptied"][table["origin"][rows]]
+        return has_trial & (table["arrived"][rows] >= self._pruned - self._lifetime_s)
+
+    def _sweep_on(self, events: int) -> None:
+        """A sweep passes several rows for each event, and so outruns new users."""
+        steps = 1 + 2 * events // SLICE_KEYS
+        if self._sweep and len(list(islice(self._sweep, steps))) < steps:
+            self._sweep = None
+
+    def _swept(self) -> Job[None]:
+        for part in slices(len(self.table), 8 * SLICE_KEYS):
+            if not self._is_current(part).all():
+                yield from self.table.sweep(self._is_current)
+                break
+            yield
+        if FEW_ORIGINS * len(self._origins) > len(self.table):
+            self._free_origins()
+
+    def _free_origins(self) -> None:
+        origin, origins = number_integers(self.table["origin"])
+        self.table["origin"] = origin.astype(np.int32)
+        self._origins.keep(origins)
+
+    def _keep_current(self) -> None:
+        """With `each`, a user's rows are named by their ordinals, which must leave no gap."""
+        table = self.table
+        is_kept = self._is_current(slice(None))
         if is_kept.all():
             return
         table.keep(np.flatnonzero(is_kept))
-        origin, origins = number_integers(table["origin"])
-        table["origin"] = origin.astype(np.int32)
-        self._origins.keep(origins)
-        if self._each:
-            ids = _mixed(table.keys().words.reshape(-1, 2), table["ordinal"])
-            user, _ = number_integers(ids[:, 0])
-            table["ordinal"] = ranks(user).astype(np.uint32)
-            table["enrolments"] = np.bincount(user)[user].astype(np.uint32)
-            table.rename(KeyList.of_words(_mixed(ids, table["ordinal"])))
+        self._free_origins()
+        ids = _mixed(table.keys().words.reshape(-1, 2), table["ordinal"])
+        user, _ = number_integers(ids[:, 0])
+        table["ordinal"] = ranks(user).astype(np.uint32)
+        table["enrolments"] = np.bincount(user)[user].astype(np.uint32)
+        table.rename(KeyList.of_words(_mixed(ids, table["ordinal"])))
 
     def restore(self, saved: dict[str, Any]) -> None:
         super().restore(saved)

@@ -123,7 +123,7 @@ class RateAlert(ThresholdAlert):
 
     def _start_afresh(self, rows: Ints, start: Floats) -> None:
         for name, (_, blank) in self.memory.columns().items():
-            self.groups[name][rows] = blank
+            self.groups.put(name, rows, blank)
         self.groups["first"][rows] = start
         self.groups["kept_from"][rows] = start
 

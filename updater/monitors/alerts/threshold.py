@@ -44,6 +44,7 @@ class ThresholdAlert(Alert):
         *("told", "dated", "latest", "newest", "arrived"),
         *("since", "sure_since", "back_since", "late_until"),
     )
+    sealed = ("stats",)
 
     def __init__(self, config: AlertConfig, stream: Stream) -> None:
         self.memory = make_memory(config, stream)
