@@ -2,8 +2,8 @@
 
 import { liftColumns, rate, trusted } from "./arms.js";
 import { h } from "./dom.js";
-import { capital, count, percent, share, size } from "./format.js";
-import { list } from "./list.js";
+import { count, percent, share } from "./format.js";
+import { list, sizeColumn } from "./list.js";
 import { badge, card, label, named } from "./parts.js";
 import { extent } from "./scales.js";
 import { liftBar } from "./sparks.js";
@@ -58,12 +58,7 @@ function armList({ name, control, stream }, title, rows, first, last, beside) {
     columns: [
       { ...first, value: ({ of }) => of, cell: what },
       { field: "arm", title: "Arm", cell: ({ arm }) => label(arm) },
-      {
-        field: "n",
-        title: stream.per ? "Time" : capital(stream.units.n),
-        kind: "number.roomy",
-        cell: ({ n }) => size(stream, n),
-      },
+      sizeColumn(stream),
       { field: "mean", title: "Mean", kind: "number.folds", cell: (row) => rate(row.scale, row) },
       ...liftColumns(({ arm }) => arm === control),
       { title: "Against no change", kind: "bars.roomy", cell: (row) => row.lift && liftBar(row, range) },

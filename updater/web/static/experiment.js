@@ -15,10 +15,10 @@ import {
 import { chart, densities, overTime } from "./charts.js";
 import { metrics, segments, split } from "./details.js";
 import { h } from "./dom.js";
-import { capital, chance, figureName, labelled, moment, percent, size } from "./format.js";
+import { chance, figureName, labelled, moment, percent } from "./format.js";
 import { firstEvent } from "./health.js";
 import { viewPath } from "./link.js";
-import { keyColumns, list } from "./list.js";
+import { keyColumns, list, sizeColumn } from "./list.js";
 import { card, empty, heading, label, legend, meter, named } from "./parts.js";
 import { changed, isLive, viewOf } from "./route.js";
 import { timeSpan } from "./scales.js";
@@ -201,12 +201,7 @@ function tests({ name, each, stream, table, result, results }) {
       { field: "verdict", title: "Verdict", cell: (row) => verdictBadge(row, row.status) },
       { field: "winner" },
       { field: "advice", title: "What to do", kind: "wraps.roomy", cell: advice },
-      {
-        field: "n",
-        title: stream.per ? "Time" : capital(stream.units.n),
-        kind: "number.roomy",
-        cell: ({ n }) => size(stream, n),
-      },
+      sizeColumn(stream),
       { field: "variant", title: "Best variant", kind: "roomy", cell: ({ variant }) => label(variant ?? "–") },
       {
         field: "lift",

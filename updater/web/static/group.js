@@ -2,21 +2,8 @@
 
 import { chart, overTime } from "./charts.js";
 import { h } from "./dom.js";
-import {
-  ago,
-  capital,
-  count,
-  counted,
-  estimate,
-  labelled,
-  moment,
-  number,
-  share,
-  size,
-  span,
-  withUnit,
-} from "./format.js";
-import { keyColumns, list } from "./list.js";
+import { ago, capital, count, counted, estimate, labelled, moment, number, share, span, withUnit } from "./format.js";
+import { keyColumns, list, sizeColumn } from "./list.js";
 import { noticeList } from "./notices.js";
 import { badge, card, empty, label, meter, seriesColour, tile } from "./parts.js";
 import { viewOf } from "./route.js";
@@ -109,12 +96,7 @@ function moved({ stream, group }) {
       ...keyColumns(stream.labels, ({ key }) => viewOf("streams", stream.name, { key })),
       figure("before", "Before"),
       figure("during", "Then"),
-      {
-        field: "n",
-        title: stream.per ? "Time" : capital(stream.units.n),
-        kind: "number.roomy",
-        cell: ({ n }) => size(stream, n),
-      },
+      sizeColumn(stream),
       { field: "share", title: "Part of the move", kind: "number.folds", cell: (row) => share(row.share) },
     ],
   });

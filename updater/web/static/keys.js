@@ -1,9 +1,9 @@
 // The list of a stream's keys.
 
 import { h } from "./dom.js";
-import { ago, capital, count, estimate, figureName, interval, number, size, withUnit } from "./format.js";
+import { ago, capital, count, estimate, figureName, interval, number, withUnit } from "./format.js";
 import { withQuery } from "./link.js";
-import { keyColumns, list } from "./list.js";
+import { keyColumns, list, sizeColumn } from "./list.js";
 import { groupPage } from "./notices.js";
 import { overdispersedMark, seriesColour } from "./parts.js";
 import { changed, chosen, isLive } from "./route.js";
@@ -66,7 +66,7 @@ export function keyList(view) {
     columns: [
       ...keyColumns(view.labels, ({ key }) => isLive && changed({ key })),
       ...(isLive && view.firing_count ? [{ title: "Alert", cell: firingMarks }] : []),
-      { field: "n", title: view.per ? "Time" : capital(units.n), kind: "number.roomy", cell: ({ n }) => size(view, n) },
+      sizeColumn(view),
       ...figures,
       { title: axis, kind: "bars.roomy", cell: (row) => intervalBar(row, range, seriesColour(0)) },
       bound("lower"),

@@ -2,7 +2,7 @@
 // The daemon does that work for a page's one long list, which is `remote`. A short list, and any in a report, is here whole.
 
 import { h } from "./dom.js";
-import { count } from "./format.js";
+import { capital, count, size } from "./format.js";
 import { download, save } from "./link.js";
 import { card, empty, label } from "./parts.js";
 import { changed, chosen, chosenNumber } from "./route.js";
@@ -59,6 +59,13 @@ export const keyColumns = (labels, href) =>
       return href(row) ? h("a", { href: href(row), tabindex: place ? -1 : null }, text) : text;
     },
   }));
+
+export const sizeColumn = (stream) => ({
+  field: "n",
+  title: stream.per ? "Time" : capital(stream.units.n),
+  kind: "number.roomy",
+  cell: ({ n }) => size(stream, n),
+});
 
 /** What the daemon's `listing` does. */
 function worked(rows, fields, own) {
