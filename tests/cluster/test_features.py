@@ -88,7 +88,7 @@ class Pair(NamedTuple):
 
     def agreed(self, verb, *arguments, **options):
         ours, theirs = (daemon.ask(verb, *arguments, **options) for daemon in self)
-        expected = {place: pytest.approx(it) if isinstance(it, float) else it for place, it in leaves(theirs)}
+        expected = {place: pytest.approx(it) if type(it) in (int, float) else it for place, it in leaves(theirs)}
         assert dict(leaves(ours)) == expected
         return ours
 

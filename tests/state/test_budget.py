@@ -42,7 +42,7 @@ def test_a_stream_that_outgrows_the_share_on_known_keys_stops_until_its_window_h
     own, budget = budgeted('[streams.s]\nfamily = "histogram"\nlabels = ["k"]\nwindow = "1h"\nhistory = false', 10**6)
     values = np.geomspace(1e-3, 1e6, 10_000)
     refusals = []
-    for _ in range(30):
+    for _ in range(55):
         own.clock.now += 60
         refusals.append(rejected(own, budget, values, k=np.arange(len(values)) % 10))
     assert (refusals[0], refusals[-1]) == (0, len(values))

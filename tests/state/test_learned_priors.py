@@ -202,6 +202,22 @@ def test_the_past_has_the_same_priors_as_the_present(by, routes):
     assert made.probability("s", above=0.1, where=asked["where"], since="1h") == approx(chance)
 
 
+def test_pools_of_past_rates_have_their_keys_and_their_cohorts_prior():
+    made = engine(
+        'streams.s = { family = "poisson", per = "1m", labels = ["zone", "service", "route"], '
+        'prior = { learned_by = ["service"] } }'
+    )
+    service = np.arange(80) % 2
+    made.clock.now += 600
+    calls = np.random.default_rng(0).poisson(10 + 30 * service) + 1
+    made.observe_many("s", calls, zone=service, service=service, route=np.arange(80))
+    assert len(priors(made)) == 2
+    present = made.summary("s", by=["zone"])
+    past = made.summary("s", by=["zone"], since="1h")
+    assert all("mixture" in row["posterior"] for row in past)
+    assert [row["sd"] for row in past] == approx([row["sd"] for row in present])
+
+
 def test_only_the_largest_values_get_a_prior(monkeypatch):
     monkeypatch.setattr(limits, "LEARNED_PRIORS", 1)
     made = fed_services()
