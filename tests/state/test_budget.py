@@ -7,6 +7,8 @@ import pytest
 from pytest import approx
 
 from tests.support import engine
+from updater.ingest.columns import Columns
+from updater.ingest.pipeline import Pipeline
 from updater.jobs import finish
 from updater.memory import Allowance
 from updater.state import thrift
@@ -48,11 +50,11 @@ def notes(own):
 def test_histograms_that_outgrow_the_share_go_on_counting_and_take_no_bins_until_their_window_has_passed():
     own, budget = budgeted('[streams.s]\nfamily = "histogram"\nlabels = ["k"]\nwindow = "1h"\nhistory = false', 10**6)
     values = np.geomspace(1e-3, 1e6, 10_000)
-    for _ in range(30):
+    for _ in range(55):
         own.clock.now += 60
         assert rejected(own, budget, values, k=np.arange(len(values)) % 10) == 0
     [whole] = own.summary("s", [])
-    assert (whole["n"], whole["total"]) == (300_000, approx(30 * values.sum()))
+    assert (whole["n"], whole["total"]) == (550_000, approx(55 * values.sum()))
     assert whole["quantiles"]["0.5"]["median"] == approx(np.median(values), rel=0.03)
     assert budget.allowance.needed < 1.5 * 10**6
     left_out = notes(own)[thrift.UNBINNED]
@@ -137,3 +139,21 @@ def test_weighing_many_changed_streams_keeps_to_its_time_and_reaches_them_all(mo
     for _ in range(10):
         finish(budget.weigh())
     assert len(weighed) == len(set(weighed)) == 100
+
+
+def test_users_that_were_folded_elsewhere_need_room_too():
+    config = """
+    streams.s = { family = "bernoulli", labels = ["arm"], history = false }
+    experiments.e = { stream = "s", arm = "arm", unit = "user", metrics.m = { stream = "s", goal = "higher" } }
+    """
+    own, budget = budgeted(config, 10**6)
+    assert not rejected(own, budget, [1], arm="A", user="first")
+    state = own.node.state
+
+    def is_reserved(users):
+        columns = Columns(users, {"value": np.ones(users), "arm": ["A"] * users, "user": np.arange(users)}, 0.0)
+        delta, _ = Pipeline(state.plans).digest(state.plans["s"], columns, own.clock())
+        return budget.reserve([(state.streams["s"], delta)])
+
+    assert not is_reserved(50_000)
+    assert is_reserved(50)
