@@ -130,3 +130,31 @@ def test_cells_that_repeat_only_after_thousands_of_rows(tmp_path, format, year, 
     (row,), hours = replayed.result()["streams"]["s"], np.arange(2500)
     assert (replayed.start, replayed.now) == (start, start + 3600 * 2499)
     assert row["mle"] == pytest.approx(np.average(hours + 0.5, weights=2 ** (hours / 24)))
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_times_in_milliseconds(events, tmp_path, format, is_whole):
+    times = (events.seconds * 1000).astype("Int64")
+    if not is_whole:
+        times[7000] = None
+    config = parse_config(TIMED + 'time_format = "ms"')
+    replayed = Replay(config, [saved(events.assign(time=times), tmp_path / f"f.{format}")])
+    weights = 0.5 ** ((times.max() - times.dropna()) / 86_400_000)
+    assert (replayed.start, replayed.now, replayed.outcome.rejected) == (T0, times.max() / 1000, 1 - is_whole)
+    assert sum(row["n"] for row in replayed.result()["streams"]["s"]) == pytest.approx(weights.sum(), rel=1e-9)
+
+
+def test_a_few_odd_cells_among_plain_ones_are_each_read_or_rejected(tmp_path):
+    rows = [f"2024-01-01T00:00:00.{row:06}Z,a,{row}.5" for row in range(3000)]
+    rows[5] = "soon,a,5.5"
+    rows[6] = "1 Jan 2024 00:00,a, 6.5"
+    rows[7] = "2024-01-01 01:00+01:00,a,n/a"
+    rows[8] = "2024-01-01,a,85e-1"
+    (tmp_path / "f").write_text("\n".join(["time,site,value", *rows, "", ""]))
+    replayed = Replay(parse_config(TIMED), [tmp_path / "f"])
+    (row,) = replayed.result()["streams"]["s"]
+    assert row["total"] == pytest.approx(3000**2 / 2 - 5.5 - 7.5, rel=1e-7)
+    time, value = replayed.outcome.rejections()
+    assert "line 7: time must be" in time and time.endswith("got 'soon'")
+    assert "line 9: value must be a number, got 'n/a'" in value

@@ -56,7 +56,7 @@ def fit(ratios: Floats, pairs: Floats, steps: Ints, longest: Ints) -> tuple[Floa
 
 
 def _product(left: Floats, right: Floats) -> Array:
-    return np.asarray(np.einsum("sl,lm->sm", left, right))  # not @, which may start threads
+    return np.asarray(np.vecmat(left, right))  # not @, which may start threads
 
 
 @cache

@@ -59,6 +59,16 @@ def as_numpy(numbers: pa.Array) -> Any:
     return np.from_dlpack(numbers)
 
 
+def as_arrow(cells: list[Any]) -> pa.Array | None:
+    """If all are ASCII text. `pa.array` too would import pandas."""
+    try:
+        data = "".join(cells).encode("ascii")
+    except TypeError, UnicodeError:
+        return None
+    offsets = np.cumulative_sum(np.fromiter(map(len, cells), np.int32), dtype=np.int32, include_initial=True)
+    return pa.Array.from_buffers(pa.string(), len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(data)])
+
+
 def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
     return Coded(column.codes, list(map(change, column.values)))
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
+from updater.arrays.types import Ints
 from updater.ingest.columns import Coded, FieldPath
 from updater.inputs.files.columns import Cells, Chunk, coded, is_varied
 from updater.inputs.files.header import find_header
@@ -63,7 +64,7 @@ class Delimited(Table):
                 columns, _ = self._parse(b"\n".join([*rows, b""]), positions)
                 if sections.other_table:
                     self.note(f"line {sections.other_table} starts another table; only the stream's table was read")
-                yield Chunk(columns, np.array(lines, np.int64), faults, block.share)
+                yield Chunk(columns, lines, faults, block.share)
                 rest = records.rest
                 count = records.line_count
             first += count
@@ -83,18 +84,22 @@ class Delimited(Table):
     def _regular(self, block: Block, positions: dict[FieldPath, int]) -> Chunk | None:
         """With lines from 0. None unless each line is sure to be one row, and few have the wrong width."""
         data = self._unpadded(block.data)
+        if block.last and data.endswith(b"\n\n"):  # Many files end in a blank line.
+            data = data.rstrip(b"\n") + b"\n"
         faults: list[tuple[int, str]] = []
 
         def on_misfit(row: csv.InvalidRow) -> str:
             faults.append((row.number - 1, self.header.misfit(row.actual_columns)))
             is_blank = not re.search(r"\w", row.text)
             may_be_no_fault = is_blank or self.header.fitted(row.text.encode(), row.actual_columns)
-            return "error" if may_be_no_fault or block.last or len(faults) > _FEW_MISFITS else "skip"
+            return "error" if may_be_no_fault or len(faults) > _FEW_MISFITS else "skip"
 
         last_line = data[data.rfind(b"\n", 0, -1) + 1 :]
         if self._quoting.is_plain(data) and not _TOTAL.match(last_line):
             with suppress(pa.ArrowInvalid):
                 columns, count = self._parse(data, positions, on_misfit)
+                if block.last and faults and faults[-1][0] == count + len(faults) - 1:
+                    return None  # These may be the footnotes below a row of totals.
                 quickest_first = sorted(positions, key=lambda path: not isinstance(columns[path], Coded))
                 if not all(_has_blank_or_name(columns[path], self.names[positions[path]]) for path in quickest_first):
                     lines = np.arange(count + len(faults))
@@ -130,25 +135,29 @@ class Delimited(Table):
 
     def _whole_rows(
         self, records: Records, sections: Sections, first: int, is_last: bool
-    ) -> tuple[list[bytes], list[int], list[tuple[int, str]]]:
+    ) -> tuple[list[bytes], Ints, list[tuple[int, str]]]:
         """The rows that have the header's width, their lines, and the faults. `first` is the block's first line."""
         kept = sections.rows(records, first, is_last)
-        widths = self._quoting.widths([records.texts[at] for at in kept])
-        rows: list[bytes] = []
-        lines: list[int] = []
+        rows = list(map(records.texts.__getitem__, kept))
+        lines = first + np.array(records.lines, np.int64)[kept]
+        widths = self._quoting.widths(rows)
         faults = [(first + line, STRAY_QUOTE) for line in records.stray_quotes]
         self.refuse_if_hopeless(faults, len(kept))
-        for at, width in zip(kept, widths, strict=True):
-            row = records.texts[at] if width == len(self.names) else self.header.fitted(records.texts[at], width)
-            if row is None:
-                faults.append((first + records.lines[at], self.header.misfit(width)))
-                self.refuse_if_hopeless(faults, len(rows))
-            else:
-                rows.append(row)
-                lines.append(first + records.lines[at])
+        misfits: list[int] = []
+        for at in np.flatnonzero(widths != len(self.names)).tolist():
+            if (row := self.header.fitted(rows[at], int(widths[at]))) is not None:
+                rows[at] = row
+                continue
+            faults.append((int(lines[at]), self.header.misfit(int(widths[at]))))
+            self.refuse_if_hopeless(faults, at - len(misfits))
+            misfits.append(at)
+        if misfits:
+            rows = list(itertools.compress(rows, np.isin(np.arange(len(rows)), misfits, invert=True).tolist()))
+            lines = np.delete(lines, misfits)
         if is_last and rows and lines[-1] > first and (label := self._label_of_totals(rows)):
             rows.pop()
-            faults.append((lines.pop(), f"{label!r} looks like a row of totals, which would count twice"))
+            faults.append((int(lines[-1]), f"{label!r} looks like a row of totals, which would count twice"))
+            lines = lines[:-1]
         return rows, lines, sorted(faults)
 
     def _label_of_totals(self, rows: list[bytes]) -> str | None:

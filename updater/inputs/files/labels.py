@@ -31,7 +31,7 @@ def read_text(table: Table, path: FieldPath, chunk: Chunk) -> Coded:
     return Coded(column.codes, [tidied(cell or "") or None for cell in column.values])
 
 
-def read_ids(table: Table, path: FieldPath, chunk: Chunk) -> Values:
+def read_ids(table: Table, path: FieldPath, chunk: Chunk, as_written: bool = False) -> Values:
     """Ids seldom repeat. So those that need no tidying stay bytes of one width, with no Python object for each."""
     cells = chunk.columns[path]
     if isinstance(cells, pa.StringArray) and len(cells):
@@ -42,7 +42,7 @@ def read_ids(table: Table, path: FieldPath, chunk: Chunk) -> Values:
             padded = np.frombuffer(pc.ascii_rpad(cells, width, "\0").buffers()[2], np.int8, width * len(cells))
             if np.count_nonzero(padded > ord(" ")) == lengths.sum():  # As signed bytes, all but ASCII are negative.
                 return padded.view(f"S{width}")
-    return read_text(table, path, chunk)
+    return coded(chunk.columns[path]) if as_written else read_text(table, path, chunk)
 
 
 class Labels:

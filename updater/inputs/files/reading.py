@@ -5,17 +5,18 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
+from updater.config.values import TIME_UNITS
 from updater.ingest.columns import Coded, FieldPath
 from updater.ingest.ids import ID
 from updater.ingest.plan import WHERE, Plan
-from updater.inputs.files.columns import Chunk, Values, coded, mapped
+from updater.inputs.files.columns import Chunk, Values, mapped
 from updater.inputs.files.events import Events
 from updater.inputs.files.formats import open_table
 from updater.inputs.files.labels import Labels, read_ids, read_text
 from updater.inputs.files.listed import Listed
 from updater.inputs.files.sharing import not_meant
 from updater.inputs.files.source import FileError, Options, Source, open_source
-from updater.inputs.files.spelling import Numbers, Times
+from updater.inputs.files.spelling import Numbers, Times, read_ticks
 from updater_client.errors import shown
 
 Reader = Callable[[Chunk], Values]
@@ -100,6 +101,8 @@ class Reading:
         if read := self._text_reader(plan, name, path):
             self._as_text.add(path)
             return read
+        if name == "time" and plan.config.time_format:
+            return partial(_dated, partial(read_ticks, self.table, path))
         if name == "time":
             return partial(_dated, Times(self.table, path).read)
         numbers = Numbers(self.table, path).read
@@ -110,10 +113,11 @@ class Reading:
     def _text_reader(self, plan: Plan, name: str, path: FieldPath) -> Reader | None:
         config = plan.config
         if name.startswith(ID):
-            return lambda chunk: coded(chunk.columns[path])
+            self.table.ids.add(path)
+            return partial(read_ids, self.table, path, as_written=True)
         if name.startswith(WHERE):
             return Listed(self.table, path, config.where[name.removeprefix(WHERE)], (bool,)).read
-        if name == "time" and config.time_format:
+        if name == "time" and config.time_format and config.time_format not in TIME_UNITS:
             return partial(_dated, partial(read_text, self.table, path))
         if name in config.fields and config.fields[name].patterns:
             return partial(read_text, self.table, path)

@@ -6,12 +6,14 @@ block with unusual quotes is first cut into records here, by the rules of RFC 41
 
 import re
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from updater import limits
+from updater.arrays.types import Ints
 
 STRAY_QUOTE = "a quote is misplaced or never closed"
 
@@ -58,11 +60,11 @@ class Quoting:
         """Without the spaces in front of quoted cells, which would make their quotes text."""
         return self._padded_cell.sub(rb"\1", data) if b' "' in data else data
 
-    def widths(self, records: list[bytes]) -> list[int]:
+    def widths(self, records: list[bytes]) -> Ints:
         """How many cells each has."""
-        separator = self._separator
-        quoted = self._quoted_cell
-        return [(quoted.sub(b"", text) if b'"' in text else text).count(separator) + 1 for text in records]
+        if b'"' in b"".join(records):
+            records = [self._quoted_cell.sub(b"", text) if b'"' in text else text for text in records]
+        return np.fromiter(map(bytes.count, records, repeat(self._separator)), np.intp, len(records)) + 1
 
     def split(self, data: bytes, is_last: bool) -> Records:
         r"""The lines that a stray quote seems to enclose are records of their own.
@@ -100,6 +102,6 @@ class Quoting:
         """
         first, *_, last, _ = record.split(b"\n")
         are_whole = first.count(self._separator) == last.count(self._separator) == self._width - 1
-        narrowest, widest = self.widths([record.rstrip(self._separator + b"\n"), record])
+        narrowest, widest = self.widths([record.rstrip(self._separator + b"\n"), record]).tolist()
         is_doubtful = self._separator == b"\t" or not narrowest <= self._width <= widest
         return self._width > 1 and are_whole and is_doubtful

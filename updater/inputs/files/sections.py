@@ -5,6 +5,7 @@ table, and so do bad rows, so a line of text is taken for a header only if there
 """
 
 import re
+from itertools import compress, count
 
 from updater.ingest.numerals import is_word
 from updater.inputs.files.header import Header
@@ -45,30 +46,33 @@ class Sections:
         """Which records are rows of the table: not blank, not a repeat of its header, and not of another table."""
         rows: list[int] = []
         comments: list[int] = []  # which belong to the next header, or else are bad rows
-        for at, text in enumerate(records.texts):
-            if no_row := self._no_row.fullmatch(text):
-                self._follows_blank = no_row["blank"] is not None
-                if not self._follows_blank:  # It is our header again.
-                    comments.clear()
-                    self._is_inside = True
-                    self._follows_comment = False
-                continue
-            if self._is_inside and self._follows_blank:
-                if self._comment.fullmatch(text):
-                    comments.append(at)
+        texts = records.texts
+        start = 0
+        for end in [*compress(count(), map(self._no_row.fullmatch, texts)), len(texts)]:
+            while start < end and self._is_inside and self._follows_blank:
+                if self._comment.fullmatch(texts[start]):
+                    comments.append(start)
                     self._follows_comment = True
+                    start += 1
                     continue
-                if self._is_header(records.texts[at : at + 2]):
+                if self._is_header(texts[start : start + 2]):
                     self._is_inside = False
-                    self.other_table = self.other_table or first + records.lines[at]
+                    self.other_table = self.other_table or first + records.lines[start]
                 else:
                     rows += comments
                 comments.clear()
                 self._follows_blank = self._follows_comment = False
             if self._is_inside:
-                rows.append(at)
-                if len(self._sample) < _SAMPLE_ROWS:
-                    self._sample.append(self._header.cells(text))
+                rows += range(start, end)
+                if room := _SAMPLE_ROWS - len(self._sample):
+                    self._sample += map(self._header.cells, texts[start : min(end, start + room)])
+            if end < len(texts) and (no_row := self._no_row.fullmatch(texts[end])):
+                self._follows_blank = no_row["blank"] is not None
+                if not self._follows_blank:  # It is our header again.
+                    comments.clear()
+                    self._is_inside = True
+                    self._follows_comment = False
+            start = end + 1
         return rows + comments if is_last else rows
 
     def _is_header(self, texts: list[bytes]) -> bool:

@@ -8,6 +8,7 @@ each kind, reading stops with the option that settles it. A cell that cannot be 
 import re
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
@@ -19,12 +20,15 @@ from updater.arrays.types import Floats
 from updater.ingest import dates, numerals
 from updater.ingest.columns import Coded, FieldPath, numbers
 from updater.ingest.times import EARLIEST
-from updater.inputs.files.columns import Cells, Chunk, Values, as_numpy, coded, is_varied, mapped
+from updater.inputs.files.columns import Cells, Chunk, Values, as_arrow, as_numpy, coded, is_varied, mapped
+from updater.inputs.files.labels import read_text
 from updater.inputs.files.table import Table
 
 _REMEMBERED = 2**16  # cells, since a file that is sorted by key has the same dates in every chunk
 _GROUPED_BY_POINT = re.compile(r"\s*[+-]?[1-9]\d{0,2}\.\d{3}\s*")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:[\d:.Z+-]+")
+_PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
+_PLAIN_TIME = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?$"
 # As Unix seconds these all fall in 1970, so a column that stays within one of them means something else.
 _LOOKALIKES = [
     (1500, 2100, "a year", 'set time_format = "%Y"'),
@@ -97,8 +101,11 @@ class Numbers(Spelling):
 
     def read(self, chunk: Chunk) -> Values:
         cells = chunk.columns[self.path]
-        if is_varied(cells) and (plain := _all_numbers(cells)) is not None and not self._has_doubtful_point(cells):
-            return plain
+        if is_varied(cells) and not self._has_doubtful_point(cells):
+            if (plain := _all_numbers(cells)) is not None:
+                return plain
+            if mostly := _in_two_parts(cells, _PLAIN_NUMBER, _all_numbers, self._number):
+                return mostly
         return mapped(coded(cells), self._number)
 
     def _has_doubtful_point(self, cells: Cells) -> bool:
@@ -142,13 +149,16 @@ class Times(Spelling):
         cells = chunk.columns[self.path]
         is_first = not self._checked
         self._checked = True
+        column = None
         if self.options.dates != "spreadsheet":
             plain = _all_numbers(cells)
             if plain is not None and (not is_first or (plain > _LOOKALIKES[-1][1]).any()):
                 return plain
             if (seconds := _all_times(cells)) is not None:
                 return seconds
-        column = mapped(coded(cells), self._time)
+            column = _in_two_parts(cells, _PLAIN_NUMBER, _all_numbers, self._time)
+            column = column or _in_two_parts(cells, _PLAIN_TIME, _all_times, self._time)
+        column = column or mapped(coded(cells), self._time)
         if is_first and not self.options.dates:
             self._refuse_lookalikes(chunk, column)
         return column
@@ -180,6 +190,28 @@ class Times(Spelling):
                 raise self.table.source.error(f"{problem} {meaning}; {advice}", int(chunk.lines[row]))
 
 
+def _in_two_parts(
+    cells: Cells, pattern: str, read_all: Callable[[Cells], Floats | None], read_one: Callable[[object], object]
+) -> Coded | None:
+    """The cells that match are read together, so that a few odd ones do not slow them all. None if that fails."""
+    if not isinstance(cells, pa.StringArray):
+        return None
+    matches = pc.and_kleene(pc.match_substring_regex(cells, pattern), cells.is_valid())
+    if (plain := read_all(cells.filter(matches))) is None:
+        return None
+    others = mapped(coded(cells.filter(pc.invert(matches))), read_one)
+    is_plain = as_numpy(matches.cast(pa.uint8())).view(bool)
+    codes = is_plain.cumsum() - 1
+    codes[~is_plain] = len(plain) + others.codes
+    return Coded(codes, plain.tolist() + others.values)
+
+
+def read_ticks(table: Table, path: FieldPath, chunk: Chunk) -> Values:
+    """Times that are counted in a unit such as milliseconds."""
+    plain = _all_numbers(chunk.columns[path])
+    return read_text(table, path, chunk) if plain is None else plain
+
+
 def _all_numbers(cells: Cells) -> Floats | None:
     """With no Python for each cell, if all are finite numbers or, in an Arrow array, spell one as programs do."""
     if isinstance(cells, Coded):
@@ -193,7 +225,11 @@ def _all_numbers(cells: Cells) -> Floats | None:
 
 def _all_times(cells: Cells) -> Floats | None:
     """Unix seconds, if all cells are times or ISO 8601. None if one may be rejected, since that must quote its text."""
-    if isinstance(cells, Coded) or not (pa.types.is_string(cells.type) or pa.types.is_temporal(cells.type)):
+    if isinstance(cells, Coded):
+        texts = as_arrow(cells.values) if is_varied(cells) else None
+        found = None if texts is None else _all_times(texts)
+        return None if found is None else found[cells.codes]
+    if not (pa.types.is_string(cells.type) or pa.types.is_temporal(cells.type)):
         return None
     for unit, per_second in (("us", 1e6), ("ns", 1e9)):
         for zone in (None, "UTC"):

@@ -9,7 +9,7 @@ import numpy as np
 
 from updater.arrays.types import Floats
 from updater.ingest.columns import Coded, constant, numbers
-from updater.ingest.ids import hashed
+from updater.ingest.ids import HASHED, ID, hashed
 from updater.ingest.times import EARLIEST, seconds
 from updater.inputs.files.columns import Values, as_coded
 from updater.inputs.files.events import Events
@@ -30,10 +30,10 @@ def split_by_time(events: Events) -> tuple[Events, Events]:
 
 
 def with_hashed_users(events: Events) -> Events:
-    """Ids that serve only for joins are held as hashes, which are shorter and quicker to make in bulk."""
+    """Ids that need only be told apart are held as hashes, which are shorter, and quicker to make in bulk."""
     plan = events.plan
     names = set(plan.units) - {plan.config.unit, *plan.config.labels, *plan.covariates, *plan.family.optional, "value"}
-    hashes = {name: hashed(events.columns.get(name, constant(None, len(events)))) for name in names}
+    hashes = {name: hashed(it) for name, it in events.columns.items() if name in names or name.startswith(ID)}
     return replace(events, columns=events.columns | hashes)
 
 
@@ -101,6 +101,8 @@ def _joined(parts: Sequence[Events]) -> Events:
 
 
 def _concatenated(columns: Sequence[Values]) -> Values:
+    if any(isinstance(column, np.ndarray) and column.dtype == HASHED for column in columns):
+        return np.concatenate(list(map(hashed, columns)))  # Some file may lack the column.
     if not any(isinstance(column, Coded) for column in columns):
         return np.concatenate(columns)
     codes = []
