@@ -1,5 +1,6 @@
 """How long an answer takes through the client, HTTP, the page and the commands, from few keys and from many."""
 
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -60,12 +61,12 @@ def _answers(keys: int) -> Iterator[Row]:
             yield Row(f"{keys:,} keys: {name}", 1000 * median(partial(seconds, question), 3), "ms")
         for view in ("overview", "alerts", "streams/s", "experiments/e", "alerts/a"):
             # Pages with one address share an answer, so each round asks for another span of time.
-            spans = iter((3600, 7200, 10_800))
-            asked = lambda: _fetch(daemon, f"/api/views/{view}?seconds={next(spans)}")  # noqa: B023, E731
-            yield Row(f"{keys:,} keys: the page's `{view}`", 1000 * median(partial(seconds, asked), 3), "ms")
-        rows = time.perf_counter()
+            paths = [f"/api/views/{view}?seconds={3600 * hours}" for hours in (1, 2, 3)]
+            spent = statistics.median(seconds(partial(_fetch, daemon, path)) for path in paths)
+            yield Row(f"{keys:,} keys: the page's `{view}`", 1000 * spent, "ms")
+        start = time.perf_counter()
         assert len(client.summary("s")) == keys
-        yield Row(f"{keys:,} keys: `summary` of every row, once", 1000 * (time.perf_counter() - rows), "ms")
+        yield Row(f"{keys:,} keys: `summary` of every row, once", 1000 * (time.perf_counter() - start), "ms")
 
 
 def _start_up() -> Iterator[Row]:

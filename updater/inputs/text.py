@@ -11,7 +11,7 @@ from updater.ingest.columns import Coded
 from updater.inputs.files.columns import coded
 from updater_client.errors import shown
 
-WINDOWS = (96, 512)  # Most fields end within the first many bytes, and a long address within the second.
+WINDOWS = (96, 256)  # Most fields end within the first many bytes, and a long address within the second.
 LINE_FEED = ord("\n")
 PIECE_BYTES = 2**18  # searched for line feeds at a time, which keeps the work in the processor's cache
 
