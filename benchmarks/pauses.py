@@ -73,7 +73,8 @@ def _many_streams(daemon: Daemon) -> None:
     """Enough for a checkpoint."""
     events = loads.events(200, keys=100)
     messages = [message for it in range(STREAMS) for message in loads.messages(events, topic=b"s%d" % it)]
-    loads.published(daemon, 4 * messages, 4 * STREAMS * len(events))
+    for _ in range(6):
+        loads.published(daemon, messages, STREAMS * len(events))
 
 
 def _bad_lines(daemon: Daemon) -> None:

@@ -5,12 +5,14 @@ import sys
 import time
 from contextlib import contextmanager
 
+import msgpack
 import numpy as np
 import pytest
 
 from tests.support import Daemon as Process
 from tests.support import FakeClock, engine
 from updater.arrays.keys import KeyList
+from updater.arrays.table import Table
 from updater.config import load_config
 from updater.daemon import Daemon
 from updater.jobs import SLICE_KEYS, finish, slices
@@ -186,3 +188,57 @@ def test_a_history_that_is_behind_writes_in_each_turn_about_what_the_turn_adds(s
         finish(daemon.dispatcher.answer(request, daemon.clock()))
         daemon._run_jobs(daemon.clock(), sizes[-1])
     assert 160_000 <= min(sizes[10:]) <= max(sizes) <= 201_000
+
+
+@pytest.mark.parametrize(("memory", "pooling"), [('window = "10h"', ""), ("", 'by = ["test"]\nwhere.arm = "A"')])
+def test_expired_keys_are_freed_a_slice_at_a_time_while_events_come_and_keys_return(monkeypatch, memory, pooling):
+    monkeypatch.setattr(Table, "keep", None)
+    alert = '[alerts.a]\nstream = "s"\nabove = 0.5\nwindow = "10h"\n' + pooling
+    own = engine(STREAM.replace("#", "") + f'expire = "1h"\nhistory = false\n{memory}\n{alert}')
+    random = np.random.default_rng(0)
+    expected = np.zeros(120_000)
+
+    def send(keys):
+        columns = {"value": False, "test": wire_column(keys, slice(None)), "arm": "A"}
+        request = {"op": "ingest", "stream": "s", "size": len(keys), "columns": columns}
+        np.add.at(expected, keys, 1)
+        job = own.dispatcher.answer(request, own.clock.now)
+        next(job)  # It is admitted, and not yet applied.
+        return job
+
+    finish(send(np.arange(100_000)))
+    own.clock.now += 1800
+    finish(send(np.arange(0, 100_000, 2)))
+    own.clock.now += 2000
+    finish(own.node.maintain(own.clock.now))
+    expected[1::2] = 0
+    stream, alert = own.node.state.streams["s"], own.node.state.monitors["alert", "a"]
+    assert (stream.size, len(stream.table)) == (50_000, 100_000)
+    job = send(random.choice(120_000, 300))
+    steps = 0
+    for _ in own.node.maintain(own.clock.now):
+        if (steps := steps + 1) < 40:
+            finish(job)
+            job = send(random.choice(120_000, 300))
+    finish(job)
+    own.clock.now += 1500
+    finish(own.node.review(alert, own.clock.now))
+    assert steps > 10
+    assert stream.size == len(stream.table) == len(alert.groups["members"]) == np.count_nonzero(expected)
+    keys = np.array(stream.table.keys().columns()[0], int)
+    assert np.array_equal(stream.read(stream.rows_of(stream.table.keys()), own.clock.now)[:, 1], expected[keys])
+    groups = np.array([labels[0] for labels in alert.groups.labels(np.arange(stream.size))], int)
+    assert np.array_equal(alert.groups["stats"].sum(axis=(1, 2)), expected[groups])
+
+
+def test_a_round_of_many_streams_is_taken_in_portions_and_whole_before_a_reload(stepped):
+    daemon, step = stepped("".join(STREAM.replace("#", str(number)) for number in range(300)))
+    subscriptions, streams = daemon._subscriptions, daemon.node.state.streams
+    body = msgpack.packb({"value": True, "test": "t", "arm": "A"})
+    subscriptions._topics.sort([[name.encode(), body] for name in streams], subscriptions._held, count_strays=True)
+    subscriptions._held_bytes = 1
+    step(1)
+    assert 0 < sum(stream.accepted for stream in streams.values()) < 100
+    daemon.ask_to_reload()
+    step(0)
+    assert {stream.accepted for stream in streams.values()} == {1}

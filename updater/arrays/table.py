@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,9 +14,24 @@ from updater.arrays.keys import KeyList
 from updater.arrays.types import Array, Flags, Ints
 from updater.jobs import SLICE_KEYS, Job
 
+SWEPT_BYTES = 2**22  # between two yields
+
+
+class Moves(NamedTuple):
+    """What a sweep did to a table of `size` rows."""
+
+    old_rows: Ints  # of each new one
+    size: int
+
+    def new_rows(self) -> Ints:
+        """Of each old one, or -1. There is a last entry for the row -1."""
+        found = np.full(self.size + 1, -1, np.int32)
+        found[self.old_rows] = np.arange(len(self.old_rows), dtype=np.int32)
+        return found
+
 
 class Table:
-    """A new row is all zeros. Row numbers hold until `keep`, which replaces `index`.
+    """A new row is all zeros. Row numbers hold until `keep` or `sweep`, which replace `index`.
 
     >>> table = Table(1, hits=float, pair=(float, 2))
     >>> table.add(KeyList.of([["a", "b"]]))
@@ -40,6 +55,7 @@ class Table:
         return self._columns[name].view(self.index.size)
 
     def __setitem__(self, name: str, column: Array) -> None:
+        self._written = None
         self._columns.setdefault(name, Column(column)).replace(np.ascontiguousarray(column))
 
     @property
@@ -59,6 +75,7 @@ class Table:
     def declare(self, name: str, kind: DTypeLike) -> None:
         """Add a column of zeros, unless it is there."""
         if name not in self._columns:
+            self._written = None
             row = np.dtype(kind)
             self._columns[name] = Column(zeros((len(self), *row.shape), row.base))
 
@@ -112,29 +129,47 @@ class Table:
             column.replace(taken(column.view(len(self)), rows))
         self.index = self.index.keeping(rows)
 
-    def sweep(self, is_kept: Callable[[slice], Flags]) -> Job[None]:
-        """As `keep`, a slice at a time, for a sealed table that stays in use. A row changed after its turn stays.
+    def sweep(self, is_kept: Callable[[slice], Flags]) -> Job[Moves | None]:
+        """As `keep`, a slice at a time, while the table stays in use.
 
-        Those that stay are moved to another table, which takes over in the last step. Their order may change.
+        They are moved to another table, which takes over in the last step. One that is wanted again after its turn
+        loses its place in the order. If columns are replaced or declared meanwhile, nothing is freed.
         """
-        swept = Table(self.labels)
-        swept._columns = {name: Column(column.view(0).copy(), sealed=True) for name, column in self._columns.items()}
-        self._written = []
+        swept = Table(self.labels, was=np.intp)
+        swept._columns |= {name: Column(it.view(0).copy(), it.is_sealed) for name, it in self._columns.items()}
+        written = self._written = []
         done = 0
         while True:
-            part = slice(done, min(done + SLICE_KEYS, len(self)))
-            written = np.unique(np.concatenate([np.zeros(0, np.intp), *self._written]))
-            self._written.clear()
-            rows = np.concatenate([written[written < done], done + np.flatnonzero(is_kept(part))])
-            places = swept.add(self.keys().take(rows))
-            for name in self._columns:
-                swept.put(name, places, self[name].take(rows, axis=0))
+            part = slice(done, min(done + max(1, min(SLICE_KEYS, SWEPT_BYTES // self.row_bytes)), len(self)))
+            changed = np.unique(np.concatenate([np.zeros(0, np.intp), *written]))
+            written.clear()
+            self._move(np.concatenate([changed[changed < done], done + np.flatnonzero(is_kept(part))]), swept)
             if (done := part.stop) == len(self):
                 break
-            yield
+            try:
+                yield
+            except GeneratorExit:
+                self._written = None
+                raise
+            if self._written is not written:
+                return None
+        if unsealed := [name for name, column in self._columns.items() if not column.is_sealed]:
+            is_missing = np.array(is_kept(slice(None)))
+            is_missing[swept["was"]] = False
+            self._move(np.flatnonzero(is_missing), swept)
+            for name in unsealed:
+                self[name].take(swept["was"], axis=0, out=swept[name], mode="clip")
+        moves = Moves(swept._columns.pop("was").view(len(swept)), len(self))
         self.index = swept.index
         self._columns = swept._columns
         self._written = None
+        return moves
+
+    def _move(self, rows: Ints, other: Table) -> None:
+        places = other.add(self.keys().take(rows))
+        other.put("was", places, rows)
+        for name in self._columns:
+            other.put(name, places, self[name].take(rows, axis=0))
 
     def rename(self, keys: KeyList) -> None:
         """Give every row a new key."""

@@ -15,6 +15,7 @@ from updater.state.state import State
 log = logging.getLogger("updater")
 
 MOST_STAGED_ROWS = 2**15  # Applying so many takes some 10 ms, or 30 ms if they are users.
+STREAM_ROWS = 200  # Each stream in a round costs as much as so many.
 
 
 class Bounds:
@@ -71,4 +72,4 @@ class Bounds:
 
 def _rows(delta: StreamDelta) -> int:
     events = (part for part in (delta.users, delta.ids, delta.units) if part)
-    return sum(len(part.key) for part in (*delta.tables.values(), *events))
+    return STREAM_ROWS + sum(len(part.key) for part in (*delta.tables.values(), *events))

@@ -94,7 +94,7 @@ class Daemon:
         stack.callback(self.gate.close)
         self.bounds = Bounds(self.node.state, self.gate)
         self.publisher = Publisher(self.gate, self.node, self.clock)
-        self._subscriptions = Subscriptions(self.gate, self._subscribed)
+        self._subscriptions = Subscriptions(self.gate, self._subscribed, in_portions=True)
         self._declared = Inputs(Host(self.node.state, self.scheduler.wake))
         stack.callback(self._declared.close)
         self._router = self.gate.socket(zmq.ROUTER, QUEUED_MESSAGES)
@@ -153,6 +153,8 @@ class Daemon:
         is_reloading = self._wants_reload  # A signal may set it later, when the inputs hold events again.
         is_due = moment >= self._publish_at or is_reloading
         self._take_published(now, at_once=is_due or self._router in ready)
+        while is_reloading and self._subscriptions.is_holding and not self.node.failure:
+            self._take_published(now, at_once=True)
         if self._router in ready:
             self._take_served(now)
         if self.node.failure is None or moment >= self._retry_at:
@@ -282,7 +284,8 @@ class Daemon:
         least_s, most_s = CHECKPOINT_WAITS_S
         self._checkpoint_wait_s = min(max(2 * self._checkpoint_wait_s, least_s), most_s)
         try:
-            yield from self.node.state.make_room()
+            for _ in range(2):  # A table that is swept meanwhile needs it anew.
+                yield from self.node.state.make_room()
             if self.node.settle():
                 yield from self.store.checkpoint(self.node.state)
                 self._checkpoint_wait_s = 0.0

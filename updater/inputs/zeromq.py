@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -33,12 +34,22 @@ NAP_S = 0.004  # after the sockets are drained, so that their next events are ta
 STREAMS_A_ROUND = 16  # Each stream in a round has a fixed cost, so with more of them a round is held longer.
 LONGEST_HOLD = 4  # times the usual
 CROWDED_ROUND_BYTES = 2**22  # for each of those times. A smaller round would have as many streams, and be no quicker.
+STREAM_COST_BYTES = 2**14  # Such a round is handed over in portions, in which each stream counts as so many bytes more.
 
 
 class Subscriptions(Input):
-    """`subscribed` picks the streams to ask the publishers in `subscribe` for: those that no worker takes."""
+    """`subscribed` picks the streams to ask the publishers in `subscribe` for: those that no worker takes.
 
-    def __init__(self, gate: Gate, subscribed: Callable[[list[StreamConfig]], list[StreamConfig]] = list) -> None:
+    `in_portions`, a round of many streams is handed over in several reads, even if it is wanted at once.
+    """
+
+    def __init__(
+        self,
+        gate: Gate,
+        subscribed: Callable[[list[StreamConfig]], list[StreamConfig]] = list,
+        in_portions: bool = False,
+    ) -> None:
+        self._in_portions = in_portions
         self._gate = gate
         self._subscribed = subscribed
         self._topics = Topics(())
@@ -48,6 +59,7 @@ class Subscriptions(Input):
         self._held_bytes = 0
         self._held_since = 0.0
         self._pace = Pace()
+        self._rest: deque[Published] = deque()  # of a round with many streams
         self._nap_until = 0.0
         self._cut: dict[str, float] = {}  # since when each address has had no try to connect
         self._descriptors: dict[str, int] = {}
@@ -141,6 +153,8 @@ class Subscriptions(Input):
         self._pace.end_round()
         self._hear_monitors()
         self._follow_names()
+        if self._rest:
+            return Arrivals(self._portion(), Delta(time=now))
         scale = min(LONGEST_HOLD, 1 + max(self._last_streams, len(self._held.bodies)) // STREAMS_A_ROUND)
         round_bytes = self._pace.round_bytes if scale == 1 else CROWDED_ROUND_BYTES * scale
         if at_once or time.monotonic() >= self._nap_until:
@@ -149,7 +163,24 @@ class Subscriptions(Input):
         if is_full and scale == 1:
             self._pace.begin_full_round()
         is_due = at_once or is_full or now - self._held_since >= HOLD_S * scale
-        return self._release(now) if self.is_holding and is_due else None
+        if not (self.is_holding and is_due):
+            return None
+        arrivals = self._release(now)
+        if len(arrivals.published) < STREAMS_A_ROUND or not self._in_portions:
+            return arrivals
+        self._rest.extend(arrivals.published)
+        return arrivals._replace(published=self._portion())
+
+    def _portion(self) -> list[Published]:
+        portion = []
+        cost = 0
+        while self._rest and cost < self._pace.round_bytes:
+            portion.append(published := self._rest.popleft())
+            cost += sum(map(len, published.bodies)) + STREAM_COST_BYTES * len(published.streams)
+        if self._rest:
+            self._pace.begin_full_round()
+            self.is_backlogged = True  # until a drain finds that nothing more waits
+        return portion
 
     def _drain(self, now: float, most_bytes: int) -> None:
         if not self.is_holding:
@@ -173,7 +204,7 @@ class Subscriptions(Input):
 
     @property
     def is_holding(self) -> bool:
-        return self._held_bytes > 0
+        return self._held_bytes > 0 or bool(self._rest)
 
     def _release(self, now: float) -> Arrivals:
         held = self._held

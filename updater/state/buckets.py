@@ -24,6 +24,12 @@ class Run(NamedTuple):
         found = self.rows[place] == rows
         return found, place[found]
 
+    def in_order(self) -> Run:
+        if (self.rows[1:] > self.rows[:-1]).all():
+            return self
+        order = np.argsort(self.rows, kind="stable")
+        return Run(self.rows[order], self.stats[order])
+
     def without(self, places: Ints) -> Run:
         return Run(np.delete(self.rows, places), np.delete(self.stats, places, axis=0)) if len(places) else self
 
@@ -80,7 +86,8 @@ class Buckets:
 
     def rewrite(self, change: Callable[[Run], Run]) -> None:
         for place, runs in self._runs.items():
-            self._runs[place] = [run for run in map(change, runs) if len(run.rows)]
+            changed = ((old, change(old)) for old in runs)
+            self._runs[place] = [run if run is old else run.in_order() for old, run in changed if len(run.rows)]
 
     def save(self) -> dict[str, Any]:
         return {"runs": [{"start": start, **run._asdict()} for (start, _), runs in self._runs.items() for run in runs]}

@@ -30,8 +30,9 @@ class Census:
             yield
 
     def keep(self, rows: Ints) -> None:
-        """The table has kept only these rows, which are in order."""
-        self._hashes = self._hashes[rows[rows < len(self._hashes)]]
+        """The table has kept only these rows."""
+        is_read = np.logical_and.accumulate(rows < len(self._hashes))
+        self._hashes = self._hashes[rows[is_read]]
 
     def has(self, groups: KeyList) -> Flags:
         finish(self.catch_up())

@@ -138,6 +138,8 @@ class Node:
         for name, stream in self.state.streams.items():
             if stream.may_expire(now):
                 yield f"the expiry of {name}", partial(self._expire, stream, now)
+            if stream.awaits_compaction:
+                yield f"the compaction of {name}", stream.compact
 
         yield "the writing of history", partial(self.archive.write, now)
         yield "the tidying of history", partial(self.archive.tidy, now)

@@ -260,8 +260,10 @@ class State:
         """Shortens the pause of a `save` that follows."""
         for stream in list((self.streams | self.retired).values()):
             yield from stream.make_room()
+            yield
         for monitor in list(self.monitors.values()):
             yield from monitor.make_room()
+            yield
 
     def save(self) -> dict[str, Any]:
         """Plain values and arrays. Only an index's slots may change afterwards, which `Index.restore` allows for."""

@@ -24,7 +24,7 @@ import numpy as np
 from updater import limits
 from updater.arrays.keys import KeyList
 from updater.arrays.saving import Saved
-from updater.arrays.table import Table
+from updater.arrays.table import SWEPT_BYTES, Table
 from updater.arrays.types import Flags, Floats, Ints
 from updater.config import StreamConfig
 from updater.config.settings import Where
@@ -34,6 +34,7 @@ from updater.inference.sketch import BINS
 from updater.ingest.batch import Batch
 from updater.ingest.delta import Rejected, Rejections, StreamDelta, TableSpec, add_rejections
 from updater.ingest.faults import Faults
+from updater.jobs import Job, finish
 from updater.state.census import Census
 from updater.state.cohorts import Cohorts
 from updater.state.counters import Counters
@@ -255,15 +256,31 @@ class Stream(Saved):
         self.generation += self.config.unit is not None
         self.retention.remove(rows)
         self.increments.forget(keys, self.generation)
-        if len(self.table) > 1.5 * self.size:
-            new_rows = (np.cumsum(self.table["alive"]) - 1).astype(np.int32)
-            self.retention.renumber(new_rows)
-            if self.sketches:
-                self.sketches.renumber(new_rows)
-            kept = np.flatnonzero(self.table["alive"])
-            self.table.keep(kept)
-            for census in self._censuses.values():
-                census.keep(kept)
+        if self._is_sparse and not self.awaits_compaction:
+            finish(self.compact())
+
+    @property
+    def _is_sparse(self) -> bool:
+        return len(self.table) > 1.5 * self._admitted
+
+    @property
+    def awaits_compaction(self) -> bool:
+        """A large table is left to a job."""
+        return self._is_sparse and self.table.nbytes > SWEPT_BYTES
+
+    def compact(self) -> Job[None]:
+        """Free the empty rows. That changes no answer, and so needs no record."""
+        table = self.table
+        moves = yield from table.sweep(lambda part: table["admitted"][part])
+        if moves is None or table is not self.table:
+            return
+        new_rows = moves.new_rows()
+        self._in_flight = deque(new_rows[rows].astype(np.intp) for rows in self._in_flight)
+        self.retention.renumber(new_rows)
+        if self.sketches:
+            self.sketches.renumber(new_rows)
+        for census in self._censuses.values():
+            census.keep(moves.old_rows)
 
     def census(self, by: tuple[str, ...], where: Where) -> Census:
         name = repr((by, where))

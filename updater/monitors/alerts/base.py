@@ -167,7 +167,7 @@ class Alert(Monitor[AlertConfig]):
         return self._review(now, self.horizon(now, is_last=True), None)
 
     def _review(self, now: float, horizon: float, most: int | None) -> Job[list[Decision]]:
-        self._tidy(now)
+        yield from self._tidy(now)
         self.inbox.line_up(self.family, self.step_s)
         latest = self.step_start(now)
         while head := self.inbox.head(self.slice_groups):
@@ -198,7 +198,7 @@ class Alert(Monitor[AlertConfig]):
     def _is_unseen(self, sources: Ints) -> Flags:
         return np.isin(sources, list(map(_code, self.stream.blind_inputs)) if self.uptime else [])
 
-    def _tidy(self, now: float) -> None:
+    def _tidy(self, now: float) -> Job[None]:
         self.began = min(self.began, now)
         if now < self.reviewed - self.step_s:  # The clock has been put back.
             self.reviewed = now
@@ -210,7 +210,7 @@ class Alert(Monitor[AlertConfig]):
             saying = "is no longer watched: it has expired or been reset"
             self._add_notice(labels, "resolved", time, {"cause": "expired"}, saying)
         self._gone = set()
-        renumbered = self.groups.compact()
+        renumbered = yield from self.groups.compact()
         if renumbered is not None:
             self.inbox.rewrite(lambda rows: Rows(renumbered[rows.key], rows.time, rows.stats))
 

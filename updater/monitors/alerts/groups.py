@@ -11,6 +11,7 @@ from updater.arrays.saving import Saved
 from updater.arrays.table import Table
 from updater.arrays.types import Array, Ints
 from updater.config import AlertConfig
+from updater.jobs import Job
 
 type Labels = tuple[str, ...]
 type Columns = Mapping[str, tuple[DTypeLike, float]]  # the type of each, and its value in a new group
@@ -123,15 +124,18 @@ class Groups(Saved):
         for name, blank in self._blanks.items():
             self.put(name, rows, blank)
 
-    def compact(self) -> Ints | None:
+    def compact(self) -> Job[Ints | None]:
         """Free the rows of what has gone, if that is a third of them. Returns the new number of each old row."""
-        if 3 * self._departed <= len(self._groups if self._members is None else self._members):
+        members = self._members
+        if 3 * self._departed <= len(self._groups if members is None else members):
             return None
         self._departed = 0
-        alive = self["members"] > 0
-        renumbered = np.cumsum(alive) - 1
-        self._groups.keep(np.flatnonzero(alive))
-        if self._members is not None:
-            self._members.keep(np.flatnonzero(self._members["known"]))
-            self._members["group"][:] = np.append(renumbered, -1)[self._members["group"]]
+        if members is not None:
+            yield from members.sweep(lambda part: members["known"][part])
+        moves = yield from self._groups.sweep(lambda part: self["members"][part] > 0)
+        if moves is None:
+            return None
+        renumbered = moves.new_rows()
+        if members is not None:
+            members["group"][:] = renumbered[np.where(members["known"], members["group"], -1)]
         return renumbered
