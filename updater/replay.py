@@ -4,6 +4,8 @@ The data's own times are the clock. Streams that go by time get the rows of all 
 them in memory. Rows without times, or whose times nothing needs, are fed as they are read, as of the latest time.
 """
 
+__lazy_modules__ = ["updater.monitors.alerts.parallel"]
+
 import math
 import time
 from collections import defaultdict
@@ -23,7 +25,6 @@ from updater.inputs.files.reading import Reading, Spread, open_readings
 from updater.inputs.files.source import Options
 from updater.inputs.files.timeline import Timeline, split_by_time, with_hashed_users
 from updater.jobs import finish
-from updater.monitors.alerts import Alert
 from updater.monitors.alerts.parallel import conclude_side_by_side
 from updater.state import learning
 from updater.state.monitor import Monitor
@@ -84,7 +85,7 @@ class Replay:
                 self.outcome.ingest(events, self.engine.request)
             self._feed_timeless(readings)
         self._learn()
-        alerts = [monitor for monitor in self._monitors if isinstance(monitor, Alert)]
+        alerts: list[Any] = [monitor for monitor in self._monitors if monitor.kind == "alert"]
         if alerts:
             progress("checking alerts", 0)
             conclude_side_by_side(alerts, self.now, cores, partial(progress, "checking alerts"))

@@ -1,5 +1,7 @@
 """Tells the formats apart by content, so that a file's name, or its having none, does not matter."""
 
+__lazy_modules__ = ["updater.inputs.files.parquet"]
+
 import re
 from collections.abc import Collection
 

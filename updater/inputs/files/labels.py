@@ -63,8 +63,10 @@ class Labels:
 
     def _compare(self, labels: list[str]) -> None:
         self._seen.update(labels)
-        for label in labels:
-            if (first := self._spellings.setdefault(loosely(label), label)) != label:
+        text = "".join(labels)
+        is_simple = text.isascii() and text.split() == [text]  # Then lower case is all that `loosely` would change.
+        for label, loose in zip(labels, map(str.lower if is_simple else loosely, labels), strict=True):
+            if (first := self._spellings.setdefault(loose, label)) != label:
                 self._table.note(
                     f"{shown(first)} and {shown(label)} in {'.'.join(self._path)!r} differ only in letter case, "
                     "spaces or Unicode form, and are separate keys"
