@@ -28,7 +28,7 @@ def numbered(size):
 
 def restored(table):
     made = numbered(0)
-    made.restore(chunks.join(*chunks.split(table.save())))
+    made.restore(chunks.join(*finish(chunks.split(table.save()))))
     return made
 
 
@@ -124,9 +124,9 @@ def test_a_field_of_wide_records_is_cut_into_chunks_with_no_whole_copy():
     records = np.zeros((20_000, 2), [("cycle", float, (100,)), ("level", float)])
     records["cycle"] = np.random.default_rng(0).random((20_000, 2, 100))
     tracemalloc.start()
-    for _ in chunks.split({"cycle": records["cycle"]})[1]:
+    for _ in finish(chunks.split({"cycle": records["cycle"]}))[1]:
         pass
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < records.nbytes / 4
-    assert np.array_equal(chunks.join(*chunks.split({"cycle": records["cycle"]}))["cycle"], records["cycle"])
+    assert np.array_equal(chunks.join(*finish(chunks.split({"cycle": records["cycle"]})))["cycle"], records["cycle"])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from updater.jobs import finish
 from updater.store import chunks
 
 COUNT = 300_000  # a few pieces
@@ -22,7 +23,7 @@ ARRAYS = {
 @pytest.mark.parametrize("name", ARRAYS)
 def test_an_array_comes_back_bit_for_bit(name):
     array = ARRAYS[name]
-    count, pieces = chunks.split({"both": [array, array[::-1]], "text": "x" * 2**21})
+    count, pieces = finish(chunks.split({"both": [array, array[::-1]], "text": "x" * 2**21}))
     pieces = list(pieces)
     assert count == 3 and max(map(len, pieces)) < 2**20 + 100
     joined = chunks.join(count, iter(pieces))
@@ -33,4 +34,11 @@ def test_an_array_comes_back_bit_for_bit(name):
 
 
 def test_small_counts_take_a_byte_each():
-    assert sum(map(len, chunks.split({"counts": np.arange(COUNT) % 200.0})[1])) < COUNT + 200
+    assert sum(map(len, finish(chunks.split({"counts": np.arange(COUNT) % 200.0}))[1])) < COUNT + 200
+
+
+def test_the_small_arrays_of_many_streams_are_encoded_a_few_at_a_time():
+    streams = [{"name": str(number), "data": {"stats": RANDOM.random(4000)}} for number in range(100)]
+    assert len(list(chunks.split({"streams": streams}))) > 40
+    joined = chunks.join(*finish(chunks.split({"streams": streams})))["streams"]
+    np.testing.assert_equal(joined, streams)

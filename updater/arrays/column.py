@@ -16,7 +16,7 @@ from updater.arrays.types import Array, Ints
 from updater.jobs import Job, slices
 
 COPIED_BYTES = 2**21  # between two yields
-WORTH_ROOM_BYTES = 2**19
+WORTH_ROOM_BYTES = 2**14
 HEADROOM = 0.25
 
 
@@ -63,6 +63,8 @@ class Column:
                 return
 
     def take_copy(self, size: int) -> Array:
+        if not self._copy and size * self.row_bytes < WORTH_ROOM_BYTES:
+            return self._rows.array[:size].copy()
         copy = self._copy or self._begin_copy(size)
         self._copy_rows(copy, slice(self._uncopied.start, self._uncopied.stop) if self.is_sealed else slice(size))
         self._copy = None

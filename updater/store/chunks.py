@@ -1,22 +1,24 @@
 """A saved state as chunks: first an outline in msgpack, then each large array, a piece at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from updater.arrays.growing import zeros
 from updater.arrays.types import Array
-from updater.jobs import slices
+from updater.jobs import Job, slices
 from updater.state import codec
 
 CHUNK_BYTES = 2**20
 LARGE_BYTES = 2**16
 APART = 2  # the extension type that stands for a large array in the outline
+MAP, LIST = b"\xdf", b"\xdd"  # msgpack's marks, which a length of four bytes follows
+PIECE_DEPTH = 3  # of the outline, at which each stream, monitor and history is a piece
 
 
-def split(saved: dict[str, Any]) -> tuple[int, Iterator[bytes]]:
-    """How many chunks the outline takes, and all the chunks. Each is made when it is asked for."""
+def split(saved: dict[str, Any]) -> Job[tuple[int, Iterator[bytes]]]:
+    """How many chunks the outline takes, and all the chunks. Each of the arrays' is made when it is asked for."""
     arrays: list[Array] = []
 
     def apart(value: Any) -> Any:
@@ -25,11 +27,15 @@ def split(saved: dict[str, Any]) -> tuple[int, Iterator[bytes]]:
         arrays.append(value)
         return msgspec.msgpack.Ext(APART, codec.encode([value.dtype.str, value.shape]))
 
-    outline = msgspec.msgpack.encode(saved, enc_hook=apart)
+    outline = bytearray()
+    for piece in _pieces(saved, msgspec.msgpack.Encoder(enc_hook=apart).encode, PIECE_DEPTH):
+        outline += piece
+        if len(piece) > len(outline) % LARGE_BYTES:  # It has passed another multiple.
+            yield
     parts = list(slices(len(outline), CHUNK_BYTES))
 
     def chunks() -> Iterator[bytes]:
-        yield from (outline[part] for part in parts)
+        yield from (bytes(outline[part]) for part in parts)
         for array in arrays:
             # A field of a table's records cannot be flattened without a copy, so that is done a few rows at a time.
             for rows in slices(len(array), max(1, CHUNK_BYTES * len(array) // array.nbytes)):
@@ -37,6 +43,21 @@ def split(saved: dict[str, Any]) -> tuple[int, Iterator[bytes]]:
                 yield from (codec.array_bytes(flat[part]) for part in slices(len(flat), CHUNK_BYTES // flat.itemsize))
 
     return len(parts), chunks()
+
+
+def _pieces(value: Any, encode: Callable[[Any], bytes], depth: int) -> Iterator[bytes]:
+    """The msgpack of a value. The small arrays of a thousand streams take too long to encode at once."""
+    if depth and isinstance(value, dict):
+        yield MAP + len(value).to_bytes(4)
+        for name, item in value.items():
+            yield encode(name)
+            yield from _pieces(item, encode, depth - 1)
+    elif depth and isinstance(value, list):
+        yield LIST + len(value).to_bytes(4)
+        for item in value:
+            yield from _pieces(item, encode, depth - 1)
+    else:
+        yield encode(value)
 
 
 def join(outline_chunks: int, chunks: Iterator[bytes]) -> Any:

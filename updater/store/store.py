@@ -18,7 +18,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from updater.jobs import Job
+from updater.jobs import Job, finish
 from updater.monitors import make_monitor
 from updater.state import codec
 from updater.state.log import WriteError
@@ -89,7 +89,7 @@ class Store:
             return
         database = self.database
         position = self._head.position
-        outline_chunks, pieces = chunks.split(self._migrated.save())
+        outline_chunks, pieces = finish(chunks.split(self._migrated.save()))
         with database.transaction():
             database.sql.execute("DELETE FROM log")
             database.sql.execute("DELETE FROM chunks")
@@ -166,7 +166,7 @@ class Store:
         count = 0
         size = 0
         yield
-        outline_chunks, pieces = chunks.split(saved)
+        outline_chunks, pieces = yield from chunks.split(saved)
         self.keep("head", self._head)  # an earlier try may have reached the disk though it reported failure
         try:
             for chunk in pieces:
