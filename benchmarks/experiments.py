@@ -58,7 +58,7 @@ def one_experiment(arms: int, trials: int) -> Iterator[Row]:
     theirs, ours, whole = side_by_side(lambda: milliseconds(peer.evaluate), lambda: milliseconds(figures), whole_result)
     size = f"{arms} arms of {trials:,} trials"
     yield Row(f"`p_best`, loss and lift intervals, {size}", ours, "ms", PEER, theirs)
-    yield Row(f"The whole result with its verdict, {size}", whole, "ms", PEER, theirs)
+    yield Row(f"The whole result with its verdict, {size}", whole, "ms", PEER, theirs, 2)
 
 
 def many_experiments() -> Iterator[Row]:

@@ -9,6 +9,7 @@ import signal
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 
 from updater.config import AlertConfig, StreamConfig
 from updater.jobs import finish
@@ -37,6 +38,8 @@ def conclude_side_by_side(alerts: Sequence[Alert], now: float, cores: int, progr
         for count, job in enumerate(as_completed(jobs), 1):
             jobs[job].restore(codec.decode(job.result()))
             progress(count / len(jobs))
+    except BrokenProcessPool:  # One was killed, as for lack of memory. The next review does what is left.
+        pass
     finally:
         pool.terminate_workers()
 

@@ -63,15 +63,15 @@ class RateAlert(ThresholdAlert):
 
     def remember(self, rows: Rows) -> None:
         groups = self.groups
-        rows = rows.take(np.flatnonzero(rows.time + self.step_s > groups["kept_from"][rows.key]))
+        rows = rows.only(rows.time + self.step_s > groups["kept_from"][rows.key])
         events = self.stream.family.counts(rows.stats)[1]
         last = groups["latest"][rows.key]
         is_later = rows.time > last
         is_report = is_later & ((events > 0) | np.isinf(last))
-        self._begin_report(rows.take(np.flatnonzero(is_report)))
+        self._begin_report(rows.only(is_report))
         self.cadence.count(rows.key[is_later & ~is_report])
         # An empty step is left out, so that the memory can still be read as of the last report.
-        self._add_events(rows.take(np.flatnonzero(events)))
+        self._add_events(rows.only(events != 0))
 
     def _add_events(self, rows: Rows) -> None:
         """Share each step's events evenly between the step itself and the span before it."""
@@ -83,7 +83,7 @@ class RateAlert(ThresholdAlert):
         scale = self.stream.family.scale
         if span_s.any():
             earlier = Rows(rows.key, rows.time, scale(rows.stats, 1 - own_share))
-            self.memory.spread(groups, earlier.take(np.flatnonzero(span_s)), span_s[span_s > 0])
+            self.memory.spread(groups, earlier.only(span_s > 0), span_s[span_s > 0])
         self.memory.add(groups, Rows(rows.key, rows.time + self.step_s / 2, scale(rows.stats, own_share)))
 
     def _begin_report(self, reports: Rows) -> None:
@@ -97,13 +97,15 @@ class RateAlert(ThresholdAlert):
             span_s = self._span(reports)
             # The span of a first report was not known, so its events would make the rate too high.
             is_second = (groups["reports"][rows] == 1) & (span_s > 0)
-            self._start_afresh(rows[is_second], (reports.time - span_s)[is_second])
+            if is_second.any():
+                self._start_afresh(rows[is_second], (reports.time - span_s)[is_second])
             # After a silence that fires, only the traffic since then can show a recovery. So much of the silence is
             # kept that a few stray events do not.
             was_stopped = gap_s - self.step_s >= np.maximum(self._stopped_after(rows), self.config.hold) - ROUNDING_S
-            start = reports.time - np.maximum(span_s, self.conclusive_s)
-            self._start_afresh(rows[was_stopped], start[was_stopped])
-            groups["first"][rows[was_stopped]] = reports.time[was_stopped] - self.conclusive_s
+            if was_stopped.any():
+                start = reports.time - np.maximum(span_s, self.conclusive_s)
+                self._start_afresh(rows[was_stopped], start[was_stopped])
+                groups["first"][rows[was_stopped]] = reports.time[was_stopped] - self.conclusive_s
         groups["span"][rows] = span_s
         groups["events"][rows] = 0
         self.cadence.report(rows, reports.time, gap_s)

@@ -34,6 +34,7 @@ from updater.state.cohorts import NONE
 from updater.state.records import Decision
 from updater.state.stream import Stream
 
+REPLAY_SLICES = 16  # taken as one
 LONGEST_DELAY = 3  # Times `history_s`. A delivery that reaches further back is a backfill, not the source's habit.
 
 
@@ -54,6 +55,11 @@ class ThresholdAlert(Alert):
     @property
     def step_s(self) -> float:
         return self.memory.step_s(self.config.step)
+
+    @property
+    def slice_groups(self) -> int:
+        """A slice waits for whichever group needs the most looks. In a replay nothing waits for a slice."""
+        return super().slice_groups * (REPLAY_SLICES if self.retrospective else 1)
 
     @property
     def cadence(self) -> Cadence:
@@ -132,7 +138,7 @@ class ThresholdAlert(Alert):
         """Add a step to the memory and to the cadence."""
         self.memory.add(self.groups, Rows(rows.key, rows.time + self.step_s / 2, rows.stats))
         is_report = self.has_data(rows.stats) & (rows.time > self.groups["latest"][rows.key])
-        reports = rows.take(np.flatnonzero(is_report))
+        reports = rows.only(is_report)
         self.cadence.report(reports.key, reports.time, self.gap_before(reports))
 
     def gap_before(self, reports: Rows) -> Floats:
@@ -154,7 +160,7 @@ class ThresholdAlert(Alert):
         was_firing = groups["firing"][rows]
         has_lasted = self._left_to_fire_s(rows, at) <= ROUNDING_S
         for verdict in verdicts:
-            fires = np.flatnonzero(is_news & ~groups["firing"][rows] & has_lasted & verdict.sure)
+            fires = (is_news & ~groups["firing"][rows] & has_lasted & verdict.sure).nonzero()[0]
             if len(fires):
                 self.tell(rows[fires], "firing", due[fires], self.firing_details(verdict, rows, fires))
         if was_firing.any():
