@@ -28,7 +28,7 @@ class Column:
         self.replace(array)
 
     def replace(self, array: Array) -> None:
-        self._rows = Growing(array, HEADROOM)
+        self._rows = Growing(np.ascontiguousarray(array), HEADROOM)
         self.row_bytes: int = array.itemsize * prod(array.shape[1:])
         self._copy: Growing | None = None
         self._uncopied = range(0)

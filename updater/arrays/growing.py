@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from updater.arrays.types import Array, Ints
 
 MAPPED_BYTES = 2**20 if sys.platform == "linux" else sys.maxsize  # No other system has `mremap`.
-HUGE_BYTES = 2**22  # From this size numpy too asks for huge pages, which are quicker to fill and to read at random.
+HUGE_BYTES = 2**24  # Huge pages are quicker to fill and to read at random, but an array wastes half of one.
 
 
 def zeros(shape: tuple[int, ...], kind: DTypeLike) -> Array:

@@ -56,7 +56,7 @@ class Table:
 
     def __setitem__(self, name: str, column: Array) -> None:
         self._written = None
-        self._columns.setdefault(name, Column(column)).replace(np.ascontiguousarray(column))
+        self._columns.setdefault(name, Column(column)).replace(column)
 
     @property
     def labels(self) -> int:

@@ -30,7 +30,7 @@ FEWEST_WRITTEN = 1024  # the size of the cells that a busy history writes at a t
 MOST_LOOSE_PARTS = 32
 WRITE_EVERY_S = 3600.0
 TIDY_EVERY_S = 10.0
-MERGED_AT_ONCE = 8  # segments of a slot that is still filling
+MERGED_AT_ONCE = 64  # segments of a slot that is still filling
 
 
 class Archive:

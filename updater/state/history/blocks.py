@@ -17,6 +17,7 @@ from updater.state.history.segments import Blocks, Segment
 from updater.state.history.shelf import Shelf
 
 BLOCK = 2048  # the size of the cells in one; a question about one key reads one from each segment
+THIN_BLOCKS = 4  # times that, where keys have about a row each. They are then many, and writing matters more.
 WORTH_TOTALS = 4  # rows for each key
 DELETED_AT_ONCE = 64
 
@@ -142,7 +143,8 @@ class _Cutter:
         cells = joined(self._waiting)
         hashes = np.concatenate([part.hashes for part in self._waiting if part.hashes is not None])
         self._waiting = []
-        first_rows = np.linspace(0, len(cells.key), max(1, cells.size // BLOCK), endpoint=False, dtype=int)
+        block = BLOCK * (THIN_BLOCKS if cells.size < 2 * len(hashes) else 1)
+        first_rows = np.linspace(0, len(cells.key), max(1, cells.size // block), endpoint=False, dtype=int)
         cuts = [*np.unique(cells.key[first_rows]).tolist(), len(hashes)]
         return [(int(hashes[first]), cells.of_keys(first, end)) for first, end in pairwise(cuts)]
 
