@@ -16,7 +16,7 @@ from updater.config import Config, StreamConfig
 from updater.ingest.delta import Delta, Rejected, Rejections, add_rejections
 from updater.ingest.pipeline import Published
 from updater.inputs.base import Arrivals, Input
-from updater.inputs.pace import Pace
+from updater.inputs.pace import FEWEST_BYTES, Pace
 from updater.inputs.topics import Sorted, Topics
 from updater.sockets.gate import FRAME_BYTES, Gate, Socket
 from updater.sockets.lookup import NAMED, Lookup
@@ -159,10 +159,11 @@ class Subscriptions(Input):
         round_bytes = self._pace.round_bytes if scale == 1 else CROWDED_ROUND_BYTES * scale
         if at_once or time.monotonic() >= self._nap_until:
             self._drain(now, round_bytes)
-        is_full = self._held_bytes >= round_bytes
-        if is_full and scale == 1:
+        if scale == 1 and self._held_bytes >= round_bytes:
             self._pace.begin_full_round()
-        is_due = at_once or is_full or now - self._held_since >= HOLD_S * scale
+        # While there is time to spare, rounds stay small, since a snapshot waits for the one before it.
+        is_enough = self._held_bytes >= (FEWEST_BYTES if scale == 1 else round_bytes)
+        is_due = at_once or is_enough or now - self._held_since >= HOLD_S * scale
         if not (self.is_holding and is_due):
             return None
         arrivals = self._release(now)
