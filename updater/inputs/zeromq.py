@@ -16,7 +16,7 @@ from updater.config import Config, StreamConfig
 from updater.ingest.delta import Delta, Rejected, Rejections, add_rejections
 from updater.ingest.pipeline import Published
 from updater.inputs.base import Arrivals, Input
-from updater.inputs.pace import FEWEST_BYTES, Pace
+from updater.inputs.pace import Pace
 from updater.inputs.topics import Sorted, Topics
 from updater.sockets.gate import FRAME_BYTES, Gate, Socket
 from updater.sockets.lookup import NAMED, Lookup
@@ -29,6 +29,7 @@ QUEUED_MESSAGES = 1000  # The kernel holds some megabytes more, which for small 
 REFILL_S = 0.0003  # in which ZeroMQ fills that queue again from the kernel's
 MESSAGE_COST_BYTES = 250  # Taking a message costs as much time as this much of a body.
 HOLD_S = 0.1
+ENOUGH_BYTES = 2**20  # to end a hold early
 LAST_WORD_S = 0.5  # ZeroMQ announces its next try to connect at once, if it means to make one.
 NAP_S = 0.004  # after the sockets are drained, so that their next events are taken together
 STREAMS_A_ROUND = 16  # Each stream in a round has a fixed cost, so with more of them a round is held longer.
@@ -162,7 +163,7 @@ class Subscriptions(Input):
         if scale == 1 and self._held_bytes >= round_bytes:
             self._pace.begin_full_round()
         # While there is time to spare, rounds stay small, since a snapshot waits for the one before it.
-        is_enough = self._held_bytes >= (FEWEST_BYTES if scale == 1 else round_bytes)
+        is_enough = self._held_bytes >= (min(ENOUGH_BYTES, round_bytes) if scale == 1 else round_bytes)
         is_due = at_once or is_enough or now - self._held_since >= HOLD_S * scale
         if not (self.is_holding and is_due):
             return None
