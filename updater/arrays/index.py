@@ -27,6 +27,8 @@ class Index:
     """Gives each key a row number, in order of arrival."""
 
     ROW_BYTES = 28  # an offset, a hash, and up to four slots
+    _larger: Array | None  # the slots that are to replace the present ones
+    _moved: int  # They have the keys of so many of those.
 
     def __init__(
         self, keys: KeyList, hashes: Array | None = None, seed: int | None = None, slots: Array | None = None
@@ -147,8 +149,8 @@ class Index:
         self._slots = slots
         self._shift = 32 - bits
         self._capacity = 2**bits
-        self._larger: Array | None = None
-        self._moved = 0  # The larger table has the keys of so many slots.
+        self._larger = None
+        self._moved = 0
 
     def _laid_out(self) -> Array:
         """Slots for every key at once: in order of hash, each takes its own slot or the one after its neighbour's."""

@@ -98,7 +98,10 @@ def _in_a_row(plan: Plan, keys: KeyList, parts: list[tuple[Ints, UnitEvents]]) -
         key=np.concatenate([place[own.key] for place, own in parts]),
         users={name: np.concatenate([own.users[name] for own in events]) for name in plan.units},
         covariates={name: np.concatenate([own.covariates[name] for own in events]) for name in plan.covariates},
-        **{name: np.concatenate([getattr(own, name) for own in events]) for name in ("time", "total", "size", "count")},
+        time=np.concatenate([own.time for own in events]),
+        total=np.concatenate([own.total for own in events]),
+        size=np.concatenate([own.size for own in events]),
+        count=np.concatenate([own.count for own in events]),
     )
 
 

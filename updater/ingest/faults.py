@@ -27,9 +27,9 @@ class Faults:
         self.ignored += self.columns.count(self._take(np.flatnonzero(unwanted)))
 
     def reject(self, reason: str, rows: Flags | Ints, describe: Callable[[int], str]) -> None:
-        rows = rows.nonzero()[0] if rows.dtype == bool else np.sort(rows)
-        if len(rows) and len(rows := self._take(rows)):
-            self.found.append(Fault(reason, rows, describe))
+        named = rows.nonzero()[0] if rows.dtype == bool else np.sort(rows).astype(np.intp)
+        if len(named) and len(taken := self._take(named)):
+            self.found.append(Fault(reason, taken, describe))
 
     def tally(self) -> Rejections:
         total: Rejections = {}

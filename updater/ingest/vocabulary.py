@@ -27,7 +27,7 @@ class Numbered(float, Enum):
 
     def __new__(cls, text: str, number: int) -> Self:
         member = float.__new__(cls, number)
-        member._value_ = text  # type: ignore[assignment]
+        member._value_ = text
         return member
 
     @classmethod

@@ -131,8 +131,8 @@ class Windowed(Memory):
     def spread(self, groups: Groups, rows: Rows, span_s: Floats) -> None:
         end = rows.time[:, None]
         parts = (np.floor(end / self.part_s) - np.arange(self.slots)) * self.part_s
-        edges = (clipped(edge, end - span_s[:, None], end) for edge in (parts, parts + self.part_s))
-        share = self.uptime.seconds(*edges) / span_s[:, None]
+        opens, closes = (clipped(edge, end - span_s[:, None], end) for edge in (parts, parts + self.part_s))
+        share = self.uptime.seconds(opens, closes) / span_s[:, None]
         row, part = np.nonzero(share)
         middle = parts[row, part] + self.part_s / 2
         self.add(groups, Rows(rows.key[row], middle, self.family.scale(rows.stats[row], share[row, part])))
