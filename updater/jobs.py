@@ -13,8 +13,7 @@ def finish[T](job: Job[T]) -> T:
         try:
             next(job)
         except StopIteration as stop:
-            result: T = stop.value
-            return result
+            return stop.value
 
 
 def done[T](result: T) -> Job[T]:

@@ -4,10 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import click
-
-from updater.cli.options import CONNECT_S
-from updater_client import Client, UpdaterError
+from updater.cli.options import open_client
+from updater_client import UpdaterError
 
 if TYPE_CHECKING:
     from updater.config import Config
@@ -54,11 +52,9 @@ def _running_streams(config: Config, key: str | None, server_key: str | None) ->
     """The status of the streams, if the config's daemon is running."""
     endpoint = re.sub(r"^tcp://(\*|0\.0\.0\.0|lo):", "tcp://127.0.0.1:", config.daemon.serve)
     try:
-        with Client(endpoint, connect_timeout=CONNECT_S, key=key, server_key=server_key) as client:
+        with open_client(endpoint, key, server_key) as client:
             status = client.status()
     except UpdaterError:
         return None
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
     streams: dict[str, Any] = status["streams"]
     return streams if status["state_dir"] == config.daemon.state_dir else None

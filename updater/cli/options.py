@@ -26,6 +26,13 @@ def key_options(command: Command) -> Command:
     return key(server(command))
 
 
+def open_client(endpoint: str, key: str | None, server_key: str | None) -> updater_client.Client:
+    try:
+        return updater_client.Client(endpoint, connect_timeout=CONNECT_S, key=key, server_key=server_key)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+
+
 def connected(command: Command) -> Command:
     """Adds the options that say where the daemon is, and passes a `client`. It connects when it is first used."""
 
@@ -34,11 +41,7 @@ def connected(command: Command) -> Command:
     @functools.wraps(command)
     def with_client(connect: str, key: str | None, server_key: str | None, **arguments: Any) -> Any:
         endpoint = connect if "://" in connect else f"tcp://{connect}"
-        try:
-            client = updater_client.Client(endpoint, connect_timeout=CONNECT_S, key=key, server_key=server_key)
-        except ValueError as error:
-            raise click.UsageError(str(error)) from None
-        with client:
+        with open_client(endpoint, key, server_key) as client:
             try:
                 return command(client=client, **arguments)
             except KeyError:  # An answer lacks a field, as in the middle of an upgrade.

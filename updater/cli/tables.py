@@ -32,9 +32,7 @@ def figure(value: Any) -> str:
     return f"{value:,.{max(1, 8 - len(str(int(abs(value)))))}f}" if 1000 <= abs(value) < 1e15 else f"{value:.5g}"
 
 
-def table(
-    names: Sequence[str], numbers: Sequence[str], rows: Iterator[Sequence[Any]] | Sequence[Sequence[Any]]
-) -> Table:
+def table(names: Sequence[str], numbers: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
     """Columns of text, then columns of figures."""
     made = Table(box=None, header_style="bold", pad_edge=False)
     for name in names:

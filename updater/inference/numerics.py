@@ -1,5 +1,6 @@
 """Small numerical tools that stay accurate where the textbook formula cancels."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,13 +22,17 @@ def floats(values: Any) -> Floats:
 
 def clipped(values: Any, low: Any, high: Any) -> Floats:
     """As np.clip, whose checks take several times as long as the work on a few hundred values."""
-    found: Floats = np.minimum(np.maximum(values, low), high)
-    return found
+    return np.minimum(np.maximum(values, low), high)
 
 
 def finite(values: Any) -> Floats:
     """The values, with NaN in place of infinities."""
     return np.where(np.isfinite(values), values, np.nan)
+
+
+def known(value: Any) -> float | None:
+    """A figure as it goes into JSON."""
+    return float(value) if math.isfinite(value) else None
 
 
 @quietly

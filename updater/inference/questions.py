@@ -12,7 +12,7 @@ from updater import limits
 from updater.arrays.types import Floats
 from updater.inference import prediction
 from updater.inference.averaging import scalar_nodes
-from updater.inference.numerics import TINY, floats, quietly
+from updater.inference.numerics import TINY, floats, known, quietly
 from updater.inference.priors import Posterior
 from updater.inference.scales import FARTHEST
 
@@ -51,10 +51,6 @@ def _whole(value: object, what: str, low: int, high: int) -> int:
     if count % 1 or not low <= count <= high:
         raise QuestionError(f"{what} must be a whole number from {low} to {high:,}, not {value!r}")
     return int(count)
-
-
-def _plain(value: float | None) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None
 
 
 @quietly
@@ -118,10 +114,10 @@ def _prediction(posterior: Posterior, n: float, level: float, longest: int) -> d
         mean, lower, upper, pmf = prediction.predict(posterior, float(n), level, longest)
     except NotImplementedError:
         raise QuestionError(f"the {posterior.family.name} family does not say how to predict") from None
-    bounds = [_plain(lower), _plain(upper)]
+    bounds = [known(lower), known(upper)]
     if posterior.family.whole_outcomes:
         bounds = [int(bound) if bound is not None and bound <= limits.LARGEST_COUNT else bound for bound in bounds]
-    return {"mean": _plain(mean), "lower": bounds[0], "upper": bounds[1], "pmf": None if pmf is None else pmf.tolist()}
+    return {"mean": known(mean), "lower": bounds[0], "upper": bounds[1], "pmf": None if pmf is None else pmf.tolist()}
 
 
 @quietly

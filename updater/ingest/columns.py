@@ -29,8 +29,7 @@ class Coded(NamedTuple):
 
     def map(self, convert: Callable[[Any], Any], dtype: Any) -> Array:
         """A value for each row, converting each distinct one once."""
-        converted: Array = np.fromiter(map(convert, self.values), dtype, len(self.values)).take(self.codes)
-        return converted
+        return np.fromiter(map(convert, self.values), dtype, len(self.values)).take(self.codes)
 
 
 type Column = list[Any] | Array | Coded  # None stands for a missing value

@@ -55,8 +55,7 @@ def _struct(*slots: tuple[str, str, Any]) -> Any:
 @cache
 def _getter(slot: str) -> Callable[[list[Any]], list[Any]]:
     """A comprehension over a fixed slot is twice as fast as attrgetter. No text of the user's is in the source."""
-    getter: Callable[[list[Any]], list[Any]] = eval(f"lambda events: [event.{slot} for event in events]")
-    return getter
+    return eval(f"lambda events: [event.{slot} for event in events]")
 
 
 def explained(error: Exception) -> str:

@@ -7,14 +7,13 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from updater.arrays.grouping import Numbering
 from updater.arrays.types import Flags, Floats, Ints
 from updater.ingest.columns import Coded, Column, Columns
 from updater.inputs.base import as_utf8
-from updater.inputs.files.columns import as_numpy, coded
+from updater.inputs.files.columns import as_floats, as_numpy, coded
 from updater.inputs.text import Text
 from updater_client.errors import shown
 
@@ -84,12 +83,12 @@ class Lines:
         self._text = text
         self._lines: Ints = np.arange(len(colon))  # of each row
         written = text.cut(colon + 1, bar)
-        values = _cast(written)
+        values = as_floats(written)
         if values is None and pc.any(pc.match_substring(written, ":")).as_py():
             several = pc.split_pattern(written, ":")
             self._lines = as_numpy(pc.list_parent_indices(several))
             written = several.flatten()
-            values = _cast(written)
+            values = as_floats(written)
         self._written = written
         self._values: Floats = coded(written).map(_number, float) if values is None else values
         names = coded(text.cut(text.starts, colon))
@@ -130,14 +129,6 @@ class Lines:
         last = places[-1]
         fault = faults.values[faults.codes[last]] or next(problem for problem, has in problems.items() if has[last])
         return dict.fromkeys(places, f"{shown(self._text.line(self._lines[rows[last]]))}: {fault}")
-
-
-def _cast(written: pa.Array) -> Floats | None:
-    """None unless all are plain numbers."""
-    try:
-        return as_numpy(written.cast(pa.float64()))
-    except pa.ArrowInvalid:
-        return None
 
 
 def _number(text: str) -> float:

@@ -1,5 +1,6 @@
 """Which changes of settings would misread stored data."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,13 +15,13 @@ WAY_FORWARD = "Put it back, or use a new name; to drop the data, take it out of 
 def misreadings(old: StreamConfig, new: StreamConfig) -> Iterator[str]:
     for setting in ("family", "labels", "unit"):
         if getattr(old, setting) != getattr(new, setting):
-            yield f"{setting} = {_toml(getattr(old, setting))}"
+            yield f"{setting} = {json.dumps(getattr(old, setting), ensure_ascii=False)}"
     if old.window != new.window:
         yield f'window = "{duration_text(old.window)}"' if old.window else "no window"
     if bool(old.per) != bool(new.per):
         yield "per" if old.per else "no per"
     if (old.cumulative == "latest") != (new.cumulative == "latest"):
-        yield f"cumulative = {_toml(old.cumulative).lower()}"
+        yield f"cumulative = {json.dumps(old.cumulative)}"
     if lost := set(old.categories) - set(new.categories):
         yield f"the category {min(lost)!r}"
 
@@ -52,7 +53,3 @@ def refusals(config: Config, streams: Mapping[str, Stream], experiments: Mapping
         if known and not known.is_empty() and (changed := changed_identity(known, test)):
             setting = changed[0].replace("_", " ")
             yield f"experiments.{name}: its data was gathered under another {setting}. {WAY_FORWARD.format(name)}"
-
-
-def _toml(value: object) -> str:
-    return repr(list(value) if isinstance(value, tuple) else value).replace("'", '"')

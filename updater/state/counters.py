@@ -90,8 +90,6 @@ class Counters(Increments):
         columns = {field.name: field.type for field in fields(Counter)}
         self.table = Table(labels, written=float, **columns)  # `written` is when `time` was last set
         self._oldest = math.inf
-        self._bounded = family.bounded
-        self._counts_events = family.counts_events
         self._optional = family.optional[0]
         self._categorical = bool(family.categories)
 
@@ -163,7 +161,7 @@ class Counters(Increments):
                 waiting = more = state.waiting + more
                 if not has_trials:
                     span = 1.0
-                elif self._bounded or not span:
+                elif self.family.bounded or not span:
                     more = min(waiting, span)
                 steps += row, state.time, more, span
                 state.time = time
@@ -200,7 +198,7 @@ class Counters(Increments):
             steps += row, events, total, 1.0
             last_rows[number] = row
             counters[number] = Counter(time, stamp, events, total, 0, events, True)
-        if not self._counts_events:
+        if not self.family.counts_events:
             result = batch.take(np.array(list(last_rows.values()), np.intp))
             return replace(result, weight=None, notes={"stale": stale}), result.times()
         kept, events, trials, weight = np.array(steps).reshape(-1, 4).T

@@ -55,21 +55,21 @@ def study(stream: Stream, now: float) -> Job[Lessons]:
     """Fit a prior to each of the largest cohorts."""
     accepted = stream.accepted
     size = stream.size
-    census = Census(stream, now)
-    yield from census.count()
-    largest = census.largest()
-    samples = yield from census.sample(largest)
-    columns = census.cohorts.keys().take(largest).columns()
+    survey = Survey(stream, now)
+    yield from survey.count()
+    largest = survey.largest()
+    samples = yield from survey.sample(largest)
+    columns = survey.cohorts.keys().take(largest).columns()
     lessons = []
     for place, (row, sample) in enumerate(zip(largest.tolist(), samples, strict=True)):
         if len(sample) >= FEWEST_KEYS:  # Keys may have expired since they were counted.
             parameters = yield from fit_robust(stream.family, sample)
             values = [column[place] for column in columns]
-            lessons.append(Lesson(values=values, keys=int(census.cohorts["keys"][row]), parameters=parameters.tolist()))
+            lessons.append(Lesson(values=values, keys=int(survey.cohorts["keys"][row]), parameters=parameters.tolist()))
     return Lessons(time=now, accepted=accepted, size=size, cohorts=lessons)
 
 
-class Census:
+class Survey:
     """Two passes over a stream's keys: one counts those with data in each cohort, and one draws the samples."""
 
     def __init__(self, stream: Stream, now: float) -> None:

@@ -40,10 +40,10 @@ def fit(ratios: Floats, pairs: Floats, steps: Ints, longest: Ints) -> tuple[Floa
     models = _models()
     worth = pairs * WORTH_OF_PAIR
     total = np.maximum(worth.sum(axis=1, keepdims=True), 1e-9)
-    squares = _product(worth * ratios, 1 / models.ratios)
+    squares = np.vecmat(worth * ratios, 1 / models.ratios)  # not @, which may start threads
     noise = np.maximum(squares / total, 1)
     log_noise = np.log(noise)
-    log_weight = models.log_prior - (squares / noise + total * log_noise + _product(worth, np.log(models.ratios))) / 2
+    log_weight = models.log_prior - (squares / noise + total * log_noise + np.vecmat(worth, np.log(models.ratios))) / 2
     weight = np.exp(log_weight - log_weight.max(axis=1, keepdims=True))
     weight /= weight.sum(axis=1, keepdims=True)
     log_factor = log_noise + models.log_factors[longest]
@@ -53,10 +53,6 @@ def fit(ratios: Floats, pairs: Floats, steps: Ints, longest: Ints) -> tuple[Floa
     seen = 2 * WORTH_OF_PAIR * steps
     variance *= np.minimum(10 * pairs[:, 0] / np.maximum(steps, 1), 1)
     return np.expm1(mean), seen / (1 + seen * DOUBT * variance), (weight * models.drift).sum(axis=1)
-
-
-def _product(left: Floats, right: Floats) -> Array:
-    return np.asarray(np.vecmat(left, right))  # not @, which may start threads
 
 
 @cache

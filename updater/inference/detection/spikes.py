@@ -79,7 +79,6 @@ def bar(series: Array) -> Bar:
     peaks = np.where(np.arange(DAYS) < series["days"][:, None], series["peaks"], -np.inf)
     peaks = np.maximum(peaks, usual[:, None])
     second, highest = np.partition(peaks, DAYS - 2, axis=1)[:, -2:].T
-    age_s = series["ended"] - series["peaked_at"][np.arange(len(series)), peaks.argmax(axis=1)]
     top = np.arange(len(series)), peaks.argmax(axis=1)
     age_s = np.maximum(series["ended"] - series["peaked_at"][top], 0)
     record = second + (highest - second) * 0.5 ** (age_s / HALF_LIFE_S)

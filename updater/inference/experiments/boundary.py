@@ -11,6 +11,8 @@ from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.evidence import Evidence
 from updater.inference.experiments.planned import Design
 
+_design = cache(Design)
+
 
 class Schedule(NamedTuple):
     """When a test is looked at. It has a planned size if it has an `effect`."""
@@ -75,8 +77,3 @@ class Boundary:
 def critical_score(alpha: float) -> float:
     """The |z| that chance exceeds with this probability at a single look."""
     return -NormalDist().inv_cdf(alpha / 2)
-
-
-@cache
-def _design(effect: float, power: float, alpha: float) -> Design:
-    return Design(effect, power, alpha)

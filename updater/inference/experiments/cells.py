@@ -56,8 +56,7 @@ def scatter_of(cells: Floats) -> Floats:
     exposure = np.where(both, exposure, 1)
     rate = events / exposure
     terms = np.stack([squares_about(rate, yy, yt, tt), events * (1 - tt / exposure**2), records - 1], axis=2)
-    scatter: Floats = terms * both[:, :, None] + cells[:, 1:, SCATTER_CORRECTIONS]
-    return scatter
+    return terms * both[:, :, None] + cells[:, 1:, SCATTER_CORRECTIONS]
 
 
 def sparse_joins(cells: Floats) -> Flags:

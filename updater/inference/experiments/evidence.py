@@ -134,8 +134,7 @@ class Evidence:
     @quietly
     def present_lift(self) -> Floats:
         """The lift at which U is zero."""
-        lift: Floats = self._variant / self._control - 1
-        return lift
+        return self._variant / self._control - 1
 
     @quietly
     def growth_needed(self, log_threshold: float) -> Floats:

@@ -31,10 +31,6 @@ class Rule:
         shape = (len(edges), 1, -1)
         return (left + width * self.places).reshape(shape), (width * self.shares).reshape(shape)
 
-    def by_panel(self, values: Floats) -> Floats:
-        """Values at the nodes, shaped (rows, panels, order)."""
-        return values.reshape(len(values), -1, self.order)
-
     def running(self, masses: Floats) -> Floats:
         """The mass to the left of each node."""
         running: Floats = masses.cumsum(axis=-1)

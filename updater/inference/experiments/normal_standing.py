@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from updater.arrays.types import Flags, Floats
 from updater.inference.experiments.comparison import Standing
-from updater.inference.numerics import floats, quietly
+from updater.inference.numerics import quietly
 
 NODES = np.linspace(-7, 7, 281)  # in standard deviations about each arm's mean
 
@@ -23,13 +23,8 @@ def normal_standing(means: Floats, deviations: Floats, competes: Flags) -> Stand
         below = np.maximum(ndtr((nodes - mean) / deviation), 1e-300)
         logs = np.log(below)
         others_below = np.exp(logs.sum(axis=0) - logs)
-        chances = _trapezoid(others_below, below)
+        chances = np.trapezoid(others_below, below)
         p_best[test, arms] = chances / chances.sum()
-        loss[test, arms] = _trapezoid(below * (1 - others_below), nodes)
+        loss[test, arms] = np.trapezoid(below * (1 - others_below), nodes)
     p_beats_control = ndtr((means - means[:, :1]) / np.hypot(deviations, deviations[:, :1]))
     return Standing(p_best, loss, p_beats_control)
-
-
-def _trapezoid(y: Floats, x: Floats) -> Floats:
-    """As np.trapezoid, in a third of its time."""
-    return floats(np.vecdot(y[..., 1:] + y[..., :-1], x[..., 1:] - x[..., :-1]) / 2)

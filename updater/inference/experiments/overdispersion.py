@@ -180,8 +180,7 @@ def _neighbours(values: Floats) -> Floats:
 
 
 def _is_significant(factor: Floats, freedom: Floats) -> Flags:
-    significant: Flags = np.isfinite(factor) & (chdtrc(freedom, freedom * factor) < SIGNIFICANCE)
-    return significant
+    return np.isfinite(factor) & (chdtrc(freedom, freedom * factor) < SIGNIFICANCE)
 
 
 def _about_own_rate(totals: Floats) -> Floats:

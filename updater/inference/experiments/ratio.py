@@ -16,7 +16,7 @@ class Ratio:
     def __init__(self, curves: Curves) -> None:
         self._bounded = curves.bounded
         self._edges = distinct(curves.edges)
-        masses = RULE.by_panel(curves.masses(*RULE.place(self._edges)))
+        masses = curves.masses(*RULE.place(self._edges)).reshape(len(self._edges), -1, RULE.order)
         within = masses.sum(axis=2)
         cdf = (masses @ RULE.to_powers).transpose(2, 0, 1).reshape(RULE.order + 1, -1)
         cdf[0] += (within.cumsum(axis=1) - within).ravel()

@@ -20,11 +20,9 @@ def split_log_e(counts: Floats, shares: Floats) -> Floats:
     """
     arms = _log_rising_excess(CONCENTRATIONS * np.where(counts > 0, shares, 1), counts).sum(axis=2)
     whole = _log_rising_excess(CONCENTRATIONS[..., 0], counts.sum(axis=1))
-    log_e: Floats = np.logaddexp.reduce(arms - whole, axis=0) - math.log(len(CONCENTRATIONS))
-    return log_e
+    return np.logaddexp.reduce(arms - whole, axis=0) - math.log(len(CONCENTRATIONS))
 
 
 def _log_rising_excess(start: Floats, steps: Floats) -> Floats:
     """log of start (start + 1) ... (start + steps - 1) / start^steps."""
-    excess: Floats = gammaln(start + steps) - gammaln(start) - steps * np.log(start)
-    return excess
+    return gammaln(start + steps) - gammaln(start) - steps * np.log(start)

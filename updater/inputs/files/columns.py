@@ -1,6 +1,7 @@
 """Rows of a file as columns. Cells that repeat are coded, so that work is done once for each distinct cell."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from updater.arrays.types import Array, Ints
+from updater.arrays.types import Array, Floats, Ints
 from updater.ingest.columns import Coded, FieldPath, distinct
 
 SAMPLE_ROWS = 2048
@@ -84,3 +85,17 @@ def as_coded(column: Values) -> Coded:
     if column.dtype.kind == "S":
         return Coded(np.arange(len(column)), [text or None for text in column.astype(str).tolist()])
     return Coded(np.arange(len(column)), column.tolist())
+
+
+def cast_all(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """None unless every cell can be read as that kind."""
+    if not cells.null_count and len(cells):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            cells[:1].cast(kind)  # Arrow goes on after a cell that it cannot read, and slowly.
+            return cells.cast(kind)
+    return None
+
+
+def as_floats(cells: pa.Array) -> Floats | None:
+    converted = cast_all(cells, pa.float64())
+    return None if converted is None else as_numpy(converted)

@@ -1,33 +1,23 @@
 """A file as bytes that can be read more than once, and the options that say how it is written."""
 
-import bz2
 import codecs
-import gzip
 import hashlib
-import lzma
 import re
 import shutil
 import sys
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
-from compression import zstd
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 from updater import limits
+from updater.inputs.compressed import DAMAGED, KINDS
 from updater_client.errors import UpdaterError
 
 BLOCK_BYTES = 6 * 2**20
 _LONE_CR = re.compile(rb"\r(?!\n)")
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {  # by how their files start
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.open,
-    rb"\xfd7zXZ\0": lzma.open,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": zstd.open,
-}
 
 
 class FileError(UpdaterError):
@@ -138,12 +128,12 @@ class Source:
         try:
             with self.path.open("rb") as stored:
                 start = stored.peek()
-                decompress = next((it for magic, it in _DECOMPRESSORS.items() if re.match(magic, start)), None)
+                decompress = next((it for magic, it in KINDS.values() if re.match(magic, start)), None)
                 yield decompress(stored) if decompress else stored, stored
         except UnicodeError:
             encoding = self.options.encoding or "UTF-8"
             raise self.error(f"not {encoding} text; give its encoding, as in --encoding cp1252 or utf-16") from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        except DAMAGED as error:
             from_system = getattr(error, "strerror", None)
             raise self.error(from_system or f"the compressed data is damaged or cut short ({error})") from None
 

@@ -9,7 +9,6 @@ import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -20,7 +19,18 @@ from updater.arrays.types import Floats
 from updater.ingest import dates, numerals
 from updater.ingest.columns import Coded, FieldPath, numbers
 from updater.ingest.times import EARLIEST
-from updater.inputs.files.columns import Cells, Chunk, Values, as_arrow, as_numpy, coded, is_varied, mapped
+from updater.inputs.files.columns import (
+    Cells,
+    Chunk,
+    Values,
+    as_arrow,
+    as_floats,
+    as_numpy,
+    cast_all,
+    coded,
+    is_varied,
+    mapped,
+)
 from updater.inputs.files.labels import read_text
 from updater.inputs.files.table import Table
 
@@ -214,13 +224,8 @@ def read_ticks(table: Table, path: FieldPath, chunk: Chunk) -> Values:
 
 def _all_numbers(cells: Cells) -> Floats | None:
     """With no Python for each cell, if all are finite numbers or, in an Arrow array, spell one as programs do."""
-    if isinstance(cells, Coded):
-        found = numbers(cells).astype(float)
-    elif (converted := _cast(cells, pa.float64())) is not None:
-        found = as_numpy(converted)
-    else:
-        return None
-    return found if np.isfinite(found).all() else None
+    found = numbers(cells).astype(float) if isinstance(cells, Coded) else as_floats(cells)
+    return found if found is not None and np.isfinite(found).all() else None
 
 
 def _all_times(cells: Cells) -> Floats | None:
@@ -233,15 +238,7 @@ def _all_times(cells: Cells) -> Floats | None:
         return None
     for unit, per_second in (("us", 1e6), ("ns", 1e9)):
         for zone in (None, "UTC"):
-            if (times := _cast(cells, pa.timestamp(unit, zone))) is not None:
+            if (times := cast_all(cells, pa.timestamp(unit, zone))) is not None:
                 seconds: Floats = as_numpy(times.cast(pa.int64())) / per_second
                 return seconds if seconds.min() >= EARLIEST and seconds.max() <= time.time() else None
-    return None
-
-
-def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    if not cells.null_count and len(cells):
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            cells[:1].cast(kind)  # Arrow goes on after a cell that it cannot read, and slowly.
-            return cells.cast(kind)
     return None

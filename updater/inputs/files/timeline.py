@@ -58,15 +58,11 @@ class Timeline:
 
     def plausible_start(self) -> float:
         """The first time, passing over a few that lie far before all the others."""
-        lower, upper = self._quantile(0.25), self._quantile(0.75)
+        lower, upper = np.quantile(self.times, [0.25, 0.75]).tolist()
         holes_s = np.diff(self.times)
         holes = np.flatnonzero(holes_s > upper - lower)  # No shorter one matters, and they would all be sorted.
         holes = holes[outliers(holes_s[holes], upper - lower) & (self.times[holes + 1] <= lower)]
         return float(self.times[holes.max(initial=-1) + 1])
-
-    def _quantile(self, share: float) -> float:
-        place, rest = divmod(share * (len(self.times) - 1), 1)
-        return float(np.quantile(self.times[int(place) : int(place) + 2], rest))
 
     def time_of_trials(self, count: int) -> float:
         """When this many more trials or counted events will have come, or else the last time."""

@@ -1,26 +1,17 @@
 """Which files a `follow` setting leads to: the logs that it matches, and what rotation has made of them."""
 
-import bz2
 import glob
-import gzip
-import lzma
 import os
 import re
 import stat
-import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from compression import zstd
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
-DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": zstd.open,
-}
-DAMAGED = (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError)
+from updater.inputs.compressed import KINDS, Decompress
+
 PASSED_OVER = (".zip", ".lz4", ".lzo", ".br", ".7z", ".Z", ".gz.tmp")  # archives that cannot be read here
 SET_ASIDE = re.compile(r"-\d+\.backup$")  # what logrotate adds to the name of a file that is in its way
 ROTATED_SUFFIX = re.compile(r"(?:[._-]\d[\d._:T-]*)?(?:\.gz|\.bz2|\.xz|\.zst)?")  # .1, -20260101, .2.gz
@@ -39,8 +30,9 @@ def stamp(status: os.stat_result) -> Stamp:
     return status.st_size, status.st_mtime_ns
 
 
-def decompressor(path: str) -> Callable[[IO[bytes]], Any] | None:
-    return DECOMPRESSORS.get(os.path.splitext(SET_ASIDE.sub("", path))[1])
+def decompressor(path: str) -> Decompress | None:
+    extension = os.path.splitext(SET_ASIDE.sub("", path))[1]
+    return KINDS[extension][1] if extension in KINDS else None
 
 
 class Found(NamedTuple):
@@ -68,16 +60,21 @@ class Listing:
     files: dict[FileId, Found] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
 
-    def add(self, path: str, log: str | None, is_matched: bool) -> None:
+    @contextmanager
+    def looking_at(self, path: str) -> Iterator[None]:
+        """Notes an error in the block. That the file has just gone is none."""
         try:
-            status = os.stat(path)
+            yield
         except FileNotFoundError:
-            return
+            pass
         except OSError as error:
             self.errors.append(cannot_read(path, error))
-            return
-        if stat.S_ISREG(status.st_mode):
-            self.files.setdefault(file_id(status), Found(path, status, log, is_matched))
+
+    def add(self, path: str, log: str | None, is_matched: bool) -> None:
+        with self.looking_at(path):
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode):
+                self.files.setdefault(file_id(status), Found(path, status, log, is_matched))
 
 
 def cannot_read(path: str, error: Exception) -> str:
@@ -98,23 +95,14 @@ def list_files(follow: str, known_logs: Collection[str] = (), inodes: Collection
     for path in sorted(matched):
         listing.add(path, _rotated_from(path, names[os.path.dirname(path)]) or path, is_matched=True)
     for folder, logs in names.items():
-        for entry in _entries(folder, listing):
-            if entry.path in matched or entry.name.endswith(PASSED_OVER):
-                continue
-            log = _rotated_from(entry.path, logs)
-            if log or entry.inode() in inodes or not logs.isdisjoint(namesakes(entry.name)):
-                listing.add(entry.path, log, is_matched=False)
+        with listing.looking_at(folder), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.path in matched or entry.name.endswith(PASSED_OVER):
+                    continue
+                log = _rotated_from(entry.path, logs)
+                if log or entry.inode() in inodes or not logs.isdisjoint(namesakes(entry.name)):
+                    listing.add(entry.path, log, is_matched=False)
     return listing
-
-
-def _entries(folder: str, listing: Listing) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            yield from entries
-    except FileNotFoundError:
-        pass
-    except OSError as error:
-        listing.errors.append(cannot_read(folder, error))
 
 
 def _rotated_from(path: str, logs: Collection[str]) -> str | None:

@@ -179,15 +179,11 @@ class Logs:
         if head is None and not at_end:  # It may yet turn out to be a copy.
             listing.errors.append(self._unreadable[found.path])
             return None
-        try:
+        with listing.looking_at(found.path):
             tail = new_tail(found, head, at_end)
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            listing.errors.append(cannot_read(found.path, error))
-            return None
-        tail.check(found)
-        return tail
+            tail.check(found)
+            return tail
+        return None
 
     def close(self) -> None:
         for tail in self.tails.values():

@@ -10,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from updater import limits
-from updater.inputs.follow.listing import DAMAGED, FileId, Found, Stamp, cannot_read, decompressor, file_id, stamp
+from updater.inputs.compressed import DAMAGED
+from updater.inputs.follow.listing import FileId, Found, Stamp, cannot_read, decompressor, file_id, stamp
 
 HEAD_BYTES = 4096
 BEFORE_BYTES = 1024

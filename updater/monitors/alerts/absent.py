@@ -14,12 +14,13 @@ import numpy as np
 from updater.arrays.types import Floats, Ints
 from updater.clock import moment_text
 from updater.config import AlertConfig
+from updater.inference.numerics import known
 from updater.ingest.delta import Rows
 from updater.monitors.alerts import feeds, wording
 from updater.monitors.alerts.base import ROUNDING_S, Alert
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import PARTS
-from updater.monitors.alerts.standing import Standing, known
+from updater.monitors.alerts.standing import Standing
 from updater.state.stream import Stream
 from updater.state.uptime import Uptime
 

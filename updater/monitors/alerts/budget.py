@@ -16,13 +16,13 @@ from updater.config import AlertConfig
 from updater.inference.detection import budgets
 from updater.inference.detection.budgets import Burn
 from updater.inference.detection.thresholds import Threshold, Verdict, judge
+from updater.inference.numerics import known
 from updater.ingest.delta import Rows
 from updater.monitors.alerts import wording
 from updater.monitors.alerts.base import Notice
 from updater.monitors.alerts.feeds import LATE_S
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import Windowed
-from updater.monitors.alerts.standing import known
 from updater.monitors.alerts.threshold import ThresholdAlert
 from updater.state.stream import Stream
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import asdict
 
-from updater.arrays.grouping import by_shard, number_integers, number_pairs
+from updater.arrays.grouping import by_shard, number_integers, number_pairs, ranks
 from updater.inference.families import Family
 from updater.ingest.delta import Rows
 
@@ -100,9 +100,7 @@ def _part(rows: Rows, part: slice) -> Rows:
 def _in_turns(parts: list[Rows], family: Family, step_s: float) -> Rows:
     """Every group's first step, then every group's second, and so on."""
     rows = _merged(parts, family, step_s)
-    places = np.arange(len(rows.key))
-    starts_group = np.diff(rows.key, prepend=-1) > 0
-    turn = places - np.maximum.accumulate(np.where(starts_group, places, 0))
+    turn = ranks(rows.key)
     return rows.take(np.argsort(turn, kind="stable")) if turn.any() else rows
 
 

@@ -8,11 +8,11 @@ from updater.arrays.types import Array, Floats, Ints
 from updater.clock import moment_text
 from updater.inference.detection import changes, spikes
 from updater.inference.detection.incidents import Turn
-from updater.inference.numerics import ratio
+from updater.inference.numerics import known, ratio
 from updater.monitors.alerts import wording
 from updater.monitors.alerts.base import Notice
 from updater.monitors.alerts.groups import Columns
-from updater.monitors.alerts.standing import Standing, known
+from updater.monitors.alerts.standing import Standing
 from updater.monitors.alerts.steps import Closed
 from updater.monitors.alerts.stepwise import LONG_SILENCE, StepwiseAlert
 

@@ -56,8 +56,3 @@ def shortlist(
             firing += int(np.count_nonzero(~is_calm))
         yield
     return Shortlist([labels for *_, labels in best], matched, firing)
-
-
-def known(value: Any) -> float | None:
-    """A figure as it goes into JSON."""
-    return float(value) if math.isfinite(value) else None

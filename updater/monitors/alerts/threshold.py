@@ -14,12 +14,13 @@ import math
 
 import numpy as np
 
-from updater.arrays.grouping import latest, number_integers
+from updater.arrays.grouping import earliest, latest, number_integers
 from updater.arrays.types import Flags, Floats, Ints
 from updater.clock import moment_text
 from updater.config import AlertConfig
 from updater.inference.detection.thresholds import Threshold, Verdict, judge, pick
 from updater.inference.families.base import widened
+from updater.inference.numerics import known
 from updater.inference.priors import Prior
 from updater.ingest.delta import Rows
 from updater.jobs import Job
@@ -29,7 +30,7 @@ from updater.monitors.alerts.cadence import Cadence
 from updater.monitors.alerts.feeds import LATE_S
 from updater.monitors.alerts.groups import Columns
 from updater.monitors.alerts.memory import Memory, make_memory
-from updater.monitors.alerts.standing import Standing, State, known
+from updater.monitors.alerts.standing import Standing, State
 from updater.state.cohorts import NONE
 from updater.state.records import Decision
 from updater.state.stream import Stream
@@ -109,7 +110,7 @@ class ThresholdAlert(Alert):
 
     def _note_delay(self, step_rows: Ints, end: Floats, now: float) -> None:
         place, rows = number_integers(step_rows)
-        oldest = -latest(-end, place, len(rows))
+        oldest = earliest(end, place, len(rows))
         delay_s = self.watched(oldest, now)
         longest_s = LONGEST_DELAY * self.history_s
         # A group that is first heard of through a backfill has shown no delay yet.
@@ -267,7 +268,7 @@ class ThresholdAlert(Alert):
         sizes, totals = self.family.counts(verdict.stats[places])
         columns = (verdict.estimate[places], sizes, pick(totals, self.category))
         return [
-            {"estimate": estimate if math.isfinite(estimate) else None, "n": size, "total": total}
+            {"estimate": known(estimate), "n": size, "total": total}
             for estimate, size, total in zip(*(column.tolist() for column in columns), strict=True)
         ]
 

@@ -4,9 +4,8 @@ from updater.monitors.experiments.sentences import Facts, days_left, listed, rou
 
 type Advice = tuple[str, str]
 
-WORTH_THE_WAIT = (
-    50  # times the data so far. A lift that would need more is mostly noise, and gives no figure to plan by.
-)
+# Times the data so far. A lift that would need more is mostly noise, and gives no figure to plan by.
+WORTH_THE_WAIT = 50
 FIX_SPLIT = "Fix the split, and then reset the test."
 FIX_DATA = "Fix the test's data."
 

@@ -88,8 +88,7 @@ class Figures:
         """From the periods' unit of exposure to the stream's. They differ only with `per`."""
         assert self._matchups
         _, in_periods = self._matchups.totals()
-        scale: Floats = self.trials.sum(axis=1, keepdims=True) / (in_periods.sum(axis=1, keepdims=True) + TINY)
-        return scale
+        return self.trials.sum(axis=1, keepdims=True) / (in_periods.sum(axis=1, keepdims=True) + TINY)
 
     def _adjust(self, matchups: Matchups) -> None:
         look = self._look
@@ -130,5 +129,4 @@ class Figures:
         if self._look.contest:
             is_winner = np.arange(matchups.arms) == self._look.contest.winner[:, None]
         arms_met = (matchups.met & self._competes[:, None, :]).sum(axis=2) * self._competes
-        reference: Ints = (2 * arms_met + is_winner).argmax(axis=1)
-        return reference
+        return (2 * arms_met + is_winner).argmax(axis=1)

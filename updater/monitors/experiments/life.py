@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from updater.arrays import grouping
 from updater.arrays.types import Flags, Floats, Ints
 from updater.monitors.experiments.roster import Roster
 
@@ -104,6 +105,4 @@ class Life:
 
     def _earliest(self, tests: Ints) -> Floats:
         position, arms = self._roster.arms_of(tests)
-        earliest = np.full(len(tests), np.inf)
-        np.minimum.at(earliest, position, self._roster.arms["earliest"][arms])
-        return earliest
+        return grouping.earliest(self._roster.arms["earliest"][arms], position, len(tests))

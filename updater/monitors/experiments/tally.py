@@ -11,6 +11,7 @@ from updater.arrays.grouping import number_integers
 from updater.arrays.keys import KeyList
 from updater.arrays.types import Flags, Floats, Ints
 from updater.config import ExperimentConfig
+from updater.inference.detection.thresholds import pick
 from updater.inference.experiments import cells
 from updater.inference.experiments.cells import EVENTS, MOMENTS, TRIALS
 from updater.inference.experiments.matchups import Matchups, MeanMatchups
@@ -258,9 +259,7 @@ class RateTally(Tally):
     def counts(self, stats: Floats) -> tuple[Floats, Floats]:
         """The trials and events of the compared parameter, from statistics along the last axis."""
         trials, events = self.family.counts(stats.reshape(-1, stats.shape[-1]))
-        category = self._category()
-        if category is not None:
-            events = events[:, category]
+        events = pick(events, self._category())
         return trials.reshape(stats.shape[:-1]), events.reshape(stats.shape[:-1])
 
     def restated(self, stats: Floats, events: Floats, trials: Floats) -> Floats:
@@ -286,8 +285,7 @@ class RateTally(Tally):
         table = self.roster.arms
         began = np.maximum(table["earliest"][arms], self.roster.tests["began"][table["test"][arms]])
         share = table["cells"][arms, TRIALS].sum(axis=1) / np.maximum(table["strata"][arms], 1)
-        elapsed: Floats = self.stream.uptime.exposure(np.minimum(began, now), now) * share
-        return elapsed
+        return self.stream.uptime.exposure(np.minimum(began, now), now) * share
 
     def _category(self) -> int | None:
         category = self.roster.config.category
