@@ -63,6 +63,6 @@ PREDICTED_VALUES = 100_000  # the longest pmf in a prediction
 
 # HTTP
 POSTED_BYTES = 4 * MESSAGE_BYTES  # of bodies under way at once
-WATCHED_BYTES = 256 * 2**20  # waiting for one reader of server-sent events
+WATCHED_BYTES = 256 * 2**20  # waiting for the readers of server-sent events, if `max_memory` leaves so much
 REQUEST_S = 30  # for a request to arrive, and for its events to reach the disk
 METRIC_SERIES = 10_000  # of keys, arms and firing alerts, in one scrape

@@ -27,7 +27,7 @@ COPIES = 2  # of a table, while a checkpoint is written
 FOLDED_COPIES = 4  # of a delta's table, between the fold, the log and the merge
 NARROW_BYTES = 256  # The share for work has this much for folding each key of the largest message.
 SKETCH_BYTES = 2000  # of a key whose values are well spread
-WINDOW_SKETCH_BYTES = 36_000  # of one that has some 50 bins in each bucket
+WINDOW_SKETCH_BYTES = 36_000  # of one that has some 100 bins in each bucket
 NOTICE_BYTES = 1000  # of a group that fires, as all of them may in an outage
 
 
