@@ -19,7 +19,7 @@ from updater.config import parse_config
 from updater.jobs import finish
 from updater.protocol.writes import ingest_on_topic
 from updater.query.requests import Once
-from updater.state.history import blocks
+from updater.state.history import archive, blocks
 from updater_client.errors import RequestError
 
 
@@ -34,7 +34,8 @@ class Whole(Simulation):
             shutil.copy(RELEASED / "state.db", self.folder)
 
     def run(self):
-        with patch.object(blocks, "BLOCK", 64):  # so that a segment takes several transactions
+        # so that a segment takes several transactions, and a short run has merges
+        with patch.multiple(blocks, BLOCK=64, THIN_BLOCKS=1), patch.object(archive, "MERGED_AT_ONCE", 8):
             try:
                 super().run()
             finally:
