@@ -30,11 +30,11 @@ def predict(posterior: Posterior, n: float, level: float, longest: int) -> tuple
     """The mean, the bounds, and the pmf if the totals are whole and at most `longest` of them are needed."""
     family = posterior.family
     chances = np.array([1 - level, 1 + level]) / 2  # a bound is the lowest total that reaches its chance
+    mean = _mean(posterior, n)
     pmf = _pmf(posterior, n, longest)
     if pmf is not None:
         lower, upper = np.searchsorted(pmf.cumsum(), chances * (1 - TIE)).clip(0, len(pmf) - 1).tolist()
-        return _mean(posterior, n), lower, upper, pmf
-    mean = _mean(posterior, n)
+        return mean, lower, upper, pmf
     cdf = _cdf(posterior, n)
     guesses = n * posterior.quantile(chances[None])[0] if family.counts_events else floats([mean])
     lower, upper = _search(cdf, chances, guesses, family.whole_outcomes, n if family.bounded else np.inf)

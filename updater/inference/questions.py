@@ -37,7 +37,7 @@ def _subject(posterior: Posterior, category: int | None) -> Posterior:
         raise QuestionError(problems[0])
     if np.isnan(posterior.figures(["median"], 0)["median"]).any():
         raise QuestionError("the prior is improper and there is too little data; send more, or give the stream a prior")
-    return posterior if category is None else posterior.share(category)
+    return posterior.share(category)
 
 
 def _number(value: object, what: str) -> float:

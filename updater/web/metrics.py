@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 from updater import limits
-from updater.arrays.keys import KeyList
 from updater.arrays.types import Floats
 from updater.daemon.label_names import label_names
 from updater.inference.sketch import FIGURES
@@ -20,6 +19,7 @@ from updater.ingest.reasons import WITHOUT_A_STREAM, possible_reasons
 from updater.jobs import Job, slices
 from updater.query.selection import slice_keys
 from updater.query.summary import plain
+from updater.state.labels import as_key_list, as_tuples
 from updater.state.stream import Stream
 from updater.web.reader import ESTIMATES, Key, Reader, Result, cohorts_of, estimates, fair_shares, parted
 from updater_client.protocol import percentile_name
@@ -165,8 +165,7 @@ def _key_series(stream: Stream) -> int:
 def _add_keys(series: Series, reader: Reader, stream: Stream, room: int) -> Job[int]:
     config, most = stream.config, min(stream.size, room // _key_series(stream))
     if most == stream.size:
-        columns = stream.table.keys().take(stream.table["alive"].nonzero()[0]).columns()
-        keys = list(zip(*columns, strict=True)) if columns else [()] * most
+        keys = as_tuples(stream.table.keys().take(stream.table["alive"].nonzero()[0]))
     else:
         keys = (yield from reader.order(stream, limit=most)).keys if most else []
     for part in slices(len(keys), max(1, slice_keys(stream) // 4)):
@@ -203,7 +202,7 @@ def _totals(stream: Stream, keys: list[Key]) -> dict[str, list[float]]:
     config = stream.config
     if not keys or config.cumulative == "latest":
         return {}
-    n, total = stream.totals.read(stream.rows_of(KeyList.of(list(zip(*keys, strict=True)), len(keys))))
+    n, total = stream.totals.read(stream.rows_of(as_key_list(keys)))
     only_rises = stream.family.counts_events or config.family in NEVER_NEGATIVE
     totals = {"key_value_total" if only_rises else "key_signed_value": total.ravel().tolist()}
     return totals if config.per else totals | {"key_n_total": n.tolist()}

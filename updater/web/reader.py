@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from updater.arrays.keys import KeyList
 from updater.arrays.types import Floats, Ints
 from updater.inference.priors import Posterior
 from updater.inference.sketch import FIGURES
@@ -13,6 +12,7 @@ from updater.jobs import Job
 from updater.protocol.dispatch import Dispatcher
 from updater.query.selection import Selection, Slice, cohorts_in, pool_one
 from updater.query.summary import quantile_figures
+from updater.state.labels import as_key_list
 from updater.state.monitor import Monitor
 from updater.state.stream import Stream
 from updater.web.memo import Background, Memo
@@ -78,7 +78,7 @@ class Reader:
         """Those of the keys that still exist, and their statistics as of now. See `parted`."""
         if not keys:
             return [], np.zeros((0, row_width(stream)))
-        rows = stream.rows_of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
+        rows = stream.rows_of(as_key_list(keys))
         present = np.flatnonzero(rows >= 0)
         stats = joined(stream, Selection.of(stream, rows[present]).read(slice(None), self.clock()))
         return [keys[place] for place in present.tolist()], stats
@@ -97,7 +97,7 @@ class Reader:
 
 
 def cohorts_of(stream: Stream, keys: Sequence[Key]) -> Ints:
-    return stream.cohorts.of(KeyList.of(list(zip(*keys, strict=True)), len(keys)))
+    return stream.cohorts.of(as_key_list(keys))
 
 
 def row_width(stream: Stream) -> int:

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from updater.arrays.keys import KeyList
 from updater.ingest.delta import Delta
 from updater.jobs import Job, slices
 from updater.state import records
 from updater.state.history.past import LIFTS
 from updater.state.history.tiers import FINEST_S
+from updater.state.labels import as_key_list
 from updater.web.memo import GREATER_SHARE, KEPT_S
 from updater.web.reader import Key, Reader, Result, key_of
 from updater_client.errors import RequestError
@@ -77,7 +77,7 @@ class Recorder:
                 found = {(*key_of(it), arm): figures for it in results[part] for arm, figures in lifts(it).items()}
                 changed = {key: figures for key, figures in found.items() if noted.get(key) != figures[:2]}
                 if changed and node.settle() and LIFTS + name in node.state.past.histories:
-                    keys = KeyList.of(list(zip(*changed, strict=True)))
+                    keys = as_key_list(changed)
                     rows = np.array(list(changed.values()), float)
                     node.change(records.Lifts(time=self.reader.clock(), name=name, keys=keys, figures=rows))
                     noted |= {key: figures[:2] for key, figures in changed.items()}

@@ -55,8 +55,7 @@ def judge(prior: Prior, threshold: Threshold, stats: Statistics) -> Verdict:
     confidence = np.zeros(len(stats))
     if past.any():  # Most groups are well most of the time, and cost no more than this.
         posterior = prior.for_suspects(past, stats).posterior(stats[past])
-        law = posterior if threshold.category is None else posterior.share(threshold.category)
-        probability[past] = _tail(law, threshold)
+        probability[past] = _tail(posterior.share(threshold.category), threshold)
         confidence[past] = _confidence(family, stats[past], threshold)
     size = family.counts(stats)[0]
     # Values that are all the same, as from a gauge that is stuck, give no variance and so no posterior. They are all

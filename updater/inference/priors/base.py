@@ -140,9 +140,9 @@ class Posterior:
         self.category = category
         self.family = prior.family if category is None else Bernoulli()  # one category against all the others
 
-    def share(self, category: int) -> Posterior:
-        """The posterior of one category's share."""
-        return Posterior(self.prior, self.stats, category)
+    def share(self, category: int | None) -> Posterior:
+        """The posterior of one category's share or, for None, this one."""
+        return self if category is None else Posterior(self.prior, self.stats, category)
 
     @quietly
     def _believe(self, stats: Statistics) -> Belief:

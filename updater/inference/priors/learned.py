@@ -123,7 +123,7 @@ class Joined(Posterior):
         self._parts = parts
         self._order = np.argsort(np.concatenate([rows for rows, _ in parts]))
 
-    def share(self, category: int) -> Posterior:
+    def share(self, category: int | None) -> Posterior:
         return Joined(self.prior, self.stats, [(rows, part.share(category)) for rows, part in self._parts], category)
 
     def figures(self, names: Sequence[str], level: float) -> dict[str, Floats]:

@@ -26,7 +26,7 @@ from updater.inputs.files.outcome import Outcome, Progress, Rejection
 from updater.inputs.files.reading import Reading
 from updater.inputs.files.source import Identity, Source
 from updater_client.encoding import wire_column
-from updater_client.errors import RequestError, unknown
+from updater_client.errors import RequestError, named
 from updater_client.verbs import Verbs
 
 REQUEST_ROWS = 50_000  # more would hold up the daemon's other work
@@ -37,10 +37,7 @@ OPENING_BYTES = 4096
 def plans_of(daemon: Verbs, streams: Sequence[str] = ()) -> list[Plan]:
     """How these streams, or all, read a file."""
     described = daemon.request({"op": "describe"})["streams"]
-    for name in streams:
-        if name not in described:
-            raise RequestError("not_found", unknown("stream", name, described))
-    chosen = [described[name] for name in dict.fromkeys(streams or described)]
+    chosen = [named("stream", name, described) for name in dict.fromkeys(streams or described)]
     needs = "needs_time", "needs_ids", "units", "covariates"
     return [Plan(msgspec.convert(it, StreamConfig), [], *(it[name] for name in needs)) for it in chosen]
 
@@ -228,7 +225,5 @@ def _wired_column(column: Values) -> Any:
 
 
 def _sendable(cell: object) -> object:
-    """Text is cut, but is still long enough to be rejected for its length. msgpack has no integers beyond 64 bits."""
-    if isinstance(cell, int) and not -(2**63) <= cell < 2**64:
-        cell = str(cell)
+    """Text is cut, but is still long enough to be rejected for its length."""
     return cell[: limits.LABEL_CHARACTERS + 1] if isinstance(cell, str) else cell

@@ -250,11 +250,10 @@ class Alert(Monitor[AlertConfig]):
         if self._pending.pop((labels, notice["state"], notice["time"]), None):
             return
         # A notice that was not pending comes from the log, which is being replayed.
-        row = self.groups.find(labels)
-        if row is not None:
-            self.groups["firing"][row] = is_firing
-            self.groups["told"][row] = notice["time"]
-        if is_firing and row is None:
+        rows = self.groups.find_all([labels])
+        self.groups["firing"][rows] = is_firing
+        self.groups["told"][rows] = notice["time"]
+        if is_firing and not len(rows):
             self._gone.add(labels)
         else:
             self._gone.discard(labels)

@@ -12,6 +12,7 @@ from updater.arrays.table import Table
 from updater.arrays.types import Array, Ints
 from updater.config import AlertConfig
 from updater.jobs import Job
+from updater.state.labels import as_tuples
 
 type Labels = tuple[str, ...]
 type Columns = Mapping[str, tuple[DTypeLike, float]]  # the type of each, and its value in a new group
@@ -63,18 +64,14 @@ class Groups(Saved):
         return self._groups.keys().take(rows)
 
     def labels(self, rows: Ints) -> list[Labels]:
-        return list(zip(*self.keys(rows).columns(), strict=True)) if self.by else [()] * len(rows)
+        return as_tuples(self.keys(rows))
 
     def picked(self, rows: Ints, where: Mapping[str, Sequence[str]]) -> Ints:
         """Those of these groups that have the labels asked for."""
         if not where:
             return rows
-        columns = dict(zip(self.by, self._groups.keys().take(rows).columns(), strict=True))
+        columns = dict(zip(self.by, self.keys(rows).columns(), strict=True))
         return rows[matches(columns, where, len(rows))]
-
-    def find(self, labels: Labels) -> int | None:
-        rows = self.find_all([labels])
-        return int(rows[0]) if len(rows) else None
 
     def find_all(self, labels: Sequence[Labels]) -> Ints:
         """The rows of those groups that exist."""

@@ -17,6 +17,7 @@ from updater.arrays.table import Table
 from updater.arrays.types import Flags, Ints
 from updater.config import ExperimentConfig
 from updater.jobs import slices
+from updater.state.labels import as_key_list, as_tuples
 
 TEST_COLUMNS: dict[str, Any] = {
     "size": np.int32,
@@ -74,7 +75,7 @@ class Roster(Saved):
         self.arms = Table(len(config.each) + 1, **ARM_COLUMNS, **own)
         self.overfull = False  # a whole test was left out
         if not config.each:
-            self._open([()])
+            self._open(KeyList.of([]))
 
     def admit(self, keys: KeyList) -> Ints:
         """The row of each of these distinct arms, or -1 for those past a limit."""
@@ -87,7 +88,7 @@ class Roster(Saved):
         unknown = np.flatnonzero(self.tests.find(owners) < 0)
         room = max(0, limits.EXPERIMENT_ARMS - len(self.arms)) // max(2, len(self._declared()))
         self.overfull |= len(unknown) > room
-        self._open(self._labels(owners.take(unknown[:room])))
+        self._open(owners.take(unknown[:room]))
         tests = self.tests.find(owners)[group]
         wanted = np.flatnonzero((tests >= 0) & (self.arms.find(keys) < 0))
         self._add_arms(keys.take(wanted), tests[wanted])
@@ -115,7 +116,7 @@ class Roster(Saved):
         return self.arms.keys().take(arms).columns()[-1]
 
     def labels(self, tests: Ints) -> list[tuple[str, ...]]:
-        return self._labels(self.tests.keys().take(tests))
+        return as_tuples(self.tests.keys().take(tests))
 
     def arms_of(self, tests: Ints) -> tuple[Ints, Ints]:
         """Every arm of these tests: the position of its test among them, and its row."""
@@ -140,13 +141,9 @@ class Roster(Saved):
         control = [] if self.config.control is None else [self.config.control]
         return list(dict.fromkeys([*control, *shares_of(self.config)]))
 
-    @staticmethod
-    def _labels(keys: KeyList) -> list[tuple[str, ...]]:
-        return list(zip(*keys.columns(), strict=True)) if keys.labels else [()] * len(keys)
-
-    def _open(self, labels: list[tuple[str, ...]]) -> None:
-        if labels:
-            tests = self.tests.append(KeyList.of(list(zip(*labels, strict=True)), len(labels)))
+    def _open(self, keys: KeyList) -> None:
+        if len(keys):
+            tests = self.tests.append(keys)
             self.tests["began"][tests] = np.inf
             self.tests["unreviewed"][tests] = self.tests["unpublished"][tests] = True
             self._add_declared(tests)
@@ -154,8 +151,7 @@ class Roster(Saved):
     def _add_declared(self, tests: Ints) -> None:
         declared = self._declared()
         if declared and len(tests):
-            arms = [(*labels, name) for labels in self.labels(tests) for name in declared]
-            keys = KeyList.of(list(zip(*arms, strict=True)))
+            keys = as_key_list([(*labels, name) for labels in self.labels(tests) for name in declared])
             absent = np.flatnonzero(self.arms.find(keys) < 0)
             self._add_arms(keys.take(absent), tests.repeat(len(declared))[absent])
 

@@ -276,8 +276,7 @@ class RateTally(Tally):
     def posterior(self, stats: Floats) -> Posterior:
         """Of the compared parameter, with a row for each set of statistics along the last axis."""
         posterior = prior_for(self.roster.config, self.stream).posterior(stats.reshape(-1, stats.shape[-1]))
-        category = self._category()
-        return posterior if category is None else posterior.share(category)
+        return posterior.share(self._category())
 
     def _elapsed(self, arms: Ints, now: float) -> Floats:
         """Watched seconds since each arm began, times its mean intended share if `split` is written out."""

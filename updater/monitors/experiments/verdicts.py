@@ -21,11 +21,11 @@ from typing import Any
 import numpy as np
 
 from updater import limits
-from updater.arrays.keys import KeyList
 from updater.arrays.types import Flags, Ints
 from updater.monitors.experiments.look import CONTROL, NO_WINNER, Contest, Look
 from updater.monitors.experiments.roster import Roster
 from updater.state import codec
+from updater.state.labels import as_key_list
 
 type Labels = tuple[str, ...]
 
@@ -94,7 +94,7 @@ class Verdicts:
             for name in record.decided["arms"] if record.decided else ():
                 findings[*labels, name] = _finding(record, name)
         if findings:
-            arms = self._roster.arms.find(KeyList.of(list(zip(*findings, strict=True))))
+            arms = self._roster.arms.find(as_key_list(findings))
             self._roster.arms["finding"][arms[arms >= 0]] = np.array(list(findings.values()))[arms >= 0]
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from updater.arrays.types import Floats, Ints
 from updater.inference import questions
+from updater.inference.detection.thresholds import pick
 from updater.inference.families import Family
 from updater.inference.priors import Posterior
 from updater.jobs import Job, slices
@@ -29,17 +30,14 @@ def category_names(stream: Stream) -> list[str]:
 def columns(stream: Stream, stats: Floats, cohorts: Ints, category: int | None) -> Plain:
     """Counts and estimates for each of a reader's rows; with a category or a quantile, those of that one."""
     stats, quantiles = parted(stream, stats)
-    posterior = stream.prior_of(cohorts).posterior(stats)
     n, total = stream.family.counts(stats)
     if stream.sketches:
         chosen = dict(zip(ESTIMATES, quantiles[:, category].T, strict=True))
         average = np.where(stream.exposure.is_forgotten(stats), np.nan, stream.family.mle(stats))
         found = {"n": n, "total": total, "average": average, "quantiles": quantiles[:, :, 0], **chosen}
         return {name: plain(column) for name, column in found.items()}
-    if category is not None:
-        posterior = posterior.share(category)
-        total = total[:, category]
-    found = {"n": n, "total": total, **estimates(stream, posterior), **stream.family.extras(stats)}
+    posterior = stream.prior_of(cohorts).posterior(stats).share(category)
+    found = {"n": n, "total": pick(total, category), **estimates(stream, posterior), **stream.family.extras(stats)}
     return {name: plain(column) for name, column in found.items()}
 
 

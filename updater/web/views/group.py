@@ -20,6 +20,7 @@ from updater.query.ranges import Range
 from updater.query.selection import Slice, by_value, prior_of, slice_keys
 from updater.query.summary import plain
 from updater.query.units import units_of
+from updater.state.labels import as_tuples
 from updater.state.stream import Stream
 from updater.web.reader import ESTIMATES, Key, Reader, key_of
 from updater.web.views.choice import Choice, Period
@@ -60,8 +61,7 @@ class Watched(NamedTuple):
     def bounds(self, data: Slice) -> Floats:
         if self.quantile:
             return self._quantile(data)[1:]
-        posterior = prior_of(self.stream, data).posterior(data.stats)
-        posterior = posterior if self.category is None else posterior.share(self.category)
+        posterior = prior_of(self.stream, data).posterior(data.stats).share(self.category)
         found = posterior.figures(("lower", "upper"), self.stream.config.level)
         return np.array([found["lower"], found["upper"]])
 
@@ -201,7 +201,7 @@ def _ranked(keys: Table) -> list[Plain]:
     first = first[share[first] >= LEAST_SHARE]
     columns = {"before": before, "during": during, "n": n[:, 1], "share": share}
     figures = zip(*(plain(column[first]) for column in columns.values()), strict=True)
-    labels = zip(*keys.keys().take(first).columns(), strict=True)
+    labels = as_tuples(keys.keys().take(first))
     return [dict(zip(columns, row, strict=True), key=key) for key, row in zip(labels, figures, strict=True)]
 
 
@@ -224,7 +224,7 @@ def _budgets(reader: Reader, alert: BudgetAlert, keys: Sequence[Key]) -> Job[dic
     budgets = {}
     for part in slices(len(found)):
         data = found.read(part, now)
-        labels = zip(*data.keys.columns(), strict=True) if by else [()]
+        labels = as_tuples(data.keys)
         trials, failures = alert.family.counts(data.stats)
         for key, allowed, failed in zip(labels, (trials * alert.allowed).tolist(), failures.tolist(), strict=True):
             if key in wanted and allowed:

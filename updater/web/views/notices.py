@@ -73,7 +73,7 @@ def firing_on(reader: Reader, stream: Stream) -> Callable[[Key], list[Plain]]:
         for alert in alerts:
             group = tuple(labels[label] for label in alert.groups.by)
             is_watched = all(labels[label] in wanted for label, wanted in alert.config.where.items())
-            if is_watched and (row := alert.groups.find(group)) is not None and alert.groups["firing"][row]:
+            if is_watched and alert.groups["firing"][alert.groups.find_all([group])].any():
                 found.append({"alert": alert.config.name, "key": group})
         return found
 

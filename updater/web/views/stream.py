@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from updater.arrays.types import Floats, Ints
-from updater.inference.priors import Posterior
 from updater.jobs import Job, done
 from updater.query.learned import learned_prior
 from updater.state.stream import Stream
@@ -94,16 +92,12 @@ def _subject(recorder: Recorder, stream: Stream, choice: Choice, category: int |
         lines.append((yield from line(stream, track, stats[0], cohort, shown)))
     if stream.sketches:
         return {"key": key, "lines": lines}
+    own_prior = stream.prior_of(cohort)
     prior = yield from reader.memo.get(
         ("prior", stream.config.name, category, stream.cohorts.place(cohort).item(), stream.cohorts.version),
-        lambda: done(curve(_posterior(stream, np.zeros_like(stats), cohort, category))),
+        lambda: done(curve(own_prior.posterior(np.zeros_like(stats)).share(category))),
         version="fixed",
     )
-    posterior = curve(_posterior(stream, stats, cohort, category))
+    posterior = curve(own_prior.posterior(stats).share(category))
     learned = learned_prior(stream, cohort)
     return {"key": key, "lines": lines, "prior": prior, "posterior": posterior, "learned": learned}
-
-
-def _posterior(stream: Stream, stats: Floats, cohort: Ints, category: int | None) -> Posterior:
-    posterior = stream.prior_of(cohort).posterior(stats)
-    return posterior if category is None else posterior.share(category)
