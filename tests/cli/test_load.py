@@ -324,3 +324,28 @@ def test_a_label_of_any_number_of_digits_is_loaded(start, tmp_path):
     with daemon.client() as client:
         load_here(client, path)
     assert daemon.ask("summary", "s")[0]["labels"] == {"variant": str(10**30 + 1)}
+
+
+def wide_export(path, ones, rows):
+    header = ",".join(["variant", "value", *(f"event_property_{number}" for number in range(300))])
+    saved(path, "\n".join([header, *(f"A,{int(row < ones)}" + ",x" * 300 for row in range(rows))]))
+
+
+def sorted_export(path, ones, rows):
+    saved(path, "variant,value\n" + "A,0\n" * (rows - ones) + "A,1\n" * ones)
+
+
+def numbered_export(path, ones, rows):
+    values = [int(row < ones) for row in range(rows)]
+    parquet.write_table(pa.table({"row": range(rows), "variant": ["A"] * rows, "value": values}), path)
+
+
+@pytest.mark.parametrize("export", [wide_export, sorted_export, numbered_export])
+def test_exports_of_two_days_both_count_although_they_begin_alike(start, tmp_path, export):
+    daemon = start(ARMS)
+    monday, tuesday = tmp_path / "monday", tmp_path / "tuesday"
+    for path, ones in ((monday, 30), (tuesday, 50)):
+        export(path, ones, 2000)
+        assert daemon.command("load", path).returncode == 0
+    assert monday.read_bytes()[: loading.OPENING_BYTES] == tuesday.read_bytes()[: loading.OPENING_BYTES]
+    assert daemon.accepted("s") == 4000

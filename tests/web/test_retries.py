@@ -17,6 +17,11 @@ import os, updater.cli, updater.web.http.posting as posting
 posting.as_json = lambda *_: os._exit(9)
 updater.cli.main()
 """
+NEVER_HEARD = """
+import updater.cli, updater.protocol.unanswered as unanswered
+unanswered.note_answer = lambda *_: None
+updater.cli.main()
+"""
 VECTOR = {"timestamp": "2026-01-01T00:00:00.123456789Z"}
 FLUENT_BIT = {"date": 1767225600.25}
 
@@ -55,3 +60,17 @@ def test_equal_batches_that_were_answered_all_count(start):
             connection.request("POST", TOPIC, batch(FLUENT_BIT))
             connection.getresponse().read()
     assert daemon.accepted("requests") == 3 * 250
+
+
+def test_equal_events_of_one_second_all_count_although_their_sender_never_waits(tmp_path):
+    daemon = Daemon(tmp_path, CONFIG, http=True)
+    daemon.arguments = [sys.executable, "-c", NEVER_HEARD, "run", daemon.path]
+    event = json.dumps({"value": 1, "time": "2026-01-01T00:00:00Z"}).encode()
+    with daemon:
+        assert [call(daemon, TOPIC, event).json["repeat"] for _ in range(3)] == [False] * 3
+        assert daemon.accepted("requests") == 3
+        with closing(connect(daemon)) as connection:  # On one connection, a post has ended before the next begins.
+            for _ in range(2):
+                connection.request("POST", TOPIC, json.dumps({"value": 1} | VECTOR))
+                connection.getresponse().read()
+        assert daemon.accepted("requests") == 4

@@ -15,12 +15,16 @@ from updater.state.node import Node
 PREFIX = "/unanswered/"
 MOST_MARKS = 10_000
 # Batches without times are the same too often: the next one would be lost in place of one that was never sent again.
-DATED = re.compile(rb'"(?:@?timestamp|date|time)": ?"?(?:\d{10}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)')
+# So are lone events with whole seconds, from a sender that never waits for its answers.
+DATED = re.compile(
+    rb'"(?:@?timestamp|date|time)": ?"?(?:\d{10}|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d)(?P<fraction>\.?0*[1-9])?'
+)
 
 
 def mark_of(topic: str, body: bytes) -> str | None:
     """None for a batch that cannot be known again."""
-    if not DATED.search(body):
+    first = DATED.search(body)
+    if not first or not (first["fraction"] or DATED.search(body, first.end())):
         return None
     digest = hashlib.sha256(f"{topic!a}".encode())
     digest.update(body)

@@ -70,3 +70,12 @@ def test_a_long_load_of_an_old_outage_pages_nobody():
     for part in range(90):
         world.step([90] * 60, trials=100, time=START - 86_400 + 600 * part + 10 * np.arange(60))
     assert world.notices == []
+
+
+@pytest.mark.parametrize("age_s", [1200, 7200])
+def test_the_wait_between_hourly_loads_is_no_silence(age_s):
+    world = World(TRAFFIC, 'below = 5; window = "5m"; for = "1m"')
+    for _ in range(8):
+        world.step([100] * 360, time=world.now - age_s - 3600 + 10 * np.arange(360))
+        world.wait(10, seconds=359)
+    assert world.notices == []

@@ -1,8 +1,10 @@
 """A replay's alerts say the same whether they are worked out in this process or in others."""
 
 import multiprocessing
+from unittest.mock import Mock
 
 import numpy as np
+import pytest
 
 from updater.config import parse_config
 from updater.monitors.alerts import parallel
@@ -62,3 +64,20 @@ def test_every_kind_of_alert_gives_the_same_notices(tmp_path, monkeypatch):
     assert {notice["alert"] for notice in here.alerts()} == set(config.alerts)
     assert elsewhere.result() == here.result()
     assert elsewhere.engine.alerts() == here.engine.alerts()
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ("multiprocessing.context.SpawnContext.Lock", OSError(38, "a system with no /dev/shm")),
+        ("multiprocessing.context.SpawnProcess._Popen", BrokenPipeError(32, "a worker is killed as it starts")),
+    ],
+)
+def test_a_replay_goes_on_alone_if_no_worker_can_start(tmp_path, monkeypatch, call, error):
+    lines = [f"{T0 + 60 * minute},a,1000,{300 * (minute > 20)},40" for minute in range(30)]
+    (tmp_path / "rows.csv").write_text("\n".join(["time,service,requests,errors,ms", *lines]))
+    monkeypatch.setattr(parallel, "WORTH_A_PROCESS", 10)
+    monkeypatch.setattr(call, failing := Mock(side_effect=error))
+    here, elsewhere = (Replay(parse_config(CONFIG), [tmp_path / "rows.csv"], cores=cores) for cores in (1, 2))
+    assert failing.called
+    assert here.alerts() and elsewhere.alerts() == here.alerts()

@@ -41,6 +41,7 @@ class Delimited(Table):
         super().__init__(source)
         self.header = find_header(source, start, [".".join(path) for path in wanted])
         self.names = self.header.names or [".".join(lone)]
+        self.header_lines = self.header.lines
         self.may_group_by_points = self.header.separator == ";"
         self._quoting = Quoting(self.header.separator, len(self.names))
         if not self.header.names:

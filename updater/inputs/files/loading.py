@@ -87,12 +87,13 @@ class Bookmark:
     def _begin(self, reading: Reading, namesakes: list[Bookmark]) -> None:
         """New content may be an edited copy of what has been loaded. Only running totals can be sent twice unharmed."""
         is_harmless = any(plan.config.cumulative for plan in reading.plans if plan.config.name == self.stream)
-        if namesakes and not is_harmless:
-            if namesakes[-1]._key.startswith("file:opening:"):
-                raise reading.source.error(
-                    f"it begins like a file that stream {self.stream!r} has had, and then differs, so rows would count "
-                    "twice; put the new rows in a file of their own, or load this one alone with --again to count all"
-                )
+        shared = set() if is_harmless else {namesake._key.split(":")[1] for namesake in namesakes}
+        if "opening" in shared and reading.table.is_known_by(OPENING_BYTES):
+            raise reading.source.error(
+                f"it looks like an edited copy of a file that stream {self.stream!r} has had, so rows would count "
+                "twice; put the new rows in a file of their own or, if all are new, load this one alone with --again"
+            )
+        if "path" in shared:
             reading.note(f"stream {self.stream!r} has had other content from this path; all these rows count as new")
         self._move({}, 1)  # So that an interrupted load does not take the file for its own namesake.
 

@@ -29,6 +29,10 @@ class Parquet(Table):
             self._leaves = [leaf for field in file.schema_arrow for leaf in _leaves(field)]
         self.names = [".".join(leaf) for leaf in self._leaves]
 
+    def is_known_by(self, opening_bytes: int) -> bool:
+        """It begins with its first column alone, which may be a row number, or the same keys every day."""
+        return False
+
     def chunks(self, paths: Collection[FieldPath]) -> Iterator[Chunk]:
         leaves = {path: self._leaves[at] for path, at in self.positions(paths).items()}
         done = 0

@@ -17,6 +17,7 @@ class Table(ABC):
 
     names: Sequence[str]  # of the columns, for messages
     place = "line"  # what `Chunk.lines` counts
+    header_lines = 0  # above the first row
     has_open_rows = False  # whether a row that is cut short can look whole
     is_typed_by_hand = False  # whether spaces around a cell, and its Unicode form, may be accidents
     may_group_by_points = False  # whether 1.234 could well mean 1234
@@ -29,6 +30,14 @@ class Table(ABC):
 
     def note(self, note: str) -> None:
         self.notes[f"{self.source.name}: {note}"] = None
+
+    def is_known_by(self, opening_bytes: int) -> bool:
+        """Whether another file that begins with the same bytes must share rows with this one.
+
+        Exports of different days begin alike if their header is long, or if they are sorted and one row repeats.
+        """
+        lines = self.source.start(opening_bytes).splitlines(keepends=True)[self.header_lines :]
+        return 2 * sum(map(len, lines)) > opening_bytes and len(set(lines[:-1])) != 1
 
     def find(self, paths: Collection[FieldPath]) -> set[FieldPath]:
         """Those of the paths that the file has."""

@@ -21,7 +21,12 @@ def note_lag(groups: Groups, rows: Rows, step_s: float, least_s: float, now: flo
     is_new = rows.time > np.maximum(groups["newest"][rows.key], groups["latest"][rows.key])
     keys = rows.key[is_new]
     moved = np.unique(keys)
-    feeds.note_pace(groups, moved, keys, np.minimum(rows.time[is_new], now), now)
+    times = np.minimum(rows.time[is_new], now)
+    steady_s = groups["steady_s"][moved]
+    feeds.note_pace(groups, moved, keys, times, now)
+    # A batch that spans much of the memory shows no pace. The wait for the next one would pass for a silence.
+    is_batch = np.isin(moved, keys[groups["newest"][keys] - times > least_s])
+    groups["steady_s"][moved[is_batch]] = np.minimum(groups["steady_s"][moved], steady_s)[is_batch]
     lateness_s = now - groups["newest"][moved] - step_s
     groups["steady_s"][moved[lateness_s <= least_s]] = 0
     seen_s = np.where(lateness_s > least_s, lateness_s // step_s * step_s, 0)

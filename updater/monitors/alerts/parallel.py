@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 
 from updater.config import AlertConfig, StreamConfig
 from updater.jobs import finish
@@ -28,18 +29,22 @@ def conclude_side_by_side(alerts: Sequence[Alert], now: float, cores: int, progr
     if workers < 2:
         return
     behind.sort(key=_cost_of_a_step, reverse=True)  # so that no core is left alone with a slow one at the end
+    # A worker may be killed, as for lack of memory, or the system may allow none. The next review does what is left.
+    with suppress(BrokenProcessPool, OSError):
+        _conclude_in_pool(behind, now, workers, progress)
+
+
+def _conclude_in_pool(alerts: Sequence[Alert], now: float, workers: int, progress: Callable[[float], None]) -> None:
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent)
     try:
         jobs = {}
-        for alert in behind:
+        for alert in alerts:
             stream = alert.stream
             saved = codec.encode([stream.data_id, stream.born, stream.save(), alert.save()])
             jobs[pool.submit(_concluded, stream.config, alert.config, saved, now)] = alert
         for count, job in enumerate(as_completed(jobs), 1):
-            jobs[job].restore(codec.decode(job.result()))
-            progress(count / len(jobs))
-    except BrokenProcessPool:  # One was killed, as for lack of memory. The next review does what is left.
-        pass
+            jobs.pop(job).restore(codec.decode(job.result()))
+            progress(count / len(alerts))
     finally:
         pool.terminate_workers()
 
