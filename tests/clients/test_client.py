@@ -310,6 +310,7 @@ def test_an_idle_link_to_a_port_that_keeps_hanging_up_does_not_stall_zeromq():
         tunnel.settimeout(20)
         link = Link(f"tcp://127.0.0.1:{free_port()}", None, context=context)
         link.socket.reconnect_ivl = 1
+        link.socket.reconnect_stop = 0  # as for a peer that hangs up only after the handshake
         link.socket.connect(f"tcp://127.0.0.1:{tunnel.getsockname()[1]}")
         try:
             for _ in range(1200):

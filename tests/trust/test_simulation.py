@@ -41,4 +41,5 @@ def test_it_catches_a_merge_that_keeps_what_it_merged(monkeypatch):
     shelve = History.shelve
     monkeypatch.setattr(History, "shelve", lambda it, added, dropped, *rest: shelve(it, added, (), *rest))
     with pytest.raises(AssertionError, match="does not add up"):
-        simulate(0, kind=Whole)
+        for seed in range(20):  # Not every run has a merge.
+            simulate(seed, kind=Whole)
