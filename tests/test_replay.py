@@ -205,3 +205,13 @@ def test_totals_do_not_depend_on_which_columns_are_neighbours(replay, order, sec
     content = "\n".join([order, *(",".join(str(row[name]) for name in order.split(",")) for row in rows)])
     values = {arm: [row["value"] for row in rows if row["variant"] == arm] for arm in "AB"}
     assert totals(replay(ARMS + second, content)) == {arm: (sum(own), len(own)) for arm, own in values.items()}
+
+
+@pytest.mark.parametrize("stamp", ["", f",{T0}"], ids=["short rows", "one moment"])
+def test_more_rows_at_once_than_a_request_may_hold(replay, stamp):
+    values = random.Random(0).choices(range(9000), k=1_100_000)
+    text = f"value{stamp and ',time'}\n" + "".join(f"{value}{stamp}\n" for value in [*values, "oops"])
+    replayed = replay('[streams.s]\nfamily = "normal"\n' + (stamp and 'window = "1d"'), text)
+    assert totals(replayed)[""] == pytest.approx((sum(values), len(values)))
+    (rejection,) = replayed.outcome.rejections()
+    assert rejection.startswith("f0, line 1100002:")

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from updater import limits
 from updater.inputs.files.events import Events
 from updater.inputs.files.reading import Reading
+from updater.jobs import slices
 
 LISTED = 100  # rows for each stream and reason, by default
 
@@ -74,6 +76,10 @@ class Outcome:
     def ingest(self, events: Events, ask: Callable[[dict[str, Any]], Any]) -> None:
         """Send the events by `ask`, and trace what is rejected back to its lines."""
         request, group = events.request
+        if request["size"] > limits.MESSAGE_EVENTS:  # A replay may have so many short rows, or rows of one moment.
+            for part in slices(len(events), limits.MESSAGE_EVENTS):
+                self.ingest(events.take(part), ask)
+            return
         reply = ask(request | {"listed": self._listed})
         counts = self.streams[events.stream]
         counts.accepted += reply["accepted"]
