@@ -79,3 +79,18 @@ def test_the_wait_between_hourly_loads_is_no_silence(age_s):
         world.step([100] * 360, time=world.now - age_s - 3600 + 10 * np.arange(360))
         world.wait(10, seconds=359)
     assert world.notices == []
+
+
+@pytest.mark.parametrize("paces", [[1], [1, 2], [4], [30]])
+def test_a_queue_that_drains_after_a_long_downtime_is_no_silence(paces):
+    world = World(TRAFFIC, 'below = 5; window = "5m"; for = "1m"')
+    feed(world, 0, [100] * 60)
+    time = world.now + 5
+    world.crash(down_s=3600)
+    for steps in np.resize(paces, 150):
+        times = np.arange(time, min(time + 10 * steps, world.now + 10), 10)
+        world.step([100] * len(times), time=times)
+        time = times[-1] + 10
+    assert world.notices == []
+    world.wait(30)
+    assert world.states == ["firing"]

@@ -115,7 +115,9 @@ class ThresholdAlert(Alert):
         longest_s = LONGEST_DELAY * self.history_s
         # A group that is first heard of through a backfill has shown no delay yet.
         delay_s = np.where(delay_s > longest_s, np.where(self.groups["is_live"][rows], longest_s, 0), delay_s)
-        is_recent = now - latest(end, place, len(rows)) <= self.history_s
+        # What a live source queued up while the daemon was down is no backfill, however long that was.
+        newest = latest(end, place, len(rows))
+        is_recent = np.where(self.groups["is_live"][rows], self.watched(newest, now), now - newest) <= self.history_s
         self.cadence.deliver(rows[is_recent], delay_s[is_recent], now)
 
     def review(self, now: float) -> Job[list[Decision]]:
