@@ -14,7 +14,7 @@ import numpy as np
 from updater.arrays.grouping import Numbering
 from updater.arrays.types import Array
 from updater.config.values import as_text
-from updater.ingest.columns import Coded, Column, distinct
+from updater.ingest.columns import Coded, Column, Compact, distinct
 from updater.ingest.vocabulary import Numbered
 
 PLAIN = {str, int, float, type(None)}
@@ -84,7 +84,7 @@ class TextBuilder:
         column = Coded(np.concatenate(self._parts, dtype=np.intp, casting="unsafe"), self._numbering.values())
         if self._has_spare_values:
             column = distinct(column)
-        return None if column.values == [None] else column
+        return None if column.values == [None] else Compact(*column)
 
 
 def _array(values: list[Any], code: str) -> Array:

@@ -32,6 +32,12 @@ class Coded(NamedTuple):
         return np.fromiter(map(convert, self.values), dtype, len(self.values)).take(self.codes)
 
 
+class Compact(Coded):
+    """Its maker knows that every value is used, and is listed once."""
+
+    __slots__ = ()
+
+
 type Column = list[Any] | Array | Coded  # None stands for a missing value
 type FieldPath = tuple[str, ...]  # into nested maps
 
@@ -120,6 +126,8 @@ def numbers(column: Column, booleans: bool = False, default: float = np.nan) -> 
 
 def distinct(column: Column) -> Coded:
     """The column with each of its values listed about once, and only those that it uses."""
+    if isinstance(column, Compact):
+        return column
     if isinstance(column, Coded):
         codes, used = number_integers(column.codes)
         return Coded(
@@ -148,7 +156,7 @@ def texts(column: Column) -> tuple[Coded, Flags | None]:
     codes, values = distinct(column)
     if values and type(values[0]) is int and set(map(type, values)) == {int}:
         values = list(map(str, values))
-    if _all_usable(values) and (not isinstance(column, Coded) or len(set(values)) == len(values)):
+    if _all_usable(values) and (type(column) is not Coded or len(set(values)) == len(values)):
         return Coded(codes, values), None
     converted = [text if text is not None and _all_usable([text]) else None for text in map(as_text, values)]
     merged, values = number_values(converted)
