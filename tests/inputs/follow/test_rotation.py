@@ -14,7 +14,7 @@ import pytest
 
 from tests.inputs.follow.support import Rig, append, lines
 from updater import limits
-from updater.inputs.follow import rotation, tail
+from updater.inputs.follow import listing, rotation, tail
 
 PACKERS = {".gz": gzip, ".bz2": bz2, ".xz": lzma, ".zst": zstd}
 either_name = pytest.mark.parametrize("name", ["a.log", "a.log*"])
@@ -363,6 +363,42 @@ def test_any_order_of_writes_looks_kills_and_logrotates_steps(log, seed, monkeyp
                 rig.stop()
     rig.has_exactly(0, written)
     assert rig.follower.status()["error"] in (None, f"no file matches {rig.config.inputs['log'].follow!r} yet")
+
+
+@pytest.mark.parametrize("seed", [*range(60), 80, 96, 376, 2412])
+def test_logrotates_steps_may_fall_in_the_middle_of_a_look(log, seed, monkeypatch):
+    chance = random.Random(seed)
+    if seed % 4 == 0:
+        log.with_name("copies").touch()
+    rig = Rig(log.with_name(chance.choice(["a.log", "a.log*"])))
+    written = [0]
+
+    def happenings():
+        for _ in range(8):
+            for note in chain([None], logrotate(log, chance)):
+                if not note and log.exists() and chance.random() < 0.6:
+                    written.append(written[-1] + chance.choice([1, 3, 400]))
+                    append(log, lines(*written[-2:]))
+                yield True
+
+    steps = happenings()
+    haste = chance.choice([0.1, 0.3, 0.7])
+
+    def interrupted(call):
+        def after_some_steps(*arguments, **named):
+            while chance.random() < haste and next(steps, False):
+                pass
+            return call(*arguments, **named)
+
+        return after_some_steps
+
+    monkeypatch.setattr(tail, "_open", interrupted(tail._open))
+    monkeypatch.setattr(listing.Listing, "add", interrupted(listing.Listing.add))
+    while next(steps, False):
+        rig.step()
+        if chance.random() < 0.5:
+            rig.stop()
+    rig.has_exactly(0, written[-1])
 
 
 def test_positions_of_files_that_are_gone_are_forgotten(log, monkeypatch):

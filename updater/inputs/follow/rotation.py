@@ -11,6 +11,7 @@ Every file that belongs to a log has a tail for as long as it exists, so a file 
 
 The heads of new files are read before the tails are checked. So if a copy is seen, then either its original is still
 whole and is seen to be alike, or the original's tail is lost and moves to it. In no order does the copy pass for new.
+If a tail's file slips away in the middle of a scan, its copy cannot be told, so new files wait for the next scan.
 """
 
 import logging
@@ -19,7 +20,6 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import count
 
 from updater import limits
@@ -79,8 +79,8 @@ class Logs:
                 tail.check(listing.files.get(tail.position.file))
             if all(tail.lost_at is None for tail in held):  # Or else the listing is out of date.
                 break
-        self._move_tails(new)
-        self._add_tails(new, files_before, listing)
+        if self._move_tails(new):
+            self._add_tails(new, files_before, listing)
         self.errors = list(listing.errors)
         if not listing.errors and not any(found.is_matched for found in listing.files.values()):
             self.errors.append(f"no file matches {self._follow!r} yet")
@@ -124,17 +124,21 @@ class Logs:
                 self._unreadable[found.path] = cannot_read(found.path, error)
         return heads
 
-    def _move_tails(self, new: dict[Found, bytes | None]) -> None:
-        """Takes the files that it uses out of `new`."""
+    def _move_tails(self, new: dict[Found, bytes | None]) -> bool:
+        """Takes the files that it uses out of `new`. Returns False if any tail's file has slipped away."""
+        is_settled = True
         for serial, tail in reversed(self.tails.items()) if new else ():
             if tail.lost_at is None and not tail.is_deleted:
                 continue
-            with suppress(OSError):  # The file has just been renamed, or the like. The next scan tries again.
+            try:
                 ranks = {found: self._rank(tail, found, head) for found, head in new.items() if head}
                 best = max(ranks, key=ranks.__getitem__, default=None)
                 if best and ranks[best]:
                     self.tails[serial] = tail.moved_to(best, new.pop(best) or b"")
                     self.tails[serial].check(best)
+            except OSError as error:  # The next scan tries again.
+                is_settled &= not isinstance(error, FileNotFoundError)
+        return is_settled and not any(tail.has_slipped for tail in self.tails.values() if tail.lost_at is None)
 
     def _rank(self, tail: Tail, found: Found, head: bytes) -> int:
         """How well a new file would do for a tail whose own is gone, or 0 if not at all."""
@@ -167,6 +171,8 @@ class Logs:
                 listing.errors.append(_too_many())
                 return
             if begun := self._new_tail(found, head, listing):
+                if self.began is not None and (begun.has_slipped or begun.lost_at is not None):
+                    return
                 _succeed(by_name[os.path.basename(found.path)], found)
                 self.tails[next(serials)] = begun
                 room -= 1

@@ -87,6 +87,7 @@ class Tail:
         self.is_live = False
         self.is_deleted = False
         self.lost_at: float | None = None  # when its file was found to be gone, or to hold something else
+        self.has_slipped = False  # Its file was renamed or deleted between the last listing and the look at it.
         self.has_more = False
         self.error: str | None = None
         self.stamp: Stamp | None = None
@@ -115,6 +116,7 @@ class Tail:
 
     def check(self, found: Found | None) -> None:
         """Take note of how its file is now. `found` is None if no listing has it."""
+        self.has_slipped = False
         self.is_live = bool(found and found.is_live)
         if found and found.path != self.path:
             self.path = found.path
@@ -127,7 +129,7 @@ class Tail:
             elif stamp(found.status) != self.stamp:
                 self._reopen(found)
         except FileNotFoundError:
-            pass  # It was renamed a moment ago, and the next listing will have it.
+            self.has_slipped = True
         except OSError as error:
             self._fail(error)
 
