@@ -175,7 +175,10 @@ class Daemon:
     def _run_jobs(self, now: float, recent_size: int) -> None:
         """A history that is behind writes as much as this turn has added, so that senders wait a little each turn."""
         archive = self.node.archive
-        self.scheduler.run(CATCHING_UP_S if archive.is_behind else JOB_SLICE_S)
+        if not archive.is_behind:
+            self.scheduler.run(JOB_SLICE_S)
+            return
+        self.scheduler.run(CATCHING_UP_S)
         self.scheduler.hurry(
             "the writing of history",
             partial(archive.write, now),

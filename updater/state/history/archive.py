@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,7 +47,7 @@ class Archive:
 
     @property
     def recent_size(self) -> int:
-        return sum(history.recent_size for history in self.past.histories.values())
+        return sum(map(attrgetter("recent_size"), self.past.histories.values()))
 
     @property
     def is_behind(self) -> bool:
