@@ -3,10 +3,10 @@
 import gc
 import json
 import math
+import os
 import subprocess
 import sys
 import tempfile
-import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -118,7 +118,9 @@ def once_more(engine, tables, rng):
 
 def run():
     # The peer's process imports this module, and must not pay for these.
+    from benchmarks import loads
     from updater.config import load_config
+    from updater.memory import release_free_memory
     from updater.replay import Replay
 
     rng = np.random.default_rng(1)
@@ -130,12 +132,18 @@ def run():
         for path in paths:
             tables[path.stem].to_csv(path, index=False)
         yield from_files(config, paths)
-        tracemalloc.start()
         engine = Replay(load_config(config), paths).engine
-        gc.collect()
-        held_bytes = tracemalloc.get_traced_memory()[0]
-        tracemalloc.stop()
     yield once_more(engine, tables, rng)
+
+    def resident_bytes():
+        gc.collect()
+        release_free_memory()
+        return loads.resident_bytes(os.getpid())
+
+    # Large tables are mapped outside Python's allocator, so only the kernel knows what the engine gives back.
+    with_engine = resident_bytes()
+    del engine
+    held_bytes = with_engine - resident_bytes()
     yield Row("Memory for each user of that test", held_bytes / USERS, "B", target=150)
 
 

@@ -13,7 +13,8 @@ from updater_client.link import Keys
 from updater_client.protocol import DEFAULT_SERVE
 from updater_client.verbs import Verbs
 
-ARRAY_ROWS = 32_768  # The daemon takes a message in one piece, and so many new users take it some 40 ms.
+ARRAY_ROWS = 131_072
+DISTINCT_ROWS = 32_768  # The daemon takes a message in one piece, and so many new users take it some 40 ms.
 
 
 class Client(Verbs):
@@ -82,7 +83,7 @@ class Client(Verbs):
         taken = 0
         observed = time.monotonic()
         columns = fields if values is None else fields | {"value": values}
-        for body in column_bodies(columns, min(ARRAY_ROWS, self._buffer.settings.max_buffer)):
+        for body in column_bodies(columns, min(ARRAY_ROWS, self._buffer.settings.max_buffer), DISTINCT_ROWS):
             self._buffer.add(_name(stream), body, observed, taken)
             taken += body.events
 

@@ -1,6 +1,7 @@
 """Events and columns to msgpack. numpy and pandas are used only on values that are theirs, and never required."""
 
 import datetime
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -137,6 +138,13 @@ def _length(column: Any) -> int | None:
     return len(column) if isinstance(column, list) or getattr(column, "ndim", None) else None
 
 
+def _most_values(column: Any, many: int) -> int:
+    """How many distinct values its type allows, or more than `many`."""
+    if isinstance(column, Coded):
+        return len(column.values) + 1
+    return 2 if getattr(column, "dtype", None) == "bool" else many + 1
+
+
 def wire_column(column: Any, rows: slice = slice(None)) -> Any:
     """These rows of a column, as the protocol spells them."""
     if isinstance(column, Coded):
@@ -152,7 +160,9 @@ def wire_column(column: Any, rows: slice = slice(None)) -> Any:
     return column[rows] if isinstance(column, list) else {"dtype": column.dtype.str, "data": column[rows].tobytes()}
 
 
-def column_bodies(fields: Mapping[str, Any], most_events: int = MESSAGE_EVENTS) -> Iterator[Body]:
+def column_bodies(
+    fields: Mapping[str, Any], most_events: int = MESSAGE_EVENTS, most_distinct: int = MESSAGE_EVENTS
+) -> Iterator[Body]:
     """Raises ValueError at once if the columns differ in length."""
     columns = {name: as_column(given) for name, given in fields.items()}
     lengths = {name: length for name, column in columns.items() if (length := _length(column)) is not None}
@@ -162,6 +172,8 @@ def column_bodies(fields: Mapping[str, Any], most_events: int = MESSAGE_EVENTS) 
     row_bytes = sum(AIMED_BYTES // LIST_ROWS if isinstance(array, list) else array.itemsize for array in arrays)
     size = max(lengths.values(), default=1)
     is_varied = any(isinstance(column, Coded) and len(column.values) > LIST_ROWS for column in columns.values())
+    if math.prod(_most_values(columns[name], most_distinct) for name in lengths) > most_distinct:
+        most_events = min(most_events, most_distinct)
     step = min(most_events, MESSAGE_EVENTS, LIST_ROWS if is_varied else max(4096, AIMED_BYTES // max(1, row_bytes)))
 
     def rows(part: slice) -> bytes:
