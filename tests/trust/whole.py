@@ -45,12 +45,12 @@ class Whole(Simulation):
         return [self.trade, self.trade, self.take, self.post, self.settle, self.leap, self.keep_house, *[self.work] * 4]
 
     def last_steps(self):
-        return [self.settle, self.take, self.post, self.end_jobs]
+        return [self.settle, self.take, self.post, self.end_jobs, self.settle]
 
     def is_done(self):
         if self.posts:
             return False
-        for step in [*self.last_steps(), self.settle] * 2:
+        for step in self.last_steps() * 2:
             step()
         self.before = self.shown()
         return True
