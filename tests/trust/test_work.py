@@ -77,6 +77,18 @@ def test_a_checkpoint_that_fails_is_tried_ever_less_often(stepped, error):
     assert np.diff(tries).round().tolist() == [10, 20, 40, 80, 160, 320, 600, 600]
 
 
+def test_a_crash_loop_does_not_make_each_start_replay_more(stepped):
+    columns = {"value": True, "test": [f"{number:0200}" for number in range(5000)], "arm": "A"}
+    replayed = []
+    for _ in range(20):
+        daemon, _ = stepped(STREAM.replace("#", ""))
+        replayed.append(daemon.store.commits_since_checkpoint)
+        finish(daemon.dispatcher.answer({"op": "ingest", "stream": "s", "columns": columns, "size": 5000}, 0.0))
+        daemon._cleanup.close()  # before any job has had a turn
+    assert daemon.node.state.streams["s"].accepted == 20 * 5000
+    assert max(replayed[10:]) <= max(replayed[:10])
+
+
 def test_idle_streams_get_no_review_and_few_calls(stepped):
     config = STREAM + 'expire = "1d"\nprior = "learned"\n' + ALERT + TEST + 'min_runtime = "1d"\n'
     daemon, step = stepped("".join(config.replace("#", str(number)) for number in range(100)))

@@ -93,6 +93,7 @@ class Daemon:
         stack.callback(self.scheduler.close)
         stack.callback(self.gate.close)
         self.bounds = Bounds(self.node.state, self.gate)
+        self._catch_up()
         self.publisher = Publisher(self.gate, self.node, self.clock)
         self._subscriptions = Subscriptions(self.gate, self._subscribed, in_portions=True)
         self._declared = Inputs(Host(self.node.state, self.scheduler.wake))
@@ -108,6 +109,12 @@ class Daemon:
             self.addresses["listen"] = self._subscriptions.listen(settings.listen)
         self._declared.open(self.config)
         self._follow_config()
+
+    def _catch_up(self) -> None:
+        """In a crash loop no job lives to its end, and each start would replay a longer log than the last."""
+        if self.store.is_checkpoint_overdue(self.node.state):
+            finish(self.node.archive.write(self.started))
+            finish(self._checkpoint())
 
     @property
     def _inputs(self) -> list[Input]:

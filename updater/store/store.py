@@ -28,6 +28,7 @@ from updater.store import chunks, migrations
 from updater.store.database import BLOCKS, FILE, Database, StateError, private_file, sync_folder
 
 SHORTEST_LOG_BYTES = 2**20
+OVERDUE_LOG_BYTES = 4 * SHORTEST_LOG_BYTES
 LONGEST_LOG_COMMITS = 2000  # each costs time at a restart, however small it is
 KEY_BYTES = 50  # about what a key takes in a checkpoint, for a state that has grown since its last
 
@@ -147,10 +148,17 @@ class Store:
 
     def is_checkpoint_due(self, state: State) -> bool:
         """Not while new keys make the state grow faster than the log, when a checkpoint would save nothing."""
-        size = max(self._checkpoint_bytes, KEY_BYTES * sum(stream.size for stream in state.streams.values()))
+        size = self._state_bytes(state)
         if self._log_bytes > max(SHORTEST_LOG_BYTES, size):
             return True
         return self.commits_since_checkpoint > max(LONGEST_LOG_COMMITS, size // 20_000)
+
+    def is_checkpoint_overdue(self, state: State) -> bool:
+        """The log is so long that earlier checkpoints must have been cut short."""
+        return self._log_bytes > max(OVERDUE_LOG_BYTES, 2 * self._state_bytes(state))
+
+    def _state_bytes(self, state: State) -> int:
+        return max(self._checkpoint_bytes, KEY_BYTES * sum(stream.size for stream in state.streams.values()))
 
     def checkpoint(self, state: State) -> Job[None]:
         """Call with nothing staged; commits may go on while the job runs. After a WriteError the old one holds."""
