@@ -78,15 +78,15 @@ def test_a_checkpoint_that_fails_is_tried_ever_less_often(stepped, error):
 
 
 def test_a_crash_loop_does_not_make_each_start_replay_more(stepped):
-    columns = {"value": True, "test": [f"{number:0200}" for number in range(5000)], "arm": "A"}
-    replayed = []
+    columns = {"value": True, "test": [f"{number:0200}" for number in range(5000)], "arm": "A"}  # about 1 MiB
+    logged_bytes = []
     for _ in range(20):
-        daemon, _ = stepped(STREAM.replace("#", ""))
-        replayed.append(daemon.store.commits_since_checkpoint)
+        daemon, _ = stepped(STREAM.replace("#", "") + "history = false")
         finish(daemon.dispatcher.answer({"op": "ingest", "stream": "s", "columns": columns, "size": 5000}, 0.0))
+        logged_bytes.append(daemon.store.database.one("SELECT sum(length(data)) FROM log"))
         daemon._cleanup.close()  # before any job has had a turn
     assert daemon.node.state.streams["s"].accepted == 20 * 5000
-    assert max(replayed[10:]) <= max(replayed[:10])
+    assert max(logged_bytes) < 6 * 2**20
 
 
 def test_idle_streams_get_no_review_and_few_calls(stepped):
