@@ -20,10 +20,10 @@ Messages = list[tuple[bytes, bytes]]
 
 
 @contextlib.contextmanager
-def daemon(config: str = STREAM, **options: Any) -> Iterator[Daemon]:
+def daemon(config: str = STREAM, settings: str = "", **options: Any) -> Iterator[Daemon]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        Daemon(folder, config, 'publish_every = "250ms"', **options) as started,
+        Daemon(folder, config, f'publish_every = "250ms"\n{settings}', **options) as started,
     ):
         yield started
 

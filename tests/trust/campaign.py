@@ -95,7 +95,10 @@ def soak(seconds=600):
 
 def churn(events=10**8):
     config, size = loads.STREAM + 'expire = "3s"\nhalf_life = "1m"', 100_000
-    with loads.daemon(config, http=True) as daemon, daemon.client() as client:
+    small_history = (
+        'history_bytes = "5MB"'  # The history outlives its keys, and is to reach its bound early in the run.
+    )
+    with loads.daemon(config, small_history, http=True) as daemon, daemon.client() as client:
         footprint, start = Footprint(daemon), time.monotonic()
         for turn in range(events // size):  # a steady million a second, so that the live keys stay as many
             client.observe_many("s", True, key=turn * size // 10 + np.arange(size) // 10)
