@@ -18,26 +18,14 @@ from tests.support import COMMAND
 SERVICES = 200
 DAYS = 5  # The daily cycle is found on the fourth.
 TARGET = round(5 * 8 / 180, 2)  # million rows a second
-CONFIG = """
-[streams.errors]
-family = "bernoulli"
-labels = ["service"]
-fields = { value = "errors", trials = "requests" }
-half_life = "5m"
-
-[streams.traffic]
-family = "poisson"
-labels = ["service"]
-fields = { value = "requests" }
-per = "1s"
-half_life = "1m"
-
+ALERTS = """
 [alerts]
 errors_high = { stream = "errors", above = 0.02, for = "1m" }
 errors_changed = { stream = "errors", change = true }
 traffic_stopped = { stream = "traffic", below = 0.1, for = "1m" }
 traffic_changed = { stream = "traffic", change = true }
 """
+CONFIG = quiet_month.STREAMS + ALERTS
 
 
 def reports():

@@ -12,6 +12,20 @@ from updater.inference.detection import changes, incidents
 
 MONDAY, HOUR, DAY, WEEK = 1_793_577_600, 3600, 86_400, 7 * 86_400
 PATIENCE = 30  # steps that an incident is given to be found
+STREAMS = """
+[streams.errors]
+family = "bernoulli"
+labels = ["service"]
+fields = { value = "errors", trials = "requests" }
+half_life = "5m"
+
+[streams.traffic]
+family = "poisson"
+labels = ["service"]
+fields = { value = "requests" }
+per = "1s"
+half_life = "1m"
+"""
 
 
 class Step(NamedTuple):

@@ -31,7 +31,7 @@ from updater.protocol.server import Server
 from updater.sockets.access import Access
 from updater.sockets.gate import Gate
 from updater.state.log import WriteError
-from updater.state.node import Node
+from updater.state.node import HISTORY_JOB, Node
 from updater.store import StateError, Store
 
 log = logging.getLogger("updater")
@@ -187,7 +187,7 @@ class Daemon:
             return
         self.scheduler.run(CATCHING_UP_S)
         self.scheduler.hurry(
-            "the writing of history",
+            HISTORY_JOB,
             partial(archive.write, now),
             lambda: not archive.is_behind or archive.recent_size <= recent_size,
         )

@@ -58,7 +58,7 @@ class Batch:
             weight=None if self.weight is None else self.weight[rows],
             stamp=None if self.stamp is None else self.stamp[rows],
             rows=self.origins(rows),
-            who=self.who and Coded(self.who.codes[rows], self.who.values),
+            who=self.who and self.who.take(rows),
             is_live=None if self.is_live is None else self.is_live[rows],
             generation=None if self.generation is None else self.generation[rows],
         )

@@ -31,6 +31,9 @@ class Coded(NamedTuple):
         """A value for each row, converting each distinct one once."""
         return np.fromiter(map(convert, self.values), dtype, len(self.values)).take(self.codes)
 
+    def take(self, rows: Ints | slice) -> Coded:
+        return Coded(self.codes[rows], self.values)
+
 
 class Compact(Coded):
     """Its maker knows that every value is used, and is listed once."""
@@ -93,7 +96,7 @@ def constant(value: Any, size: int) -> Coded:
 
 def take(column: Column, rows: Ints) -> Column:
     if isinstance(column, Coded):
-        return Coded(column.codes[rows], column.values)
+        return column.take(rows)
     return [column[row] for row in rows.tolist()] if isinstance(column, list) else column[rows]
 
 

@@ -27,7 +27,7 @@ class EventFields:
     def values(self, events: list[Any], path: FieldPath) -> list[Any]:
         """A name with dots stands for a field of that name or, in an event that has none, for a nested one."""
         values = self._follow(events, path)
-        if "." in path[0] and len(path) == 1 and None in values:
+        if _nested(path) != path and None in values:
             nested = self._follow(events, _nested(path))
             values = [inner if whole is None else whole for whole, inner in zip(values, nested, strict=True)]
         return values

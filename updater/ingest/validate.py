@@ -196,7 +196,7 @@ def _stamps(faults: Faults, time_format: str | None, now: float) -> Floats:
     """The time that each event gives, or NaN."""
     column = faults.columns.fields["time"]
     found = faults.columns.once(seconds, column, time_format, faults.columns.loose)
-    if not found.min(initial=now) >= EARLIEST:
+    if not (found >= EARLIEST).all():
         wanted = "be Unix seconds or ISO 8601 (or set time_format)"
         if time_format:
             wanted = f"match time_format {time_format!r}"

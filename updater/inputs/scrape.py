@@ -166,5 +166,5 @@ class Scrape(Input):
 
 
 def _events(labels: dict[str, Coded], series: Ints, counts: Ints, times: Floats) -> Columns:
-    fields: dict[str, Column] = {name: Coded(it.codes[series], it.values) for name, it in labels.items()}
+    fields: dict[str, Column] = {name: it.take(series) for name, it in labels.items()}
     return Columns(len(series), fields | {"value": np.ones(len(series))}, times, counts)

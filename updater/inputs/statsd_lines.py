@@ -92,7 +92,7 @@ class Lines:
         self._written = written
         self._values: Floats = coded(written).map(_number, float) if values is None else values
         names = coded(text.cut(text.starts, colon))
-        self.names = Coded(names.codes[self._lines], names.values)
+        self.names = names.take(self._lines)
         own_rests = coded(text.cut(bar, text.ends))
         self._rests = rests
         self._rest = rests.add(own_rests.values)[own_rests.codes[self._lines]]
@@ -108,7 +108,7 @@ class Lines:
         is_count = is_counter & (values >= 0) & (values <= LARGEST_COUNT) & (values == np.floor(values))
         tags = {name: self._rests.column(name, rest, is_field=True) for name in wanted}
         fields: dict[str, Column] = {name: tag for name, tag in tags.items() if tag.values != [None]}
-        fields["metric"] = Coded(self.names.codes[rows], self.names.values)
+        fields["metric"] = self.names.take(rows)
         fields["value"] = np.where(is_counter, 1.0, values)
         counts = np.where(is_count, values, 1).astype(np.int64)
         repeats = counts if counts.max() > 1 else None

@@ -31,6 +31,8 @@ from updater.state.state import State
 from updater.state.stream import Stream
 from updater_client.errors import RequestError
 
+HISTORY_JOB = "the writing of history"  # Jobs of one name never run side by side.
+
 
 class Diverged(BaseException):
     """A committed record could not be applied. Memory no longer matches the disk, so the process must end."""
@@ -141,7 +143,7 @@ class Node:
             if stream.awaits_compaction:
                 yield f"the compaction of {name}", stream.compact
 
-        yield "the writing of history", partial(self.archive.write, now)
+        yield HISTORY_JOB, partial(self.archive.write, now)
         yield "the tidying of history", partial(self.archive.tidy, now)
 
     def maintain(self, now: float, learns: bool = True) -> Job[None]:

@@ -6,23 +6,13 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from tests.situations import quiet_month
 from updater.config import parse_config
 from updater.monitors.alerts import parallel
 from updater.replay import Replay
 
 T0 = 1_700_000_000
-CONFIG = """
-[streams.errors]
-family = "bernoulli"
-labels = ["service"]
-fields = { value = "errors", trials = "requests" }
-half_life = "5m"
-[streams.traffic]
-family = "poisson"
-labels = ["service"]
-fields = { value = "requests" }
-per = "1s"
-half_life = "1m"
+MORE = """
 [streams.latency]
 family = "histogram"
 labels = ["service"]
@@ -38,6 +28,7 @@ stopped = { stream = "traffic", below = 0.1, for = "1m" }
 fell = { stream = "traffic", change = true, by = [] }
 slow = { stream = "latency", quantile = 0.5, above = 500, window = "10m" }
 """
+CONFIG = quiet_month.STREAMS + MORE
 
 
 def test_every_kind_of_alert_gives_the_same_notices(tmp_path, monkeypatch):

@@ -76,7 +76,7 @@ def mapped(column: Coded, change: Callable[[Any], Any]) -> Coded:
 
 def taken(column: Coded, rows: Ints | slice) -> Coded:
     """These rows, with only the values that they use."""
-    return distinct(Coded(column.codes[rows], column.values))
+    return distinct(column.take(rows))
 
 
 def as_coded(column: Values) -> Coded:

@@ -54,7 +54,7 @@ class Events:
             fields |= {"columns": self.columns | {"time": self.seconds}, "seconds": True}
         elif self.plan.config.is_stateless and 0 < len(coded) == len(self.columns) and _repeat(list(coded.values())):
             group, examples = _equal_rows(list(coded.values()))
-            columns = {name: Coded(codes[examples], values) for name, (codes, values) in coded.items()}
+            columns = {name: column.take(examples) for name, column in coded.items()}
             return Request(fields | {"columns": columns, "size": len(examples), "repeats": np.bincount(group)}, group)
         return Request(fields, np.arange(len(self)))
 
